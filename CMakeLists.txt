@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(Kroton VERSION 0.1.0 DESCRIPTION "Theano's programming model as a C++20 library" LANGUAGES C CXX)
+
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp codegen/*.cpp)
+add_library(kroton ${sources})
+add_library(Kroton::kroton ALIAS kroton)
+target_compile_features(kroton PUBLIC cxx_std_20)
+target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
+target_include_directories(kroton SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_compile_options(kroton PRIVATE -Wall -Wextra -Werror -ffp-contract=off)
+target_link_libraries(kroton PRIVATE LLVM Eigen3::Eigen fmt::fmt Threads::Threads)

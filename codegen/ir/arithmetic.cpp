@@ -1,0 +1,155 @@
+#include "codegen/ir/arithmetic.h"
+
+#include <kroton/errors.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string>
+
+namespace kroton::codegen {
+namespace {
+
+/// Gives the numbers among the operands the dtype of the expressions.
+template <std::size_t Count>
+std::array<Scalar, Count> resolve(const std::array<ScalarOrNumber, Count>& operands) {
+  const auto first = std::ranges::find_if(operands, [](const ScalarOrNumber& x) { return x.scalar().defined(); });
+  if (first == operands.end()) throw InternalError("a scalar operation has no expression among its operands");
+  std::array<Scalar, Count> resolved;
+  for (std::size_t i = 0; i < Count; ++i) resolved[i] = operands[i].beside(first->scalar());
+  return resolved;
+}
+
+Scalar unary(Opcode opcode, Scalar x) { return x.pool().make(opcode, x.dtype(), {&x, 1}); }
+
+Scalar binary(Opcode opcode, ScalarOrNumber a, ScalarOrNumber b) {
+  const auto operands = resolve<2>({a, b});
+  return operands[0].pool().make(opcode, operands[0].dtype(), operands);
+}
+
+Scalar compare(Opcode opcode, ScalarOrNumber a, ScalarOrNumber b) {
+  const auto operands = resolve<2>({a, b});
+  return operands[0].pool().make(opcode, DType::Bool, operands);
+}
+
+Scalar apply(Opcode opcode, const Routine& routine, std::span<const Scalar> operands, DType dtype) {
+  return operands[0].pool().make(opcode, dtype, operands, reinterpret_cast<std::uintptr_t>(&routine));
+}
+
+}  // namespace
+
+Scalar ScalarOrNumber::beside(Scalar other) const {
+  if (!scalar_.defined()) {
+    if (dtype_ == DType::Float64) return other.like(std::bit_cast<double>(bits_));
+    return dtype_ == DType::Int64 ? other.like(static_cast<std::int64_t>(bits_)) : other.like(bits_);
+  }
+  if (scalar_.dtype() != other.dtype()) {
+    throw InternalError("a scalar operation mixes " + std::string(name_of(scalar_.dtype())) + " and " +
+                        std::string(name_of(other.dtype())));
+  }
+  return scalar_;
+}
+
+Scalar operator+(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Add, a, b); }
+Scalar operator-(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Sub, a, b); }
+Scalar operator*(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Mul, a, b); }
+Scalar operator/(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Div, a, b); }
+Scalar operator%(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Rem, a, b); }
+Scalar operator-(Scalar x) { return unary(Opcode::Neg, x); }
+
+Scalar mul_add(ScalarOrNumber a, ScalarOrNumber b, ScalarOrNumber c) {
+  const auto x = resolve<3>({a, b, c});
+  if (!is_float(x[0].dtype()) || !x[0].pool().features().fused_multiply_add) return x[0] * x[1] + x[2];
+  return x[0].pool().make(Opcode::MulAdd, x[0].dtype(), x);
+}
+
+Scalar operator&(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::And, a, b); }
+Scalar operator|(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Or, a, b); }
+Scalar operator^(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Xor, a, b); }
+Scalar operator~(Scalar x) { return x ^ -1; }
+Scalar operator<<(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Shl, a, b); }
+Scalar operator>>(ScalarOrNumber a, ScalarOrNumber b) { return binary(Opcode::Shr, a, b); }
+
+Scalar operator<(ScalarOrNumber a, ScalarOrNumber b) { return compare(Opcode::Lt, a, b); }
+Scalar operator<=(ScalarOrNumber a, ScalarOrNumber b) { return compare(Opcode::Le, a, b); }
+Scalar operator>(ScalarOrNumber a, ScalarOrNumber b) { return b < a; }
+Scalar operator>=(ScalarOrNumber a, ScalarOrNumber b) { return b <= a; }
+Scalar operator==(ScalarOrNumber a, ScalarOrNumber b) { return compare(Opcode::Eq, a, b); }
+Scalar operator!=(ScalarOrNumber a, ScalarOrNumber b) { return compare(Opcode::Ne, a, b); }
+Scalar is_nan(Scalar x) { return compare(Opcode::Ne, x, x); }
+
+Scalar select(Scalar condition, ScalarOrNumber if_true, ScalarOrNumber if_false) {
+  if (condition.dtype() != DType::Bool) throw InternalError("the condition of a select is not a bool");
+  const auto [a, b] = resolve<2>({if_true, if_false});
+  return condition.pool().make(Opcode::Select, a.dtype(), std::array{condition, a, b});
+}
+
+Scalar min(ScalarOrNumber a, ScalarOrNumber b) { return select(a < b, a, b); }
+Scalar max(ScalarOrNumber a, ScalarOrNumber b) { return select(a > b, a, b); }
+Scalar minimum(Scalar a, Scalar b) { return select(is_nan(a), a, min(a, b)); }
+Scalar maximum(Scalar a, Scalar b) { return select(is_nan(a), a, max(a, b)); }
+
+Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b) {
+  const auto [dividend, divisor] = resolve<2>({a, b});
+  return (dividend + (divisor - 1)) / divisor;
+}
+
+Scalar abs(Scalar x) {
+  if (is_float(x.dtype())) return unary(Opcode::Abs, x);
+  return is_signed_integer(x.dtype()) ? select(x < 0, -x, x) : x;
+}
+
+Scalar sqrt(Scalar x) { return unary(Opcode::Sqrt, x); }
+
+Scalar copysign(ScalarOrNumber magnitude, Scalar sign) {
+  const Scalar sign_bit = bits_of(sign.like(-0.0));
+  return bitcast(bits_of(abs(magnitude.beside(sign))) | (bits_of(sign) & sign_bit), sign.dtype());
+}
+
+Scalar rint(Scalar x) {
+  if (x.pool().features().rounding) return unary(Opcode::Rint, x);
+  // From this size on every float is an integer, so adding it rounds the fraction away.
+  const double whole = x.dtype() == DType::Float32 ? 0x1p23 : 0x1p52;
+  return select(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x);
+}
+
+Scalar floor(Scalar x) {
+  if (x.pool().features().rounding) return unary(Opcode::Floor, x);
+  const Scalar nearest = rint(x);
+  return select(nearest > x, nearest - 1, nearest);
+}
+
+Scalar ceil(Scalar x) { return x.pool().features().rounding ? unary(Opcode::Ceil, x) : -floor(-x); }
+Scalar trunc(Scalar x) { return x.pool().features().rounding ? unary(Opcode::Trunc, x) : copysign(floor(abs(x)), x); }
+
+Scalar cast(Scalar x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return dtype == DType::Bool ? x != 0 : x.pool().make(Opcode::Cast, dtype, {&x, 1});
+}
+
+Scalar bitcast(Scalar x, DType dtype) {
+  if (size_of(x.dtype()) != size_of(dtype)) throw InternalError("a bitcast changes the width");
+  return x.dtype() == dtype ? x : x.pool().make(Opcode::Bitcast, dtype, {&x, 1});
+}
+
+Scalar bits_of(Scalar x) { return bitcast(x, integer_dtype(size_of(x.dtype()), true)); }
+
+Scalar lookup(const Table& table, Scalar position) {
+  return position.pool().make(Opcode::Lookup, DType::UInt64, {&position, 1}, reinterpret_cast<std::uintptr_t>(&table));
+}
+
+Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments) {
+  return apply(Opcode::Call, routine, arguments, arguments.begin()->dtype());
+}
+
+Scalar converge(const Routine& step, std::initializer_list<Scalar> arguments) {
+  return apply(Opcode::Converge, step, arguments, arguments.begin()->dtype());
+}
+
+Scalar rarely(Scalar condition, const Routine& routine, std::initializer_list<Scalar> arguments, Scalar usual) {
+  std::vector<Scalar> operands{condition, usual};
+  operands.insert(operands.end(), arguments);
+  return apply(Opcode::Rarely, routine, operands, usual.dtype());
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,86 @@
+#pragma once
+
+// Builders for scalar expressions. See `Opcode` for what each means.
+
+#include <bit>
+#include <initializer_list>
+
+#include "codegen/ir/scalar.h"
+
+namespace kroton::codegen {
+
+/// An expression, or a C++ number that takes the dtype of the expression beside it.
+class ScalarOrNumber {
+ public:
+  ScalarOrNumber(Scalar scalar) : scalar_(scalar) {}
+  template <std::integral T>
+  ScalarOrNumber(T number) : bits_(static_cast<std::uint64_t>(number)), dtype_(integer_dtype(8, std::is_signed_v<T>)) {}
+  ScalarOrNumber(double number) : bits_(std::bit_cast<std::uint64_t>(number)) {}
+
+  /// Undefined for a number.
+  Scalar scalar() const { return scalar_; }
+  Scalar beside(Scalar other) const;
+
+ private:
+  Scalar scalar_;
+  std::uint64_t bits_ = 0;
+  DType dtype_ = DType::Float64;
+};
+
+Scalar operator+(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator-(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator*(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator/(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator%(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator-(Scalar x);
+/// a * b + c: rounded once if the target has the instruction, and otherwise twice.
+Scalar mul_add(ScalarOrNumber a, ScalarOrNumber b, ScalarOrNumber c);
+
+/// On integers and bools.
+Scalar operator&(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator|(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator^(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator~(Scalar x);
+Scalar operator<<(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator>>(ScalarOrNumber a, ScalarOrNumber b);
+
+Scalar operator<(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator<=(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator>(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator>=(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator==(ScalarOrNumber a, ScalarOrNumber b);
+Scalar operator!=(ScalarOrNumber a, ScalarOrNumber b);
+Scalar is_nan(Scalar x);
+
+/// At least one side must be an expression.
+Scalar select(Scalar condition, ScalarOrNumber if_true, ScalarOrNumber if_false);
+/// `a < b ? a : b` and `a > b ? a : b`: one instruction each, which gives `b` if either is NaN.
+Scalar min(ScalarOrNumber a, ScalarOrNumber b);
+Scalar max(ScalarOrNumber a, ScalarOrNumber b);
+/// NaN if either is.
+Scalar minimum(Scalar a, Scalar b);
+Scalar maximum(Scalar a, Scalar b);
+/// a / b rounded up, for a >= 0 and b > 0.
+Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
+
+Scalar abs(Scalar x);
+Scalar sqrt(Scalar x);
+Scalar copysign(ScalarOrNumber magnitude, Scalar sign);
+Scalar floor(Scalar x);
+Scalar ceil(Scalar x);
+Scalar trunc(Scalar x);
+Scalar rint(Scalar x);
+
+Scalar cast(Scalar x, DType dtype);
+Scalar bitcast(Scalar x, DType dtype);
+/// The representation of a float, as the signed integer of its width.
+Scalar bits_of(Scalar x);
+
+/// A uint64 entry. The int64 position must be in range.
+Scalar lookup(const Table& table, Scalar position);
+Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments);
+Scalar converge(const Routine& step, std::initializer_list<Scalar> arguments);
+/// The routine is called only if some lane needs it, but then on every lane.
+Scalar rarely(Scalar condition, const Routine& routine, std::initializer_list<Scalar> arguments, Scalar usual);
+
+}  // namespace kroton::codegen

@@ -1,0 +1,194 @@
+#pragma once
+
+// Scalar expressions: the one language of extents, addresses, kernel bodies and the math library.
+
+#include <kroton/dtype.h>
+
+#include <cstdint>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+namespace kroton::codegen {
+
+class Scalar;
+class ScalarPool;
+
+/// A set of a kernel's loop axes, a bit each.
+using AxisSet = std::uint32_t;
+inline constexpr int max_axes = 32;
+constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
+constexpr bool contains(AxisSet axes, int axis) { return (axes & axis_bit(axis)) != 0; }
+
+using BufferId = int;
+
+/// Operands have the result's dtype unless noted. Integers wrap. Floats follow IEEE 754, with no contraction.
+enum class Opcode : std::uint8_t {
+  Constant,  ///< The payload holds its bits.
+  Symbol,    ///< An int64 that is known only at run time; the payload is its slot.
+  Index,     ///< The int64 position along the loop axis in the payload.
+  Carried,   ///< What a product or a recurrence has accumulated; the payload holds the axes that it varies along.
+  Read,      ///< An element of the buffer in the payload, by its coordinates. Fusion turns these into loads.
+  Load,      ///< An element of the buffer in the payload, by its offset.
+  Lookup,    ///< An entry of the table that the payload points at.
+  Add,
+  Sub,
+  Mul,
+  Div,     ///< For integers it truncates, and the divisor must be neither 0 nor, beside the smallest dividend, -1.
+  Rem,     ///< Integers only, on the same terms.
+  MulAdd,  ///< Rounded once.
+  Neg,
+  Abs,  ///< Floats only, as are the next five.
+  Sqrt,
+  Floor,
+  Ceil,
+  Trunc,
+  Rint,
+  And,
+  Or,
+  Xor,
+  Shl,  ///< The count must be less than the width.
+  Shr,  ///< Arithmetic for signed integers.
+  Lt,   ///< Comparisons give bools; only Ne holds for NaN.
+  Le,
+  Eq,
+  Ne,
+  Select,
+  Cast,  ///< As in C++, but a float out of an integer's range gives an unspecified value.
+  Bitcast,
+  Call,      ///< The routine that the payload points at.
+  Converge,  ///< Replaces the first operand by the routine's result until its bits stop changing.
+  Rarely,    ///< (condition, usual, arguments...): the routine's result where the condition holds, else `usual`.
+};
+
+/// A named piece of arithmetic, which the emitter may inline or call. The result has the first argument's dtype.
+struct Routine {
+  enum class Use : std::uint8_t { Inline, Outlined };
+
+  std::string_view name;
+  Scalar (*body)(std::span<const Scalar> arguments);
+  /// Roughly how many instructions the body takes.
+  int cost;
+  Use use = Use::Inline;
+};
+
+/// A table of constants. It and routines must have static lifetime.
+struct Table {
+  std::string_view name;
+  std::span<const std::uint64_t> entries;
+};
+
+struct ScalarNode {
+  Opcode opcode;
+  DType dtype;
+  /// Whether memory is read on the way to this value.
+  bool reads_memory;
+  /// The loop axes that the value varies along.
+  AxisSet axes;
+  /// Operands have smaller ids than their users.
+  std::uint32_t id;
+  std::uint64_t payload;
+  std::span<const Scalar> operands;
+  ScalarPool* pool;
+};
+
+/// A handle to an expression. Equal expressions from one pool are one node, and constants fold as nodes are built.
+class Scalar {
+ public:
+  Scalar() = default;
+  explicit Scalar(const ScalarNode* node) : node_(node) {}
+
+  bool defined() const { return node_ != nullptr; }
+  /// Whether both are the same expression. (`==` builds a comparison.)
+  bool is(Scalar other) const { return node_ == other.node_; }
+
+  const ScalarNode* node() const { return node_; }
+  ScalarPool& pool() const { return *node_->pool; }
+  Opcode opcode() const { return node_->opcode; }
+  DType dtype() const { return node_->dtype; }
+  AxisSet axes() const { return node_->axes; }
+  bool reads_memory() const { return node_->reads_memory; }
+  std::uint32_t id() const { return node_->id; }
+  std::uint64_t payload() const { return node_->payload; }
+  std::span<const Scalar> operands() const { return node_->operands; }
+  Scalar operand(std::size_t index) const { return node_->operands[index]; }
+
+  bool is_constant() const { return opcode() == Opcode::Constant; }
+  /// The value of an integer or bool constant.
+  std::optional<std::int64_t> as_integer() const;
+  /// The value of a float constant.
+  std::optional<double> as_float() const;
+  bool accesses_buffer() const { return opcode() == Opcode::Read || opcode() == Opcode::Load; }
+  BufferId buffer() const { return static_cast<BufferId>(payload()); }
+  const Routine& routine() const;
+  const Table& table() const;
+
+  /// A constant of this expression's dtype.
+  template <Element T>
+  Scalar like(T value) const;
+
+ private:
+  const ScalarNode* node_ = nullptr;
+};
+
+/// The instructions that a target has. Where one is missing, plain arithmetic is built in its place.
+struct ArithmeticFeatures {
+  bool fused_multiply_add = false;
+  bool rounding = false;
+};
+
+/// Owns expressions.
+class ScalarPool {
+ public:
+  explicit ScalarPool(ArithmeticFeatures features) : features_(features) {}
+  ScalarPool(const ScalarPool&) = delete;
+  ScalarPool& operator=(const ScalarPool&) = delete;
+  ~ScalarPool() = default;
+
+  ArithmeticFeatures features() const { return features_; }
+
+  /// `value` converted to `dtype` as in C++.
+  template <Element T>
+  Scalar constant(DType dtype, T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return float_constant(dtype, value);
+    } else if (is_float(dtype)) {
+      return float_constant(dtype, static_cast<double>(value));
+    } else {
+      return from_bits(dtype, dtype == DType::Bool ? value != 0 : static_cast<std::uint64_t>(value));
+    }
+  }
+  /// The constant whose representation is the low bytes of `bits`.
+  Scalar from_bits(DType dtype, std::uint64_t bits);
+  Scalar integer(std::int64_t value) { return constant(DType::Int64, value); }
+  Scalar symbol(int slot) { return make(Opcode::Symbol, DType::Int64, {}, slot); }
+  Scalar index(int axis) { return make(Opcode::Index, DType::Int64, {}, axis); }
+  Scalar carried(DType dtype, AxisSet axes) { return make(Opcode::Carried, dtype, {}, axes); }
+  Scalar load(DType dtype, BufferId buffer, Scalar offset) { return make(Opcode::Load, dtype, {&offset, 1}, buffer); }
+
+  /// Any node, after folding and simplifying.
+  Scalar make(Opcode opcode, DType dtype, std::span<const Scalar> operands, std::uint64_t payload = 0);
+
+ private:
+  struct Structure {
+    std::size_t operator()(const ScalarNode* node) const;
+    bool operator()(const ScalarNode* a, const ScalarNode* b) const;
+  };
+
+  Scalar float_constant(DType dtype, double value);
+  Scalar intern(ScalarNode node);
+
+  ArithmeticFeatures features_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_set<const ScalarNode*, Structure, Structure> nodes_{&memory_};
+};
+
+template <Element T>
+Scalar Scalar::like(T value) const {
+  return pool().constant(dtype(), value);
+}
+
+}  // namespace kroton::codegen

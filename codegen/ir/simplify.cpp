@@ -1,0 +1,177 @@
+#include "codegen/ir/simplify.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace kroton::codegen {
+namespace {
+
+template <class T>
+Scalar fold_comparison(Scalar x, T a, T b) {
+  // clang-format off
+  switch (x.opcode()) {
+    case Opcode::Lt: return x.like(a < b);
+    case Opcode::Le: return x.like(a <= b);
+    case Opcode::Eq: return x.like(a == b);
+    case Opcode::Ne: return x.like(a != b);
+    default:         return {};
+  }
+  // clang-format on
+}
+
+template <class T>
+Scalar fold_floats(Scalar x) {
+  std::array<T, 3> values{};
+  std::ranges::transform(x.operands(), values.begin(), [](Scalar s) { return static_cast<T>(s.as_float().value()); });
+  const auto [a, b, c] = values;
+  // clang-format off
+  switch (x.opcode()) {
+    case Opcode::Add:    return x.like(a + b);
+    case Opcode::Sub:    return x.like(a - b);
+    case Opcode::Mul:    return x.like(a * b);
+    case Opcode::Div:    return x.like(a / b);
+    case Opcode::MulAdd: return x.like(std::fma(a, b, c));
+    case Opcode::Neg:    return x.like(-a);
+    case Opcode::Abs:    return x.like(std::abs(a));
+    case Opcode::Sqrt:   return x.like(std::sqrt(a));
+    case Opcode::Floor:  return x.like(std::floor(a));
+    case Opcode::Ceil:   return x.like(std::ceil(a));
+    case Opcode::Trunc:  return x.like(std::trunc(a));
+    case Opcode::Rint:   return x.like(std::rint(a));
+    case Opcode::Cast:   return x.like(a);
+    default:             return fold_comparison(x, a, b);
+  }
+  // clang-format on
+}
+
+/// `T` is int64 or uint64. Arithmetic that may wrap is done unsigned.
+template <class T>
+Scalar fold_integers(Scalar x) {
+  const auto a = static_cast<T>(x.operands().front().as_integer().value());
+  const auto b = static_cast<T>(x.operands().back().as_integer().value());
+  const auto wrapping_a = static_cast<std::uint64_t>(a);
+  const auto wrapping_b = static_cast<std::uint64_t>(b);
+  const bool by_minus_one = std::is_signed_v<T> && b == static_cast<T>(-1);
+  // clang-format off
+  switch (x.opcode()) {
+    case Opcode::Add: return x.like(wrapping_a + wrapping_b);
+    case Opcode::Sub: return x.like(wrapping_a - wrapping_b);
+    case Opcode::Mul: return x.like(wrapping_a * wrapping_b);
+    case Opcode::Neg: return x.like(-wrapping_a);
+    case Opcode::Div: return b == 0 || by_minus_one ? x.like(-wrapping_a) : x.like(a / b);
+    case Opcode::Rem: return b == 0 || by_minus_one ? x.like(0) : x.like(a % b);
+    case Opcode::And: return x.like(a & b);
+    case Opcode::Or:  return x.like(a | b);
+    case Opcode::Xor: return x.like(a ^ b);
+    case Opcode::Shl: return x.like(wrapping_a << (wrapping_b % 64));
+    case Opcode::Shr: return x.like(a >> (wrapping_b % 64));
+    case Opcode::Cast: return x.dtype() == DType::Float32 ? x.like(static_cast<float>(a)) : x.like(a);
+    default:          return fold_comparison(x, a, b);
+  }
+  // clang-format on
+}
+
+Scalar fold_convergence(Scalar x) {
+  std::vector<Scalar> arguments(x.operands().begin(), x.operands().end());
+  for (Scalar before; !before.is(arguments[0]);) {
+    before = arguments[0];
+    arguments[0] = x.routine().body(arguments);
+  }
+  return arguments[0];
+}
+
+Scalar fold(Scalar x) {
+  const Scalar first = x.operand(0);
+  if (x.opcode() == Opcode::Call) return x.routine().body(x.operands());
+  if (x.opcode() == Opcode::Converge) return fold_convergence(x);
+  if (x.opcode() == Opcode::Lookup) return x.like(x.table().entries[first.payload()]);
+  if (x.opcode() == Opcode::Bitcast) return x.pool().from_bits(x.dtype(), first.payload());
+  if (first.dtype() == DType::Float32) return fold_floats<float>(x);
+  if (first.dtype() == DType::Float64) return fold_floats<double>(x);
+  return is_signed_integer(first.dtype()) ? fold_integers<std::int64_t>(x) : fold_integers<std::uint64_t>(x);
+}
+
+bool equals(Scalar x, double value) { return x.is_constant() && x.is(x.like(value)); }
+
+/// Identities of `a op b` that hold for every float too. Adding +0 is not one: it would turn -0 into +0.
+Scalar simplify_any_dtype(Scalar x, Scalar a, Scalar b) {
+  // clang-format off
+  switch (x.opcode()) {
+    case Opcode::Add: return equals(b, -0.0) ? a : Scalar();
+    case Opcode::Sub: return equals(b, 0.0) ? a : Scalar();
+    case Opcode::Mul:
+    case Opcode::Div: return equals(b, 1.0) ? a : Scalar();
+    default:          return {};
+  }
+  // clang-format on
+}
+
+Scalar simplify_integers(Scalar x, Scalar a, Scalar b) {
+  const bool same = a.is(b);
+  const bool b_is_zero = equals(b, 0);
+  const bool b_is_ones = b.is_constant() && b.is(b.like(-1));
+  switch (x.opcode()) {
+    case Opcode::Mul:
+      return b_is_zero ? b : Scalar();
+    case Opcode::Sub:
+    case Opcode::Lt:
+    case Opcode::Ne:
+      return same ? x.like(0) : Scalar();
+    case Opcode::Le:
+    case Opcode::Eq:
+      return same ? x.like(1) : Scalar();
+    case Opcode::And:
+      if (b_is_zero) return b;
+      return same || b_is_ones ? a : Scalar();
+    case Opcode::Or:
+      if (b_is_ones) return b;
+      return same || b_is_zero ? a : Scalar();
+    default:
+      return {};
+  }
+}
+
+bool commutes(Opcode opcode) {
+  constexpr std::array opcodes{Opcode::Add, Opcode::Mul, Opcode::And, Opcode::Or, Opcode::Xor, Opcode::Eq, Opcode::Ne};
+  return std::ranges::find(opcodes, opcode) != opcodes.end();
+}
+
+Scalar simplify_binary(Scalar x) {
+  const Scalar a = x.operand(0);
+  const Scalar b = x.operand(1);
+  // One order for both spellings: a constant last, and otherwise the older operand first.
+  if (commutes(x.opcode()) && !b.is_constant() && (a.is_constant() || b.id() < a.id())) {
+    return x.pool().make(x.opcode(), x.dtype(), std::array{b, a});
+  }
+  const Scalar simpler = simplify_any_dtype(x, a, b);
+  return simpler.defined() || is_float(a.dtype()) ? simpler : simplify_integers(x, a, b);
+}
+
+Scalar simplify_choice(Scalar x) {
+  const Scalar condition = x.operand(0);
+  if (x.opcode() == Opcode::Rarely) {
+    if (!condition.is_constant()) return {};
+    if (condition.payload() == 0) return x.operand(1);
+    return x.pool().make(Opcode::Call, x.dtype(), x.operands().subspan(2), x.payload());
+  }
+  if (condition.is_constant()) return x.operand(condition.payload() != 0 ? 1 : 2);
+  return x.operand(1).is(x.operand(2)) ? x.operand(1) : Scalar();
+}
+
+}  // namespace
+
+Scalar simplify(Scalar candidate) {
+  const Opcode opcode = candidate.opcode();
+  if (candidate.operands().empty() || candidate.accesses_buffer()) return {};
+  if (opcode == Opcode::Select || opcode == Opcode::Rarely) return simplify_choice(candidate);
+  if (std::ranges::all_of(candidate.operands(), &Scalar::is_constant)) return fold(candidate);
+  if (candidate.operands().size() == 2) return simplify_binary(candidate);
+
+  const Scalar inner = candidate.operand(0);
+  const bool undoes_inner = (opcode == Opcode::Neg || opcode == Opcode::Bitcast) && inner.opcode() == opcode &&
+                            inner.operand(0).dtype() == candidate.dtype();
+  return undoes_inner ? inner.operand(0) : Scalar();
+}
+
+}  // namespace kroton::codegen

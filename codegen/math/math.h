@@ -1,0 +1,57 @@
+#pragma once
+
+// Kroton's own libm, as scalar expressions: exported code and GPUs have no other.
+// Arguments are float32 or float64 unless noted, and two arguments have one dtype, which the result has too.
+
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton::codegen::math {
+
+Scalar exp(Scalar x);
+Scalar exp2(Scalar x);
+Scalar expm1(Scalar x);
+Scalar sigmoid(Scalar x);
+Scalar softplus(Scalar x);
+
+Scalar log(Scalar x);
+Scalar log2(Scalar x);
+Scalar log10(Scalar x);
+Scalar log1p(Scalar x);
+Scalar pow(Scalar x, Scalar y);
+
+Scalar sin(Scalar x);
+Scalar cos(Scalar x);
+Scalar tan(Scalar x);
+Scalar asin(Scalar x);
+Scalar acos(Scalar x);
+Scalar atan(Scalar x);
+Scalar atan2(Scalar y, Scalar x);
+
+Scalar sinh(Scalar x);
+Scalar cosh(Scalar x);
+Scalar tanh(Scalar x);
+Scalar asinh(Scalar x);
+Scalar acosh(Scalar x);
+Scalar atanh(Scalar x);
+
+Scalar erf(Scalar x);
+Scalar erfc(Scalar x);
+Scalar lgamma(Scalar x);
+/// Derivative number `order` of the digamma function; `order` holds a whole number from 0 up.
+Scalar polygamma(Scalar order, Scalar x);
+Scalar digamma(Scalar x);
+
+/// Halves away from zero.
+Scalar round(Scalar x);
+/// The exact remainder, with the dividend's sign.
+Scalar fmod(Scalar x, Scalar y);
+/// NumPy's `floor_divide` and `mod`, on floats and integers. An integer divisor of 0 gives an unspecified value, and
+/// the smallest integer over -1 is itself, with remainder 0; neither traps.
+Scalar floor_div(Scalar x, Scalar y);
+Scalar mod(Scalar x, Scalar y);
+/// A wrapping power of integers. A negative exponent gives an unspecified value.
+Scalar integer_pow(Scalar x, Scalar y);
+/// From any dtype to any other. A float truncates and saturates on its way to an integer, and NaN gives 0.
+Scalar convert(Scalar x, DType dtype);
+
+}  // namespace kroton::codegen::math

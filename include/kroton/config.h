@@ -1,0 +1,53 @@
+#pragma once
+
+#include <kroton/dtype.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace kroton {
+
+/// How a function runs.
+enum class Mode : std::uint8_t {
+  FastRun,      ///< Optimised native code.
+  FastCompile,  ///< The reference evaluator; LLVM never starts.
+  Debug,        ///< Both, compared on every call.
+};
+
+enum class Device : std::uint8_t { Cpu };
+
+/// What to do about something that is probably a mistake.
+enum class Policy : std::uint8_t { Raise, Warn, Ignore };
+
+/// Reads FAST_RUN, FAST_COMPILE, DebugMode or Debug, in any letter case. Anything else is a ValueError.
+Mode parse_mode(std::string_view text);
+std::string_view name_of(Mode mode);
+
+/// Settings. A variable takes `floatX` when it is made, and a function takes the rest when it is made.
+struct Config {
+  Config();
+
+  /// Applies settings written as in KROTON_FLAGS: "floatX=float32, mode=FAST_RUN".
+  /// An unknown key or value is a ValueError that lists the right ones, and changes nothing.
+  void set_flags(std::string_view flags);
+
+  /// The dtype of `scalar`, `vector`, `matrix` and their kin.
+  DType floatX = DType::Float64;
+  Device device = Device::Cpu;
+  Mode mode = Mode::FastRun;
+  /// The most threads that one call uses; at first, the CPUs that the process may use.
+  int threads;
+  /// The LLVM name of the CPU to compile for, or "native".
+  std::string cpu = "native";
+  /// 128, 256 or 512 lays kernels out for that vector width on any CPU; 0 takes the CPU's own.
+  int vector_bits = 0;
+  /// Receives what `Policy::Warn` has to say; at first it writes to standard error.
+  std::function<void(std::string_view)> warn;
+};
+
+/// The process's settings, read from the environment variable KROTON_FLAGS on first use.
+Config& config();
+
+}  // namespace kroton

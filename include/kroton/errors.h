@@ -1,0 +1,79 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace kroton {
+
+/// The base of every exception that Kroton throws.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A wrong dtype, rank or number of arguments.
+class TypeError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Extents that do not fit together.
+class ShapeError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An index out of range.
+class IndexError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A value that an operation has no answer for, such as an integer divisor of zero or an unknown setting.
+class ValueError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A graph that cannot be made a function: a missing or unused input, two updates of one variable.
+class GraphError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A derivative that does not exist.
+class GradientError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A tensor or a workspace that needs more memory than there is.
+class MemoryError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Native code is needed and may not be made: the function is frozen, or runs in FastCompile.
+class CompilationError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Debug mode found that native code and the reference evaluator disagree.
+class MismatchError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A file could not be written, or a helper program could not be run.
+class IoError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A fault in Kroton itself, never in the user's program.
+class InternalError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace kroton

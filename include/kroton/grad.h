@@ -1,0 +1,39 @@
+#pragma once
+
+#include <kroton/config.h>
+#include <kroton/shared.h>
+#include <kroton/variable.h>
+
+#include <initializer_list>
+#include <utility>
+#include <vector>
+
+namespace kroton {
+
+struct GradOptions {
+  /// No gradient flows back through these.
+  Variables consider_constant{};
+  /// Pairs of a variable and the gradient to use for it, in place of what the cost would give it.
+  /// With these the cost may be left undefined.
+  List<std::pair<Variable, Variable>> known_grads{};
+  /// For a variable that the cost does not depend on: a GradientError, or zeros with or without a warning.
+  Policy disconnected_inputs = Policy::Raise;
+};
+
+/// The gradient of a scalar `cost` with respect to each float variable in `wrt`, with that variable's dtype and shape.
+/// The result is ordinary graph, and can be differentiated again.
+std::vector<Variable> grad(const Operand& cost, const Variables& wrt, const GradOptions& options = {});
+
+inline std::vector<Variable> grad(const Operand& cost, std::initializer_list<Variable> wrt,
+                                  const GradOptions& options = {}) {
+  return grad(cost, Variables(wrt), options);
+}
+
+inline Variable grad(const Operand& cost, const Variable& wrt, const GradOptions& options = {}) {
+  return grad(cost, Variables(wrt), options).front();
+}
+
+/// The value of `x`, with a gradient of zero.
+Variable stop_gradient(const Operand& x);
+
+}  // namespace kroton

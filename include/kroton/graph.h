@@ -1,0 +1,62 @@
+#pragma once
+
+#include <kroton/variable.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kroton {
+
+/// An operation, apart from its operands. Two ops with the same name and attributes compute the same function.
+class Op {
+ public:
+  Op() = default;
+  Op(const Op&) = delete;
+  Op& operator=(const Op&) = delete;
+  virtual ~Op() = default;
+
+  /// "add", "sum", "dot"
+  virtual std::string_view name() const = 0;
+  /// Whatever else defines the op, such as "axis=[0]"; often empty.
+  virtual std::string attributes() const { return {}; }
+  /// The types of the results. Throws if the inputs' types do not fit.
+  virtual std::vector<Type> result_types(std::span<const Variable> inputs) const = 0;
+  /// An application as a formula, given each input's text: "(a + b)". By default "name(a, b, attributes)".
+  virtual std::string format(std::span<const std::string> inputs) const;
+};
+
+/// A node: an op applied to inputs.
+class Apply : public std::enable_shared_from_this<Apply> {
+ public:
+  Apply(std::shared_ptr<const Op> op, std::vector<Variable> inputs, Location origin);
+  Apply(const Apply&) = delete;
+  Apply& operator=(const Apply&) = delete;
+  ~Apply();
+
+  const Op& op() const { return *op_; }
+  const std::vector<Variable>& inputs() const { return inputs_; }
+  int output_count() const { return static_cast<int>(types_.size()); }
+  Variable output(int index = 0) const { return {shared_from_this(), index}; }
+  /// The user's line that this node goes back to, through composition, differentiation and rewriting.
+  Location origin() const { return origin_; }
+
+  /// The same op, origin and names on other inputs.
+  std::shared_ptr<const Apply> with_inputs(std::vector<Variable> inputs) const;
+
+ private:
+  friend class Variable;
+
+  std::shared_ptr<const Op> op_;
+  std::vector<Variable> inputs_;
+  std::vector<Type> types_;
+  Location origin_;
+  mutable std::vector<std::string> names_;
+};
+
+/// The value of a constant or a literal; null for any other variable.
+const Tensor* constant_value(const Variable& variable);
+
+}  // namespace kroton

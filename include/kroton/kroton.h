@@ -1,0 +1,19 @@
+#pragma once
+
+// The whole library, but for the opt-in <kroton/eigen.h>.
+
+#include <kroton/config.h>
+#include <kroton/elementwise.h>
+#include <kroton/errors.h>
+#include <kroton/function.h>
+#include <kroton/grad.h>
+#include <kroton/graph.h>
+#include <kroton/indexing.h>
+#include <kroton/inputs.h>
+#include <kroton/print.h>
+#include <kroton/products.h>
+#include <kroton/reductions.h>
+#include <kroton/shaping.h>
+#include <kroton/shared.h>
+#include <kroton/tensor.h>
+#include <kroton/variable.h>

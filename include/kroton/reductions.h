@@ -1,0 +1,53 @@
+#pragma once
+
+// Ops that combine or order the elements along axes.
+
+#include <kroton/axes.h>
+#include <kroton/variable.h>
+
+namespace kroton {
+
+struct ReduceOptions {
+  Axes axis{};
+  /// Keep each reduced axis, with an extent of 1.
+  bool keepdims = false;
+};
+
+struct VarianceOptions {
+  Axes axis{};
+  bool keepdims = false;
+  /// The divisor is the count less this.
+  int ddof = 0;
+};
+
+/// Bools and narrow integers are summed and multiplied in 64 bits.
+Variable sum(const Operand& x, const ReduceOptions& options = {});
+Variable prod(const Operand& x, const ReduceOptions& options = {});
+Variable mean(const Operand& x, const ReduceOptions& options = {});
+Variable var(const Operand& x, const VarianceOptions& options = {});
+Variable std(const Operand& x, const VarianceOptions& options = {});
+
+/// NaN if any element is. Ties share the gradient evenly. An empty axis is a ValueError.
+Variable max(const Operand& x, const ReduceOptions& options = {});
+Variable min(const Operand& x, const ReduceOptions& options = {});
+/// The position of the first NaN, or else of the first extreme: along one axis, or in the flattened tensor.
+Variable argmax(const Operand& x, const ReduceOptions& options = {});
+Variable argmin(const Operand& x, const ReduceOptions& options = {});
+
+Variable all(const Operand& x, const ReduceOptions& options = {});
+Variable any(const Operand& x, const ReduceOptions& options = {});
+
+/// log(sum(exp(x))), without overflow.
+Variable logsumexp(const Operand& x, const ReduceOptions& options = {});
+/// Along the last axis by default.
+Variable softmax(const Operand& x, AxisOption option = {});
+Variable log_softmax(const Operand& x, AxisOption option = {});
+
+/// Running sums; of the flattened tensor by default.
+Variable cumsum(const Operand& x, AxisOption option = {});
+
+/// Ascending and stable, with NaN last; along the last axis by default.
+Variable sort(const Operand& x, AxisOption option = {});
+Variable argsort(const Operand& x, AxisOption option = {});
+
+}  // namespace kroton

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <kroton/function.h>
+
+#include <string>
+#include <vector>
+
+namespace kroton {
+
+/// What a function's optimised graph looks like, for printing.
+struct FunctionDescription {
+  struct Update {
+    Variable shared;
+    Variable value;
+    bool in_place = false;
+  };
+  struct Kernel {
+    /// Its kind and loop extents: "product [60, 500] over [784]".
+    std::string title;
+    /// The variables that it computes. A cheap one may be in several kernels; a view is index arithmetic and in none.
+    std::vector<Variable> computes;
+  };
+
+  std::string name;
+  Mode mode = Mode::FastRun;
+  std::vector<Variable> inputs;
+  std::vector<Variable> outputs;
+  std::vector<Update> updates;
+  /// In the order that they run in the newest variant. FastCompile has none.
+  std::vector<Kernel> kernels;
+};
+
+FunctionDescription describe(const Function& function);
+
+}  // namespace kroton
