@@ -51,7 +51,7 @@ Scalar ScalarPool::float_constant(DType dtype, double value) {
 }
 
 Scalar ScalarPool::make(Opcode opcode, DType dtype, std::span<const Scalar> operands, std::uint64_t payload) {
-  ScalarNode node{opcode, dtype, false, 0, static_cast<std::uint32_t>(nodes_.size()), payload, operands, this};
+  ScalarNode node{opcode, dtype, false, 0, 0, payload, operands, this};
   if (const Scalar simpler = simplify(Scalar(&node)); simpler.defined()) return simpler;
 
   node.reads_memory = opcode == Opcode::Read || opcode == Opcode::Load || opcode == Opcode::Carried;
@@ -70,6 +70,7 @@ Scalar ScalarPool::intern(ScalarNode node) {
   auto* const operands = allocator.allocate_object<Scalar>(node.operands.size());
   std::uninitialized_copy(node.operands.begin(), node.operands.end(), operands);
   node.operands = {operands, node.operands.size()};
+  node.id = static_cast<std::uint32_t>(nodes_.size());
   return Scalar(*nodes_.insert(allocator.new_object<ScalarNode>(node)).first);
 }
 
