@@ -1,0 +1,16 @@
+# Flags for everything that this project compiles. None of them reaches a user's code.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+add_compile_options(
+  -Wall -Wextra
+  # The reference evaluator must round as it is written, on every host.
+  -ffp-contract=off
+  # The hot loops are generated at run time, so -O3 would only slow the build.
+  $<$<CONFIG:Release>:-O2>)

@@ -1,0 +1,13 @@
+# Installs the library, its headers and a package that works wherever the prefix is moved.
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Kroton)
+
+install(TARGETS kroton EXPORT KrotonTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/kroton TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+install(EXPORT KrotonTargets NAMESPACE Kroton:: DESTINATION ${package_dir})
+
+configure_file(cmake/KrotonConfig.cmake.in package/KrotonConfig.cmake @ONLY)
+write_basic_package_version_file(package/KrotonConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})

@@ -1,0 +1,30 @@
+find_package(Catch2 REQUIRED)
+
+# Tests spend their time in the library, and optimising them would double the time that they take to build.
+add_compile_options(-O0)
+
+function(add_catch_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE Kroton::kroton Catch2::Catch2WithMain fmt::fmt Threads::Threads)
+endfunction()
+
+# One program, which CTest runs once for each file.
+file(GLOB test_files CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
+if(test_files)
+  add_catch_program(kroton-tests ${test_files} ${support_files})
+endif()
+foreach(file IN LISTS test_files)
+  cmake_path(GET file STEM name)
+  add_test(NAME ${name} COMMAND kroton-tests --filenames-as-tags "[#${name}]~[.]")
+endforeach()
+
+# Tests that need a process to themselves, such as those that replace the allocator.
+file(GLOB standalone_files CONFIGURE_DEPENDS standalone/*_test.cpp)
+foreach(file IN LISTS standalone_files)
+  cmake_path(GET file STEM name)
+  string(REPLACE _ - program kroton-${name})
+  add_catch_program(${program} ${file})
+  add_test(NAME ${name} COMMAND ${program})
+endforeach()
