@@ -46,9 +46,9 @@ class Outputs {
     return index;
   }
 
-  std::size_t size_ = 0;
   std::array<Tensor, inline_count> few_;
   std::vector<Tensor> many_;
+  std::size_t size_ = 0;  // Last, so that a copy which runs out of memory leaves it true.
 };
 
 }  // namespace kroton

@@ -139,6 +139,8 @@ class Tensor {
 
   static Tensor view_of(const void* data, DType dtype, const Shape& shape, bool read_only);
   std::size_t byte_count() const { return static_cast<std::size_t>(size_) * size_of(dtype_); }
+  void assign_view(const Tensor& view) noexcept;
+  void copy_layout(const Tensor& other) noexcept;
   void reallocate(const Shape& shape, DType dtype);
   void expect_dtype(DType dtype) const;
   void expect_rank(int rank) const;
@@ -167,7 +169,7 @@ class Tensor {
   alignas(8) std::array<std::byte, inline_bytes> inline_{};
   std::byte* data_ = inline_.data();
   std::unique_ptr<std::byte, FreeAligned> heap_;
-  std::size_t capacity_ = inline_bytes;
+  std::size_t capacity_ = inline_bytes;  // Of `heap_` if there is one, which a view never has; else of `inline_`.
   Access access_ = Access::Owner;
   DType dtype_ = DType::Float64;
   Shape shape_{0};

@@ -1,0 +1,19 @@
+#pragma once
+
+// Converting elements between dtypes.
+
+#include <kroton/tensor.h>
+
+namespace kroton {
+
+/// Writes the elements of `from` over those of `to`, by `astype`'s rules and without allocating.
+/// The two have the same number of elements, and do not overlap.
+void convert_elements(const Tensor& from, Tensor& to);
+
+/// NumPy's "safe" casting, which counts a 64-bit integer as fitting in a float64.
+bool converts_safely(DType from, DType to);
+
+/// Whether `to`, an integer dtype or bool, can hold every element of a tensor of integers or bools.
+bool fits(const Tensor& integers, DType to);
+
+}  // namespace kroton
