@@ -17,6 +17,14 @@
 
 namespace kroton {
 
+/// How another library's array type becomes a tensor. `kroton/eigen.h` specialises it with
+/// `static Tensor convert(const T&)`, which may return a view.
+template <class T>
+struct TensorConversion {};
+
+template <class T>
+concept ConvertsToTensor = requires(const T& value) { TensorConversion<T>::convert(value); };
+
 /// A dense, row-major array with a dtype.
 ///
 /// A tensor owns its elements and copies them when it is copied, as `std::vector` does. The exception is a *view*,
@@ -30,6 +38,12 @@ class Tensor {
   template <Element T>
   Tensor(T value) : dtype_(dtype_of<T>), shape_(), size_(1) {
     std::memcpy(data_, &value, sizeof value);
+  }
+
+  /// A copy of another library's array.
+  template <ConvertsToTensor T>
+  Tensor(const T& value) : Tensor(TensorConversion<T>::convert(value)) {
+    if (is_view()) *this = copy();
   }
 
   Tensor(const Tensor& other);
@@ -236,14 +250,6 @@ using Braces = std::initializer_list<T>;
 
 }  // namespace detail
 
-/// How another library's array type becomes a tensor. `kroton/eigen.h` specialises it with
-/// `static Tensor convert(const T&)`, which may return a view.
-template <class T>
-struct TensorConversion {};
-
-template <class T>
-concept ConvertsToTensor = requires(const T& value) { TensorConversion<T>::convert(value); };
-
 /// A range of numbers, or of such ranges.
 template <class T>
 concept NestedRange = !ConvertsToTensor<T> && (detail::Nesting<T>::depth > 0);
@@ -255,7 +261,7 @@ Tensor array(const Rows& rows) {
 }
 template <ConvertsToTensor T>
 Tensor array(const T& value) {
-  return TensorConversion<T>::convert(value).copy();
+  return Tensor(value);
 }
 template <Element T>
 Tensor array(detail::Braces<T> values) {
