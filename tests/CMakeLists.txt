@@ -28,3 +28,5 @@ foreach(file IN LISTS standalone_files)
   add_catch_program(${program} ${file})
   add_test(NAME ${name} COMMAND ${program})
 endforeach()
+
+add_subdirectory(case_runner)

@@ -1,0 +1,121 @@
+// kroton-bench: measures one workload, as peers/README.md defines it.
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "step.h"
+#include "workloads.h"
+
+namespace kroton::bench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Json = nlohmann::ordered_json;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// The clock is read only around the batch, since a reading takes as long as the shortest steps do.
+double batch_seconds(Step& step, std::int64_t calls) {
+  const auto start = Clock::now();
+  for (std::int64_t i = 0; i < calls; ++i) step();
+  return seconds_since(start);
+}
+
+/// Calls `step` for 0.2 s, and returns how many calls take about 0.1 s.
+std::int64_t warm_up(Step& step) {
+  double seconds = 0;
+  std::int64_t calls = 0;
+  while (seconds < 0.2) {
+    const std::int64_t more = 1 + calls / 16;
+    seconds += batch_seconds(step, more);
+    calls += more;
+  }
+  return std::max<std::int64_t>(1, std::llround(0.1 * static_cast<double>(calls) / seconds));
+}
+
+double median_seconds_a_call(Step& step) {
+  const std::int64_t calls = warm_up(step);
+  std::array<double, 9> batches{};
+  for (double& seconds : batches) seconds = batch_seconds(step, calls);
+  std::ranges::sort(batches);
+  return batches[batches.size() / 2] / static_cast<double>(calls);
+}
+
+void measure(const std::string& name) {
+  const Workload trivial = trivial_workload();
+  Step set_up(trivial);
+  set_up();
+  const Workload workload = make_workload(name);
+
+  const auto start = Clock::now();
+  Step step(workload);
+  step();
+  const double first_seconds = seconds_since(start);
+
+  step();
+  step();
+  Json result{{"first_ms", 1e3 * first_seconds}, {"step_us", 0}, {"check", step.check()}, {"moved", step.moved()}};
+  result["step_us"] = 1e6 * median_seconds_a_call(step);
+  fmt::print("{}\n", result.dump());
+}
+
+/// Compares the results of three steps with the expected ones, and prints both.
+bool verify(const std::string& name, const Json& expected) {
+  const Workload workload = make_workload(name);
+  Step step(workload);
+  for (int i = 0; i < 3; ++i) step();
+
+  bool all_match = true;
+  const auto compare = [&](const std::string& what, double got, double want) {
+    const bool matches = std::abs(got - want) <= 1e-4 * want;
+    fmt::print("{} {}: {}, expected {}{}\n", name, what, got, want, matches ? "" : "  WRONG");
+    all_match = all_match && matches;
+  };
+  compare("check", step.check(), expected.at(name).at("check"));
+  std::map<std::string, double> moved = step.moved();
+  for (const auto& [param, want] : expected.at(name).at("moved").items()) compare("moved " + param, moved[param], want);
+  return all_match;
+}
+
+int verify_all(const std::string& file) {
+  const Json expected = Json::parse(std::ifstream(file));
+  int wrong = 0;
+  for (const std::string& name : workload_names()) wrong += verify(name, expected) ? 0 : 1;
+  return wrong == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace kroton::bench
+
+int main(int argc, char** argv) try {
+  namespace bench = kroton::bench;
+  std::string workload;
+  std::string expected_file;
+  bool list = false;
+  CLI::App app("Times one workload, and prints the figures as a line of JSON.", "kroton-bench");
+  app.add_option("WORKLOAD", workload, fmt::format("One of {}", fmt::join(bench::workload_names(), ", ")));
+  app.add_flag("--list", list, "Print the workloads' names");
+  app.add_option("--verify", expected_file, "Time nothing, and check every workload's results against expected.json")
+      ->check(CLI::ExistingFile);
+  app.require_option(1);
+  CLI11_PARSE(app, argc, argv);
+
+  if (!expected_file.empty()) return bench::verify_all(expected_file);
+  if (list) {
+    fmt::print("{}\n", fmt::join(bench::workload_names(), "\n"));
+  } else {
+    bench::measure(workload);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "kroton-bench: %s\n", error.what());
+  return 1;
+}

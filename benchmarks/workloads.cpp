@@ -1,0 +1,184 @@
+#include "workloads.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <stdexcept>
+
+namespace kroton::bench {
+namespace {
+
+constexpr DType f32 = DType::Float32;
+constexpr DType f64 = DType::Float64;
+
+/// Uniform values in [-scale, scale): element i is SplitMix64's output for seed * 2^32 + i.
+Tensor noise(const Shape& shape, std::uint64_t seed, double scale, DType dtype) {
+  Tensor values = Tensor::empty(shape);
+  std::uint64_t state = seed << 32;
+  for (double& value : values.data<double>()) {
+    std::uint64_t z = state++ + 0x9E3779B97F4A7C15;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+    z ^= z >> 31;
+    const double unit = static_cast<double>(z >> 11) * 0x1p-53;
+    value = scale * (2 * unit - 1);
+  }
+  return values.astype(dtype);
+}
+
+Tensor signs(const Shape& shape, std::uint64_t seed) {
+  Tensor values = noise(shape, seed, 1, f32);
+  for (float& value : values.data<float>()) value = static_cast<float>((value > 0) - (value < 0));
+  return values;
+}
+
+Tensor labels(int count, int classes, std::uint64_t seed) {
+  Tensor values = noise({count}, seed, 1, f64);
+  for (double& value : values.data<double>()) value = std::floor((value + 1) / 2 * classes);
+  return values.astype(DType::Int64);
+}
+
+Tensor one_hot(int count, int classes, std::uint64_t seed) {
+  const std::vector<std::int64_t> hot = labels(count, classes, seed).to_vector<std::int64_t>();
+  Tensor rows = Tensor::zeros({count, classes}, f32);
+  for (std::int64_t i = 0; i < count; ++i) rows.data<float>()[i * classes + hot[i]] = 1;
+  return rows;
+}
+
+/// The weights and biases of two dense layers.
+Arrays two_layers(int inputs, int hidden, int outputs, double scale) {
+  return {{"w1", noise({inputs, hidden}, 1, scale, f32)},
+          {"b1", noise({hidden}, 2, scale, f32)},
+          {"w2", noise({hidden, outputs}, 3, scale, f32)},
+          {"b2", noise({outputs}, 4, scale, f32)}};
+}
+
+Workload rosenbrock() {
+  const auto loss = [](const Symbols& p, const Symbols&) {
+    const Variable& x = p.at("x");
+    return pow(1 - x[0], 2) + 100 * pow(x[1] - pow(x[0], 2), 2);
+  };
+  return {.params = {{"x", array({2.0, 2.0})}}, .data = {}, .loss = loss, .rate = 0.001};
+}
+
+/// Negative log density of a varying-intercept, varying-slope regression.
+Workload hierarchical() {
+  const auto normal = [](const Variable& value, const Variable& mean, const Variable& log_sd) {
+    return sum(0.5 * pow((value - mean) * exp(-log_sd), 2) + log_sd);
+  };
+  const auto loss = [normal](const Symbols& p, const Symbols& d) {
+    const Variable& top = p.at("top");
+    const Variable fit = p.at("a")[d.at("group")] + p.at("b")[d.at("group")] * d.at("x");
+    const Variable priors = normal(p.at("a"), top[0], top[1]) + normal(p.at("b"), top[2], top[3]);
+    return normal(d.at("y"), fit, top[4]) + priors + 0.5 * sum(pow(top, 2));
+  };
+  return {.params = {{"top", noise({5}, 1, 0.1, f64)}, {"a", noise({85}, 2, 1, f64)}, {"b", noise({85}, 3, 1, f64)}},
+          .data = {{"group", labels(919, 85, 4)}, {"x", noise({919}, 5, 1, f64)}, {"y", noise({919}, 6, 2, f64)}},
+          .loss = loss,
+          .rate = 1e-6};
+}
+
+/// The 32-64-32 softsign letter classifier, 200 samples a step.
+Workload letters() {
+  const auto softsign = [](const Variable& x) { return x / (1 + abs(x)); };
+  const auto loss = [softsign](const Symbols& p, const Symbols& d) {
+    const Variable hidden = softsign(dot(d.at("x"), p.at("w1")) + p.at("b1"));
+    return mean(pow(softsign(dot(hidden, p.at("w2")) + p.at("b2")) - d.at("y"), 2));
+  };
+  return {.params = two_layers(32, 64, 32, 0.2),
+          .data = {{"x", signs({200, 32}, 5)}, {"y", signs({200, 32}, 6)}},
+          .loss = loss,
+          .rate = 0.5};
+}
+
+/// Logistic regression on 400 rows of 784 features, written the naive way.
+Workload logistic() {
+  const auto loss = [](const Symbols& p, const Symbols& d) {
+    const Variable prob = 1 / (1 + exp(-dot(d.at("x"), p.at("w")) - p.at("b")));
+    const Variable entropy = -d.at("y") * log(prob) - (1 - d.at("y")) * log(1 - prob);
+    return mean(entropy) + 0.01 * sum(pow(p.at("w"), 2));
+  };
+  return {.params = {{"w", noise({784}, 1, 0.05, f64)}, {"b", 0.0}},
+          .data = {{"x", noise({400, 784}, 2, 1, f64)}, {"y", labels(400, 2, 3).astype(f64)}},
+          .loss = loss,
+          .rate = 0.1};
+}
+
+/// 2a + b^10 over a million elements; the result is the whole array.
+Workload formula() {
+  return {.params = {},
+          .data = {{"a", noise({1'000'000}, 1, 1, f64)}, {"b", noise({1'000'000}, 2, 1, f64)}},
+          .loss = [](const Symbols&, const Symbols& d) { return 2 * d.at("a") + pow(d.at("b"), 10); }};
+}
+
+/// Negative log likelihood of 200,000 points under eight Gaussians.
+Workload mixture() {
+  const auto loss = [](const Symbols& p, const Symbols& d) {
+    const Variable z = (d.at("x")(slice(), newaxis) - p.at("mean")) * exp(-p.at("log_sd"));
+    const Variable weight = p.at("logit") - logsumexp(p.at("logit"), {.axis = 0});
+    return -mean(logsumexp(weight - p.at("log_sd") - 0.5 * pow(z, 2), {.axis = 1}));
+  };
+  return {.params = {{"mean", noise({8}, 1, 3, f64)},
+                     {"log_sd", noise({8}, 2, 0.5, f64)},
+                     {"logit", noise({8}, 3, 1, f64)}},
+          .data = {{"x", noise({200'000}, 4, 4, f64)}},
+          .loss = loss,
+          .rate = 0.01};
+}
+
+/// A 784-500-10 tanh classifier, 60 samples a step.
+Workload mlp() {
+  const auto loss = [](const Symbols& p, const Symbols& d) {
+    const Variable logits = dot(tanh(dot(d.at("x"), p.at("w1")) + p.at("b1")), p.at("w2")) + p.at("b2");
+    return -sum(d.at("y") * log_softmax(logits)) / 60;
+  };
+  return {.params = two_layers(784, 500, 10, 0.05),
+          .data = {{"x", noise({60, 784}, 5, 1, f32)}, {"y", one_hot(60, 10, 6)}},
+          .loss = loss,
+          .rate = 0.01};
+}
+
+/// One 1024 x 1024 x 1024 product; the result is the whole array.
+Workload gemm() {
+  return {.params = {},
+          .data = {{"a", noise({1024, 1024}, 1, 1, f32)}, {"b", noise({1024, 1024}, 2, 1, f32)}},
+          .loss = [](const Symbols&, const Symbols& d) { return dot(d.at("a"), d.at("b")); }};
+}
+
+constexpr std::array makers{
+    std::pair{"rosenbrock", &rosenbrock},
+    std::pair{"hierarchical", &hierarchical},
+    std::pair{"letters", &letters},
+    std::pair{"logistic", &logistic},
+    std::pair{"formula", &formula},
+    std::pair{"mixture", &mixture},
+    std::pair{"mlp", &mlp},
+    std::pair{"gemm", &gemm},
+};
+
+}  // namespace
+
+std::vector<std::string> workload_names() {
+  std::vector<std::string> names;
+  names.reserve(makers.size());
+  for (const auto& [name, make] : makers) names.emplace_back(name);
+  return names;
+}
+
+Workload make_workload(const std::string& name) {
+  for (const auto& [candidate, make] : makers) {
+    if (name == candidate) return make();
+  }
+  throw std::invalid_argument(
+      fmt::format("there is no workload \"{}\"; there are {}", name, fmt::join(workload_names(), ", ")));
+}
+
+Workload trivial_workload() {
+  return {.params = {{"w", Tensor::ones({3})}},
+          .data = {{"x", Tensor::ones({3})}},
+          .loss = [](const Symbols& p, const Symbols& d) { return sum(p.at("w") * d.at("x")); },
+          .rate = 0.1};
+}
+
+}  // namespace kroton::bench

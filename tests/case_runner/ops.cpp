@@ -1,0 +1,219 @@
+// The ops of the case language, in terms of the public API.
+
+#include <fmt/core.h>
+#include <kroton/kroton.h>
+
+#include "expression.h"
+
+namespace kroton::cases {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+using AxisList = std::vector<int>;
+
+OpBuilder unary(Variable (*op)(const Operand&)) {
+  return {1, [op](const Call& call) { return op(call.operands[0]); }};
+}
+
+OpBuilder binary(Variable (*op)(const Operand&, const Operand&)) {
+  return {2, [op](const Call& call) { return op(call.operands[0], call.operands[1]); }};
+}
+
+OpBuilder ternary(Variable (*op)(const Operand&, const Operand&, const Operand&)) {
+  return {3, [op](const Call& call) { return op(call.operands[0], call.operands[1], call.operands[2]); }};
+}
+
+Axes read_axes(const Json& options) {
+  if (!options.contains("axis")) return {};
+  const Json& axis = options["axis"];
+  return axis.is_array() ? Axes(axis.get<AxisList>()) : Axes(axis.get<int>());
+}
+
+template <class Options>
+OpBuilder reduction(Variable (*op)(const Operand&, const Options&)) {
+  return {1, [op](const Call& call) {
+            const Options options{.axis = read_axes(call.options), .keepdims = call.options.value("keepdims", false)};
+            return op(call.operands[0], options);
+          }};
+}
+
+AxisOption read_axis(const Call& call) { return {.axis = call.option<int>("axis")}; }
+
+OpBuilder along_axis(Variable (*op)(const Operand&, AxisOption)) {
+  return {1, [op](const Call& call) { return op(call.operands[0], read_axis(call)); }};
+}
+
+OpBuilder joining(Variable (*op)(const Variables&, AxisOption, Location)) {
+  return {OpBuilder::any_count,
+          [op](const Call& call) { return op(call.operands, read_axis(call), Location::current()); }};
+}
+
+OpBuilder with_extents(Variable (*op)(const Operand&, const Extents&), const char* key) {
+  return {1, [op, key](const Call& call) { return op(call.operands[0], call.option<Integers>(key)); }};
+}
+
+Index read_index_item(const Json& item, const Scope& scope) {
+  if (item.is_number_integer()) return scope.build(item);
+  if (item == "newaxis") return newaxis;
+  if (item.contains("by")) return scope.build(item["by"]);
+  if (!item.contains("slice")) throw Failure(fmt::format("{} is not an item of an index", item.dump()));
+  const auto bound = [&](int which) {
+    const Json& given = item["slice"].at(which);
+    return given.is_null() ? none : scope.build(given);
+  };
+  return slice(bound(0), bound(1), bound(2));
+}
+
+Variable build_index(const Call& call) {
+  std::vector<Index> items;
+  for (const Json& item : call.options.at("at")) items.push_back(read_index_item(item, *call.scope));
+  return subtensor(call.operands[0], items);
+}
+
+OpBuilder writing(Variable (*op)(const Operand&, const Operand&)) {
+  return {2, [op](const Call& call) { return op(build_index(call), call.operands[1]); }};
+}
+
+Variable build_constant(const Call& call) { return constant(read_tensor(call.options)); }
+Variable build_cast(const Call& call) { return cast(call.operands[0], read_dtype(call.options)); }
+Variable build_shape(const Call& call) { return shape(call.operands[0], call.option<int>("axis")); }
+Variable build_repeat(const Call& call) {
+  return repeat(call.operands[0], call.scope->build(call.options.at("repeats")), read_axis(call));
+}
+
+Variable build_dimshuffle(const Call& call) {
+  AxisList pattern;
+  for (const Json& item : call.options.at("pattern")) pattern.push_back(item == "x" ? 'x' : item.get<int>());
+  return dimshuffle(call.operands[0], pattern);
+}
+
+Variable build_tensordot(const Call& call) {
+  const auto [left, right] = call.option<std::pair<AxisList, AxisList>>("axes");
+  return tensordot(call.operands[0], call.operands[1], left, right);
+}
+
+Variable build_einsum(const Call& call) { return einsum(call.option<std::string>("spec"), call.operands); }
+Variable build_grad(const Call& call) { return grad(call.operands[0], call.operands[1]); }
+
+}  // namespace
+
+const std::map<std::string, OpBuilder>& op_builders() {
+  static const std::map<std::string, OpBuilder> builders{
+      {"constant", {0, build_constant}},
+
+      {"neg", unary(operator-)},
+      {"abs", unary(abs)},
+      {"sign", unary(sign)},
+      {"square", unary(square)},
+      {"sqrt", unary(sqrt)},
+      {"reciprocal", unary(reciprocal)},
+      {"exp", unary(exp)},
+      {"exp2", unary(exp2)},
+      {"expm1", unary(expm1)},
+      {"log", unary(log)},
+      {"log2", unary(log2)},
+      {"log10", unary(log10)},
+      {"log1p", unary(log1p)},
+      {"sin", unary(sin)},
+      {"cos", unary(cos)},
+      {"tan", unary(tan)},
+      {"asin", unary(asin)},
+      {"acos", unary(acos)},
+      {"atan", unary(atan)},
+      {"sinh", unary(sinh)},
+      {"cosh", unary(cosh)},
+      {"tanh", unary(tanh)},
+      {"asinh", unary(asinh)},
+      {"acosh", unary(acosh)},
+      {"atanh", unary(atanh)},
+      {"erf", unary(erf)},
+      {"erfc", unary(erfc)},
+      {"lgamma", unary(lgamma)},
+      {"digamma", unary(digamma)},
+      {"sigmoid", unary(sigmoid)},
+      {"softplus", unary(softplus)},
+      {"softsign", unary(softsign)},
+      {"relu", unary(relu)},
+      {"floor", unary(floor)},
+      {"ceil", unary(ceil)},
+      {"round", unary(rint)},
+      {"trunc", unary(trunc)},
+      {"isnan", unary(isnan)},
+      {"isinf", unary(isinf)},
+      {"logical_not", unary(logical_not)},
+
+      {"add", binary(operator+)},
+      {"sub", binary(operator-)},
+      {"mul", binary(operator*)},
+      {"div", binary(operator/)},
+      {"floor_div", binary(floor_div)},
+      {"mod", binary(mod)},
+      {"pow", binary(pow)},
+      {"maximum", binary(maximum)},
+      {"minimum", binary(minimum)},
+      {"atan2", binary(atan2)},
+      {"lt", binary(operator<)},
+      {"le", binary(operator<=)},
+      {"gt", binary(operator>)},
+      {"ge", binary(operator>=)},
+      {"eq", binary(operator==)},
+      {"neq", binary(operator!=)},
+      {"logical_and", binary(logical_and)},
+      {"logical_or", binary(logical_or)},
+      {"bit_and", binary(operator&)},
+      {"bit_or", binary(operator|)},
+      {"bit_xor", binary(bitwise_xor)},
+
+      {"where", ternary(where)},
+      {"clip", ternary(clip)},
+      {"cast", {1, build_cast}},
+
+      {"sum", reduction(sum)},
+      {"prod", reduction(prod)},
+      {"mean", reduction(mean)},
+      {"max", reduction(max)},
+      {"min", reduction(min)},
+      {"all", reduction(all)},
+      {"any", reduction(any)},
+      {"var", reduction(var)},
+      {"std", reduction(kroton::std)},
+      {"logsumexp", reduction(logsumexp)},
+      {"argmax", reduction(argmax)},
+      {"argmin", reduction(argmin)},
+      {"cumsum", along_axis(cumsum)},
+      {"sort", along_axis(sort)},
+      {"argsort", along_axis(argsort)},
+      {"softmax", along_axis(softmax)},
+      {"log_softmax", along_axis(log_softmax)},
+
+      {"reshape", with_extents(reshape, "shape")},
+      {"broadcast_to", with_extents(broadcast_to, "shape")},
+      {"flatten", unary(flatten)},
+      {"transpose", unary(transpose)},
+      {"dimshuffle", {1, build_dimshuffle}},
+      {"concatenate", joining(concatenate)},
+      {"stack", joining(stack)},
+      {"tile", with_extents(tile, "reps")},
+      {"repeat", {1, build_repeat}},
+      {"shape", {1, build_shape}},
+      {"zeros_like", unary(zeros_like)},
+      {"ones_like", unary(ones_like)},
+      {"arange", ternary(arange)},
+
+      {"index", {1, build_index}},
+      {"set_subtensor", writing(set_subtensor)},
+      {"inc_subtensor", writing(inc_subtensor)},
+
+      {"dot", binary(dot)},
+      {"matmul", binary(matmul)},
+      {"outer", binary(outer)},
+      {"tensordot", {2, build_tensordot}},
+      {"einsum", {OpBuilder::any_count, build_einsum}},
+
+      {"grad", {2, build_grad}},
+      {"stop_gradient", unary(stop_gradient)},
+  };
+  return builders;
+}
+
+}  // namespace kroton::cases
