@@ -1,0 +1,193 @@
+#include <fmt/format.h>
+#include <kroton/print.h>
+
+#include <initializer_list>
+#include <iterator>
+#include <utility>
+
+#include "function/description.h"
+#include "print/labels.h"
+
+namespace kroton {
+namespace {
+
+// Each role has its own outline as well as its own colour, so that a picture still reads in grey.
+namespace style {
+constexpr std::string_view input = R"(shape=ellipse, style=filled, fillcolor="#c9ecc4", color="#3c8a3a")";
+constexpr std::string_view shared = R"(shape=cylinder, style=filled, fillcolor="#ffe5a3", color="#b98400")";
+constexpr std::string_view constant = R"(shape=note, style=filled, fillcolor="#eeeeee", color="#aaaaaa", fontsize=10)";
+constexpr std::string_view op = R"(shape=box, style="rounded,filled", fillcolor=white, color="#444444")";
+constexpr std::string_view intermediate = R"(shape=plaintext, fontcolor="#555555", fontsize=10)";
+constexpr std::string_view output = R"(shape=box, peripheries=2, style=filled, fillcolor="#c5defa", color="#2566b0")";
+constexpr std::string_view update =
+    R"(shape=cylinder, style="filled,dashed,bold", fillcolor="#fbcfc6", color="#c03d25")";
+constexpr std::string_view kernel =
+    R"(style="rounded,filled"; fillcolor="#f2effa"; color="#a395cf"; fontcolor="#55448f"; fontsize=11; labeljust=l)";
+constexpr std::string_view defaults = R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.3, nodesep=0.3];
+  node [fontname="Helvetica", fontsize=12, width=0.3, height=0.3];
+  edge [fontname="Helvetica", fontsize=9, color="#666666", fontcolor="#666666", arrowsize=0.7];)";
+}  // namespace style
+
+/// A DOT string that shows these lines as they are, leaving out the empty ones.
+std::string quote(std::initializer_list<std::string_view> lines) {
+  std::string quoted;
+  for (const std::string_view line : lines) {
+    if (!quoted.empty() && !line.empty()) quoted += "\\n";
+    for (const char c : line) {
+      if (c == '"' || c == '\\') quoted += '\\';
+      quoted += c;
+      if (c == '&') quoted += "amp;";  // Graphviz reads entities in plain labels too.
+    }
+  }
+  return '"' + quoted + '"';
+}
+
+std::string name_label(const Variable& variable) { return printable(variable.name()); }
+
+class DotWriter {
+ public:
+  DotWriter(const FunctionDescription& graph, DotOptions options)
+      : graph_(graph), compact_(options.compact), ids_(roots_of(graph)), kernels_of_(ids_.nodes().size()) {
+    for (std::size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
+      for (const Variable& variable : graph.kernels[kernel].computes) {
+        std::vector<std::size_t>& kernels = kernels_of_[ids_.number(variable.node())];
+        if (kernels.empty() || kernels.back() != kernel) kernels.push_back(kernel);
+      }
+    }
+  }
+
+  std::string write() && {
+    line("digraph kroton {{\n{}", style::defaults);
+    if (!graph_.name.empty()) line("  label={};", quote({printable(graph_.name)}));
+    write_nodes();
+    for (const Apply* node : ids_.nodes()) write_operand_edges(*node);
+    write_outputs();
+    write_updates();
+    line("}}");
+    return std::move(text_);
+  }
+
+ private:
+  template <class... Values>
+  void line(fmt::format_string<Values...> format, Values&&... values) {
+    fmt::format_to(std::back_inserter(text_), format, std::forward<Values>(values)...);
+    text_ += '\n';
+  }
+
+  void vertex(std::string_view id, std::string_view look, std::initializer_list<std::string_view> label) {
+    line("  {} [label={}, {}];", id, quote(label), look);
+  }
+
+  std::string vertex_of(const Apply& node) const { return fmt::format("n{}", ids_.number(node)); }
+
+  /// Several results get vertices of their own even in the compact form, which could not tell them apart otherwise.
+  bool draws_results(const Apply& node) const {
+    return node.output().owner() != nullptr && (!compact_ || node.output_count() > 1);
+  }
+
+  std::string vertex_of(const Variable& variable) const {
+    const Apply& node = variable.node();
+    return draws_results(node) ? fmt::format("{}_{}", vertex_of(node), variable.index()) : vertex_of(node);
+  }
+
+  /// Clusters cannot overlap, so a node that several kernels compute is drawn in the first of them.
+  void write_nodes() {
+    std::vector<std::vector<const Apply*>> clusters(graph_.kernels.size());
+    for (const Apply* node : ids_.nodes()) {
+      const std::vector<std::size_t>& kernels = kernels_of_[ids_.number(*node)];
+      if (kernels.empty()) {
+        write_node(*node);
+      } else {
+        clusters[kernels.front()].push_back(node);
+      }
+    }
+    for (std::size_t kernel = 0; kernel < clusters.size(); ++kernel) {
+      const std::string title = fmt::format("kernel {}: {}", kernel, printable(graph_.kernels[kernel].title));
+      line("  subgraph cluster_{} {{\n  label={}; {};", kernel, quote({title}), style::kernel);
+      for (const Apply* node : clusters[kernel]) write_node(*node);
+      line("  }}");
+    }
+  }
+
+  void write_node(const Apply& node) {
+    if (node.output().owner() == nullptr) return write_leaf(node.output());
+    if (!draws_results(node)) {
+      const std::string name = name_label(node.output());
+      const std::string op = op_label(node.op());
+      return vertex(vertex_of(node), style::op, {name.empty() ? op : name + " = " + op, recomputation_note(node)});
+    }
+    vertex(vertex_of(node), style::op, {op_label(node.op()), recomputation_note(node)});
+    for (int i = 0; i < node.output_count(); ++i) {
+      const Variable result = node.output(i);
+      vertex(vertex_of(result), style::intermediate,
+             {name_label(result), ids_.label(result) + " : " + to_string(result.type())});
+      line("  {} -> {} [arrowhead=none, weight=8];", vertex_of(node), vertex_of(result));
+    }
+  }
+
+  std::string recomputation_note(const Apply& node) const {
+    const std::vector<std::size_t>& kernels = kernels_of_[ids_.number(node)];
+    if (kernels.size() < 2) return "";
+    return printable(fmt::format("(also in kernel {})", fmt::join(kernels.begin() + 1, kernels.end(), ", ")));
+  }
+
+  void write_leaf(const Variable& leaf) {
+    const std::string type = to_string(leaf.type());
+    if (const Tensor* value = constant_value(leaf)) {
+      const bool shows_type = !compact_ || leaf.ndim() > 0;
+      vertex(vertex_of(leaf), style::constant, {name_label(leaf), value_label(*value), shows_type ? type : ""});
+    } else if (is_shared(leaf)) {
+      vertex(vertex_of(leaf), style::shared, {name_label(leaf), "shared " + type});
+    } else {
+      vertex(vertex_of(leaf), style::input, {name_label(leaf), "input " + type});
+    }
+  }
+
+  void write_operand_edges(const Apply& node) {
+    const std::vector<Variable>& inputs = node.inputs();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::string position = inputs.size() > 1 ? fmt::format(" [label=\" {}\"]", i) : "";
+      line("  {} -> {}{};", vertex_of(inputs[i]), vertex_of(node), position);
+    }
+  }
+
+  void write_outputs() {
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const Variable& output = graph_.outputs[i];
+      vertex(fmt::format("output{}", i), style::output,
+             {name_label(output), fmt::format("output {}", i), to_string(output.type())});
+      line("  {} -> output{};", vertex_of(output), i);
+    }
+  }
+
+  void write_updates() {
+    for (std::size_t i = 0; i < graph_.updates.size(); ++i) {
+      const auto& update = graph_.updates[i];
+      const std::string name = name_label(update.shared);
+      vertex(fmt::format("update{}", i), style::update,
+             {name.empty() ? to_string(update.shared.type()) : name, update.in_place ? "update in place" : "update"});
+      line("  {} -> update{};", vertex_of(update.value), i);
+    }
+  }
+
+  const FunctionDescription& graph_;
+  bool compact_;
+  NodeIds ids_;
+  std::vector<std::vector<std::size_t>> kernels_of_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_dot(const Variables& variables, DotOptions options) {
+  expect_defined(variables, "to_dot");
+  FunctionDescription graph;
+  graph.outputs = variables;
+  return DotWriter(graph, options).write();
+}
+
+std::string to_dot(const Function& function, DotOptions options) {
+  return DotWriter(describe(function), options).write();
+}
+
+}  // namespace kroton

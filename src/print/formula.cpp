@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+#include <kroton/print.h>
+
+#include <ostream>
+#include <unordered_map>
+#include <utility>
+
+#include "graph/traversal.h"
+#include "print/labels.h"
+
+namespace kroton {
+namespace {
+
+// A longer text gets a name and a line of its own. So an operand's text is always short, and each node costs a bounded
+// amount of copying however deep the graph is and however often its parts repeat.
+constexpr std::size_t max_repeated_text = 40;
+constexpr std::size_t max_nested_text = 400;
+
+/// Hands out names, none of them twice.
+class NameSupply {
+ public:
+  /// "x", then "x#2", "x#3"
+  std::string variant_of(const std::string& wanted) {
+    if (claim(wanted)) return wanted;
+    int& suffix = last_suffix_.at(wanted);
+    return next_free(wanted + '#', suffix);
+  }
+
+  /// "t1", "t2"
+  std::string temporary() { return next_free("t", last_temporary_); }
+
+ private:
+  bool claim(const std::string& name) { return last_suffix_.emplace(name, 1).second; }
+
+  std::string next_free(const std::string& prefix, int& counter) {
+    while (true) {
+      std::string name = prefix + std::to_string(++counter);
+      if (claim(name)) return name;
+    }
+  }
+
+  std::unordered_map<std::string, int> last_suffix_;
+  int last_temporary_ = 0;
+};
+
+class FormulaPrinter {
+ public:
+  std::string print(const Variable& root) && {
+    const std::vector<const Apply*> nodes = nodes_in_order({&root, 1});
+    terms_.reserve(nodes.size());
+    terms_[&root.node()].uses_left = 1;
+    for (const Apply* node : nodes) {
+      for (const Variable& input : node->inputs()) ++terms_[&input.node()].uses_left;
+    }
+    // Leaves go first, so that no definition takes a name that one of them has.
+    for (const Apply* node : nodes) {
+      if (is_leaf(*node)) terms_[node].text = leaf_text(node->output());
+    }
+    for (const Apply* node : nodes) {
+      if (!is_leaf(*node)) write_application(*node, node == &root.node());
+    }
+    return std::move(definitions_) + use(root);
+  }
+
+ private:
+  struct Term {
+    std::string text;
+    std::size_t uses_left = 0;
+  };
+
+  static bool is_leaf(const Apply& node) { return node.output().owner() == nullptr; }
+
+  std::string leaf_text(const Variable& leaf) {
+    if (const std::string name = leaf.name(); !name.empty()) return names_.variant_of(printable(name));
+    if (const Tensor* value = constant_value(leaf)) return value_label(*value);
+    return names_.variant_of(fmt::format("<{}>", to_string(leaf.type())));
+  }
+
+  void write_application(const Apply& node, bool is_root) {
+    std::vector<std::string> operands;
+    for (const Variable& input : node.inputs()) operands.push_back(use(input));
+    Term& term = terms_.at(&node);
+    term.text = node.op().format(operands);
+    if (is_root || term.text.size() <= (term.uses_left > 1 ? max_repeated_text : max_nested_text)) return;
+
+    const std::string given = node.output_count() == 1 ? node.output().name() : "";
+    std::string name = given.empty() ? names_.temporary() : names_.variant_of(printable(given));
+    definitions_ += fmt::format("{} = {}\n", name, term.text);
+    term.text.swap(name);
+  }
+
+  /// The text of `variable`, which is let go of at its last use.
+  std::string use(const Variable& variable) {
+    Term& term = terms_.at(&variable.node());
+    std::string text = --term.uses_left == 0 ? std::move(term.text) : term.text;
+    return std::move(text) + result_suffix(variable);
+  }
+
+  std::unordered_map<const Apply*, Term> terms_;
+  NameSupply names_;
+  std::string definitions_;
+};
+
+}  // namespace
+
+std::string pp(const Variable& variable) {
+  expect_defined({&variable, 1}, "pp");
+  return FormulaPrinter().print(variable);
+}
+
+std::ostream& operator<<(std::ostream& out, const Variable& variable) { return out << pp(variable); }
+
+}  // namespace kroton

@@ -1,0 +1,120 @@
+#include <fmt/format.h>
+#include <kroton/print.h>
+
+#include <iterator>
+#include <queue>
+#include <utility>
+
+#include "function/description.h"
+#include "print/labels.h"
+
+namespace kroton {
+namespace {
+
+/// A branch this deep goes on as a tree of its own, which bounds both the indentation and the recursion.
+constexpr int max_depth = 20;
+
+/// " 'x'", or nothing.
+std::string quoted_name(std::string_view name) { return name.empty() ? "" : fmt::format(" '{}'", printable(name)); }
+
+class TreePrinter {
+ public:
+  explicit TreePrinter(std::span<const Variable> roots) : ids_(roots), expanded_(ids_.nodes().size()) {}
+
+  template <class... Values>
+  void line(fmt::format_string<Values...> format, Values&&... values) {
+    fmt::format_to(std::back_inserter(text_), format, std::forward<Values>(values)...);
+    text_ += '\n';
+  }
+
+  /// Prints `root` and whatever it depends on that is not printed yet.
+  void tree(const Variable& root, const std::string& margin) {
+    branch(root, margin, margin, 0);
+    for (; !put_off_.empty(); put_off_.pop()) {
+      if (!is_expanded(put_off_.front())) branch(put_off_.front(), margin, margin, 0);
+    }
+  }
+
+  /// "#4 sum 'cost'"
+  std::string mention(const Variable& variable) const {
+    return fmt::format("{} {}{}", ids_.label(variable), printable(variable.node().op().name()),
+                       quoted_name(variable.name()));
+  }
+
+  bool is_expanded(const Variable& variable) const { return expanded_[ids_.number(variable.node())]; }
+
+  std::string text() && { return std::move(text_); }
+
+ private:
+  /// "#4 sum{axis=[0]} 'cost' : float32[3]"
+  std::string heading(const Variable& variable) const {
+    const Op& op = variable.node().op();
+    const Tensor* const value = constant_value(variable);
+    return fmt::format("{} {}{}{} : {}", ids_.label(variable), variable.owner() ? op_label(op) : printable(op.name()),
+                       quoted_name(variable.name()), value ? " " + value_label(*value) : "",
+                       to_string(variable.type()));
+  }
+
+  /// `lead` goes before the variable's own line, and `indent` before the lines under it.
+  void branch(const Variable& variable, const std::string& lead, const std::string& indent, int depth) {
+    const std::vector<Variable>& inputs = variable.node().inputs();
+    if (!inputs.empty() && is_expanded(variable)) return line("{}{} (see above)", lead, heading(variable));
+    if (!inputs.empty() && depth == max_depth) {
+      put_off_.push(variable);
+      return line("{}{} (see below)", lead, heading(variable));
+    }
+    expanded_[ids_.number(variable.node())] = true;
+    line("{}{}", lead, heading(variable));
+    for (const Variable& input : inputs) {
+      const bool is_last = &input == &inputs.back();
+      branch(input, indent + (is_last ? "└─ " : "├─ "), indent + (is_last ? "   " : "│  "), depth + 1);
+    }
+  }
+
+  NodeIds ids_;
+  std::vector<bool> expanded_;
+  std::queue<Variable> put_off_;
+  std::string text_;
+};
+
+void print_kernels(const FunctionDescription& function, TreePrinter& printer) {
+  for (std::size_t i = 0; i < function.kernels.size(); ++i) {
+    printer.line("kernel {}: {}", i, printable(function.kernels[i].title));
+    for (const Variable& variable : function.kernels[i].computes) {
+      if (printer.is_expanded(variable)) {
+        printer.line("  {}", printer.mention(variable));
+      } else {
+        printer.tree(variable, "  ");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string debugprint(const Variables& variables) {
+  expect_defined(variables, "debugprint");
+  TreePrinter printer(variables);
+  for (const Variable& variable : variables) printer.tree(variable, "");
+  return std::move(printer).text();
+}
+
+std::string debugprint(const Function& function) {
+  const FunctionDescription description = describe(function);
+  TreePrinter printer(roots_of(description));
+  printer.line("function{} ({})", quoted_name(description.name), name_of(description.mode));
+  if (!description.inputs.empty()) printer.line("inputs:");
+  for (const Variable& input : description.inputs) printer.tree(input, "  ");
+  for (std::size_t i = 0; i < description.outputs.size(); ++i) {
+    printer.line("output {}:", i);
+    printer.tree(description.outputs[i], "  ");
+  }
+  for (const auto& update : description.updates) {
+    printer.line("update of {}, {}:", printer.mention(update.shared), update.in_place ? "in place" : "not in place");
+    printer.tree(update.value, "  ");
+  }
+  print_kernels(description, printer);
+  return std::move(printer).text();
+}
+
+}  // namespace kroton
