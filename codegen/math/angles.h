@@ -1,0 +1,28 @@
+#pragma once
+
+// The reduction of angles to an eighth of a turn around zero, and the sine and cosine of the result.
+
+#include "codegen/math/floats.h"
+
+namespace kroton::codegen::math {
+
+/// quadrant * pi / 2 + remainder, with |remainder| <= pi / 4.
+struct Angle {
+  /// Valid unless `is_huge_angle(x)`.
+  static Angle from_radians(Scalar x);
+  /// For |x| >= 1. It is safe, though wrong, for any other value.
+  static Angle from_huge_radians(Scalar x);
+  /// pi * x, for |x| <= 1.
+  static Angle from_half_turns(Scalar x);
+
+  Scalar sine() const;
+  Scalar cosine() const;
+
+  /// An unsigned integer of the remainder's width, of which only the two lowest bits count.
+  Scalar quadrant;
+  Scalar remainder;
+};
+
+Scalar is_huge_angle(Scalar x);
+
+}  // namespace kroton::codegen::math

@@ -1,0 +1,68 @@
+#include "codegen/math/floats.h"
+
+namespace kroton::codegen::math {
+namespace {
+
+/// The polynomial whose coefficients are every `stride`th one.
+Scalar strided_horner(std::span<const double> coefficients, std::size_t stride, Scalar x) {
+  if (coefficients.size() <= stride) return x.like(coefficients.front());
+  return mul_add(strided_horner(coefficients.subspan(stride), stride, x), x, coefficients.front());
+}
+
+/// Two floats of half the precision each, so that any product of such halves is exact.
+DoubleWord split(Scalar x) {
+  const std::uint64_t last_place = std::uint64_t{1} << (fraction_bits.of(x) / 2 + 1);
+  const Scalar high = bitcast((unsigned_bits(x) + last_place / 2) & ~(last_place - 1), x.dtype());
+  return {high, x - high};
+}
+
+}  // namespace
+
+Scalar unsigned_bits(Scalar x) { return bitcast(x, integer_dtype(size_of(x.dtype()), false)); }
+
+std::uint64_t fraction_mask(Scalar x) { return (std::uint64_t{1} << fraction_bits.of(x)) - 1; }
+
+Scalar flip_sign(Scalar x, Scalar bits) {
+  return bitcast(unsigned_bits(x) ^ (bits & unsigned_bits(x.like(-0.0))), x.dtype());
+}
+
+Scalar clamp(Scalar x, double low, double high) { return min(high, max(low, x)); }
+
+Scalar horner(const Polynomial& polynomial, Scalar x) { return strided_horner(polynomial.of(x), 1, x); }
+
+Scalar evaluate(const Polynomial& polynomial, Scalar x) {
+  // The odd and the even powers form two independent chains. The constant comes last, so that it is rounded once.
+  const std::span<const double> coefficients = polynomial.of(x);
+  const Scalar odd = strided_horner(coefficients.subspan(1), 2, x * x);
+  const Scalar even = strided_horner(coefficients.subspan(2), 2, x * x);
+  return mul_add(mul_add(even, x, odd), x, coefficients.front());
+}
+
+DoubleWord exact_sum(Scalar a, Scalar b) {
+  const Scalar sum = a + b;
+  const Scalar from_b = sum - a;
+  return {sum, (a - (sum - from_b)) + (b - from_b)};
+}
+
+DoubleWord exact_ordered_sum(Scalar a, Scalar b) {
+  const Scalar sum = a + b;
+  return {sum, b - (sum - a)};
+}
+
+DoubleWord exact_product(Scalar a, Scalar b) {
+  const Scalar product = a * b;
+  if (a.pool().features().fused_multiply_add) return {product, mul_add(a, b, -product)};
+  // Dekker's product.
+  const auto [a_high, a_low] = split(a);
+  const auto [b_high, b_low] = split(b);
+  return {product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low};
+}
+
+DoubleWord operator*(DoubleWord a, DoubleWord b) {
+  const auto [high, low] = exact_product(a.high, b.high);
+  return {high, mul_add(a.high, b.low, mul_add(a.low, b.high, low))};
+}
+
+DoubleWord double_word_like(Scalar x, std::span<const double> parts) { return {x.like(parts[0]), x.like(parts[1])}; }
+
+}  // namespace kroton::codegen::math
