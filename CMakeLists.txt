@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(Kroton VERSION 0.1.0 DESCRIPTION "Theano's programming model as a C++20 library" LANGUAGES CXX)
 
-option(KROTON_BUILD_PROGRAMS "Build the examples, the benchmarks and the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_BENCHMARKS "Build kroton-bench, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_TESTS "Build the tests, which need Catch2, CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
@@ -22,11 +24,14 @@ target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen> PRIVATE Kro
 
 include(cmake/Install.cmake)
 
-if(KROTON_BUILD_PROGRAMS)
-  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  find_package(CLI11 REQUIRED)
-  find_package(nlohmann_json 3.10 REQUIRED)
-  enable_testing()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+enable_testing()
+if(KROTON_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(KROTON_BUILD_BENCHMARKS)
   add_subdirectory(benchmarks)
+endif()
+if(KROTON_BUILD_TESTS)
   add_subdirectory(tests)
 endif()

@@ -8,6 +8,12 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# Every compiler release brings new warnings, which must not stop a user's build. They are errors only with the
+# compiler that the project is checked with.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+endif()
+
 add_compile_options(
   -Wall -Wextra
   # The reference evaluator must round as it is written, on every host.

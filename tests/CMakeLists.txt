@@ -29,4 +29,16 @@ foreach(file IN LISTS standalone_files)
   add_test(NAME ${name} COMMAND ${program})
 endforeach()
 
+# Runs a program, and checks its exit status and that it prints each line of the file `expected`.
+function(add_output_test name status expected)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/expect_output.sh ${status}
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${expected} ${ARGN})
+endfunction()
+
 add_subdirectory(case_runner)
+if(KROTON_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
+add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR} -G ${CMAKE_GENERATOR}
+                              -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})

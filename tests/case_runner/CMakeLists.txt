@@ -1,3 +1,6 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
 add_executable(kroton-cases case.cpp compare.cpp expression.cpp files.cpp main.cpp ops.cpp run.cpp)
 target_link_libraries(kroton-cases PRIVATE Kroton::kroton CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
@@ -11,3 +14,8 @@ foreach(file IN LISTS case_files)
     set_tests_properties(cases/${name}/x86-64 PROPERTIES ENVIRONMENT KROTON_FLAGS=cpu=x86-64)
   endif()
 endforeach()
+
+# The runner itself: it must fail what is wrong, each time for the right reason, and read files however they were saved.
+set(samples ${CMAKE_CURRENT_SOURCE_DIR}/samples)
+add_output_test(case_runner/wrong 1 samples/wrong.txt $<TARGET_FILE:kroton-cases> ${samples}/wrong.jsonl)
+add_output_test(case_runner/windows 0 samples/windows.txt $<TARGET_FILE:kroton-cases> ${samples}/windows.jsonl)

@@ -1,0 +1,8 @@
+find_package(CLI11 REQUIRED)
+link_libraries(Kroton::kroton CLI11::CLI11 fmt::fmt)
+
+# The time goes to the code that Kroton generates, not to these programs.
+add_compile_options(-O1)
+
+add_executable(basics basics/main.cpp)
+add_executable(rosenbrock rosenbrock/main.cpp rosenbrock/picture.cpp)

@@ -1,0 +1,14 @@
+# A user's project, built against the installed package by check.sh.
+cmake_minimum_required(VERSION 3.25)
+project(KrotonUser LANGUAGES CXX)
+
+find_package(Kroton REQUIRED)
+
+# Otherwise Kroton's would count as system headers, whose warnings are hidden.
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+add_executable(api_tour api_tour.cpp)
+target_compile_options(api_tour PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(api_tour PRIVATE Kroton::kroton)
+
+add_executable(with_eigen with_eigen.cpp)
+target_link_libraries(with_eigen PRIVATE Kroton::kroton)
