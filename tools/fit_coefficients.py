@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import mpmath as mp  # type: ignore[import-untyped]
+import mpmath as mp  # type: ignore
 
 Real = Any  # mpmath has no type annotations.
 Function = Callable[[Real], Real]
@@ -16,7 +16,7 @@ mp.mp.prec = 400
 FLOAT32_BITS = 24
 FLOAT64_BITS = 53
 NODES = 160
-REWEIGHTINGS = 40
+REWEIGHTINGS = 20
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,18 @@ def solve(fit: Fit, bits: int) -> tuple[list[Real], Real]:
     middle, radius = mp.mpf(fit.high + fit.low) / 2, mp.mpf(fit.high - fit.low) / 2
     xs = [middle + radius * mp.cospi(mp.mpf(2 * i + 1) / (2 * NODES)) for i in range(NODES)]
     ys = [fit.target(x) for x in xs]
+    powers = [[x**k for k in range(fit.terms)] for x in xs]
     importance = [abs(fit.weight(x)) for x in xs]
 
     def errors(coefficients: Sequence[Real]) -> list[Real]:
-        values = (mp.fdot(coefficients, (x**k for k in range(fit.terms))) for x in xs)
-        return [w * abs(value - y) for value, y, w in zip(values, ys, importance)]
+        return [w * abs(mp.fdot(coefficients, row) - y) for row, y, w in zip(powers, ys, importance)]
 
     # Lawson's algorithm: least squares, reweighted by its own errors, tends to the minimax fit.
     weights = [w * w for w in importance]
     for _ in range(REWEIGHTINGS):
         found = errors(least_squares(xs, ys, weights, range(fit.terms)))
-        weights = [w * (error / max(found) + 0.1) for w, error in zip(weights, found)]
+        floor = max(found) / 10
+        weights = [w * (error + floor) / floor for w, error in zip(weights, found)]
 
     # Round one coefficient at a time, so that the later ones make up for it.
     coefficients: list[Real] = []
@@ -85,13 +86,14 @@ def both(terms: tuple[int, int], low: Real, high: Real, target: Function, weight
     return Fit(terms[0], low, high, target, weight), Fit(terms[1], low, high, target, weight)
 
 
+def even_tail(function: Function) -> tuple[Function, Function]:
+    """The target and weight for function(x) = 1 + z p(z), with z = x^2."""
+    return lambda z: (function(mp.sqrt(z)) - 1) / z, lambda z: z / function(mp.sqrt(z))
+
+
 def odd_tail(function: Function) -> tuple[Function, Function]:
-    """The target and weight for function(x) = x + x z p(z), with z = x^2."""
-
-    def ratio(z: Real) -> Real:
-        return function(mp.sqrt(z)) / mp.sqrt(z)
-
-    return lambda z: (ratio(z) - 1) / z, lambda z: z / ratio(z)
+    """The same for function(x) = x + x z p(z)."""
+    return even_tail(lambda x: function(x) / x)
 
 
 def log1p_tail(terms: int, low: Real, high: Real) -> Fit:
@@ -138,32 +140,33 @@ POLYNOMIALS = [
     Polynomial("exp_tail", "e^r = 1 + r + r^2 p(r), for |r| <= log(2) / 2",
                *both((5, 10), -EXP_RADIUS, EXP_RADIUS, lambda r: (mp.expm1(r) - r) / r**2,
                      lambda r: r**2 / mp.expm1(r))),
-    Polynomial("log_tail", "For sqrt(1/2) <= 1 + f <= sqrt(2). In float32 log(1 + f) = f + f^2 p(f); in float64 it is "
-               "2 s + s^3 p(s^2), with s = f / (2 + f)",
+    Polynomial("log_tail", "log(1 + f) = f + f^2 p(f) in float32, and 2 s + s^3 p(s^2) with s = f / (2 + f) in "
+               "float64,\n/// for sqrt(1/2) <= 1 + f <= sqrt(2)",
                log1p_tail(8, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), atanh_tail(7, LOG_QUOTIENT_SQUARED)),
-    Polynomial("softplus_tail", "The same two forms, for 0 <= f <= 1", log1p_tail(9, 0, 1), atanh_tail(10, 1 / 9)),
+    Polynomial("softplus_tail", "The same two forms, for 0 <= f <= 1", log1p_tail(8, 0, 1), atanh_tail(9, 1 / 9)),
     Polynomial("precise_log_tail", "log(1 + f) = 2 s + 2/3 s^3 + s^5 p(s^2), on the terms of `log_tail`", None,
-               Fit(8, 0, LOG_QUOTIENT_SQUARED, lambda z: 2 * (odd_tail(mp.atanh)[0](z) - mp.mpf(1) / 3) / z,
+               Fit(7, 0, LOG_QUOTIENT_SQUARED, lambda z: 2 * (odd_tail(mp.atanh)[0](z) - mp.mpf(1) / 3) / z,
                    lambda z: z * z / 2)),
     Polynomial("sin_tail", "sin(r) = r + r^3 p(r^2), for |r| <= pi / 4",
                *both((3, 6), 0, ANGLE_SQUARED, *odd_tail(mp.sin))),
     Polynomial("cos_tail", "cos(r) = 1 + r^2 p(r^2), for |r| <= pi / 4",
-               *both((4, 7), 0, ANGLE_SQUARED, lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
-                     lambda z: z / mp.cos(mp.sqrt(z)))),
+               *both((3, 6), 0, ANGLE_SQUARED, *even_tail(mp.cos))),
+    Polynomial("cot_tail", "r cot(r) = 1 + r^2 p(r^2), for |r| <= pi / 4",
+               *both((4, 9), 0, ANGLE_SQUARED, *even_tail(lambda r: r * mp.cot(r)))),
     Polynomial("asin_tail", "asin(x) = x + x^3 p(x^2), for |x| <= 1/2", *both((5, 12), 0, 0.25, *odd_tail(mp.asin))),
     Polynomial("atan_tail", "atan(x) = x + x^3 p(x^2), for |x| <= 1", *both((8, 20), 0, 1, *odd_tail(mp.atan))),
     Polynomial("erf_exponent", "erf(a) = 1 - e^(a p(a) - a), from 0 to 4 in float32 and to 6 in float64",
-               erf_exponent(10, 4), erf_exponent(23, 6)),
+               erf_exponent(8, 4), erf_exponent(24, 6)),
     Polynomial("erfc_factor", "erfc(a) = e^(-a^2) (1 + u p(u - 1/2)) / (1 + 2 a), with u = a / (a + 4), until it is 0",
                erfc_factor(10, mp.mpf(10.5)), erfc_factor(23, mp.mpf(27.5))),
     Polynomial("lgamma_factor", "lgamma(2 + t) = t (t + 1) p(t), for |t| <= 1", None,
                Fit(28, -1, 1, lambda t: mp.loggamma(2 + t) / (t * (t + 1)), lambda t: 2)),
     Polynomial("stirling_tail", "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(1 / x^2) / x, for x >= 3", None,
-               Fit(12, 0, 1 / 9, stirling_tail, lambda z: 4 * z)),
+               Fit(11, 0, 1 / 9, stirling_tail, lambda z: 4 * z)),
     Polynomial("digamma_factor", "digamma(x) = (x - root) (1 + p(x - 2)) / x, for 1 <= x <= 3", None,
-               Fit(21, -1, 1, lambda t: (2 + t) * mp.digamma(2 + t) / (2 + t - DIGAMMA_ROOT) - 1, lambda t: 0.7)),
+               Fit(22, -1, 1, lambda t: (2 + t) * mp.digamma(2 + t) / (2 + t - DIGAMMA_ROOT) - 1, lambda t: 0.7)),
     Polynomial("digamma_tail", "digamma(x) = log(x) - 1 / (2 x) + p(1 / x^2) / x^2, for x >= 3", None,
-               Fit(12, 0, 1 / 9, digamma_tail, lambda z: z)),
+               Fit(11, 0, 1 / 9, digamma_tail, lambda z: z)),
 ]
 
 
@@ -195,7 +198,8 @@ def declare_polynomial(polynomial: Polynomial) -> None:
             coefficients, error = solve(fit, bits)
             errors.append(f"2^{float(mp.log(error, 2)):.1f}")
         members.append(f".{name} = {braces(coefficients)}")
-    declare(f"{polynomial.meaning}.\n/// Relative error: {' and '.join(errors)}", f"Polynomial {polynomial.name}", *members)
+    comment = f"{polynomial.meaning}.\n/// Relative error: {' and '.join(errors)}"
+    declare(comment, f"Polynomial {polynomial.name}", *members)
 
 
 def declare_constants() -> None:

@@ -66,8 +66,9 @@ Scalar negate_in_lower_half(Scalar x, Scalar quadrant) {
   return flip_sign(x, quadrant << (8 * size_of(x.dtype()) - 2));
 }
 
-Scalar sin_of_reduced(Scalar r) { return r * mul_add(r * r, horner(coefficients::sin_tail, r * r), 1); }
-Scalar cos_of_reduced(Scalar r) { return mul_add(r * r, horner(coefficients::cos_tail, r * r), 1); }
+Scalar one_plus_tail(const Polynomial& tail, Scalar r) { return mul_add(r * r, horner(tail, r * r), 1); }
+Scalar sin_of_reduced(Scalar r) { return r * one_plus_tail(coefficients::sin_tail, r); }
+Scalar cos_of_reduced(Scalar r) { return one_plus_tail(coefficients::cos_tail, r); }
 
 }  // namespace
 
@@ -106,6 +107,12 @@ Scalar Angle::sine() const {
 Scalar Angle::cosine() const {
   return negate_in_lower_half(select(is_odd(quadrant), sin_of_reduced(remainder), cos_of_reduced(remainder)),
                               quadrant + 1);
+}
+
+Scalar Angle::tangent() const {
+  // r cot(r) has its poles twice as far out as tan(r), and so needs far fewer terms.
+  const Scalar r_cot_r = one_plus_tail(coefficients::cot_tail, remainder);
+  return select(is_odd(quadrant), -r_cot_r, remainder) / select(is_odd(quadrant), remainder, r_cot_r);
 }
 
 }  // namespace kroton::codegen::math

@@ -1,6 +1,6 @@
 #pragma once
 
-// The reduction of angles to an eighth of a turn around zero, and the sine and cosine of the result.
+// The reduction of angles to an eighth of a turn around zero, and the circular functions of the result.
 
 #include "codegen/math/floats.h"
 
@@ -17,6 +17,7 @@ struct Angle {
 
   Scalar sine() const;
   Scalar cosine() const;
+  Scalar tangent() const;
 
   /// An unsigned integer of the remainder's width, of which only the two lowest bits count.
   Scalar quadrant;

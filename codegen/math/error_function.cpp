@@ -25,7 +25,7 @@ Scalar erfc_body(Scalar x) {
 }  // namespace
 
 Scalar erf(Scalar x) {
-  static constexpr Routine routine{"erf", body<erf_body>, 40};
+  static constexpr Routine routine{"erf", body<erf_body>, 45};
   return call(routine, {x});
 }
 

@@ -57,7 +57,10 @@ Scalar exp2_body(Scalar x) {
 
 Scalar expm1_body(Scalar x) { return copysign(exponential(x).minus(1), x); }
 
-Scalar sigmoid_body(Scalar x) { return select(x < 0, decay(x), 1) / (decay(x) + 1); }
+Scalar sigmoid_body(Scalar x) {
+  const Scalar e = decay(x);
+  return select(x < 0, e, 1) / (e + 1);
+}
 
 Scalar softplus_body(Scalar x) { return max(x, 0) + log1p_of_fraction(decay(x)); }
 
@@ -91,7 +94,7 @@ Scalar precise_exp(DoubleWord x) {
 }
 
 Scalar exp(Scalar x) {
-  static constexpr Routine routine{"exp", body<exp_body>, 20};
+  static constexpr Routine routine{"exp", body<exp_body>, 22};
   return call(routine, {x});
 }
 
@@ -111,7 +114,7 @@ Scalar sigmoid(Scalar x) {
 }
 
 Scalar softplus(Scalar x) {
-  static constexpr Routine routine{"softplus", body<softplus_body>, 36};
+  static constexpr Routine routine{"softplus", body<softplus_body>, 40};
   return call(routine, {x});
 }
 

@@ -2,9 +2,11 @@
 
 // What the math routines are made of: the layout of floats, polynomials and double-word arithmetic.
 
+#include <cstdint>
 #include <initializer_list>
 #include <limits>
 #include <span>
+#include <type_traits>
 
 #include "codegen/ir/arithmetic.h"
 

@@ -68,8 +68,7 @@ Scalar digamma_of_positive(Scalar x) {
 
 /// digamma(x) = digamma(1 - x) - pi cot(pi x)
 Scalar reflected_digamma_body(Scalar x, Scalar mirrored) {
-  const Angle angle = reflection_angle(x);
-  return select(x == rint(x), not_a_number, mirrored - pi * angle.cosine() / angle.sine());
+  return select(x == rint(x), not_a_number, mirrored - pi / reflection_angle(x).tangent());
 }
 
 Scalar digamma_body(Scalar x) {

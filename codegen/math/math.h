@@ -2,6 +2,9 @@
 
 // Kroton's own libm, as scalar expressions: exported code and GPUs have no other.
 // Arguments are float32 or float64 unless noted, and two arguments have one dtype, which the result has too.
+//
+// Results are within 4 ULP unless noted, with or without fused multiply-add; a denormal result may be 0. Infinities,
+// NaN and signed zeros behave as in <cmath>, or else as in NumPy and SciPy.
 
 #include "codegen/ir/arithmetic.h"
 
@@ -36,8 +39,11 @@ Scalar atanh(Scalar x);
 
 Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
+/// Negative arguments go through a reflection formula, here and in the next two. Their error is a few ULP of that
+/// formula's largest term, which is many ULP of the result near a root.
 Scalar lgamma(Scalar x);
-/// Derivative number `order` of the digamma function; `order` holds a whole number from 0 up.
+/// Derivative number `order` of the digamma function; `order` holds a whole number from 0 up. In float64 the error
+/// can grow by half an ULP with each order, and the result is right only while order! and x^-order are normal floats.
 Scalar polygamma(Scalar order, Scalar x);
 Scalar digamma(Scalar x);
 

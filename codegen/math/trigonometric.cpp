@@ -19,7 +19,12 @@ Scalar cos_body(Scalar x) {
   return rarely(is_huge_angle(x), huge_sine, {x, x.like(1)}, Angle::from_radians(x).cosine());
 }
 
-Scalar tan_body(Scalar x) { return cast(sin_body(widen(x)) / cos_body(widen(x)), x.dtype()); }
+Scalar huge_tangent_body(Scalar x) { return Angle::from_huge_radians(x).tangent(); }
+
+Scalar tan_body(Scalar x) {
+  static constexpr Routine huge_tangent{"huge_tangent", body<huge_tangent_body>, 130, Routine::Use::Outlined};
+  return rarely(is_huge_angle(x), huge_tangent, {x}, Angle::from_radians(x).tangent());
+}
 
 /// quadrants * pi / 2 + x
 Scalar add_quadrants(Scalar x, int quadrants) {
@@ -86,7 +91,7 @@ Scalar cos(Scalar x) {
 }
 
 Scalar tan(Scalar x) {
-  static constexpr Routine routine{"tan", body<tan_body>, 40, Routine::Use::Outlined};
+  static constexpr Routine routine{"tan", body<tan_body>, 24, Routine::Use::Outlined};
   return call(routine, {x});
 }
 
