@@ -8,7 +8,7 @@ namespace {
 /// log(erfc(a)) is smooth enough for one polynomial from 0 to where erf rounds to 1.
 Scalar erf_body(Scalar x) {
   const Scalar a = min(PerWidth{4, 6}.of(x), abs(x));
-  return copysign(expm1_of_modest_negative(mul_add(a, horner(coefficients::erf_exponent, a), -a)), x);
+  return copysign(expm1_of_modest_negative(mul_add(a, evaluate(coefficients::erf_exponent, a), -a)), x);
 }
 
 Scalar erfc_body(Scalar x) {

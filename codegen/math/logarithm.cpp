@@ -28,7 +28,7 @@ Scalar exponent_field(Scalar x) {
 /// x / 2^k, where both are normal or k is 0.
 Scalar without_exponent(Scalar x, Scalar field) { return bitcast(unsigned_bits(x) - field, x.dtype()); }
 
-/// A float that exceeds `exponent_origin` by k.
+/// origin + k, for the origin below. Setting a float's low bits converts an integer with no conversion instruction.
 Scalar counted_from_origin(Scalar field, Scalar origin) {
   return bitcast((field >> fraction_bits.of(origin)) ^ unsigned_bits(origin), origin.dtype());
 }
