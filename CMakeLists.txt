@@ -19,6 +19,9 @@ set_target_properties(kroton PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${P
 target_compile_features(kroton PUBLIC cxx_std_20)
 # Without this, position-independent code keeps GCC from inlining the library's functions into one another.
 target_compile_options(kroton PRIVATE -fno-semantic-interposition)
+# GCC 12 takes the members of a std::variant's other alternatives for uninitialised when one is moved.
+set_source_files_properties(src/lower/fuse_stages.cpp src/lower/inline_stages.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen> PRIVATE Kroton::LLVM fmt::fmt Threads::Threads)
 

@@ -89,6 +89,8 @@ Scalar max(ScalarOrNumber a, ScalarOrNumber b) { return select(a > b, a, b); }
 Scalar minimum(Scalar a, Scalar b) { return select(is_nan(a), a, min(a, b)); }
 Scalar maximum(Scalar a, Scalar b) { return select(is_nan(a), a, max(a, b)); }
 
+Scalar absorbing_mul(Scalar a, Scalar b) { return select((a == 0) | (b == 0), 0, a * b); }
+
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b) {
   const auto [dividend, divisor] = resolve<2>({a, b});
   return (dividend + (divisor - 1)) / divisor;

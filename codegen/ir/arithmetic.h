@@ -60,6 +60,8 @@ Scalar max(ScalarOrNumber a, ScalarOrNumber b);
 /// NaN if either is.
 Scalar minimum(Scalar a, Scalar b);
 Scalar maximum(Scalar a, Scalar b);
+/// a * b, but 0 if either is 0, even beside an infinity or a NaN.
+Scalar absorbing_mul(Scalar a, Scalar b);
 /// a / b rounded up, for a >= 0 and b > 0.
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
 

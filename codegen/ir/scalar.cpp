@@ -51,14 +51,15 @@ Scalar ScalarPool::float_constant(DType dtype, double value) {
 }
 
 Scalar ScalarPool::make(Opcode opcode, DType dtype, std::span<const Scalar> operands, std::uint64_t payload) {
-  ScalarNode node{opcode, dtype, false, 0, 0, payload, operands, this};
+  ScalarNode node{opcode, dtype, false, 0, 0, 0, payload, operands, this};
   if (const Scalar simpler = simplify(Scalar(&node)); simpler.defined()) return simpler;
 
-  node.reads_memory = opcode == Opcode::Read || opcode == Opcode::Load || opcode == Opcode::Carried;
+  node.reads_memory = Scalar(&node).accesses_buffer() || opcode == Opcode::Carried;
   if (opcode == Opcode::Index) node.axes = axis_bit(static_cast<int>(payload));
-  if (opcode == Opcode::Carried) node.axes = static_cast<AxisSet>(payload);
+  if (opcode == Opcode::Reload) node.axes = axis_bit(time_axis);
   for (const Scalar operand : operands) {
     node.reads_memory = node.reads_memory || operand.reads_memory();
+    node.depth = std::max(node.depth, operand.depth() + 1);
     node.axes |= operand.axes();
   }
   return intern(node);

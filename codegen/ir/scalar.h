@@ -18,8 +18,13 @@ class Scalar;
 class ScalarPool;
 
 /// A set of a kernel's loop axes, a bit each.
-using AxisSet = std::uint32_t;
-inline constexpr int max_axes = 32;
+using AxisSet = std::uint64_t;
+/// A kernel has fewer axes than this. Schedules number their own loops from here.
+inline constexpr int first_schedule_axis = 48;
+/// The position within a vector.
+inline constexpr int lane_axis = 62;
+/// Not a loop: what varies along it may change with any write.
+inline constexpr int time_axis = 63;
 constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 constexpr bool contains(AxisSet axes, int axis) { return (axes & axis_bit(axis)) != 0; }
 
@@ -30,9 +35,10 @@ enum class Opcode : std::uint8_t {
   Constant,  ///< The payload holds its bits.
   Symbol,    ///< An int64 that is known only at run time; the payload is its slot.
   Index,     ///< The int64 position along the loop axis in the payload.
-  Carried,   ///< What a product or a recurrence has accumulated; the payload holds the axes that it varies along.
+  Carried,   ///< What a product or a recurrence has accumulated.
   Read,      ///< An element of the buffer in the payload, by its coordinates. Fusion turns these into loads.
   Load,      ///< An element of the buffer in the payload, by its offset.
+  Reload,    ///< A load of what the same loop nest writes, which is never hoisted or reused.
   Lookup,    ///< An entry of the table that the payload points at.
   Add,
   Sub,
@@ -86,6 +92,8 @@ struct ScalarNode {
   DType dtype;
   /// Whether memory is read on the way to this value.
   bool reads_memory;
+  /// The length of the longest path to a leaf. Whoever builds expressions bounds it, so that readers may recurse.
+  int depth;
   /// The loop axes that the value varies along.
   AxisSet axes;
   /// Operands have smaller ids than their users.
@@ -111,6 +119,7 @@ class Scalar {
   DType dtype() const { return node_->dtype; }
   AxisSet axes() const { return node_->axes; }
   bool reads_memory() const { return node_->reads_memory; }
+  int depth() const { return node_->depth; }
   std::uint32_t id() const { return node_->id; }
   std::uint64_t payload() const { return node_->payload; }
   std::span<const Scalar> operands() const { return node_->operands; }
@@ -121,7 +130,7 @@ class Scalar {
   std::optional<std::int64_t> as_integer() const;
   /// The value of a float constant.
   std::optional<double> as_float() const;
-  bool accesses_buffer() const { return opcode() == Opcode::Read || opcode() == Opcode::Load; }
+  bool accesses_buffer() const { return opcode() >= Opcode::Read && opcode() <= Opcode::Reload; }
   BufferId buffer() const { return static_cast<BufferId>(payload()); }
   const Routine& routine() const;
   const Table& table() const;
@@ -166,7 +175,7 @@ class ScalarPool {
   Scalar integer(std::int64_t value) { return constant(DType::Int64, value); }
   Scalar symbol(int slot) { return make(Opcode::Symbol, DType::Int64, {}, slot); }
   Scalar index(int axis) { return make(Opcode::Index, DType::Int64, {}, axis); }
-  Scalar carried(DType dtype, AxisSet axes) { return make(Opcode::Carried, dtype, {}, axes); }
+  Scalar carried(DType dtype) { return make(Opcode::Carried, dtype, {}); }
   Scalar load(DType dtype, BufferId buffer, Scalar offset) { return make(Opcode::Load, dtype, {&offset, 1}, buffer); }
 
   /// Any node, after folding and simplifying.

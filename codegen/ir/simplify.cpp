@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "codegen/ir/arithmetic.h"
+
 namespace kroton::codegen {
 namespace {
 
@@ -107,14 +109,26 @@ Scalar simplify_any_dtype(Scalar x, Scalar a, Scalar b) {
   // clang-format on
 }
 
+/// (a op c1) op c2 as a op (c1 op c2), for an associative op.
+Scalar merge_constants(Scalar x) {
+  const Scalar inner = x.operand(0);
+  if (inner.opcode() != x.opcode() || !inner.operand(1).is_constant() || !x.operand(1).is_constant()) return {};
+  const Scalar constant = x.pool().make(x.opcode(), x.dtype(), std::array{inner.operand(1), x.operand(1)});
+  return x.pool().make(x.opcode(), x.dtype(), std::array{inner.operand(0), constant});
+}
+
 Scalar simplify_integers(Scalar x, Scalar a, Scalar b) {
   const bool same = a.is(b);
   const bool b_is_zero = equals(b, 0);
   const bool b_is_ones = b.is_constant() && b.is(b.like(-1));
   switch (x.opcode()) {
+    case Opcode::Add:
+      return merge_constants(x);
     case Opcode::Mul:
-      return b_is_zero ? b : Scalar();
+      return b_is_zero ? b : merge_constants(x);
     case Opcode::Sub:
+      if (b.is_constant()) return a + -b;
+      [[fallthrough]];
     case Opcode::Lt:
     case Opcode::Ne:
       return same ? x.like(0) : Scalar();

@@ -52,7 +52,7 @@ class MemoryError : public Error {
   using Error::Error;
 };
 
-/// Native code is needed and may not be made: the function is frozen, or runs in FastCompile.
+/// A frozen function was called with shapes that it has no code for.
 class CompilationError : public Error {
  public:
   using Error::Error;

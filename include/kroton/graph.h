@@ -28,10 +28,17 @@ class Op {
   virtual std::string format(std::span<const std::string> inputs) const;
 };
 
+/// The call in the user's program that a node goes back to, through composition, differentiation and rewriting.
+struct Origin {
+  Location where{};
+  /// The function that was called there: "mean", even for the sum inside it.
+  std::string_view operation{};
+};
+
 /// A node: an op applied to inputs.
 class Apply : public std::enable_shared_from_this<Apply> {
  public:
-  Apply(std::shared_ptr<const Op> op, std::vector<Variable> inputs, Location origin);
+  Apply(std::shared_ptr<const Op> op, std::vector<Variable> inputs, Origin origin);
   Apply(const Apply&) = delete;
   Apply& operator=(const Apply&) = delete;
   ~Apply();
@@ -40,8 +47,7 @@ class Apply : public std::enable_shared_from_this<Apply> {
   const std::vector<Variable>& inputs() const { return inputs_; }
   int output_count() const { return static_cast<int>(types_.size()); }
   Variable output(int index = 0) const { return {shared_from_this(), index}; }
-  /// The user's line that this node goes back to, through composition, differentiation and rewriting.
-  Location origin() const { return origin_; }
+  const Origin& origin() const { return origin_; }
 
   /// The same op, origin and names on other inputs.
   std::shared_ptr<const Apply> with_inputs(std::vector<Variable> inputs) const;
@@ -52,7 +58,7 @@ class Apply : public std::enable_shared_from_this<Apply> {
   std::shared_ptr<const Op> op_;
   std::vector<Variable> inputs_;
   std::vector<Type> types_;
-  Location origin_;
+  Origin origin_;
   mutable std::vector<std::string> names_;
 };
 

@@ -78,7 +78,7 @@ class Variable {
 
   /// Computes the value once, given a value for each input: `z.eval({{x, 1.5}, {y, array({1.0, 2.0})}})`.
   /// Default updates do not run.
-  Tensor eval(const std::vector<std::pair<Variable, Tensor>>& inputs = {}) const;
+  Tensor eval(const std::vector<std::pair<Variable, Tensor>>& inputs = {}, Location where = Location::current()) const;
 
   /// These rebind the handle to a new node; no graph changes.
   Variable& operator+=(const Operand& other);

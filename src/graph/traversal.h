@@ -32,6 +32,9 @@ std::vector<Variable> post_order(std::span<const Variable> roots, const Successo
 /// The same, going from each variable to its node's inputs.
 std::vector<Variable> post_order(std::span<const Variable> roots);
 
+/// Those of `post_order(roots)` that are not in `reached`, to which they are added.
+std::vector<Variable> newly_reached(std::span<const Variable> roots, VariableSet& reached);
+
 /// Every node that `roots` depend on, leaves included, each after its inputs' nodes.
 std::vector<const Apply*> nodes_in_order(std::span<const Variable> roots);
 

@@ -1,0 +1,155 @@
+#include "codegen/ir/analysis.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton::codegen {
+namespace {
+
+using Visited = std::unordered_set<const ScalarNode*>;
+
+void collect(Scalar node, bool only_accesses, Visited& visited, std::vector<Scalar>& found) {
+  if ((only_accesses && !node.reads_memory()) || !visited.insert(node.node()).second) return;
+  for (const Scalar operand : node.operands()) collect(operand, only_accesses, visited, found);
+  if (!only_accesses || node.accesses_buffer()) found.push_back(node);
+}
+
+std::vector<Scalar> collect(std::span<const Scalar> roots, bool only_accesses) {
+  Visited visited;
+  std::vector<Scalar> found;
+  for (const Scalar root : roots) collect(root, only_accesses, visited, found);
+  return found;
+}
+
+class StrideFinder {
+ public:
+  explicit StrideFinder(int axis) : axis_(axis) {}
+
+  /// Undefined if the stride varies.
+  Scalar operator()(Scalar x) {
+    if (!contains(x.axes(), axis_)) return x.pool().integer(0);
+    if (x.opcode() == Opcode::Index) return x.pool().integer(1);
+    if (const auto known = strides_.find(x.node()); known != strides_.end()) return known->second;
+    const Scalar stride = derive(x);
+    return strides_[x.node()] = stride;
+  }
+
+ private:
+  Scalar derive(Scalar x) {
+    const Opcode opcode = x.opcode();
+    if (opcode != Opcode::Add && opcode != Opcode::Sub && opcode != Opcode::Mul) return {};
+    const Scalar a = (*this)(x.operand(0));
+    const Scalar b = (*this)(x.operand(1));
+    if (!a.defined() || !b.defined()) return {};
+    if (opcode != Opcode::Mul) return opcode == Opcode::Add ? a + b : a - b;
+    if (!contains(x.operand(1).axes(), axis_)) return a * x.operand(1);
+    return contains(x.operand(0).axes(), axis_) ? Scalar() : b * x.operand(0);
+  }
+
+  int axis_;
+  ScalarMap<Scalar> strides_;
+};
+
+struct Factors {
+  std::uint64_t constant = 1;
+  std::vector<std::uint32_t> others;
+
+  explicit Factors(Scalar product) {
+    add(product);
+    std::ranges::sort(others);
+  }
+
+  void add(Scalar x) {
+    constexpr std::size_t most_factors = 64;
+    if (x.is_constant()) {
+      constant *= x.payload();
+    } else if (x.opcode() == Opcode::Mul && others.size() < most_factors) {
+      add(x.operand(0));
+      add(x.operand(1));
+    } else {
+      others.push_back(x.id());
+    }
+  }
+
+  friend bool operator==(const Factors&, const Factors&) = default;
+};
+
+}  // namespace
+
+std::vector<Scalar> nodes_of(std::span<const Scalar> roots) { return collect(roots, false); }
+std::vector<Scalar> accesses_of(std::span<const Scalar> roots) { return collect(roots, true); }
+
+int cost_of(Scalar node) {
+  constexpr int division_cost = 8;
+  const Opcode opcode = node.opcode();
+  if (node.operands().empty() || opcode == Opcode::Bitcast) return 0;
+  if (opcode == Opcode::Call || opcode == Opcode::Converge) return node.routine().cost;
+  return opcode == Opcode::Div || opcode == Opcode::Rem || opcode == Opcode::Sqrt ? division_cost : 1;
+}
+
+Scalar ScalarRewriter::operator()(Scalar expression) {
+  if (!may_change_(expression)) return expression;
+  if (const auto known = results_.find(expression.node()); known != results_.end()) return known->second;
+  std::vector<Scalar> operands;
+  for (const Scalar operand : expression.operands()) operands.push_back((*this)(operand));
+  Scalar result = expression;
+  if (!same_extents(operands, expression.operands())) {
+    result = expression.pool().make(expression.opcode(), expression.dtype(), operands, expression.payload());
+  }
+  // A node that simplified to something else is made of parts that are finished already.
+  const bool is_same_node = result.opcode() == expression.opcode() && result.payload() == expression.payload();
+  if (is_same_node) result = finish_(result);
+  return results_[expression.node()] = result;
+}
+
+ScalarRewriter index_replacer(std::vector<Scalar> positions) {
+  return {[positions = std::move(positions)](Scalar x) {
+            const bool is_listed = x.opcode() == Opcode::Index && x.payload() < positions.size();
+            return is_listed && positions[x.payload()].defined() ? positions[x.payload()] : x;
+          },
+          [](Scalar x) { return x.axes() != 0; }};
+}
+
+ScalarRewriter carried_replacer(Scalar value) {
+  return {[value](Scalar x) { return x.opcode() == Opcode::Carried ? value : x; },
+          [](Scalar x) { return x.reads_memory(); }};
+}
+
+std::optional<Scalar> stride_along(Scalar offset, int axis) {
+  const Scalar stride = StrideFinder(axis)(offset);
+  return stride.defined() ? std::optional(stride) : std::nullopt;
+}
+
+bool same_product(Scalar a, Scalar b) { return a.is(b) || Factors(a) == Factors(b); }
+
+bool same_extents(std::span<const Scalar> a, std::span<const Scalar> b) {
+  return std::ranges::equal(a, b, &Scalar::is);
+}
+
+Scalar row_major_offset(ScalarPool& pool, std::span<const Scalar> shape, std::span<const Scalar> position) {
+  Scalar offset = pool.integer(0);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + position[axis];
+  return offset;
+}
+
+std::optional<std::int64_t> SymbolValues::operator()(Scalar expression) {
+  if (expression.is_constant()) return expression.as_integer();
+  if (expression.reads_memory() || expression.axes() != 0) return std::nullopt;
+  if (!pool_) pool_ = std::make_unique<ScalarPool>(expression.pool().features());
+  return fold(expression).as_integer();
+}
+
+Scalar SymbolValues::fold(Scalar expression) {
+  if (expression.opcode() == Opcode::Symbol) {
+    if (const auto value = value_of_(static_cast<int>(expression.payload()))) return pool_->integer(*value);
+  }
+  if (const auto known = results_.find(expression.node()); known != results_.end()) return known->second;
+  std::vector<Scalar> operands;
+  for (const Scalar operand : expression.operands()) operands.push_back(fold(operand));
+  return results_[expression.node()] =
+             pool_->make(expression.opcode(), expression.dtype(), operands, expression.payload());
+}
+
+}  // namespace kroton::codegen

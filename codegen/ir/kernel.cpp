@@ -1,0 +1,65 @@
+#include "codegen/ir/kernel.h"
+
+#include <bit>
+#include <limits>
+
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton::codegen {
+
+Scalar combine(Combine how, Scalar accumulated, Scalar value) {
+  const bool is_logic = value.dtype() == DType::Bool;
+  switch (how) {
+    case Combine::Add:
+      if (is_logic) return accumulated | value;
+      if (value.opcode() == Opcode::Mul) return mul_add(value.operand(0), value.operand(1), accumulated);
+      return accumulated + value;
+    case Combine::Multiply:
+      return accumulated * value;
+    case Combine::Max:
+      return is_logic ? accumulated | value : maximum(value, accumulated);
+    case Combine::Min:
+      return is_logic ? accumulated & value : minimum(value, accumulated);
+    default:
+      return value;
+  }
+}
+
+Scalar identity_of(Combine how, ScalarPool& pool, DType dtype) {
+  if (how != Combine::Max && how != Combine::Min) return pool.constant(dtype, how == Combine::Multiply ? 1 : 0);
+  return visit_dtype(dtype, [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    if constexpr (Limits::has_infinity) {
+      return pool.constant(dtype, how == Combine::Max ? -Limits::infinity() : Limits::infinity());
+    } else {
+      return pool.constant(dtype, how == Combine::Max ? Limits::min() : Limits::max());
+    }
+  });
+}
+
+Scalar Kernel::count(AxisSet axes) const {
+  Scalar points = pool().integer(1);
+  for (const int axis : axes_in(axes)) points = points * extents[axis];
+  return points;
+}
+
+Scalar Kernel::position(AxisSet axes) const {
+  Scalar number = pool().integer(0);
+  for (const int axis : axes_in(axes)) number = number * extents[axis] + pool().index(axis);
+  return number;
+}
+
+std::vector<Scalar> Kernel::expressions() const {
+  std::vector<Scalar> all;
+  for (const Store& store : stores) all.insert(all.end(), {store.offset, store.value});
+  if (term.defined()) all.push_back(term);
+  return all;
+}
+
+std::vector<int> axes_in(AxisSet axes) {
+  std::vector<int> list;
+  for (; axes != 0; axes &= axes - 1) list.push_back(std::countr_zero(axes));
+  return list;
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,70 @@
+#pragma once
+
+// Kernels: what to compute at each point of a domain, before any target has a say in how.
+
+#include <vector>
+
+#include "codegen/ir/scalar.h"
+
+namespace kroton::codegen {
+
+/// How a value meets what is there already. Max and Min pass NaN on.
+enum class Combine : std::uint8_t { Assign, Add, Multiply, Max, Min };
+
+Scalar combine(Combine how, Scalar accumulated, Scalar value);
+/// The result of combining no values.
+Scalar identity_of(Combine how, ScalarPool& pool, DType dtype);
+
+struct Store {
+  BufferId buffer;
+  Scalar offset;
+  Scalar value;
+  Combine combine = Combine::Assign;
+};
+
+struct Kernel {
+  enum class Kind : std::uint8_t {
+    /// At every point each Assign store writes. Any other store reduces its value along the inner axes.
+    Loops,
+    /// Its one store combines with what is in memory. With inner axes, points may meet and must go in order.
+    Scatter,
+    /// `term`, a product of two factors, is summed along the inner axes, which are the last.
+    /// The stores then run at each point of the other axes, and read that sum as the carried value.
+    Product,
+    /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The stores read it.
+    Recurrence,
+    /// Its one store receives the positions along the inner axis that put `term` in stable order.
+    Sort,
+  };
+
+  Kind kind = Kind::Loops;
+  std::vector<Scalar> extents{};
+  AxisSet inner = 0;
+  std::vector<Store> stores{};
+  Scalar term{};
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  AxisSet all_axes() const { return axis_bit(rank()) - 1; }
+  AxisSet outer() const { return all_axes() & ~inner; }
+  ScalarPool& pool() const { return stores.front().offset.pool(); }
+  /// The number of points along some axes.
+  Scalar count(AxisSet axes) const;
+  /// The row-major number of a point among those along some axes.
+  Scalar position(AxisSet axes) const;
+
+  /// Every offset and value, and the term.
+  std::vector<Scalar> expressions() const;
+  template <class Transform>
+  void transform_expressions(Transform&& transform) {
+    for (Store& store : stores) {
+      store.offset = transform(store.offset);
+      store.value = transform(store.value);
+    }
+    if (term.defined()) term = transform(term);
+  }
+};
+
+/// The axes in a set, outermost first.
+std::vector<int> axes_in(AxisSet axes);
+
+}  // namespace kroton::codegen

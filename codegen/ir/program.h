@@ -1,0 +1,123 @@
+#pragma once
+
+// A variant as the emitter takes it: buffers, symbols, and steps made of loop nests.
+
+#include <variant>
+#include <vector>
+
+#include "codegen/ir/scalar.h"
+
+namespace kroton::codegen {
+
+struct Buffer {
+  enum class Storage : std::uint8_t {
+    Table,  ///< At the address in entry `slot` of the caller's table.
+    Arena,  ///< At `offset` bytes into the arena.
+    Stack,  ///< Small, in the entry's frame, where it may end up in registers.
+    Local,  ///< In the frame of one task of one nest.
+  };
+
+  DType dtype = DType::Float64;
+  Scalar count{};
+  /// The buffer whose memory this one uses: itself, or one that is its own home.
+  BufferId home = 0;
+  Storage storage = Storage::Arena;
+  int slot = 0;
+  Scalar offset{};
+};
+
+struct Assignment {
+  BufferId buffer;
+  Scalar offset;
+  Scalar value;
+  /// Adds to what is there, lane after lane.
+  bool adds = false;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// Computes every value for each lane, and only then stores them.
+struct Write {
+  int lanes;
+  std::vector<Assignment> assignments;
+};
+
+/// Runs the body with the index along `axis` at begin, begin + step, ... while it is below end.
+struct Loop {
+  int axis;
+  Scalar begin;
+  Scalar end;
+  std::int64_t step;
+  Block body;
+};
+
+struct When {
+  Scalar condition;
+  Block body;
+};
+
+struct Statement : std::variant<Write, Loop, When> {
+  using variant::variant;
+};
+
+/// The index along this axis is the number of the task.
+inline constexpr int task_axis = first_schedule_axis;
+
+/// A scheduled kernel. Its tasks are independent, and may run on any threads in any order.
+struct Nest {
+  Scalar tasks{};
+  Block body{};
+  /// Every buffer that it reads or writes, but for locals.
+  std::vector<BufferId> buffers{};
+  /// Whether it does so little that a call would cost as much.
+  bool is_tiny = false;
+};
+
+/// Gives a symbol its value.
+struct Bind {
+  int symbol;
+  Scalar value;
+};
+
+/// Unless the condition holds, ends the run with the check's number, after binding `blame` if it has a value.
+struct Check {
+  Scalar holds;
+  int number;
+  Bind blame{};
+};
+
+/// Asks the caller for memory, and puts its address in the table.
+struct Allocate {
+  int slot;
+  Scalar bytes;
+};
+
+using Step = std::variant<Nest, Bind, Check, Allocate>;
+
+/// How much code a program may take. The larger the program, the less each kernel gets.
+enum class Effort : std::uint8_t {
+  Full,
+  Compact,  ///< No unrolling, and math is called in place of being inlined.
+  Minimal,  ///< Also no IR passes, and LLVM's fast instruction selection.
+};
+
+struct Program {
+  std::vector<Buffer> buffers;
+  int symbol_count = 0;
+  int table_size = 0;
+  /// The shapes entry: the symbols that follow from the arguments' extents, then the conditions for this variant.
+  std::vector<Bind> derived;
+  std::vector<Scalar> guards;
+  /// The run entry.
+  std::vector<Step> steps;
+  Effort effort = Effort::Full;
+
+  BufferId add_buffer(DType dtype, Scalar count, Buffer::Storage storage = Buffer::Storage::Arena) {
+    const auto id = static_cast<BufferId>(buffers.size());
+    buffers.push_back({dtype, count, id, storage});
+    return id;
+  }
+};
+
+}  // namespace kroton::codegen

@@ -1,0 +1,128 @@
+#include <sched.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <ranges>
+
+#include "codegen/target.h"
+#include "graph/diagnostics.h"
+
+namespace kroton {
+namespace {
+
+constexpr int max_threads = 1024;
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return result;
+}
+
+template <class Value>
+Value choose(std::string_view what, std::string_view text,
+             const std::vector<std::pair<std::string_view, Value>>& choices) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : choices) {
+    if (lower_case(name) == lower_case(text)) return value;
+    names.emplace_back(name);
+  }
+  throw ValueError(fmt::format("unknown {} '{}'; the choices are {}", what, text, join(names)));
+}
+
+void set_float(Config& settings, std::string_view text) {
+  settings.floatX = choose<DType>("floatX", text, {{"float32", DType::Float32}, {"float64", DType::Float64}});
+}
+
+void set_device(Config& settings, std::string_view text) {
+  settings.device = choose<Device>("device", text, {{"cpu", Device::Cpu}});
+}
+
+void set_mode(Config& settings, std::string_view text) { settings.mode = parse_mode(text); }
+
+void set_threads(Config& settings, std::string_view text) {
+  int count = 0;
+  const char* const end = std::from_chars(text.begin(), text.end(), count).ptr;
+  if (end != text.end() || count < 1 || count > max_threads) {
+    throw ValueError(fmt::format("threads must be a whole number from 1 to {}, not '{}'", max_threads, text));
+  }
+  settings.threads = count;
+}
+
+void set_cpu(Config& settings, std::string_view text) {
+  settings.cpu = lower_case(text);
+  codegen::check_cpu_name(settings.cpu);
+}
+
+void set_vector_bits(Config& settings, std::string_view text) {
+  settings.vector_bits = choose<int>("vector_bits", text, {{"0", 0}, {"128", 128}, {"256", 256}, {"512", 512}});
+}
+
+void set_flag(Config& settings, std::string_view flag) {
+  const std::size_t equals = flag.find('=');
+  const auto setter = choose<decltype(&set_mode)>("setting", trim(flag.substr(0, equals)),
+                                                  {{"floatX", set_float},
+                                                   {"device", set_device},
+                                                   {"mode", set_mode},
+                                                   {"threads", set_threads},
+                                                   {"cpu", set_cpu},
+                                                   {"vector_bits", set_vector_bits}});
+  setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
+}
+
+int usable_cpus() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+Config from_environment() {
+  Config settings;
+  const char* const flags = std::getenv("KROTON_FLAGS");
+  try {
+    settings.set_flags(flags != nullptr ? flags : "");
+  } catch (const ValueError& error) {
+    throw ValueError(fmt::format("KROTON_FLAGS: {}", error.what()));
+  }
+  return settings;
+}
+
+}  // namespace
+
+Mode parse_mode(std::string_view text) {
+  return choose<Mode>("mode", text,
+                      {{"FAST_RUN", Mode::FastRun},
+                       {"FAST_COMPILE", Mode::FastCompile},
+                       {"DebugMode", Mode::Debug},
+                       {"Debug", Mode::Debug}});
+}
+
+std::string_view name_of(Mode mode) {
+  constexpr std::array names{"FAST_RUN", "FAST_COMPILE", "DebugMode"};
+  return names.at(static_cast<std::size_t>(mode));
+}
+
+Config::Config()
+    : threads(usable_cpus()), warn([](std::string_view message) { fmt::print(stderr, "warning: {}\n", message); }) {}
+
+void Config::set_flags(std::string_view flags) {
+  Config changed = *this;
+  for (const auto flag : std::views::split(flags, ',')) {
+    if (const std::string_view text = trim({flag.begin(), flag.end()}); !text.empty()) set_flag(changed, text);
+  }
+  *this = std::move(changed);
+}
+
+Config& config() {
+  static Config settings = from_environment();
+  return settings;
+}
+
+}  // namespace kroton

@@ -1,0 +1,62 @@
+#include "graph/diagnostics.h"
+
+#include <vector>
+
+#include "graph/site.h"
+
+namespace kroton {
+namespace {
+
+constexpr int formula_depth = 3;
+constexpr std::size_t longest_formula = 80;
+
+std::string formula(const Variable& variable, int depth) {
+  if (std::string name = variable.name(); !name.empty()) return name;
+  const Apply& node = variable.node();
+  if (const Tensor* value = constant_value(variable); value != nullptr && value->ndim() == 0) return to_string(*value);
+  if (node.inputs().empty()) return fmt::format("<{}>", node.op().name());
+  if (depth == 0) return "...";
+
+  std::vector<std::string> inputs;
+  std::size_t length = 0;
+  for (const Variable& input : node.inputs()) {
+    length += inputs.emplace_back(formula(input, depth - 1)).size();
+    if (length > longest_formula) return fmt::format("{}(...)", node.op().name());
+  }
+  return node.op().format(inputs);
+}
+
+}  // namespace
+
+std::string brief(const Variable& variable) { return formula(variable, formula_depth); }
+
+std::string describe(const Variable& variable, const Shape& shape) {
+  return fmt::format("{} ({})", brief(variable), to_string(Type{variable.dtype(), shape}));
+}
+
+std::string describe(const Variable& variable) { return describe(variable, variable.type().shape); }
+
+std::string at_current_site(std::string_view message) {
+  const Origin origin = Site::current();
+  std::string text;
+  if (origin.where.line() != 0) {
+    const std::string_view path = origin.where.file_name();
+    text = fmt::format("{}:{}: ", path.substr(path.find_last_of('/') + 1), origin.where.line());
+  }
+  if (!origin.operation.empty()) text += fmt::format("{}: ", origin.operation);
+  return text.append(message);
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) text.append(&part == parts.data() ? "" : separator).append(part);
+  return text;
+}
+
+std::string list_text(std::span<const int> numbers) {
+  std::vector<std::string> parts;
+  for (const int number : numbers) parts.push_back(std::to_string(number));
+  return fmt::format("[{}]", join(parts));
+}
+
+}  // namespace kroton

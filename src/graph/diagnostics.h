@@ -1,0 +1,62 @@
+#pragma once
+
+// Error messages in the user's terms.
+
+#include <fmt/core.h>
+#include <kroton/config.h>
+#include <kroton/errors.h>
+#include <kroton/graph.h>
+
+#include <span>
+#include <string>
+
+namespace kroton {
+
+/// The variable's name, or else a short formula for it.
+std::string brief(const Variable& variable);
+/// "x (float32[?, 784])", with `shape` in place of what the type knows.
+std::string describe(const Variable& variable, const Shape& shape);
+std::string describe(const Variable& variable);
+
+/// "model.cpp:42: dot: " and the message, for the current site.
+std::string at_current_site(std::string_view message);
+
+std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+/// "[0, 2]"
+std::string list_text(std::span<const int> numbers);
+
+/// Throws an error at the current site. Variables, dtypes and shapes can be formatted.
+template <class ErrorType, class... Arguments>
+[[noreturn]] void reject(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw ErrorType(at_current_site(fmt::vformat(format, fmt::make_format_args(arguments...))));
+}
+
+/// Throws, warns or does nothing.
+template <class ErrorType>
+void complain(Policy policy, std::string_view message) {
+  if (policy == Policy::Raise) throw ErrorType(at_current_site(message));
+  if (policy == Policy::Warn && config().warn) config().warn(at_current_site(message));
+}
+
+}  // namespace kroton
+
+template <std::derived_from<kroton::Variable> AnyVariable>
+struct fmt::formatter<AnyVariable> : fmt::formatter<fmt::string_view> {
+  auto format(const kroton::Variable& variable, format_context& context) const {
+    return fmt::format_to(context.out(), "{}", kroton::describe(variable));
+  }
+};
+
+template <>
+struct fmt::formatter<kroton::DType> : fmt::formatter<fmt::string_view> {
+  static auto format(kroton::DType dtype, format_context& context) {
+    return fmt::format_to(context.out(), "{}", kroton::name_of(dtype));
+  }
+};
+
+template <>
+struct fmt::formatter<kroton::Shape> : fmt::formatter<fmt::string_view> {
+  static auto format(const kroton::Shape& shape, format_context& context) {
+    return fmt::format_to(context.out(), "{}", kroton::to_string(shape));
+  }
+};

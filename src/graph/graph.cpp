@@ -1,0 +1,79 @@
+#include <kroton/graph.h>
+
+#include <iterator>
+#include <mutex>
+
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+
+namespace kroton {
+namespace {
+
+/// A name is a label, and the one thing about a node that can change.
+std::mutex names_mutex;
+
+}  // namespace
+
+std::string to_string(const Type& type) {
+  std::vector<std::string> extents;
+  for (const std::int64_t extent : type.shape) extents.push_back(extent == unknown ? "?" : std::to_string(extent));
+  return fmt::format("{}[{}]", type.dtype, join(extents));
+}
+
+std::string Op::format(std::span<const std::string> inputs) const {
+  const std::string extra = attributes();
+  return fmt::format("{}({}{}{})", name(), join(inputs), extra.empty() || inputs.empty() ? "" : ", ", extra);
+}
+
+Apply::Apply(std::shared_ptr<const Op> op, std::vector<Variable> inputs, Origin origin)
+    : op_(std::move(op)), inputs_(std::move(inputs)), origin_(origin) {
+  const Site site(origin_);
+  types_ = op_->result_types(inputs_);
+}
+
+Apply::~Apply() {
+  // Freeing the inputs here would recurse as deep as the graph. The outermost destructor frees them in a loop.
+  thread_local std::vector<Variable>* unreleased = nullptr;
+  if (unreleased != nullptr) {
+    std::ranges::move(inputs_, std::back_inserter(*unreleased));
+    return;
+  }
+  unreleased = &inputs_;
+  while (!inputs_.empty()) {
+    const Variable released = std::move(inputs_.back());
+    inputs_.pop_back();
+  }
+  unreleased = nullptr;
+}
+
+std::shared_ptr<const Apply> Apply::with_inputs(std::vector<Variable> inputs) const {
+  auto node = std::make_shared<const Apply>(op_, std::move(inputs), origin_);
+  const std::scoped_lock lock(names_mutex);
+  node->names_ = names_;
+  return node;
+}
+
+const Apply& Variable::node() const {
+  if (node_ == nullptr) reject<GraphError>("a default-constructed Variable is used before it is assigned");
+  return *node_;
+}
+
+const Apply* Variable::owner() const { return node().inputs().empty() ? nullptr : node_.get(); }
+
+const Type& Variable::type() const { return node().types_[index_]; }
+
+std::string Variable::name() const {
+  const Apply& own = node();
+  const std::scoped_lock lock(names_mutex);
+  return own.names_.empty() ? std::string() : own.names_[index_];
+}
+
+Variable Variable::named(std::string name) const {
+  const Apply& own = node();
+  const std::scoped_lock lock(names_mutex);
+  own.names_.resize(own.types_.size());
+  own.names_[index_] = std::move(name);
+  return *this;
+}
+
+}  // namespace kroton

@@ -1,0 +1,111 @@
+#include <optional>
+
+#include "graph/diagnostics.h"
+#include "graph/leaves.h"
+#include "graph/shared_value.h"
+#include "graph/site.h"
+#include "graph/substitution.h"
+#include "tensor/convert.h"
+
+namespace kroton {
+namespace {
+
+/// A default update nearly always reads its own variable, which holds it: a cycle that would never be freed.
+/// So the variable holds a copy of the update that reads a stand-in, and the original nodes only weakly.
+class DetachedUpdate {
+ public:
+  DetachedUpdate(const Variable& shared, const Variable& update) : stand_in_(input(shared.type())) {
+    Substitution detach(VariableMap<Variable>{{shared, stand_in_}});
+    copy_ = detach(update);
+    for (const Variable& original : post_order({&update, 1})) {
+      const Variable copy = detach(original);
+      if (!is(copy, original)) originals_.emplace_back(copy, original.node().weak_from_this());
+    }
+  }
+
+  /// Nodes that the user still holds come back as themselves, so that givens and inputs can name them.
+  Variable attach() const {
+    VariableMap<Variable> alive;
+    for (const auto& [copy, original] : originals_) {
+      if (auto node = original.lock()) alive.emplace(copy, Variable(std::move(node), copy.index()));
+    }
+    return Substitution(std::move(alive))(copy_);
+  }
+
+ private:
+  Variable stand_in_;
+  Variable copy_;
+  std::vector<std::pair<Variable, std::weak_ptr<const Apply>>> originals_;
+};
+
+class SharedLeaf final : public Op {
+ public:
+  explicit SharedLeaf(Tensor initial) : value(std::move(initial)) {}
+
+  std::string_view name() const override { return "shared"; }
+  std::vector<Type> result_types(std::span<const Variable> /*inputs*/) const override {
+    return {{value.dtype(), std::vector(value.ndim(), unknown)}};
+  }
+
+  mutable Tensor value;
+  mutable std::optional<DetachedUpdate> default_update;
+};
+
+const SharedLeaf& leaf_of(const Variable& variable) {
+  const auto* leaf = op_as<SharedLeaf>(variable);
+  if (leaf == nullptr) reject<TypeError>("{} is not a shared variable", variable);
+  return *leaf;
+}
+
+Tensor to_store(Tensor value, BorrowOption option) {
+  if (option.borrow && !value.is_view()) reject<ValueError>("only a view can be borrowed: pass tensor.view()");
+  return value.is_view() && !option.borrow ? value.copy() : std::move(value);
+}
+
+}  // namespace
+
+Shared::Shared(const Variable& variable) : Variable(variable) { leaf_of(variable); }
+
+Tensor Shared::get_value(BorrowOption option) const {
+  Tensor& value = storage_of(*this);
+  return option.borrow ? value.view() : value.copy();
+}
+
+void Shared::set_value(Tensor value, BorrowOption option) const {
+  const Site site(Origin{.operation = "set_value"});
+  if (value.ndim() == ndim() && value.dtype() != dtype() && !option.borrow) {
+    if (converts_safely(value.dtype(), dtype())) {
+      value = value.astype(dtype());
+    } else if (ndim() == 0) {
+      value = convert_literal(value, dtype()).value_or(value);
+    }
+  }
+  if (value.dtype() != dtype() || value.ndim() != ndim()) {
+    reject<TypeError>("{} cannot hold a {}{}", *this, value.dtype(), value.shape());
+  }
+  storage_of(*this) = to_store(std::move(value), option);
+}
+
+void Shared::set_default_update(const Variable& update) const {
+  std::optional<DetachedUpdate> detached;
+  if (update.defined()) detached.emplace(*this, conform(update, *this, "the default update of"));
+  leaf_of(*this).default_update = std::move(detached);
+}
+
+Variable Shared::default_update() const {
+  const std::optional<DetachedUpdate>& update = leaf_of(*this).default_update;
+  return update ? update->attach() : Variable();
+}
+
+Shared shared(Tensor value, std::string name, BorrowOption option, Location where) {
+  const Site site(where, "shared");
+  return Shared(make_node(std::make_shared<SharedLeaf>(to_store(std::move(value), option)), {}).named(std::move(name)));
+}
+
+Shared shared(Tensor value, BorrowOption option, Location where) { return shared(std::move(value), "", option, where); }
+
+bool is_shared(const Variable& variable) { return op_as<SharedLeaf>(variable) != nullptr; }
+
+Tensor& storage_of(const Variable& shared) { return leaf_of(shared).value; }
+
+}  // namespace kroton

@@ -1,0 +1,25 @@
+#include "graph/site.h"
+
+#include <utility>
+
+namespace kroton {
+namespace {
+
+thread_local const Origin* open_origin = nullptr;
+
+}  // namespace
+
+Site::Site(Location where, std::string_view operation)
+    : Site(open_origin != nullptr ? *open_origin : Origin{where, operation}) {}
+
+Site::Site(const Origin& origin) : origin_(origin), outer_(std::exchange(open_origin, &origin_)) {}
+
+Site::~Site() { open_origin = outer_; }
+
+Origin Site::current() { return open_origin != nullptr ? *open_origin : Origin{}; }
+
+Variable make_node(std::shared_ptr<const Op> op, std::vector<Variable> inputs) {
+  return {std::make_shared<const Apply>(std::move(op), std::move(inputs), Site::current()), 0};
+}
+
+}  // namespace kroton

@@ -1,0 +1,40 @@
+#pragma once
+
+// Where in the user's program the node under construction comes from.
+
+#include <kroton/graph.h>
+
+#include <memory>
+#include <vector>
+
+namespace kroton {
+
+/// While a site is open, every node that this thread builds, and every error that it reports, takes its origin.
+class Site {
+ public:
+  /// For a public function. When one calls another, the outermost is what the user wrote, and it stands.
+  Site(Location where, std::string_view operation);
+  Site(const Operand& operand, std::string_view operation) : Site(operand.where(), operation) {}
+  /// For work on behalf of an existing node, such as its gradient or its replacement.
+  explicit Site(const Origin& origin);
+  Site(const Site&) = delete;
+  Site& operator=(const Site&) = delete;
+  ~Site();
+
+  static Origin current();
+
+ private:
+  Origin origin_;
+  const Origin* outer_;
+};
+
+/// The first result of a new node at the current site.
+Variable make_node(std::shared_ptr<const Op> op, std::vector<Variable> inputs);
+
+/// The op of the variable's node, if it is a `Kind`.
+template <class Kind>
+const Kind* op_as(const Variable& variable) {
+  return dynamic_cast<const Kind*>(&variable.node().op());
+}
+
+}  // namespace kroton

@@ -1,0 +1,31 @@
+#pragma once
+
+// Checking the axes and extents that users pass.
+
+#include <kroton/axes.h>
+#include <kroton/shaping.h>
+
+#include <span>
+#include <vector>
+
+namespace kroton {
+
+/// An axis among `rank`, counted from the front. One out of range is a ShapeError that names `x`.
+int checked_axis(int axis, int rank, const Variable& x);
+inline int checked_axis(int axis, const Variable& x) { return checked_axis(axis, x.ndim(), x); }
+
+/// The same for several, in the order given. A repeated one is a ShapeError.
+std::vector<int> checked_axes(const Axes& axes, const Variable& x);
+
+/// 0, 1, ..., rank - 1
+std::vector<int> all_axes(int rank);
+/// The axes below `rank` that are not among `axes`.
+std::vector<int> other_axes(std::span<const int> axes, int rank);
+
+/// An integer scalar as an int64; anything else is a TypeError. A uint64 too large for it saturates.
+Variable as_extent(const Variable& value);
+
+/// A node's inputs: `first`, then the extents.
+std::vector<Variable> with_extents(const Variable& first, const Extents& extents);
+
+}  // namespace kroton

@@ -1,0 +1,46 @@
+#include <kroton/elementwise.h>
+
+#include "codegen/math/math.h"
+#include "graph/leaves.h"
+#include "ops/primitive.h"
+#include "tensor/convert.h"
+
+namespace kroton {
+namespace {
+
+class Cast final : public Primitive {
+ public:
+  explicit Cast(DType dtype) : dtype_(dtype) {}
+
+  std::string_view name() const override { return "cast"; }
+  std::string attributes() const override { return std::string(name_of(dtype_)); }
+  std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {dtype_}; }
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    convert_elements(evaluation.input(0), evaluation.result());
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    return {lowering.define(lowering.result_shape(), [&](const Scalars& position) {
+      return codegen::math::convert(lowering.read(lowering.input(0), position), dtype_);
+    })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    return {cast(pullback.cotangent(), pullback.input(0).dtype())};
+  }
+
+ private:
+  DType dtype_;
+};
+
+}  // namespace
+
+Variable cast(const Operand& x, DType dtype) {
+  const Site site(x, "cast");
+  if (is_literal(x)) return constant_value(x)->astype(dtype);
+  return x.dtype() == dtype ? Variable(x) : apply<Cast>({x}, dtype);
+}
+
+}  // namespace kroton

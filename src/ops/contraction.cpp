@@ -1,0 +1,194 @@
+#include "ops/contraction.h"
+
+#include <kroton/shaping.h>
+
+#include <Eigen/Core>
+#include <map>
+
+#include "ops/primitive.h"
+#include "ops/promotion.h"
+#include "ops/reference.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
+
+/// Those of `labels` that are, or are not, in `other`.
+std::string filter(std::string labels, std::string_view other, bool present) {
+  std::erase_if(labels, [&](char label) { return has(other, label) != present; });
+  return labels;
+}
+
+using LabelExtents = std::map<char, Extent>;
+
+Shape shape_along(std::string_view labels, const LabelExtents& extents) {
+  Shape shape;
+  for (const char label : labels) shape.push_back(extents.at(label).constant().value());
+  return shape;
+}
+
+/// The offsets that visit a tensor whose axes are `labels` in the order of the labels `wanted`.
+Offsets offsets_in_order(const Shape& shape, std::string_view labels, std::string_view wanted,
+                         const LabelExtents& extents) {
+  const std::vector<std::int64_t> own = strides_of(shape);
+  std::vector<std::int64_t> strides;
+  for (const char label : wanted) {
+    const auto axis = static_cast<int>(labels.find(label));
+    strides.push_back(shape[axis] == 1 ? 0 : own[axis]);
+  }
+  return strided_offsets(shape_along(wanted, extents), strides);
+}
+
+/// c += a b, for row-major matrices.
+template <class Wide>
+void multiply(const Wide* a, const Wide* b, Wide* c, std::array<std::int64_t, 3> extents, bool absorbing) {
+  const auto [rows, depth, columns] = extents;
+  if constexpr (std::is_floating_point_v<Wide>) {
+    if (!absorbing) {
+      using Matrix = Eigen::Matrix<Wide, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+      Eigen::Map<Matrix>(c, rows, columns).noalias() +=
+          Eigen::Map<const Matrix>(a, rows, depth) * Eigen::Map<const Matrix>(b, depth, columns);
+      return;
+    }
+  }
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const Wide x = a[i * depth + k];
+      for (std::int64_t j = 0; j < columns; ++j) {
+        const Wide y = b[k * columns + j];
+        c[i * columns + j] += x == 0 || y == 0 ? 0 : x * y;
+      }
+    }
+  }
+}
+
+class Contract final : public Primitive {
+ public:
+  explicit Contract(Contraction contraction)
+      : labels_(std::move(contraction)), summed_(filter(labels_.left, labels_.result, false)) {}
+
+  std::string_view name() const override { return "dot"; }
+  bool masks_cotangents() const override { return labels_.absorbing; }
+
+  std::string attributes() const override {
+    return fmt::format("{},{}->{}{}{}", labels_.left, labels_.right, labels_.result,
+                       labels_.summed_axes_stretch ? ", stretching" : "", labels_.absorbing ? ", absorbing" : "");
+  }
+
+  std::string format(std::span<const std::string> inputs) const override {
+    const bool is_plain = summed_.size() == 1 && labels_.left.size() <= 2 && labels_.right.size() <= 2 &&
+                          labels_.left.back() == labels_.right.front() && !labels_.absorbing &&
+                          labels_.result == filter(labels_.left + labels_.right, summed_, false);
+    return is_plain ? fmt::format("dot({}, {})", inputs[0], inputs[1]) : Op::format(inputs);
+  }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    const LabelExtents extents = label_extents(context);
+    ExtentList shape;
+    for (const char label : labels_.result) shape.push_back(extents.at(label));
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    if (is_float(evaluation.result().dtype())) {
+      evaluate_as<double>(evaluation);
+    } else {
+      evaluate_as<std::uint64_t>(evaluation);
+    }
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const std::string all = labels_.result + summed_;
+    const LabelExtents extents = label_extents(lowering.shapes());
+    Scalars domain = lowering.result_shape();
+    for (const char label : summed_) domain.push_back(extents.at(label).in(lowering.pool()));
+    std::vector<bool> reduced(all.size(), true);
+    std::fill_n(reduced.begin(), labels_.result.size(), false);
+
+    const Array sums = lowering.reduce(domain, reduced, Combine::Add, [&](const Scalars& point) {
+      const auto factor = [&](int input, std::string_view labels) {
+        Scalars position;
+        for (const char label : labels) position.push_back(point[all.find(label)]);
+        return lowering.read_broadcast(lowering.input(input), position);
+      };
+      const Scalar left = factor(0, labels_.left);
+      const Scalar right = factor(1, labels_.right);
+      return labels_.absorbing ? absorbing_mul(left, right) : left * right;
+    });
+    return {lowering.view(lowering.result_shape(), [&](Scalars position) {
+      position.resize(all.size(), lowering.pool().integer(0));
+      return lowering.read(sums, position);
+    })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const auto gradient = [&](int input, const std::string& own, const std::string& others) {
+      if (!pullback.wanted[input]) return Variable();
+      const Variable& operand = pullback.input(input);
+      Variable product = contract(pullback.cotangent(), pullback.input(1 - input),
+                                  {labels_.result, others, own, false, pullback.masked || labels_.absorbing});
+      // If it was the other operand that stretched along a summed axis, the product must stretch the same way.
+      if (labels_.summed_axes_stretch) product = product - zeros_like(operand);
+      return sum_to(product, shape(operand));
+    };
+    return {gradient(0, labels_.left, labels_.right), gradient(1, labels_.right, labels_.left)};
+  }
+
+ private:
+  LabelExtents label_extents(ShapeContext& context) const {
+    const ExtentList left = context.shape(0);
+    const ExtentList right = context.shape(1);
+    LabelExtents extents;
+    for (std::size_t axis = 0; axis < left.size(); ++axis) extents.emplace(labels_.left[axis], left[axis]);
+    for (std::size_t axis = 0; axis < right.size(); ++axis) {
+      const char label = labels_.right[axis];
+      const auto [entry, is_new] = extents.emplace(label, right[axis]);
+      if (is_new) continue;
+      entry->second = has(summed_, label) && !labels_.summed_axes_stretch
+                          ? context.equal(entry->second, right[axis], "the summed axes have the extents {} and {}")
+                          : context.broadcast(entry->second, right[axis]);
+    }
+    return extents;
+  }
+
+  template <class Wide>
+  void evaluate_as(const Evaluation& evaluation) const {
+    const LabelExtents extents = label_extents(evaluation.shapes);
+    const std::string batch = filter(filter(labels_.result, labels_.left, true), labels_.right, true);
+    const std::string rows = filter(labels_.result, labels_.right, false);
+    const std::string columns = filter(labels_.result, labels_.left, false);
+    const auto arranged = [&](const Tensor& tensor, std::string_view labels, const std::string& wanted) {
+      return gather_as<Wide>(tensor, offsets_in_order(tensor.shape(), labels, wanted, extents));
+    };
+    const std::vector<Wide> a = arranged(evaluation.input(0), labels_.left, batch + rows + summed_);
+    const std::vector<Wide> b = arranged(evaluation.input(1), labels_.right, batch + summed_ + columns);
+
+    const auto count = [&](std::string_view labels) { return shape_along(labels, extents).element_count(); };
+    const std::int64_t m = count(rows);
+    const std::int64_t k = count(summed_);
+    const std::int64_t n = count(columns);
+    Tensor& result = evaluation.result();
+    std::vector<Wide> c(result.size());
+    for (std::int64_t i = 0; i * m * n < result.size(); ++i) {
+      multiply(a.data() + i * m * k, b.data() + i * k * n, c.data() + i * m * n, {m, k, n}, labels_.absorbing);
+    }
+    const std::string computed = batch + rows + columns;
+    const Shape computed_shape = shape_along(computed, extents);
+    store(arranged(Tensor::view(c.data(), computed_shape), computed, labels_.result), result);
+  }
+
+  Contraction labels_;
+  std::string summed_;
+};
+
+}  // namespace
+
+Variable contract(const Variable& left, const Variable& right, Contraction contraction) {
+  std::vector<Variable> operands = promoted({left, right});
+  if (operands.front().dtype() != DType::Bool) return apply<Contract>(std::move(operands), std::move(contraction));
+  return contract(cast(left, DType::Int64), right, std::move(contraction)) != 0;
+}
+
+}  // namespace kroton

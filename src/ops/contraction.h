@@ -1,0 +1,24 @@
+#pragma once
+
+#include <kroton/variable.h>
+
+#include <string>
+
+namespace kroton {
+
+/// A sum of products of two tensors, with a character for each axis as in `einsum`.
+/// Each character stands in two or three of the lists, and once in each. Those in all three broadcast.
+struct Contraction {
+  std::string left;
+  std::string right;
+  std::string result;
+  /// Whether a summed axis of extent 1 stretches too, as it does in `einsum` and not in `dot`.
+  bool summed_axes_stretch = false;
+  /// Whether a factor of 0 makes its term 0, even beside an infinity or a NaN.
+  bool absorbing = false;
+};
+
+/// The operands are promoted to one dtype.
+Variable contract(const Variable& left, const Variable& right, Contraction contraction);
+
+}  // namespace kroton

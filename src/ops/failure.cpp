@@ -1,0 +1,35 @@
+#include "ops/failure.h"
+
+#include "graph/diagnostics.h"
+
+namespace kroton {
+namespace {
+
+constexpr std::size_t most_operands_named = 8;
+
+std::string fill_in(const Failure& failure) {
+  std::string text(failure.message);
+  for (const Extent& value : failure.values) {
+    const auto number = value.constant();
+    text.replace(text.find("{}"), 2, number ? std::to_string(*number) : "?");
+  }
+  return text;
+}
+
+}  // namespace
+
+void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes) {
+  std::vector<std::string> named;
+  for (std::size_t i = 0; i < operands.size() && named.size() < most_operands_named; ++i) {
+    const bool is_plain_number = operands[i].ndim() == 0 && constant_value(operands[i]) != nullptr;
+    if (!is_plain_number) named.push_back(describe(operands[i], shapes[i]));
+  }
+  std::string message = at_current_site(fill_in(failure));
+  if (!named.empty()) message += fmt::format("; {}: {}", named.size() == 1 ? "operand" : "operands", join(named));
+
+  if (failure.kind == Failure::Kind::Shape) throw ShapeError(message);
+  if (failure.kind == Failure::Kind::Index) throw IndexError(message);
+  throw ValueError(message);
+}
+
+}  // namespace kroton

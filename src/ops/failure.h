@@ -1,0 +1,25 @@
+#pragma once
+
+#include <kroton/graph.h>
+
+#include <span>
+#include <string_view>
+
+#include "ops/extent.h"
+
+namespace kroton {
+
+/// What an op says when one of its requirements does not hold.
+struct Failure {
+  enum class Kind : std::uint8_t { Shape, Index, Value };
+
+  Kind kind;
+  /// Static text, with a "{}" for each value.
+  std::string_view message;
+  ExtentList values{};
+};
+
+/// Throws the failure's error at the current site, naming each tensor among `operands` with its shape.
+[[noreturn]] void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes);
+
+}  // namespace kroton

@@ -1,0 +1,37 @@
+#include "ops/primitive.h"
+
+namespace kroton {
+namespace {
+
+/// Shapes as far as types tell them.
+class StaticShapes final : public ShapeContext {
+ public:
+  using ShapeContext::apply_rule;
+
+ private:
+  ExtentList shape_of(const Variable& variable) override { return to_extents(variable.type().shape); }
+
+  Extent value_of(const Variable& variable) override {
+    if (const Tensor* value = constant_value(variable)) return value->item<std::int64_t>();
+    const Apply* node = variable.owner();
+    return node != nullptr ? primitive_of(*node).value_from_shapes(node->inputs()) : Extent();
+  }
+};
+
+}  // namespace
+
+std::vector<Type> Primitive::result_types(std::span<const Variable> inputs) const {
+  const std::vector<DType> dtypes = result_dtypes(inputs);
+  const std::vector<ExtentList> shapes = StaticShapes().apply_rule(*this, inputs);
+  std::vector<Type> types;
+  for (std::size_t i = 0; i < dtypes.size(); ++i) types.push_back({dtypes[i], to_shape(shapes[i])});
+  return types;
+}
+
+const Primitive& primitive_of(const Apply& node) {
+  const auto* primitive = dynamic_cast<const Primitive*>(&node.op());
+  if (primitive == nullptr) reject<GraphError>("the op {} is not one that Kroton can compute", node.op().name());
+  return *primitive;
+}
+
+}  // namespace kroton

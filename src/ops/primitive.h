@@ -1,0 +1,83 @@
+#pragma once
+
+// What each of the few ops that graphs are made of must define. Everything else is composed from them.
+
+#include <kroton/graph.h>
+
+#include <optional>
+
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+#include "ops/lowering.h"
+#include "ops/shape_context.h"
+
+namespace kroton {
+
+/// What an op needs of one of its inputs.
+enum class Use : std::uint8_t {
+  Value,   ///< Its elements, if the result's are needed.
+  Shape,   ///< Only its shape.
+  Extent,  ///< An integer scalar that the result's shape depends on.
+};
+
+/// One node's run in the reference evaluator.
+struct Evaluation {
+  ShapeContext& shapes;
+  /// Null for an input of which only the shape is used.
+  std::span<const Tensor* const> inputs;
+  /// Of the right dtypes and shapes, to be filled.
+  std::span<Tensor> results;
+
+  const Tensor& input(int index) const { return *inputs[index]; }
+  Tensor& result() const { return results.front(); }
+};
+
+/// One node's step of reverse-mode differentiation.
+struct Pullback {
+  const Apply& node;
+  /// The cost's gradient with respect to each result; undefined for zero.
+  std::span<const Variable> cotangents;
+  /// Whether a cotangent has come through a `where`. Its zeros must then stay zeros, whatever multiplies them.
+  bool masked;
+  /// For each input, whether its gradient is asked for.
+  const std::vector<bool>& wanted;
+
+  const Variable& cotangent() const { return cotangents.front(); }
+  const Variable& input(int index) const { return node.inputs()[index]; }
+};
+
+class Primitive : public Op {
+ public:
+  std::vector<Type> result_types(std::span<const Variable> inputs) const final;
+
+  virtual Use use_of(int /*input*/) const { return Use::Value; }
+  /// Whether each element of the result is a copy of one of the first input, so that elementwise ops commute with it.
+  virtual bool only_moves_elements() const { return false; }
+  /// Whether the cotangents that it passes back are masked.
+  virtual bool masks_cotangents() const { return false; }
+
+  /// By default one result, of the first input's dtype.
+  virtual std::vector<DType> result_dtypes(std::span<const Variable> inputs) const { return {inputs.front().dtype()}; }
+  /// Checks the inputs' shapes, and gives each result's.
+  virtual std::vector<ExtentList> result_shapes(ShapeContext& context) const = 0;
+  /// The result's one element, if shapes alone give it.
+  virtual Extent value_from_shapes(std::span<const Variable> /*inputs*/) const { return {}; }
+
+  /// The reference: plain C++ that shares no arithmetic with generated code.
+  virtual void evaluate(const Evaluation& evaluation) const = 0;
+  /// The results as array definitions, from which kernels are made.
+  virtual std::vector<Array> lower(Lowering& lowering) const = 0;
+  /// The gradients of the inputs, each of its input's type. One that is undefined, or missing at the end, is zero.
+  virtual std::vector<Variable> pull_back(const Pullback& pullback) const = 0;
+};
+
+/// The op of a node that is not a leaf.
+const Primitive& primitive_of(const Apply& node);
+
+/// The result of a new node with a new `Kind` of op.
+template <class Kind, class... Attributes>
+Variable apply(std::vector<Variable> inputs, Attributes&&... attributes) {
+  return make_node(std::make_shared<const Kind>(std::forward<Attributes>(attributes)...), std::move(inputs));
+}
+
+}  // namespace kroton

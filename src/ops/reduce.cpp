@@ -1,0 +1,226 @@
+// The primitives that combine elements along axes.
+
+#include "ops/reduce.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ops/axes.h"
+#include "ops/primitive.h"
+#include "ops/recurrence.h"
+#include "ops/reference.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+template <class Wide>
+Wide extreme_of(DType dtype, bool highest) {
+  return Tensor(highest ? HUGE_VAL : -HUGE_VAL).astype(dtype).item<Wide>();
+}
+
+template <class Total, class Wide>
+void fold(const Tensor& source, const Shape& kept, Total identity, Tensor& result, Total (*step)(Total, Total)) {
+  const std::vector<Wide> values = source.to_vector<Wide>();
+  const Offsets targets = broadcast_offsets(kept, source.shape());
+  std::vector<Total> totals(result.size(), identity);
+  for (std::size_t i = 0; i < values.size(); ++i) totals[targets[i]] = step(totals[targets[i]], values[i]);
+  store(std::vector<Wide>(totals.begin(), totals.end()), result);
+}
+
+/// Combines the elements of `source` that each element of a tensor of shape `kept` would broadcast to.
+void reduce_reference(Combine combine, const Tensor& source, const Shape& kept, Tensor& result) {
+  if (source.dtype() == DType::Bool && combine != Combine::Add) {
+    Tensor counted = Tensor::empty(result.shape(), DType::UInt8);
+    reduce_reference(combine, source.astype(DType::UInt8), kept, counted);
+    convert_elements(counted, result);
+    return;
+  }
+  with_wide_type(source.dtype(), [&]<class Wide>(Wide) {
+    using Total = Accumulator<Wide>;
+    if (combine == Combine::Add) {
+      fold<Total, Wide>(source, kept, 0, result, [](Total a, Total b) { return a + b; });
+    } else if (combine == Combine::Multiply) {
+      fold<Total, Wide>(source, kept, 1, result, [](Total a, Total b) { return a * b; });
+    } else if (combine == Combine::Max) {
+      fold<Wide, Wide>(source, kept, extreme_of<Wide>(source.dtype(), false), result,
+                       [](Wide a, Wide b) { return a > b || std::isnan(a) ? a : b; });
+    } else {
+      fold<Wide, Wide>(source, kept, extreme_of<Wide>(source.dtype(), true), result,
+                       [](Wide a, Wide b) { return a < b || std::isnan(a) ? a : b; });
+    }
+  });
+}
+
+Array reduce_input(Lowering& lowering, const std::vector<bool>& reduced, Combine combine) {
+  const Array& source = lowering.input(0);
+  return lowering.reduce(source.shape, reduced, combine,
+                         [&](const Scalars& position) { return lowering.read(source, position); });
+}
+
+struct Reduction {
+  std::string_view name;
+  Combine combine;
+  bool needs_elements = false;
+};
+
+class Reduce final : public Primitive {
+ public:
+  Reduce(const Reduction& reduction, std::vector<int> axes, bool keepdims)
+      : reduction_(reduction), axes_(std::move(axes)), keepdims_(keepdims) {
+    std::ranges::sort(axes_);
+  }
+
+  Combine combine() const { return reduction_.combine; }
+  ReduceOptions options() const { return {axes_, keepdims_}; }
+  std::string_view name() const override { return reduction_.name; }
+  std::string attributes() const override { return "axis=" + list_text(axes_) + (keepdims_ ? ", keepdims" : ""); }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    const ExtentList source = context.shape(0);
+    ExtentList shape;
+    for (int axis = 0; axis < std::ssize(source); ++axis) {
+      if (!reduces(axis) || keepdims_) shape.push_back(reduces(axis) ? 1 : source[axis]);
+      if (reduces(axis) && reduction_.needs_elements) {
+        context.require(0 < source[axis], {Failure::Kind::Value, "axis {} is empty, so it has no extreme", {axis}});
+      }
+    }
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    Shape kept = evaluation.input(0).shape();
+    for (const int axis : axes_) kept[axis] = 1;
+    reduce_reference(combine(), evaluation.input(0), kept, evaluation.result());
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    std::vector<bool> reduced(lowering.input(0).shape.size());
+    for (const int axis : axes_) reduced[axis] = true;
+    const Array kept = reduce_input(lowering, reduced, combine());
+    if (keepdims_) return {kept};
+    return {lowering.view(lowering.result_shape(), [&](Scalars position) {
+      for (const int axis : axes_) position.insert(position.begin() + axis, lowering.pool().integer(0));
+      return lowering.read(kept, position);
+    })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const Variable& x = pullback.input(0);
+    const Variable cotangent = with_kept_axes(pullback.cotangent());
+    if (combine() == Combine::Add) return {broadcast_to(cotangent, shape(x))};
+    if (combine() == Combine::Multiply) return {chain(cotangent, product_of_others(x, axes_.front()), pullback.masked)};
+    const Variable wins = x == with_kept_axes(pullback.node.output()) || isnan(x);
+    return {chain(cotangent / sum(cast(wins, x.dtype()), {axes_, true}), wins, pullback.masked)};
+  }
+
+ private:
+  bool reduces(int axis) const { return std::ranges::binary_search(axes_, axis); }
+
+  Variable with_kept_axes(const Variable& result) const {
+    if (keepdims_ || result.ndim() == 0) return result;
+    std::vector<int> pattern = all_axes(result.ndim());
+    for (const int axis : axes_) pattern.insert(pattern.begin() + axis, 'x');
+    return dimshuffle(result, pattern);
+  }
+
+  Reduction reduction_;
+  std::vector<int> axes_;
+  bool keepdims_;
+};
+
+/// Inputs: the tensor, then the extents.
+class SumTo final : public Primitive {
+ public:
+  std::string_view name() const override { return "sum_to"; }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    const ExtentList shape = context.extents_from(1);
+    context.broadcast_to(shape, context.shape(0));
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    if (evaluation.input(0).size() == evaluation.result().size()) {
+      convert_elements(evaluation.input(0), evaluation.result());
+    } else {
+      reduce_reference(Combine::Add, evaluation.input(0), evaluation.result().shape(), evaluation.result());
+    }
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Scalars shape = lowering.result_shape();
+    const std::size_t added = lowering.input(0).shape.size() - shape.size();
+    std::vector<bool> reduced(added, true);
+    for (const Scalar extent : shape) reduced.push_back(lowering.is_one(extent));
+    const Array kept = reduce_input(lowering, reduced, Combine::Add);
+    return {lowering.view(shape, [&](Scalars position) {
+      position.insert(position.begin(), added, lowering.pool().integer(0));
+      return lowering.read(kept, position);
+    })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    return {broadcast_to(pullback.cotangent(), shape(pullback.input(0)))};
+  }
+};
+
+Variable reduce(const Reduction& reduction, const Variable& x, const ReduceOptions& options) {
+  std::vector<int> axes = checked_axes(options.axis, x);
+  return axes.empty() ? cast(x, x.dtype()) : apply<Reduce>({x}, reduction, std::move(axes), options.keepdims);
+}
+
+}  // namespace
+
+std::optional<ReduceOptions> as_sum(const Apply& node) {
+  const auto* op = dynamic_cast<const Reduce*>(&node.op());
+  return op != nullptr && op->combine() == Combine::Add ? std::optional(op->options()) : std::nullopt;
+}
+
+Variable sum(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "sum");
+  return reduce({"sum", Combine::Add}, widened_for_totals(x), options);
+}
+
+Variable prod(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "prod");
+  // An axis at a time, which is what the gradient needs; the last first, so that the others keep their numbers.
+  std::vector<int> axes = checked_axes(options.axis, x);
+  std::ranges::sort(axes, std::greater());
+  Variable product = widened_for_totals(x);
+  for (const int axis : axes) product = reduce({"prod", Combine::Multiply}, product, {axis, options.keepdims});
+  return product;
+}
+
+Variable max(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "max");
+  return reduce({"max", Combine::Max, true}, x, options);
+}
+
+Variable min(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "min");
+  return reduce({"min", Combine::Min, true}, x, options);
+}
+
+Variable max_or_lowest(const Variable& x, const ReduceOptions& options) {
+  return reduce({"max_or_lowest", Combine::Max}, x, options);
+}
+
+Variable all(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "all");
+  return reduce({"all", Combine::Min}, cast(x, DType::Bool), options);
+}
+
+Variable any(const Operand& x, const ReduceOptions& options) {
+  const Site site(x, "any");
+  return reduce({"any", Combine::Max}, cast(x, DType::Bool), options);
+}
+
+Variable sum_to(const Operand& x, const Extents& extents) {
+  const Site site(x, "sum_to");
+  return extents.empty() ? sum(x) : apply<SumTo>(with_extents(widened_for_totals(x), extents));
+}
+
+}  // namespace kroton

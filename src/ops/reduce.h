@@ -1,0 +1,17 @@
+#pragma once
+
+#include <kroton/graph.h>
+#include <kroton/reductions.h>
+
+#include <optional>
+#include <vector>
+
+namespace kroton {
+
+/// If the node is a sum, its axes and whether it keeps them.
+std::optional<ReduceOptions> as_sum(const Apply& node);
+
+/// The maximum, which over an empty axis is the lowest value and no error.
+Variable max_or_lowest(const Variable& x, const ReduceOptions& options);
+
+}  // namespace kroton

@@ -1,0 +1,113 @@
+#pragma once
+
+// An elementwise op, defined in one place: its code, its slopes and its reference.
+
+#include <kroton/elementwise.h>
+
+#include <array>
+#include <concepts>
+#include <span>
+#include <string_view>
+
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton {
+
+using codegen::Scalar;
+
+/// A lambda without captures that takes one to four `T`, called with a list of them.
+template <class T>
+class Formula {
+ public:
+  constexpr Formula() = default;
+  template <std::default_initializable Lambda>
+  constexpr Formula(Lambda /*lambda*/) : call_(&spread<Lambda>) {}
+
+  explicit operator bool() const { return call_ != nullptr; }
+  T operator()(std::span<const T> arguments) const { return call_(arguments.data()); }
+
+ private:
+  template <class Lambda>
+  static T spread(const T* x) {
+    if constexpr (std::invocable<Lambda, T>) {
+      return static_cast<T>(Lambda()(x[0]));
+    } else if constexpr (std::invocable<Lambda, T, T>) {
+      return static_cast<T>(Lambda()(x[0], x[1]));
+    } else if constexpr (std::invocable<Lambda, T, T, T>) {
+      return static_cast<T>(Lambda()(x[0], x[1], x[2]));
+    } else {
+      return static_cast<T>(Lambda()(x[0], x[1], x[2], x[3]));
+    }
+  }
+
+  T (*call_)(const T*) = nullptr;
+};
+
+/// The op in plain C++ on 64-bit numbers. Results are rounded or wrapped to the op's dtype afterwards.
+struct Reference {
+  template <class Lambda>
+  constexpr Reference(Lambda any) : Reference(any, any) {}
+  template <class OnFloats, class OnIntegers>
+  constexpr Reference(OnFloats floats, OnIntegers integers)
+      : on_floats(floats), on_signed(integers), on_unsigned(integers) {}
+
+  Formula<double> on_floats;
+  Formula<std::int64_t> on_signed;
+  Formula<std::uint64_t> on_unsigned;
+};
+
+/// Which dtype an op works in, given the one that its operands promote to.
+enum class Domain : std::uint8_t {
+  Any,
+  NoBools,      ///< Bools are a TypeError.
+  BoolsAsInt8,  ///< Bools become int8.
+  Floats,       ///< Integers become the smallest float that holds them.
+  Quotients,    ///< Integers become float64.
+  Bits,         ///< Floats are a TypeError.
+};
+
+/// Values of an integer op's last operand for which it has no result.
+struct Refusal {
+  enum class When : std::uint8_t { Never, Zero, Negative };
+  When when = When::Never;
+  /// With a "{}" for the value.
+  std::string_view message{};
+};
+
+struct ScalarOp {
+  std::string_view name;
+  /// Its operator, if it has one.
+  std::string_view symbol{};
+  Domain domain = Domain::Floats;
+  bool gives_bool = false;
+  /// The first operand is a condition, and takes no part in promotion.
+  bool has_condition = false;
+  /// Cotangents pass through it masked: see `Pullback`.
+  bool masks = false;
+  Refusal refuses{};
+  /// Generated code, from the operands.
+  Formula<Scalar> value;
+  /// The partial derivative in each operand, from the operands and then the result. None means 0.
+  /// A bool slope is 1 where it holds and 0 elsewhere.
+  std::array<Formula<Variable>, 3> slopes{};
+  Reference reference;
+};
+
+/// Promotes the operands and applies the op.
+Variable apply(const ScalarOp& op, std::initializer_list<Operand> operands);
+Variable apply(const ScalarOp& op, std::vector<Variable> operands);
+
+/// Null unless the node is elementwise.
+const ScalarOp* scalar_op_of(const Apply& node);
+
+/// cotangent * slope, in which a masked cotangent's zeros stay zeros.
+Variable chain(const Variable& cotangent, const Variable& slope, bool masked);
+
+// Ops that only Kroton itself builds.
+
+/// `where` for formulas whose two sides are both safe: it masks nothing.
+Variable select(const Operand& condition, const Operand& x, const Operand& y);
+/// x * y, but 0 if either is 0, even beside an infinity or a NaN.
+Variable absorbing_mul(const Operand& x, const Operand& y);
+
+}  // namespace kroton

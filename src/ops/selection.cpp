@@ -1,0 +1,169 @@
+#include "ops/selection.h"
+
+#include <limits>
+
+namespace kroton {
+namespace {
+
+using Kind = IndexPattern::Item::Kind;
+
+Failure out_of_range(const Extent& position, int axis, const Extent& extent) {
+  return {Failure::Kind::Index, "index {} is out of range for axis {}, which has extent {}", {position, axis, extent}};
+}
+
+Scalar is_out_of_range(Scalar position, Scalar extent) { return (position < -extent) | (position >= extent); }
+
+}  // namespace
+
+Use IndexPattern::use_of(int operand) const {
+  for (const Item& item : items) {
+    operand -= item.operand_count();
+    if (operand < 0) return item.kind == Kind::Positions ? Use::Value : Use::Extent;
+  }
+  throw InternalError("an index has fewer operands than its node");
+}
+
+std::string IndexPattern::format(std::span<const std::string> operands) const {
+  auto next = operands.begin();
+  const auto take_if = [&](bool present) { return present ? *next++ : std::string(); };
+  std::vector<std::string> texts;
+  for (const Item& item : items) {
+    std::string& text = texts.emplace_back(item.kind == Kind::NewAxis ? "newaxis" : "");
+    if (item.kind == Kind::Positions) text = *next++;
+    if (item.kind != Kind::Slice) continue;
+    text = take_if(item.has_start) + ":";
+    text += take_if(item.has_stop);
+    if (item.has_step) text += ":" + *next++;
+  }
+  while (texts.size() > 1 && texts.back() == ":") texts.pop_back();
+  return fmt::format("[{}]", join(texts));
+}
+
+std::string IndexPattern::signature() const {
+  return format(std::vector<std::string>(3 * items.size(), "_")) + (positions_first ? ", positions first" : "");
+}
+
+Selection::Selection(const IndexPattern& pattern, ShapeContext& context, int first_operand) {
+  const ExtentList source = context.shape(0);
+  ExtentList positions;
+  std::optional<int> first_positions;
+  int input = first_operand;
+  for (const IndexPattern::Item& item : pattern.items) {
+    if (item.kind == Kind::NewAxis) {
+      shape_.emplace_back(1);
+      continue;
+    }
+    Axis& axis = axes_.emplace_back(Axis{source[axes_.size()]});
+    if (item.kind == Kind::Positions) {
+      axis.positions_input = input;
+      positions = context.broadcast(positions, context.shape(input));
+      if (!first_positions) first_positions = static_cast<int>(shape_.size());
+    } else {
+      axis.selection_axis = static_cast<int>(shape_.size());
+      shape_.push_back(read_slice(item, context, input, axis));
+    }
+    input += item.operand_count();
+  }
+
+  positions_at_ = pattern.positions_first ? 0 : first_positions.value_or(0);
+  positions_rank_ = static_cast<int>(positions.size());
+  shape_.insert(shape_.begin() + positions_at_, positions.begin(), positions.end());
+  for (Axis& axis : axes_) {
+    if (axis.selection_axis >= positions_at_) axis.selection_axis += positions_rank_;
+  }
+}
+
+/// Python's rules: bounds count from the end if negative and are then clamped, to where the direction allows.
+Extent Selection::read_slice(const IndexPattern::Item& item, ShapeContext& context, int input, Axis& axis) {
+  if (item.operand_count() == 0) return axis.extent;
+  if (item.has_step) {
+    const Extent step = context.value(input + item.operand_count() - 1);
+    context.require(differs(step, 0), {Failure::Kind::Value, "a slice's step is 0"});
+    // Any longer step takes one element as well, and this one cannot overflow.
+    axis.step = context.settle(larger(smaller(step, max_elements), -max_elements));
+  }
+  const Extent backwards = axis.step < 0;
+  const Extent lowest = choose(backwards, -1, 0);
+  const Extent highest = axis.extent + lowest;
+  const auto next_bound = [&] {
+    const Extent bound = context.value(input++);
+    return choose(bound < 0, larger(bound + axis.extent, lowest), smaller(bound, highest));
+  };
+  axis.start = context.settle(item.has_start ? next_bound() : choose(backwards, highest, lowest));
+  const Extent stop = item.has_stop ? next_bound() : choose(backwards, lowest, highest);
+  const Extent distance = choose(backwards, axis.start - stop, stop - axis.start);
+  const Extent stride = larger(choose(backwards, 0 - axis.step, axis.step), 1);
+  const bool never_negative = !item.has_start || !item.has_stop;
+  return ((never_negative ? distance : larger(distance, 0)) + (stride - 1)) / stride;
+}
+
+ExtentList Selection::positions_shape() const {
+  return {shape_.begin() + positions_at_, shape_.begin() + positions_at_ + positions_rank_};
+}
+
+Offsets Selection::offsets(const Evaluation& evaluation) const {
+  const Shape shape = to_shape(shape_);
+  const Shape positions = to_shape(positions_shape());
+  const std::vector<std::int64_t> source_strides = strides_of(evaluation.input(0).shape());
+
+  std::vector<std::int64_t> strides(shape.ndim());
+  Offsets picked(positions.element_count());
+  std::int64_t first = 0;
+  for (int number = 0; number < std::ssize(axes_); ++number) {
+    const Axis& axis = axes_[number];
+    if (axis.positions_input < 0) {
+      first += axis.start.constant().value() * source_strides[number];
+      if (shape[axis.selection_axis] > 1)
+        strides[axis.selection_axis] = axis.step.constant().value() * source_strides[number];
+      continue;
+    }
+    const std::int64_t extent = axis.extent.constant().value();
+    const auto along = broadcast_as<std::int64_t>(evaluation.input(axis.positions_input), positions);
+    for (std::size_t i = 0; i < along.size(); ++i) {
+      if (along[i] < -extent || along[i] >= extent) evaluation.shapes.fail(out_of_range(along[i], number, extent));
+      picked[i] += (along[i] < 0 ? along[i] + extent : along[i]) * source_strides[number];
+    }
+  }
+
+  std::vector<std::int64_t> strides_among_picked(shape.ndim());
+  std::ranges::copy(strides_of(positions), strides_among_picked.begin() + positions_at_);
+  const Offsets among_picked = strided_offsets(shape, strides_among_picked);
+  Offsets offsets = strided_offsets(shape, strides);
+  for (std::size_t i = 0; i < offsets.size(); ++i) offsets[i] += first + picked[among_picked[i]];
+  return offsets;
+}
+
+void Selection::check_positions(Lowering& lowering) const {
+  const ExtentList positions = positions_shape();
+  for (int number = 0; number < std::ssize(axes_); ++number) {
+    const Axis& axis = axes_[number];
+    if (axis.positions_input < 0) continue;
+    // An empty axis has no coordinate that is safe to read, so this much is checked before any kernel runs.
+    lowering.shapes().require(either(0 < axis.extent, equals(product(positions), 0)),
+                              {Failure::Kind::Index, "an index is out of range for axis {}, which is empty", {number}});
+    const auto offence = [&](const Scalars& point) {
+      const Scalar position = lowering.read_broadcast(lowering.input(axis.positions_input), point);
+      return Lowering::Offence{is_out_of_range(position, axis.extent.in(lowering.pool())), position};
+    };
+    lowering.check(lowering.to_scalars(positions), offence, out_of_range(0, number, axis.extent));
+  }
+}
+
+Scalars Selection::locate(Lowering& lowering, const Scalars& point) const {
+  codegen::ScalarPool& pool = lowering.pool();
+  Scalars coordinates;
+  for (const Axis& axis : axes_) {
+    if (axis.positions_input < 0) {
+      coordinates.push_back(point[axis.selection_axis] * axis.step.in(pool) + axis.start.in(pool));
+      continue;
+    }
+    const Scalar extent = axis.extent.in(pool);
+    const Scalar position = lowering.read_broadcast(lowering.input(axis.positions_input),
+                                                    std::span(point).subspan(positions_at_, positions_rank_));
+    const Scalar wrapped = select(position < 0, position + extent, position);
+    coordinates.push_back(select(cast(wrapped, DType::UInt64) < cast(extent, DType::UInt64), wrapped, 0));
+  }
+  return coordinates;
+}
+
+}  // namespace kroton

@@ -1,0 +1,77 @@
+#pragma once
+
+// The part of a tensor that an index picks out: common ground for reading it and for writing it.
+
+#include <string>
+#include <vector>
+
+#include "ops/primitive.h"
+#include "ops/reference.h"
+
+namespace kroton {
+
+/// An index with its variables taken out. They are a node's last inputs, in the order written.
+struct IndexPattern {
+  struct Item {
+    enum class Kind : std::uint8_t { Slice, NewAxis, Positions };
+    Kind kind = Kind::Slice;
+    bool has_start = false;
+    bool has_stop = false;
+    bool has_step = false;
+
+    int operand_count() const {
+      return kind == Kind::Positions
+                 ? 1
+                 : static_cast<int>(has_start) + static_cast<int>(has_stop) + static_cast<int>(has_step);
+    }
+  };
+
+  /// They cover every axis of the source.
+  std::vector<Item> items;
+  /// NumPy puts the position arrays' axes where the arrays stand, but first if anything stands between them.
+  bool positions_first = false;
+
+  Use use_of(int operand) const;
+  /// "[1:, i]", given the operands' texts.
+  std::string format(std::span<const std::string> operands) const;
+  /// The same with a "_" for each operand.
+  std::string signature() const;
+};
+
+/// A pattern applied to a node's shapes. The source is the node's first input.
+class Selection {
+ public:
+  Selection(const IndexPattern& pattern, ShapeContext& context, int first_operand);
+
+  const ExtentList& shape() const { return shape_; }
+  /// Whether two points may name the same element of the source.
+  bool may_repeat() const { return positions_rank_ > 0; }
+
+  /// Each point's offset in the source. Throws for a position out of range.
+  Offsets offsets(const Evaluation& evaluation) const;
+
+  /// Has every position checked against its axis.
+  void check_positions(Lowering& lowering) const;
+  /// A point's coordinates in the source, which stay in range even before the check has run.
+  Scalars locate(Lowering& lowering, const Scalars& point) const;
+
+ private:
+  /// One axis of the source: a run of it along one axis of the selection, or the positions in one input.
+  struct Axis {
+    Extent extent;
+    int positions_input = -1;
+    int selection_axis = -1;
+    Extent start = 0;
+    Extent step = 1;
+  };
+
+  Extent read_slice(const IndexPattern::Item& item, ShapeContext& context, int input, Axis& axis);
+  ExtentList positions_shape() const;
+
+  ExtentList shape_;
+  std::vector<Axis> axes_;
+  int positions_at_ = 0;
+  int positions_rank_ = 0;
+};
+
+}  // namespace kroton

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <kroton/graph.h>
+
+#include <span>
+
+#include "ops/extent.h"
+#include "ops/failure.h"
+
+namespace kroton {
+
+class Primitive;
+
+/// What a shape rule asks and asserts about its node's inputs.
+class ShapeContext {
+ public:
+  ShapeContext() = default;
+  ShapeContext(const ShapeContext&) = delete;
+  ShapeContext& operator=(const ShapeContext&) = delete;
+  virtual ~ShapeContext() = default;
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  ExtentList shape(int input) { return shape_of(inputs_[input]); }
+  /// The value of an input that the op uses as an extent.
+  Extent value(int input) { return value_of(inputs_[input]); }
+  /// The values of the inputs from `first` on, none of which may be negative.
+  ExtentList extents_from(int first);
+
+  /// The node fails unless the condition holds.
+  void require(const Extent& condition, const Failure& failure);
+  /// Requires that two extents be equal, and returns the better known. `message` gets both.
+  Extent equal(const Extent& a, const Extent& b, std::string_view message, Failure::Kind kind = Failure::Kind::Shape);
+  /// NumPy's broadcasting.
+  Extent broadcast(const Extent& a, const Extent& b);
+  ExtentList broadcast(const ExtentList& a, const ExtentList& b);
+  /// Requires that `from` broadcast to `to`, which has at least its rank.
+  void broadcast_to(const ExtentList& from, const ExtentList& to);
+
+  /// The same extent; a variant gives a long expression a short name, so that none grows with the graph.
+  virtual Extent settle(const Extent& extent) { return extent; }
+
+  /// Throws for the present node.
+  [[noreturn]] void fail(const Failure& failure);
+
+ protected:
+  /// Runs the op's shape rule. `inputs` stay the present node's until the next call.
+  std::vector<ExtentList> apply_rule(const Primitive& op, std::span<const Variable> inputs);
+  std::span<const Variable> inputs() const { return inputs_; }
+
+  virtual ExtentList shape_of(const Variable& variable) = 0;
+  virtual Extent value_of(const Variable& variable) = 0;
+
+  // Only a variant has extents that are expressions, so only it overrides these.
+
+  /// Sees to it that a condition is checked.
+  virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
+  /// Decides whether `from` is a 1 that stretches to `to`.
+  virtual bool expression_stretches(const Extent& /*from*/, const Extent& /*to*/) { return false; }
+  /// An extent as it is in the call at hand, for a message.
+  virtual Extent in_this_call(const Extent& extent) { return extent; }
+
+ private:
+  bool stretches(const Extent& from, const Extent& to);
+  Extent equal_unless_stretched(const Extent& a, const Extent& b);
+
+  std::span<const Variable> inputs_;
+};
+
+}  // namespace kroton

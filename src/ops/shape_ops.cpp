@@ -1,0 +1,221 @@
+// Ops that read, check, fill or count up to extents.
+
+#include "ops/shape_ops.h"
+
+#include <kroton/elementwise.h>
+
+#include <numeric>
+
+#include "graph/leaves.h"
+#include "ops/axes.h"
+#include "ops/primitive.h"
+#include "ops/promotion.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+class ShapeOf final : public Primitive {
+ public:
+  explicit ShapeOf(int axis) : axis_(axis) {}
+
+  int axis() const { return axis_; }
+  std::string_view name() const override { return "shape"; }
+  std::string attributes() const override { return fmt::format("axis={}", axis_); }
+  Use use_of(int /*input*/) const override { return Use::Shape; }
+  std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {DType::Int64}; }
+  std::vector<ExtentList> result_shapes(ShapeContext& /*context*/) const override { return {{}}; }
+
+  Extent value_from_shapes(std::span<const Variable> inputs) const override {
+    return to_extents(inputs[0].type().shape)[axis_];
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    evaluation.result() = to_shape(evaluation.shapes.shape(0))[axis_];
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    return {lowering.view({}, [&](const Scalars&) { return lowering.shapes().shape(0)[axis_].in(lowering.pool()); })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+
+ private:
+  int axis_;
+};
+
+/// Inputs: the tensor, then an extent for each of the axes.
+class SpecifyShape final : public Primitive {
+ public:
+  SpecifyShape(std::vector<int> axes, Failure::Kind kind, std::string_view message)
+      : axes_(std::move(axes)), kind_(kind), message_(message) {}
+
+  std::string_view name() const override { return kind_ == Failure::Kind::Shape ? "specify_shape" : "check_mask"; }
+  std::string attributes() const override { return "axes=" + list_text(axes_); }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
+  bool only_moves_elements() const override { return true; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    ExtentList shape = context.shape(0);
+    int input = 1;
+    for (const int axis : axes_) shape[axis] = context.equal(shape[axis], context.value(input++), message_, kind_);
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    return {lowering.view(lowering.result_shape(),
+                          [&](const Scalars& position) { return lowering.read(lowering.input(0), position); })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
+
+ private:
+  std::vector<int> axes_;
+  Failure::Kind kind_;
+  std::string_view message_;
+};
+
+/// Zeros or ones of the input's dtype and shape.
+class FillLike final : public Primitive {
+ public:
+  explicit FillLike(int value) : value_(value) {}
+
+  std::string_view name() const override { return value_ == 0 ? "zeros_like" : "ones_like"; }
+  Use use_of(int /*input*/) const override { return Use::Shape; }
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    Tensor& result = evaluation.result();
+    result = Tensor::full(result.shape(), Tensor(value_).astype(result.dtype()));
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Scalar value = lowering.pool().constant(lowering.result_dtype(), value_);
+    return {lowering.view(lowering.result_shape(), [&](const Scalars&) { return value; })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+
+ private:
+  int value_;
+};
+
+/// 0, 1, ..., up to a count. A negative count means that `arange` was given bounds with no meaning.
+class Iota final : public Primitive {
+ public:
+  std::string_view name() const override { return "arange"; }
+  Use use_of(int /*input*/) const override { return Use::Extent; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    const Extent count = context.value(0);
+    context.require(0 <= count, {Failure::Kind::Value, "the step is 0, or the bounds give no finite count"});
+    return {{count}};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    const std::span<std::int64_t> values = evaluation.result().data<std::int64_t>();
+    std::iota(values.begin(), values.end(), std::int64_t{0});
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    return {lowering.view(lowering.result_shape(), [](const Scalars& position) { return position[0]; })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+};
+
+/// ceil((stop - start) / step), at least 0; or -1 if there is no such number.
+Variable count_of_range(const Variable& start, const Variable& stop, const Variable& step) {
+  if (is_float(start.dtype())) {
+    const auto wide = [](const Variable& x) { return cast(x, DType::Float64); };
+    const Variable count = ceil((wide(stop) - wide(start)) / wide(step));
+    return cast(select(isfinite(count), maximum(count, 0), -1), DType::Int64);
+  }
+  // Unsigned, because the distance between two int64 may not fit in one.
+  const Variable rises = step > 0;
+  const Variable low = select(rises, start, stop);
+  const Variable high = select(rises, stop, start);
+  const Variable stride = maximum(cast(abs(step), DType::UInt64), 1);
+  const Variable count = as_extent(floor_div(cast(high - low, DType::UInt64) - 1, stride) + 1);
+  return select(step == 0, -1, select(low < high, count, 0));
+}
+
+}  // namespace
+
+std::optional<int> measured_axis(const Apply& node) {
+  const auto* op = dynamic_cast<const ShapeOf*>(&node.op());
+  return op != nullptr ? std::optional(op->axis()) : std::nullopt;
+}
+
+Variable shape(const Operand& x, int axis) {
+  const Site site(x, "shape");
+  return apply<ShapeOf>({x}, checked_axis(axis, x));
+}
+
+Extents shape(const Operand& x) {
+  Extents extents;
+  for (int axis = 0; axis < x.ndim(); ++axis) extents.push_back(shape(x, axis));
+  return extents;
+}
+
+Variable size(const Operand& x) {
+  const Site site(x, "size");
+  if (x.ndim() == 0) return size(expand_dims(x, 0));
+  Variable count = shape(x, 0);
+  for (int axis = 1; axis < x.ndim(); ++axis) count *= shape(x, axis);
+  return count;
+}
+
+Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind kind, std::string_view message) {
+  if (std::ssize(extents) != x.ndim()) reject<ShapeError>("{} does not have {} axes", x, extents.size());
+  std::vector<int> axes;
+  Extents listed;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (is_literal(extents[axis]) && constant_value(extents[axis])->item<std::int64_t>() == unknown) continue;
+    axes.push_back(axis);
+    listed.push_back(extents[axis]);
+  }
+  return axes.empty() ? x : apply<SpecifyShape>(with_extents(x, listed), std::move(axes), kind, message);
+}
+
+Variable specify_shape(const Operand& x, const Extents& extents) {
+  const Site site(x, "specify_shape");
+  return expect_shape(x, extents, Failure::Kind::Shape, "an extent is {} where {} is expected");
+}
+
+Variable zeros_like(const Operand& x) {
+  const Site site(x, "zeros_like");
+  return apply<FillLike>({x}, 0);
+}
+
+Variable ones_like(const Operand& x) {
+  const Site site(x, "ones_like");
+  return apply<FillLike>({x}, 1);
+}
+
+Variable positions_along(const Variable& x, int axis) {
+  std::vector<int> pattern(x.ndim() - axis, 'x');
+  pattern.front() = 0;
+  return dimshuffle(apply<Iota>({shape(x, axis)}), pattern);
+}
+
+Variable arange(const Operand& stop) {
+  const Site site(stop, "arange");
+  return is_float(stop.dtype()) ? arange(0, stop) : apply<Iota>({maximum(as_extent(stop), 0)});
+}
+
+Variable arange(const Operand& start, const Operand& stop, const Operand& step) {
+  const Site site(start, "arange");
+  std::vector<Variable> bounds{start, stop, step};
+  const bool of_floats = std::ranges::any_of(bounds, [](const Variable& x) { return is_float(x.dtype()); });
+  const DType dtype = of_floats ? common_dtype(bounds) : DType::Int64;
+  for (Variable& bound : bounds) {
+    if (bound.ndim() != 0) reject<TypeError>("{} is not a scalar", bound);
+    bound = of_floats ? promoted(bound, dtype) : as_extent(bound);
+  }
+  return bounds[0] + cast(apply<Iota>({count_of_range(bounds[0], bounds[1], bounds[2])}), dtype) * bounds[2];
+}
+
+}  // namespace kroton

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <kroton/graph.h>
+#include <kroton/shaping.h>
+
+#include <optional>
+
+#include "ops/failure.h"
+
+namespace kroton {
+
+/// If the node is `shape(x, axis)`, the axis.
+std::optional<int> measured_axis(const Apply& node);
+
+/// `specify_shape`, with another kind of error and its own message, which gets the extent found and the one expected.
+Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind kind, std::string_view message);
+
+/// 0, 1, ... along one axis of `x`, in a shape that broadcasts to that of `x`.
+Variable positions_along(const Variable& x, int axis);
+
+}  // namespace kroton

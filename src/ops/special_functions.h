@@ -1,0 +1,27 @@
+#pragma once
+
+// References for the scalar ops that <cmath> lacks.
+
+#include <cstdint>
+
+namespace kroton {
+
+template <class T>
+struct Division {
+  T quotient;
+  T remainder;
+};
+
+/// NumPy's divmod. An integer divisor is not 0.
+Division<double> floored_division(double x, double y);
+Division<std::int64_t> floored_division(std::int64_t x, std::int64_t y);
+Division<std::uint64_t> floored_division(std::uint64_t x, std::uint64_t y);
+
+std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent);
+
+/// std::lgamma without its write to a global.
+double log_gamma(double x);
+/// Derivative number `order` of the digamma function.
+double polygamma_of(int order, double x);
+
+}  // namespace kroton

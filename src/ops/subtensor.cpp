@@ -1,0 +1,179 @@
+// The primitives that read and write the part of a tensor that an index picks out.
+
+#include "ops/subtensor.h"
+
+#include <kroton/shaping.h>
+
+#include <algorithm>
+
+#include "graph/leaves.h"
+#include "ops/promotion.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+Variable scatter(const Variable& x, const Variable& values, const IndexPattern& pattern,
+                 std::span<const Variable> operands, Combine combine);
+
+/// Inputs: the source, then the pattern's operands.
+class Gather final : public Primitive {
+ public:
+  explicit Gather(IndexPattern pattern) : pattern_(std::move(pattern)) {}
+
+  const IndexPattern& pattern() const { return pattern_; }
+  std::string_view name() const override { return "subtensor"; }
+  std::string attributes() const override { return pattern_.signature(); }
+  std::string format(std::span<const std::string> inputs) const override {
+    return inputs[0] + pattern_.format(inputs.subspan(1));
+  }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : pattern_.use_of(input - 1); }
+  bool only_moves_elements() const override { return true; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    return {Selection(pattern_, context, 1).shape()};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    const Offsets offsets = Selection(pattern_, evaluation.shapes, 1).offsets(evaluation);
+    gather_elements(evaluation.input(0), offsets, evaluation.result());
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Selection selection(pattern_, lowering.shapes(), 1);
+    selection.check_positions(lowering);
+    const auto body = [&](const Scalars& point) {
+      return lowering.read(lowering.input(0), selection.locate(lowering, point));
+    };
+    const Scalars shape = lowering.result_shape();
+    return {selection.may_repeat() ? lowering.define(shape, body) : lowering.view(shape, body)};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const auto operands = std::span(pullback.node.inputs()).subspan(1);
+    return {scatter(zeros_like(pullback.input(0)), pullback.cotangent(), pattern_, operands, Combine::Add)};
+  }
+
+ private:
+  IndexPattern pattern_;
+};
+
+/// Inputs: the source, the values, then the pattern's operands.
+class Scatter final : public Primitive {
+ public:
+  Scatter(IndexPattern pattern, Combine combine) : pattern_(std::move(pattern)), combine_(combine) {}
+
+  bool adds() const { return combine_ == Combine::Add; }
+  std::string_view name() const override { return adds() ? "inc_subtensor" : "set_subtensor"; }
+  std::string attributes() const override { return pattern_.signature(); }
+  std::string format(std::span<const std::string> inputs) const override {
+    return fmt::format("{}({}{}, {})", name(), inputs[0], pattern_.format(inputs.subspan(2)), inputs[1]);
+  }
+  Use use_of(int input) const override { return input < 2 ? Use::Value : pattern_.use_of(input - 2); }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    context.broadcast_to(context.shape(1), Selection(pattern_, context, 2).shape());
+    return {context.shape(0)};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    const Selection selection(pattern_, evaluation.shapes, 2);
+    const Offsets offsets = selection.offsets(evaluation);
+    with_wide_type(evaluation.result().dtype(), [&]<class Wide>(Wide) {
+      const std::vector<Wide> values = broadcast_as<Wide>(evaluation.input(1), to_shape(selection.shape()));
+      std::vector<Wide> result = evaluation.input(0).to_vector<Wide>();
+      using Total = std::conditional_t<std::is_integral_v<Wide>, std::uint64_t, Wide>;
+      for (std::size_t i = 0; i < offsets.size(); ++i) {
+        Wide& element = result[offsets[i]];
+        element = adds() ? static_cast<Wide>(static_cast<Total>(element) + values[i]) : values[i];
+      }
+      store(result, evaluation.result());
+    });
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Selection selection(pattern_, lowering.shapes(), 2);
+    selection.check_positions(lowering);
+    // With the values worked out first, the source is dead once it is copied, and the copy can take its memory.
+    const Array& source = lowering.input(0);
+    const Array values = lowering.is_fill(source) ? lowering.input(1) : lowering.snapshot(lowering.input(1));
+    const auto placement = [&](const Scalars& point) {
+      return Lowering::Placement{selection.locate(lowering, point), lowering.read_broadcast(values, point)};
+    };
+    return {
+        lowering.scatter(source, lowering.to_scalars(selection.shape()), combine_, selection.may_repeat(), placement)};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const auto operands = std::span(pullback.node.inputs()).subspan(2);
+    const Variable& cotangent = pullback.cotangent();
+    const Variable picked = gather(cotangent, pattern_, operands);
+    const Extents values_shape = shape(pullback.input(1));
+    if (adds()) return {cotangent, sum_to(picked, values_shape)};
+
+    const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
+    return {scatter(cotangent, cast(0, cotangent.dtype()), pattern_, operands, Combine::Assign),
+            sum_to(may_repeat ? select(is_last_write(cotangent, picked, operands), picked, 0) : picked, values_shape)};
+  }
+
+ private:
+  /// For each point of a selection from `whole`, whether no later point writes over it.
+  Variable is_last_write(const Variable& whole, const Variable& selection, std::span<const Variable> operands) const {
+    const Variable turns = reshape(arange(size(selection)), shape(selection));
+    const Variable last = scatter(zeros(shape(whole), DType::Int64), turns, pattern_, operands, Combine::Assign);
+    return gather(last, pattern_, operands) == turns;
+  }
+
+  IndexPattern pattern_;
+  Combine combine_;
+};
+
+Variable scatter(const Variable& x, const Variable& values, const IndexPattern& pattern,
+                 std::span<const Variable> operands, Combine combine) {
+  std::vector<Variable> inputs{x, values};
+  inputs.insert(inputs.end(), operands.begin(), operands.end());
+  return apply<Scatter>(std::move(inputs), pattern, combine);
+}
+
+Variable write_part(const Variable& part, const Variable& values, Combine combine) {
+  const auto* op = op_as<Gather>(part);
+  if (op == nullptr) reject<TypeError>("{} is not the result of indexing, such as x[i]", part);
+  const DType dtype = part.dtype();
+  const bool loses_kind = (is_float(values.dtype()) && !is_float(dtype)) ||
+                          (dtype == DType::Bool && values.dtype() != DType::Bool && !is_literal(values));
+  if (loses_kind) reject<TypeError>("{} cannot be written into {} without a cast", values, part);
+  const std::span<const Variable> inputs = part.node().inputs();
+  return scatter(inputs[0], promoted(values, dtype), op->pattern(), inputs.subspan(1), combine);
+}
+
+bool adds_to_zeros(const Variable& x) {
+  const auto* op = op_as<Scatter>(x);
+  return op != nullptr && op->adds() && x.node().inputs()[0].node().op().name() == "zeros_like";
+}
+
+}  // namespace
+
+Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const Variable> operands) {
+  std::vector<Variable> inputs{x};
+  inputs.insert(inputs.end(), operands.begin(), operands.end());
+  return apply<Gather>(std::move(inputs), pattern);
+}
+
+Variable set_subtensor(const Operand& part, const Operand& values) {
+  const Site site(part, "set_subtensor");
+  return write_part(part, values, Combine::Assign);
+}
+
+Variable inc_subtensor(const Operand& part, const Operand& values) {
+  const Site site(part, "inc_subtensor");
+  return write_part(part, values, Combine::Add);
+}
+
+Variable add_gradients(const Variable& total, const Variable& term) {
+  if (!adds_to_zeros(term)) return adds_to_zeros(total) ? add_gradients(term, total) : total + term;
+  std::vector<Variable> inputs = term.node().inputs();
+  inputs[0] = total;
+  return term.node().with_inputs(std::move(inputs))->output();
+}
+
+}  // namespace kroton
