@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/traversal.h"
+
+namespace kroton {
+
+/// For each variable of a graph that a stabilising rule matches, the form to differentiate in its place.
+/// The user's graph is not rebuilt, so that a gradient refers to the user's own variables.
+class StableForms {
+ public:
+  struct Form {
+    Variable value;
+    /// The variables between the original and the inputs of its form.
+    std::vector<Variable> skipped;
+  };
+
+  /// No form skips a variable in `opaque`.
+  StableForms(std::span<const Variable> roots, VariableSet opaque);
+
+  /// Null if the variable is stable as it is.
+  const Form* find(const Variable& variable) const;
+  /// Whether the roots depend on the variable.
+  bool reaches(const Variable& variable) const { return visited_.contains(variable); }
+
+ private:
+  void visit(std::span<const Variable> roots);
+  Variable sight_of(Variable variable) const;
+
+  VariableSet opaque_;
+  VariableSet visited_;
+  VariableMap<Form> forms_;
+};
+
+}  // namespace kroton

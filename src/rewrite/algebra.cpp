@@ -1,0 +1,70 @@
+#include <kroton/inputs.h>
+
+#include <cmath>
+
+#include "ops/scalar_op.h"
+#include "rewrite/rules.h"
+
+namespace kroton {
+namespace {
+
+/// Rounding errors grow with the exponent, by about half a unit in the last place for each.
+constexpr int largest_multiplied_power = 32;
+
+Variable multiplied_out(const Variable& x, int power) {
+  if (power == 1) return x;
+  const Variable even_part = square(multiplied_out(x, power / 2));
+  return power % 2 == 0 ? even_part : even_part * x;
+}
+
+Variable constant_power(const Apply& node, Matcher& matcher) {
+  const Variable& x = node.inputs()[0];
+  const std::optional<double> power = matcher.number(node.inputs()[1]);
+  if (!power) return {};
+  // pow differs from sqrt at -0 and at -infinity.
+  if (*power == 0.5) return select(x == -HUGE_VAL, HUGE_VAL, abs(sqrt(x)));
+  if (*power != std::rint(*power) || std::abs(*power) > largest_multiplied_power) return {};
+  // Still a use of x, which might fail to compute.
+  if (*power == 0) return select(isnan(x), cast(1, x.dtype()), 1);
+  if (*power > 0) return multiplied_out(x, static_cast<int>(*power));
+  return is_float(x.dtype()) ? multiplied_out(reciprocal(x), static_cast<int>(-*power)) : Variable();
+}
+
+Variable division_by_power_of_two(const Apply& node, Matcher& matcher) {
+  const std::optional<double> divisor = matcher.number(node.inputs()[1]);
+  int exponent = 0;
+  const bool has_exact_reciprocal =
+      divisor && std::abs(std::frexp(*divisor, &exponent)) == 0.5 && std::abs(exponent) < 100;
+  return has_exact_reciprocal ? node.inputs()[0] * (1 / *divisor) : Variable();
+}
+
+RuleSet make_rules() {
+  const Variable x = dscalar("x");
+  const Variable y = dscalar("y");
+  // Not here, because they are false for NaN, infinities or -0: x * 0, x - x, x / x, x + 0, exp(log(x)).
+  // clang-format off
+  return {
+      {"times one",              x * 1,          x},
+      {"times minus one",        x * -1,         -x},
+      {"minus zero",             x - 0,          x},
+      {"double negation",        -(-x),          x},
+      {"plus a negation",        x + -y,         x - y},
+      {"minus a negation",       x - -y,         x + y},
+      {"product of negations",   -x * -y,        x * y},
+      {"square of a negation",   square(-x),     square(x)},
+      {"square of a magnitude",  square(abs(x)), square(x)},
+      {"magnitude of a negation", abs(-x),       abs(x)},
+      {"constant power",         "pow",          constant_power},
+      {"exact reciprocal",       "div",          division_by_power_of_two},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+const RuleSet& algebraic_rules() {
+  static const RuleSet rules = make_rules();
+  return rules;
+}
+
+}  // namespace kroton

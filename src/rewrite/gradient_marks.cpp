@@ -1,0 +1,59 @@
+#include "rewrite/gradient_marks.h"
+
+#include <ranges>
+
+#include "ops/primitive.h"
+
+namespace kroton {
+namespace {
+
+constexpr std::string_view mark_name = "stabilized";
+
+/// Inputs: the cotangent, which it passes on, then the skipped variables.
+class Mark final : public Primitive {
+ public:
+  std::string_view name() const override { return mark_name; }
+  std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
+  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
+  std::vector<Array> lower(Lowering& lowering) const override { return {lowering.input(0)}; }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    return {mark_skipped(pullback.cotangent(), std::span(pullback.node.inputs()).subspan(1))};
+  }
+};
+
+Variable first_input(const Apply& node, Matcher& /*matcher*/) { return node.inputs()[0]; }
+
+}  // namespace
+
+Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipped) {
+  std::vector<Variable> inputs{cotangent};
+  inputs.insert(inputs.end(), skipped.begin(), skipped.end());
+  return apply<Mark>(std::move(inputs));
+}
+
+void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced) {
+  post_order(roots, [&](const Variable& variable) -> std::span<const Variable> {
+    if (replaced.contains(variable)) return {};
+    const Apply& node = variable.node();
+    if (node.op().name() != mark_name) return node.inputs();
+    for (const Variable& skipped : node.inputs() | std::views::drop(1)) {
+      if (!replaced.contains(skipped)) continue;
+      reject<GraphError>(
+          "{} cannot be replaced, because a gradient was taken through a stable form that skips it; "
+          "build the cost from the replacement before calling grad",
+          skipped);
+    }
+    return node.inputs();
+  });
+}
+
+const RuleSet& unmarking_rules() {
+  static const RuleSet rules{{"drop mark", mark_name, first_input},
+                             {"drop stop_gradient", "stop_gradient", first_input}};
+  return rules;
+}
+
+}  // namespace kroton

@@ -1,0 +1,20 @@
+#pragma once
+
+// A gradient that goes through a stable form skips some of the user's variables, so replacing one of them afterwards
+// would silently leave the gradient as it was. The gradient carries a mark that names them.
+
+#include "graph/traversal.h"
+#include "rewrite/rule.h"
+
+namespace kroton {
+
+/// `cotangent`, marked as having skipped some variables.
+Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipped);
+
+/// A GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
+void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced);
+
+/// Removes these marks and `stop_gradient`, which mean nothing once no more derivatives will be taken.
+const RuleSet& unmarking_rules();
+
+}  // namespace kroton

@@ -1,0 +1,119 @@
+#include <kroton/elementwise.h>
+#include <kroton/inputs.h>
+
+#include <ranges>
+
+#include "ops/primitive.h"
+#include "ops/reduce.h"
+#include "ops/statistics.h"
+#include "rewrite/rules.h"
+
+namespace kroton {
+namespace {
+
+/// sum(exp(exponent), options)
+struct SumOfExponentials {
+  Variable exponent;
+  ReduceOptions options;
+};
+
+std::optional<SumOfExponentials> as_sum_of_exponentials(const Variable& total, Matcher& matcher) {
+  const Apply* sum = matcher.open(total, "sum");
+  const Apply* exp = sum != nullptr ? matcher.open(sum->inputs()[0], "exp") : nullptr;
+  if (exp == nullptr) return std::nullopt;
+  return SumOfExponentials{exp->inputs()[0], as_sum(*sum).value()};
+}
+
+/// exp(x) / sum(exp(x)), where the sum lines up with the axes that it was taken over.
+std::optional<SumOfExponentials> as_softmax(const Apply& quotient, Matcher& matcher) {
+  const Apply* exp = matcher.open(quotient.inputs()[0], "exp");
+  auto total = exp != nullptr ? as_sum_of_exponentials(quotient.inputs()[1], matcher) : std::nullopt;
+  if (!total || !matcher.same(exp->inputs()[0], total->exponent)) return std::nullopt;
+  const std::vector<int>& axes = total->options.axis.listed().value();
+  const bool only_leading_axes = axes.back() == std::ssize(axes) - 1;
+  return total->options.keepdims || only_leading_axes ? total : std::nullopt;
+}
+
+/// Whether the maximum has been subtracted already, as it has in the stable forms.
+bool is_shifted(const Variable& exponent) {
+  const Apply& node = exponent.node();
+  return node.op().name() == "sub" && is_exponent_shift(node.inputs()[1].node());
+}
+
+Variable log_of_sum_of_exponentials(const Apply& log, Matcher& matcher) {
+  const auto total = as_sum_of_exponentials(log.inputs()[0], matcher);
+  return total && !is_shifted(total->exponent) ? logsumexp(total->exponent, total->options) : Variable();
+}
+
+Variable unshifted_softmax(const Apply& quotient, Matcher& matcher) {
+  const auto total = as_softmax(quotient, matcher);
+  return total && !is_shifted(total->exponent) ? softmax_over(total->exponent, total->options.axis) : Variable();
+}
+
+Variable log_of_softmax(const Apply& log_node, Matcher& matcher) {
+  const Apply* quotient = matcher.open(log_node.inputs()[0], "div");
+  const auto total = quotient != nullptr ? as_softmax(*quotient, matcher) : std::nullopt;
+  return total ? total->exponent - log(quotient->inputs()[1]) : Variable();
+}
+
+bool commutes_with_log(const Apply& node) {
+  if (node.inputs().empty()) return false;
+  const bool widens = node.op().name() == "cast" && node.inputs()[0].dtype() == DType::Float32;
+  return widens || primitive_of(node).only_moves_elements();
+}
+
+/// log(p[i]) as log(p)[i], and so for reshapes and widening casts, where log(p) has a stable form.
+Variable log_before_moving(const Apply& log_node, Matcher& matcher) {
+  constexpr std::size_t most_moves = 8;
+  std::vector<const Apply*> moves;
+  Variable source = log_node.inputs()[0];
+  for (const Apply* node = matcher.open(source); node != nullptr && commutes_with_log(*node);
+       node = matcher.open(source)) {
+    if (moves.size() == most_moves) return {};
+    moves.push_back(node);
+    source = node->inputs()[0];
+  }
+  Variable result = moves.empty() ? Variable() : stabilizing_rules().apply(log(source), matcher);
+  if (!result.defined()) return {};
+  for (const Apply* move : std::views::reverse(moves)) {
+    std::vector<Variable> inputs = move->inputs();
+    inputs[0] = result;
+    result = move->with_inputs(std::move(inputs))->output().named("");
+  }
+  return result;
+}
+
+RuleSet make_rules() {
+  const Variable x = dscalar("x");
+  const Variable y = dscalar("y");
+  // clang-format off
+  return {
+      {"logistic quotient",       exp(x) / (1 + exp(x)),  sigmoid(x)},
+      {"logistic function",       1 / (1 + exp(x)),       sigmoid(-x)},
+      {"logistic reciprocal",     reciprocal(1 + exp(x)), sigmoid(-x)},
+      {"scaled logistic",         y / (1 + exp(x)),       y * sigmoid(-x)},
+      {"one minus sigmoid",       1 - sigmoid(x),         sigmoid(-x)},
+      {"log of sigmoid",          log(sigmoid(x)),        -softplus(-x)},
+      {"log1p of minus sigmoid",  log1p(-sigmoid(x)),     -softplus(x)},
+      {"log of one plus",         log(1 + x),             log1p(x)},
+      {"log of one minus",        log(1 - x),             log1p(-x)},
+      {"log1p of exp",            log1p(exp(x)),          softplus(x)},
+      {"log of exp",              log(exp(x)),            x},
+      {"exp minus one",           exp(x) - 1,             expm1(x)},
+      {"one minus exp",           1 - exp(x),             -expm1(x)},
+      {"softmax",                 "div",                  unshifted_softmax},
+      {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},
+      {"log of softmax",          "log",                  log_of_softmax},
+      {"log before moving",       "log",                  log_before_moving},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+const RuleSet& stabilizing_rules() {
+  static const RuleSet rules = make_rules();
+  return rules;
+}
+
+}  // namespace kroton
