@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "codegen/abi.h"
+#include "codegen/ir/program.h"
+#include "codegen/target.h"
+
+namespace kroton::codegen {
+
+/// A program as machine code in this process, for as long as the object lives.
+class NativeCode {
+ public:
+  NativeCode(const Program& program, const Target& target);
+  NativeCode(const NativeCode&) = delete;
+  NativeCode& operator=(const NativeCode&) = delete;
+  ~NativeCode();
+
+  ShapesEntry shapes = nullptr;
+  RunEntry run = nullptr;
+
+ private:
+  class Library;
+  std::unique_ptr<Library> library_;
+};
+
+std::string llvm_ir(const Program& program, const Target& target);
+std::string assembly(const Program& program, const Target& target);
+
+}  // namespace kroton::codegen

@@ -1,0 +1,87 @@
+// From a program to LLVM IR, assembly or an object file.
+
+#include "codegen/llvm/compile.h"
+
+#include <kroton/errors.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "codegen/jit.h"
+#include "codegen/llvm/machine.h"
+#include "codegen/llvm/module_emitter.h"
+
+namespace kroton::codegen {
+namespace {
+
+/// The schedules have vectorised, unrolled and hoisted already. What is left is to put locals in registers and tidy up.
+const char* passes_for(Effort effort) {
+  return effort == Effort::Minimal ? "mergefunc"
+                                   : "mergefunc,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+}
+
+class Compilation {
+ public:
+  Compilation(const Program& program, const Target& target) : machine_(make_machine(target, program.effort)) {
+    module_.setTargetTriple(target.triple);
+    module_.setDataLayout(machine_->createDataLayout());
+    ModuleEmitter emitter(module_, program, target);
+    emit_program(emitter);
+
+    // LLVM would end the process on invalid IR.
+    std::string faults;
+    if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
+      throw InternalError("invalid IR: " + faults);
+    run_passes(passes_for(program.effort));
+  }
+
+  std::string ir() const {
+    std::string text;
+    llvm::raw_string_ostream(text) << module_;
+    return text;
+  }
+
+  std::string file(llvm::CodeGenFileType type) {
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream out(bytes);
+    llvm::legacy::PassManager passes;
+    if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
+      throw InternalError("LLVM cannot emit for this target");
+    passes.run(module_);
+    return std::string(bytes);
+  }
+
+ private:
+  void run_passes(const char* pipeline) {
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager call_graph;
+    llvm::ModuleAnalysisManager modules;
+    llvm::PassBuilder builder(machine_.get());
+    builder.registerModuleAnalyses(modules);
+    builder.registerFunctionAnalyses(functions);
+    builder.crossRegisterProxies(loops, functions, call_graph, modules);
+    llvm::ModulePassManager passes;
+    llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+    passes.run(module_, modules);
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::LLVMContext context_;
+  llvm::Module module_{"kroton", context_};
+};
+
+}  // namespace
+
+std::string object_code(const Program& program, const Target& target) {
+  return Compilation(program, target).file(llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string assembly(const Program& program, const Target& target) {
+  return Compilation(program, target).file(llvm::CodeGenFileType::AssemblyFile);
+}
+
+std::string llvm_ir(const Program& program, const Target& target) { return Compilation(program, target).ir(); }
+
+}  // namespace kroton::codegen

@@ -1,0 +1,199 @@
+// The two entries of a program, and the functions that its nests become.
+
+#include <llvm/IR/MDBuilder.h>
+
+#include "codegen/abi.h"
+#include "codegen/llvm/nest_emitter.h"
+
+namespace kroton::codegen {
+namespace {
+
+using llvm::Value;
+
+/// Tables, symbols, frames and services are all made of 8-byte words.
+Value* word(llvm::IRBuilder<>& builder, Value* base, std::size_t number) {
+  return builder.CreateConstGEP1_64(builder.getInt64Ty(), base, number);
+}
+
+/// A nest's function gets all that it needs in a frame, in order of first use. It knows no slot or offset, so two
+/// nests that do the same to different buffers come out the same, and are merged.
+class KernelFunction final : Environment {
+ public:
+  struct Parameter {
+    bool is_buffer;
+    int id;
+    friend auto operator<=>(const Parameter&, const Parameter&) = default;
+  };
+
+  KernelFunction(ModuleEmitter& module, const Nest& nest) : module_(module), prologue_(module.context()) {
+    function = module.define_function("kernel", prologue_.getVoidTy(), {prologue_.getPtrTy(), prologue_.getInt64Ty()});
+    llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.context(), "", function));
+    prologue_.SetInsertPoint(&function->getEntryBlock());
+    prologue_.SetInsertPoint(prologue_.CreateBr(builder.GetInsertBlock()));
+    emit_nest(module, builder, *this, nest, function->getArg(1));
+    builder.CreateRetVoid();
+  }
+
+  llvm::Function* function;
+  std::vector<Parameter> parameters;
+
+ private:
+  Value* address_of(BufferId buffer) override { return fetch({true, module_.program().buffers[buffer].home}); }
+  Value* value_of(int symbol) override { return fetch({false, symbol}); }
+
+  Value* fetch(Parameter parameter) {
+    Value*& value = fetched_[parameter];
+    if (value != nullptr) return value;
+    Value* const address = word(prologue_, function->getArg(0), parameters.size());
+    parameters.push_back(parameter);
+    if (parameter.is_buffer) return value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
+    return value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
+  }
+
+  ModuleEmitter& module_;
+  llvm::IRBuilder<> prologue_;
+  std::map<Parameter, Value*> fetched_;
+};
+
+class Entry final : Environment {
+ public:
+  explicit Entry(ModuleEmitter& module)
+      : module_(module), builder_(module.context()), values_(module, builder_, this) {}
+
+  void emit_shapes() {
+    symbols_ = begin(shapes_entry_name, 1)->getArg(0);
+    for (const Bind& bind : module_.program().derived) emit(bind);
+    Value* serves = builder_.getTrue();
+    for (const Scalar guard : module_.program().guards) serves = builder_.CreateAnd(values_.emit(guard), serves);
+    builder_.CreateRet(builder_.CreateZExt(serves, builder_.getInt32Ty()));
+  }
+
+  void emit_run() {
+    llvm::Function* const function = begin(run_entry_name, 4);
+    table_ = function->getArg(0);
+    symbols_ = function->getArg(1);
+    arena_ = function->getArg(2);
+    services_ = function->getArg(3);
+    function->addParamAttr(0, llvm::Attribute::NoAlias);
+    function->addParamAttr(1, llvm::Attribute::NoAlias);
+    for (const Step& step : module_.program().steps) {
+      const ValueEmitter::Scope scope(values_);
+      std::visit([this](const auto& one) { this->emit(one); }, step);
+    }
+    builder_.CreateRet(builder_.getInt32(succeeded));
+  }
+
+ private:
+  llvm::Function* begin(std::string_view name, std::size_t pointers) {
+    const std::vector<llvm::Type*> parameters(pointers, builder_.getPtrTy());
+    auto* function =
+        module_.define_function(name, builder_.getInt32Ty(), parameters, llvm::GlobalValue::ExternalLinkage);
+    builder_.SetInsertPoint(&function->getEntryBlock());
+    return function;
+  }
+
+  Value* address_of(BufferId id) override {
+    const Program& program = module_.program();
+    const Buffer& buffer = program.buffers[program.buffers[id].home];
+    if (buffer.storage == Buffer::Storage::Table) {
+      return builder_.CreateLoad(builder_.getPtrTy(), word(builder_, table_, buffer.slot));
+    }
+    if (buffer.storage == Buffer::Storage::Arena) return builder_.CreatePtrAdd(arena_, values_.emit(buffer.offset));
+    Value*& address = on_stack_[buffer.home];
+    if (address == nullptr) {
+      address = emit_stack_memory(builder_, module_.memory_type_of(buffer.dtype, 1), buffer.count.as_integer().value());
+    }
+    return address;
+  }
+
+  Value* value_of(int symbol) override {
+    return builder_.CreateLoad(builder_.getInt64Ty(), word(builder_, symbols_, symbol));
+  }
+
+  Value* call_service(std::size_t offset, llvm::Type* result, std::vector<Value*> arguments) {
+    const auto member = [&](std::size_t at) {
+      return builder_.CreateLoad(builder_.getPtrTy(), word(builder_, services_, at / sizeof(void*)));
+    };
+    arguments.insert(arguments.begin(), member(offsetof(Services, context)));
+    std::vector<llvm::Type*> types;
+    for (const Value* argument : arguments) types.push_back(argument->getType());
+    return builder_.CreateCall(llvm::FunctionType::get(result, types, false), member(offset), arguments);
+  }
+
+  void return_unless(Value* condition, std::int32_t status, const Bind& blame = {}) {
+    llvm::Function* const function = builder_.GetInsertBlock()->getParent();
+    auto* const failed = llvm::BasicBlock::Create(module_.context(), "", function);
+    auto* const passed = llvm::BasicBlock::Create(module_.context(), "", function);
+    builder_.CreateCondBr(condition, passed, failed, llvm::MDBuilder(module_.context()).createLikelyBranchWeights());
+    builder_.SetInsertPoint(failed);
+    if (blame.value.defined()) emit(blame);
+    builder_.CreateRet(builder_.getInt32(status));
+    builder_.SetInsertPoint(passed);
+  }
+
+  void emit(const Bind& bind) {
+    const ValueEmitter::Scope scope(values_);
+    builder_.CreateStore(values_.emit(bind.value), word(builder_, symbols_, bind.symbol));
+  }
+
+  void emit(const Check& check) { return_unless(values_.emit(check.holds), check.number, check.blame); }
+
+  void emit(const Allocate& allocate) {
+    Value* const address = call_service(offsetof(Services, allocate), builder_.getPtrTy(),
+                                        {builder_.getInt64(allocate.slot), values_.emit(allocate.bytes)});
+    return_unless(builder_.CreateIsNotNull(address), out_of_memory);
+    builder_.CreateStore(address, word(builder_, table_, allocate.slot));
+  }
+
+  void emit(const Nest& nest) {
+    const bool is_one_task = nest.tasks.as_integer() == 1;
+    if (is_one_task && nest.is_tiny && inlined_ < most_inlined) {
+      ++inlined_;
+      emit_nest(module_, builder_, *this, nest, builder_.getInt64(0));
+      return;
+    }
+    const KernelFunction kernel(module_, nest);
+    Value* const frame = frame_with_room_for(kernel.parameters.size());
+    for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
+      const auto [is_buffer, id] = kernel.parameters[i];
+      builder_.CreateStore(is_buffer ? address_of(id) : value_of(id), word(builder_, frame, i));
+    }
+    if (is_one_task) {
+      builder_.CreateCall(kernel.function, {frame, builder_.getInt64(0)});
+    } else {
+      call_service(offsetof(Services, parallel_for), builder_.getVoidTy(),
+                   {kernel.function, frame, values_.emit(nest.tasks)});
+    }
+  }
+
+  /// One frame serves every call.
+  Value* frame_with_room_for(std::size_t words) {
+    if (frame_ == nullptr) frame_ = llvm::cast<llvm::AllocaInst>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
+    if (words > frame_->getAllocatedType()->getArrayNumElements()) {
+      frame_->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), words));
+    }
+    return frame_;
+  }
+
+  ModuleEmitter& module_;
+  llvm::IRBuilder<> builder_;
+  ValueEmitter values_;
+  Value* table_ = nullptr;
+  Value* symbols_ = nullptr;
+  Value* arena_ = nullptr;
+  Value* services_ = nullptr;
+  llvm::AllocaInst* frame_ = nullptr;
+  llvm::DenseMap<BufferId, Value*> on_stack_;
+  /// LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
+  const int most_inlined = module_.program().effort == Effort::Full ? 64 : 0;
+  int inlined_ = 0;
+};
+
+}  // namespace
+
+void emit_program(ModuleEmitter& module) {
+  Entry(module).emit_shapes();
+  Entry(module).emit_run();
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,69 @@
+#include "codegen/jit.h"
+
+#include <kroton/errors.h>
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+
+#include <atomic>
+
+#include "codegen/llvm/compile.h"
+
+namespace kroton::codegen {
+namespace {
+
+namespace orc = llvm::orc;
+
+void check(llvm::Error error) {
+  if (error) throw InternalError("LLVM's JIT failed: " + llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::move(*result);
+}
+
+struct Linker {
+  orc::ExecutionSession session{checked(orc::SelfExecutorProcessControl::Create())};
+  orc::ObjectLinkingLayer layer{session};
+  std::atomic<std::uint64_t> libraries_made = 0;
+};
+
+/// Never destroyed, so that a function held in a static may outlive anything else.
+Linker& linker() {
+  static auto* const only = new Linker;
+  return *only;
+}
+
+}  // namespace
+
+/// It sees no other library and none of the process's symbols, so code that needed one would fail to link.
+class NativeCode::Library {
+ public:
+  Library() : dylib_(linker().session.createBareJITDylib(std::to_string(linker().libraries_made++))) {}
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { llvm::consumeError(linker().session.removeJITDylib(dylib_)); }
+
+  void add(const std::string& object) {
+    check(linker().layer.add(dylib_, llvm::MemoryBuffer::getMemBufferCopy(object)));
+  }
+
+  template <class Entry>
+  Entry find(const char* name) {
+    return checked(linker().session.lookup({&dylib_}, name)).getAddress().toPtr<Entry>();
+  }
+
+ private:
+  orc::JITDylib& dylib_;
+};
+
+NativeCode::NativeCode(const Program& program, const Target& target) : library_(std::make_unique<Library>()) {
+  library_->add(object_code(program, target));
+  shapes = library_->find<ShapesEntry>(shapes_entry_name);
+  run = library_->find<RunEntry>(run_entry_name);
+}
+
+NativeCode::~NativeCode() = default;
+
+}  // namespace kroton::codegen

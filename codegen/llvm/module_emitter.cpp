@@ -1,0 +1,65 @@
+#include "codegen/llvm/module_emitter.h"
+
+#include "codegen/llvm/value_emitter.h"
+
+namespace kroton::codegen {
+
+llvm::Type* ModuleEmitter::type_of(DType dtype, int lanes) const {
+  llvm::Type* element = llvm::IntegerType::get(context(), dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+  if (dtype == DType::Float32) element = llvm::Type::getFloatTy(context());
+  if (dtype == DType::Float64) element = llvm::Type::getDoubleTy(context());
+  return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
+}
+
+llvm::Type* ModuleEmitter::memory_type_of(DType dtype, int lanes) const {
+  return type_of(dtype == DType::Bool ? DType::UInt8 : dtype, lanes);
+}
+
+llvm::Function* ModuleEmitter::define_function(std::string_view name, llvm::Type* result,
+                                               llvm::ArrayRef<llvm::Type*> parameters,
+                                               llvm::GlobalValue::LinkageTypes linkage) {
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), linkage, name, module_);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  // Or LLVM would halve the vectors on some CPUs that have 512 bits.
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * target_.vector_bytes));
+  if (function->hasLocalLinkage()) function->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+  llvm::BasicBlock::Create(context(), "", function);
+  return function;
+}
+
+llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const Scalar> arguments, int lanes) {
+  std::vector<DType> dtypes;
+  for (const Scalar argument : arguments) dtypes.push_back(argument.dtype());
+  llvm::Function*& function = routines_[{&routine, dtypes, lanes}];
+  if (function != nullptr) return function;
+
+  std::vector<llvm::Type*> types;
+  for (const DType dtype : dtypes) types.push_back(type_of(dtype, lanes));
+  function = define_function("math." + std::string(routine.name), types.front(), types);
+  function->setDoesNotAccessMemory();
+
+  // Each parameter is stood for by a load that is never emitted, because its value is bound beforehand.
+  llvm::IRBuilder<> builder(&function->getEntryBlock());
+  ValueEmitter values(*this, builder, nullptr);
+  ScalarPool& pool = arguments.front().pool();
+  std::vector<Scalar> parameters;
+  for (unsigned i = 0; i < dtypes.size(); ++i) {
+    parameters.push_back(pool.load(dtypes[i], static_cast<BufferId>(i), pool.index(lane_axis)));
+    values.bind(parameters.back(), lanes, function->getArg(i));
+  }
+  llvm::Value* const result = values.emit(routine.body(parameters), lanes);
+  builder.CreateRet(result);
+  return function;
+}
+
+llvm::Constant* ModuleEmitter::address_of(const Table& table) {
+  llvm::Constant*& address = tables_[&table];
+  if (address != nullptr) return address;
+  llvm::Constant* entries =
+      llvm::ConstantDataArray::get(context(), llvm::ArrayRef(table.entries.data(), table.entries.size()));
+  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): the module owns it.
+  return address = new llvm::GlobalVariable(module_, entries->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                            entries, table.name);
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,152 @@
+#include "codegen/llvm/nest_emitter.h"
+
+#include <bit>
+
+#include "codegen/abi.h"
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton::codegen {
+namespace {
+
+using llvm::Value;
+
+class NestEmitter final : Environment {
+ public:
+  NestEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& outer)
+      : module_(module), builder_(builder), outer_(outer), values_(module, builder, this) {}
+
+  void emit_task(const Nest& nest, Value* task) {
+    values_.bind(nest.tasks.pool().index(task_axis), 1, task);
+    emit(nest.body);
+  }
+
+ private:
+  Value* address_of(BufferId id) override {
+    const Buffer& buffer = module_.program().buffers[id];
+    if (buffer.storage != Buffer::Storage::Local) return outer_.address_of(id);
+    Value*& address = locals_[id];
+    if (address == nullptr) {
+      address = emit_stack_memory(builder_, module_.memory_type_of(buffer.dtype, 1), buffer.count.as_integer().value());
+    }
+    return address;
+  }
+
+  Value* value_of(int symbol) override { return outer_.value_of(symbol); }
+
+  llvm::BasicBlock* new_block() {
+    return llvm::BasicBlock::Create(module_.context(), "", builder_.GetInsertBlock()->getParent());
+  }
+
+  /// A value that no later statement may reuse.
+  Value* emit_once(Scalar expression) {
+    const ValueEmitter::Scope scope(values_);
+    return values_.emit(expression);
+  }
+
+  void emit(const Block& block) {
+    for (const Statement& statement : block) std::visit([this](const auto& one) { this->emit(one); }, statement);
+  }
+
+  void emit(const Write& write) {
+    const ValueEmitter::Scope scope(values_);
+    for (const Assignment& assignment : write.assignments) {
+      values_.emit(assignment.value, write.lanes);
+      values_.emit(assignment.offset, values_.offset_lanes(assignment.offset, write.lanes));
+    }
+    for (const Assignment& assignment : write.assignments) values_.store(assignment, write.lanes);
+  }
+
+  void emit(const When& when) {
+    emit_if(emit_once(when.condition), [&] { emit(when.body); });
+  }
+
+  void emit(const Loop& loop) {
+    Value* const begin = emit_once(loop.begin);
+    Value* const end = emit_once(loop.end);
+    emit_if(builder_.CreateICmpSLT(begin, end), [&] {
+      if ((loop.end - loop.begin <= loop.step).as_integer() == 1) {
+        emit_iteration(loop, begin);
+        return;
+      }
+      llvm::DenseSet<std::pair<const ScalarNode*, int>> visited;
+      hoist(loop.body, visited);
+
+      llvm::BasicBlock* const before = builder_.GetInsertBlock();
+      llvm::BasicBlock* const top = new_block();
+      builder_.CreateBr(top);
+      builder_.SetInsertPoint(top);
+      llvm::PHINode* const position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+      emit_iteration(loop, position);
+      Value* const next = builder_.CreateNSWAdd(position, builder_.getInt64(loop.step));
+      position->addIncoming(begin, before);
+      position->addIncoming(next, builder_.GetInsertBlock());
+      llvm::BasicBlock* const after = new_block();
+      builder_.CreateCondBr(builder_.CreateICmpSLT(next, end), top, after);
+      builder_.SetInsertPoint(after);
+    });
+  }
+
+  void emit_iteration(const Loop& loop, Value* position) {
+    const ValueEmitter::Scope scope(values_);
+    values_.bind(loop.begin.pool().index(loop.axis), 1, position);
+    fixed_ |= axis_bit(loop.axis);
+    emit(loop.body);
+    fixed_ &= ~axis_bit(loop.axis);
+  }
+
+  void emit_if(Value* condition, llvm::function_ref<void()> body) {
+    const ValueEmitter::Scope scope(values_);
+    if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
+      if (known->isOne()) body();
+      return;
+    }
+    llvm::BasicBlock* const taken = new_block();
+    llvm::BasicBlock* const after = new_block();
+    builder_.CreateCondBr(condition, taken, after);
+    builder_.SetInsertPoint(taken);
+    body();
+    builder_.CreateBr(after);
+    after->moveAfter(builder_.GetInsertBlock());
+    builder_.SetInsertPoint(after);
+  }
+
+  /// A load that depends only on the loops outside is safe here, because a task runs only if its domain has points.
+  void hoist(const Block& block, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited) {
+    for (const Statement& statement : block) {
+      if (const auto* loop = std::get_if<Loop>(&statement)) hoist(loop->body, visited);
+      const auto* write = std::get_if<Write>(&statement);
+      if (write == nullptr) continue;
+      for (const Assignment& assignment : write->assignments) {
+        values_.hoist(assignment.value, write->lanes, fixed_, visited);
+        values_.hoist(assignment.offset, values_.offset_lanes(assignment.offset, write->lanes), fixed_, visited);
+      }
+    }
+  }
+
+  ModuleEmitter& module_;
+  llvm::IRBuilder<>& builder_;
+  Environment& outer_;
+  ValueEmitter values_;
+  llvm::DenseMap<BufferId, Value*> locals_;
+  /// The axes whose positions are known here.
+  AxisSet fixed_ = axis_bit(task_axis) | axis_bit(lane_axis);
+};
+
+}  // namespace
+
+void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Nest& nest,
+               Value* task) {
+  NestEmitter(module, builder, environment).emit_task(nest, task);
+}
+
+Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count) {
+  llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::AllocaInst* const memory =
+      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(element, count));
+  const auto bytes = static_cast<std::size_t>(count) * element->getScalarSizeInBits() / 8;
+  memory->setAlignment(
+      std::max(memory->getAlign(), llvm::Align(std::bit_floor(std::clamp<std::size_t>(bytes, 1, arena_alignment)))));
+  return memory;
+}
+
+}  // namespace kroton::codegen

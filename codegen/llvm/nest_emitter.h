@@ -1,0 +1,14 @@
+#pragma once
+
+#include "codegen/llvm/value_emitter.h"
+
+namespace kroton::codegen {
+
+/// Emits one task of a nest at the builder's position.
+void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Nest& nest,
+               llvm::Value* task);
+
+/// Room in the frame of the function that the builder is in.
+llvm::Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count);
+
+}  // namespace kroton::codegen

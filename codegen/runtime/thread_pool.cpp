@@ -1,0 +1,175 @@
+#include "codegen/runtime/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <new>
+#include <system_error>
+#include <thread>
+
+namespace kroton::codegen {
+namespace {
+
+constexpr std::size_t cache_line = 64;
+
+/// Longer than the serial stretches within a training step, and short enough that an idle process soon costs nothing.
+constexpr std::chrono::microseconds spin_time{500};
+
+/// Spins until the condition holds, or says that it did not within `spin_time`.
+template <class Condition>
+bool spin_until(const Condition& condition) {
+  constexpr int polls_between_yields = 256;
+  std::chrono::steady_clock::time_point deadline;
+  for (int round = 0;; ++round) {
+    for (int poll = 0; poll < polls_between_yields; ++poll) {
+      if (condition()) return true;
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (round == 0) deadline = now + spin_time;
+    if (now > deadline) return false;
+    std::this_thread::yield();
+  }
+}
+
+class Pool {
+ public:
+  bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
+  void release() { busy_.store(false, std::memory_order_release); }
+
+  /// The number of threads that there are, up to `wanted`: the system may refuse more.
+  int grow_to(int wanted) noexcept {
+    try {
+      while (std::ssize(shares_) < wanted) add_worker();
+    } catch (const std::exception&) {
+      return static_cast<int>(shares_.size());
+    }
+    return wanted;
+  }
+
+  void run(int threads, Task task, void* frame, std::int64_t count) {
+    job_.task = task;
+    job_.frame = frame;
+    job_.threads = threads;
+    fegetmode(&job_.float_mode);
+    for (int i = 0; i < threads; ++i) {
+      shares_[i].next.store(count * i / threads, std::memory_order_relaxed);
+      shares_[i].end = count * (i + 1) / threads;
+    }
+    ++job_.state;
+    if (sleepers_ > 0) {
+      const std::scoped_lock lock(sleep_mutex_);
+      wake_.notify_all();
+    }
+    work(0);
+    // Only workers that have joined are waited for, so one that has no core costs nothing.
+    ++job_.state;
+    while (!spin_until([&] { return joined_ == 0; })) {
+    }
+  }
+
+ private:
+  /// Each thread starts on its own run of tasks, which keeps data in the same core's cache from one kernel to the next.
+  struct alignas(cache_line) Share {
+    std::atomic<std::int64_t> next = 0;
+    std::int64_t end = 0;
+  };
+
+  struct alignas(cache_line) Job {
+    /// Odd while the job is open to workers.
+    std::atomic<std::uint64_t> state = 0;
+    Task task = nullptr;
+    void* frame = nullptr;
+    int threads = 0;
+    femode_t float_mode{};
+  };
+
+  void add_worker() {
+    const auto number = static_cast<int>(shares_.size());
+    shares_.emplace_back();
+    try {
+      std::thread([this, number] { serve(number); }).detach();
+    } catch (...) {
+      shares_.pop_back();
+      throw;
+    }
+  }
+
+  void work(int number) {
+    for (int turn = 0; turn < job_.threads; ++turn) {
+      Share& share = shares_[(number + turn) % job_.threads];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) job_.task(job_.frame, task);
+      }
+    }
+  }
+
+  [[noreturn]] void serve(int number) {
+    for (std::uint64_t served = 0;;) {
+      const auto has_new_job = [&] {
+        const std::uint64_t state = job_.state;
+        return state != served && state % 2 == 1;
+      };
+      if (!spin_until(has_new_job)) sleep_through(job_.state);
+      ++joined_;
+      if (const std::uint64_t state = job_.state; state % 2 == 1) {
+        served = state;
+        fesetmode(&job_.float_mode);
+        if (number < job_.threads) work(number);
+      }
+      --joined_;
+    }
+  }
+
+  void sleep_through(std::uint64_t state) {
+    std::unique_lock lock(sleep_mutex_);
+    ++sleepers_;
+    wake_.wait(lock, [&] { return job_.state != state; });
+    --sleepers_;
+  }
+
+  Job job_;
+  alignas(cache_line) std::atomic<int> joined_ = 0;
+  alignas(cache_line) std::atomic<bool> busy_ = false;
+  std::atomic<int> sleepers_ = 0;
+  std::deque<Share> shares_{1};
+  std::mutex sleep_mutex_;
+  std::condition_variable wake_;
+};
+
+/// Never destroyed, as its workers never end. A child of `fork` has none of them, and begins afresh.
+Pool& pool() {
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+void parallel_for(int threads, Task task, void* frame, std::int64_t count) noexcept {
+  if (threads > 1 && count > 1 && pool().try_acquire()) {
+    pool().run(static_cast<int>(std::min<std::int64_t>(pool().grow_to(threads), count)), task, frame, count);
+    pool().release();
+    return;
+  }
+  for (std::int64_t number = 0; number < count; ++number) task(frame, number);
+}
+
+void start_threads(int threads) {
+  if (threads <= 1 || !pool().try_acquire()) return;
+  pool().grow_to(threads);
+  pool().release();
+}
+
+}  // namespace kroton::codegen

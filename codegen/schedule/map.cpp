@@ -1,0 +1,54 @@
+// The schedules that visit each point once and combine nothing across lanes.
+
+#include "codegen/schedule/schedules.h"
+#include "codegen/schedule/walk.h"
+
+namespace kroton::codegen {
+namespace {
+
+void write_everywhere(const Kernel& kernel, Walk& walk, NestBuilder& nest) {
+  walk.loops(kernel.all_axes(), 1, [&](int lanes) {
+    std::vector<Assignment> assignments;
+    for (const Store& store : kernel.stores) assignments.push_back(walk.assignment(store));
+    nest.write(lanes, std::move(assignments));
+  });
+}
+
+}  // namespace
+
+void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
+  NestBuilder nest(kernel.pool(), context);
+  Walk walk(kernel, context, nest, kernel.all_axes());
+  const Scalar tasks = walk.divide(kernel.all_axes());
+  write_everywhere(kernel, walk, nest);
+  nest.finish(tasks, walk.is_tiny());
+}
+
+void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
+  if (kernel.inner == 0) {
+    schedule_map(kernel, context);
+    return;
+  }
+  // One task, and vectors only along the last axis, keep the points in order.
+  NestBuilder nest(kernel.pool(), context);
+  Walk walk(kernel, context, nest, axis_bit(kernel.rank() - 1));
+  write_everywhere(kernel, walk, nest);
+  nest.finish(cast(kernel.count(kernel.all_axes()) > 0, DType::Int64), walk.is_tiny());
+}
+
+void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
+  NestBuilder nest(kernel.pool(), context);
+  Walk walk(kernel, context, nest, kernel.outer());
+  const Scalar tasks = walk.divide(kernel.outer());
+  walk.loops(kernel.outer(), 1, [&](int lanes) {
+    const BufferId state = nest.local(kernel.term.dtype(), lanes);
+    nest.write(lanes, {{state, nest.lane(), kernel.term.like(0)}});
+    const Scalar next = carried_replacer(nest.reload(state, nest.lane()))(walk.for_lanes(kernel.term));
+    Assignment result = walk.assignment(kernel.stores.front());
+    result.value = carried_replacer(next)(result.value);
+    walk.loops(kernel.inner, lanes, [&](int) { nest.write(lanes, {{state, nest.lane(), next}, result}); });
+  });
+  nest.finish(tasks * cast(kernel.count(kernel.inner) > 0, DType::Int64), walk.is_tiny());
+}
+
+}  // namespace kroton::codegen

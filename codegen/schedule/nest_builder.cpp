@@ -1,0 +1,95 @@
+#include "codegen/schedule/nest_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/ir/analysis.h"
+
+namespace kroton::codegen {
+
+BufferId NestBuilder::local(DType dtype, std::int64_t count) {
+  return context_.program.add_buffer(dtype, pool_.integer(count), Buffer::Storage::Local);
+}
+
+Scalar NestBuilder::reload(BufferId buffer, Scalar offset) const {
+  return pool_.make(Opcode::Reload, context_.program.buffers[buffer].dtype, {&offset, 1}, buffer);
+}
+
+Block NestBuilder::collect(const Body& body) {
+  Block outer = std::exchange(block_, {});
+  body();
+  return std::exchange(block_, std::move(outer));
+}
+
+void NestBuilder::loop(int axis, Range range, std::int64_t step, const Body& body) {
+  if ((range.begin < range.end).as_integer() == 0) return;
+  Block statements = collect(body);
+  block_.emplace_back(Loop{axis, range.begin, range.end, step, std::move(statements)});
+}
+
+void NestBuilder::when(Scalar condition, const Body& body) {
+  if (!condition.is_constant()) {
+    Block statements = collect(body);
+    block_.emplace_back(When{condition, std::move(statements)});
+  } else if (condition.as_integer() != 0) {
+    body();
+  }
+}
+
+void NestBuilder::write(int lanes, std::vector<Assignment> assignments) {
+  for (Assignment& assignment : assignments) {
+    assignment.value = cast(assignment.value, context_.program.buffers[assignment.buffer].dtype);
+    written_.insert(written_.end(), {assignment.offset, assignment.value});
+    buffers_.push_back(assignment.buffer);
+  }
+  block_.emplace_back(Write{lanes, std::move(assignments)});
+}
+
+void NestBuilder::fill(BufferId buffer, std::int64_t count, int lanes, Scalar value) {
+  const int axis = new_axis();
+  loop(axis, {pool_.integer(0), pool_.integer(count)}, lanes,
+       [&] { write(lanes, {{buffer, pool_.index(axis) + lane(), value}}); });
+  --last_axis_;
+}
+
+void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body) {
+  const auto run = [&](Scalar begin, Scalar end, int width) { loop(axis, {begin, end}, width, [&] { body(width); }); };
+  const auto length = extent.as_integer();
+  // Fast instruction selection knows no vectors of odd lengths.
+  if (!length || context_.program.effort == Effort::Minimal) {
+    Scalar begin = range.begin;
+    for (const int width : widths) {
+      const Scalar end = range.end - range.end % width;
+      run(std::exchange(begin, end), end, width);
+    }
+    if (widths.back() > 1) run(begin, range.end, 1);
+    return;
+  }
+
+  std::int64_t done = *length - *length % widths.front();
+  if (done > 0) run(range.begin, done == *length ? range.end : min(range.end, done), widths.front());
+  if (done == *length) return;
+  when(range.end == extent, [&] {
+    for (const int width : widths.subspan(1)) {
+      const std::int64_t end = *length - *length % width;
+      run(pool_.integer(std::exchange(done, end)), pool_.integer(end), width);
+    }
+    if (done < *length) run(pool_.integer(done), extent, static_cast<int>(*length - done));
+  });
+}
+
+void NestBuilder::finish(Scalar tasks, bool is_tiny) {
+  if (tasks.as_integer() == 0) return;
+  for (const Scalar access : accesses_of(written_)) buffers_.push_back(access.buffer());
+  std::erase_if(buffers_, [&](BufferId id) { return context_.program.buffers[id].storage == Buffer::Storage::Local; });
+  std::ranges::sort(buffers_);
+  buffers_.erase(std::unique(buffers_.begin(), buffers_.end()), buffers_.end());
+  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny});
+}
+
+Range share_of(Scalar count, Scalar parts, Scalar part) {
+  if (parts.as_integer() == 1) return {count.like(0), count};
+  return {count * part / parts, count * (part + 1) / parts};
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "codegen/ir/arithmetic.h"
+#include "codegen/schedule/schedule.h"
+
+namespace kroton::codegen {
+
+struct Range {
+  Scalar begin;
+  Scalar end;
+};
+
+/// Builds one nest. Each body is a callback that runs once, while its statements are being collected.
+class NestBuilder {
+ public:
+  using Body = std::function<void()>;
+  using VectorBody = std::function<void(int lanes)>;
+
+  NestBuilder(ScalarPool& pool, const ScheduleContext& context) : pool_(pool), context_(context) {}
+
+  Scalar task() const { return pool_.index(task_axis); }
+  Scalar lane() const { return pool_.index(lane_axis); }
+  /// An axis for a loop of the schedule's own.
+  int new_axis() { return ++last_axis_; }
+  /// Memory that only one task sees.
+  BufferId local(DType dtype, std::int64_t count);
+  /// Reads what this nest writes.
+  Scalar reload(BufferId buffer, Scalar offset) const;
+
+  void loop(int axis, Range range, std::int64_t step, const Body& body);
+  void when(Scalar condition, const Body& body);
+  /// Values are converted to their buffers' dtypes.
+  void write(int lanes, std::vector<Assignment> assignments);
+  /// Sets the first `count` elements, a multiple of `lanes`.
+  void fill(BufferId buffer, std::int64_t count, int lanes, Scalar value);
+
+  /// Covers a range of an axis with vectors: of the first width as far as they go, then of the others, each a divisor
+  /// of the one before. What is left is one short vector if the extent is a constant, and otherwise single lanes, so
+  /// no access passes the end. The range begins at a multiple of the first width, and ends at one or at the extent.
+  void sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body);
+
+  /// Appends the nest to the program.
+  void finish(Scalar tasks, bool is_tiny);
+
+ private:
+  Block collect(const Body& body);
+
+  ScalarPool& pool_;
+  const ScheduleContext& context_;
+  Block block_;
+  std::vector<Scalar> written_;
+  std::vector<BufferId> buffers_;
+  int last_axis_ = task_axis;
+};
+
+/// Share number `part` of `count` things that are divided as evenly as can be into `parts`.
+Range share_of(Scalar count, Scalar parts, Scalar part);
+
+}  // namespace kroton::codegen

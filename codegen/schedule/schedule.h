@@ -1,0 +1,32 @@
+#pragma once
+
+// From kernels to loop nests, by fixed schedules.
+
+#include <functional>
+#include <optional>
+
+#include "codegen/ir/kernel.h"
+#include "codegen/ir/program.h"
+#include "codegen/target.h"
+
+namespace kroton::codegen {
+
+/// A likely value for an extent, at least 1. It steers choices of speed, and a wrong one costs only speed.
+using Estimator = std::function<std::int64_t(Scalar)>;
+
+struct ScheduleContext {
+  const Target& target;
+  const Estimator& estimate;
+  /// Receives the nests as steps, and any scratch buffers that they need.
+  Program& program;
+};
+
+void schedule(Kernel kernel, const ScheduleContext& context);
+
+/// The reduction as a product, if it is one that is worth register tiles. Elementwise work can then join its stores.
+std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate);
+
+/// How much code a program of these kernels can afford.
+Effort affordable_effort(std::span<const Kernel* const> kernels);
+
+}  // namespace kroton::codegen

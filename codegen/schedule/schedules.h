@@ -1,0 +1,19 @@
+#pragma once
+
+// The schedule for each kind of kernel.
+
+#include "codegen/schedule/schedule.h"
+
+namespace kroton::codegen {
+
+/// Drops axes of extent 1, and joins neighbouring axes that every access runs through as one.
+void simplify_axes(Kernel& kernel);
+
+void schedule_map(const Kernel& kernel, const ScheduleContext& context);
+void schedule_scatter(const Kernel& kernel, const ScheduleContext& context);
+void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);
+void schedule_reduction(const Kernel& kernel, const ScheduleContext& context);
+void schedule_product(const Kernel& kernel, const ScheduleContext& context);
+void schedule_sort(const Kernel& kernel, const ScheduleContext& context);
+
+}  // namespace kroton::codegen

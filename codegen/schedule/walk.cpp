@@ -1,0 +1,140 @@
+#include "codegen/schedule/walk.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace kroton::codegen {
+namespace {
+
+constexpr double instructions_a_cycle = 2;
+/// Putting one element into a vector, or taking one out.
+constexpr double cycles_a_strided_access = 1;
+/// Combining the lanes of a reduction.
+constexpr double cycles_across_lanes = 4;
+
+bool is_contiguous(Scalar offset, int axis) {
+  const auto stride = stride_along(offset, axis);
+  const auto step = stride ? stride->as_integer() : std::nullopt;
+  return step && std::abs(*step) <= 1;
+}
+
+/// One register holds a vector of the widest float; other types take as many as they need.
+int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
+  int widest_float = 0;
+  int widest_stored = 1;
+  for (const Scalar node : nodes) {
+    if (node.axes() == 0) continue;
+    if (is_float(node.dtype())) widest_float = std::max(widest_float, size_of(node.dtype()));
+    if (node.accesses_buffer()) widest_stored = std::max(widest_stored, size_of(node.dtype()));
+  }
+  for (const Store& store : kernel.stores) widest_stored = std::max(widest_stored, size_of(store.value.dtype()));
+  return target.vector_bytes / (widest_float > 0 ? widest_float : widest_stored);
+}
+
+}  // namespace
+
+std::vector<int> sweep_widths(int lanes, int unrolled) {
+  return unrolled > 1 ? std::vector{lanes * unrolled, lanes} : std::vector{lanes};
+}
+
+Walk::Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, AxisSet candidates)
+    : kernel_(kernel), context_(context), nest_(nest) {
+  const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
+  for (const Scalar node : nodes) {
+    if (node.accesses_buffer()) offsets_.push_back(node.operand(0));
+    const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
+    if (node.axes() != 0 && !is_address) instructions_ += cost_of(node);
+  }
+  for (const Store& store : kernel.stores) offsets_.push_back(store.offset);
+  instructions_ += static_cast<int>(kernel.stores.size());
+  for (const Scalar extent : kernel.extents) ranges_.push_back({extent.like(0), extent});
+
+  const int lanes = lanes_for(kernel, context.target, nodes);
+  const Choice choice = choose_vector_axis(candidates, lanes);
+  vector_axis_ = choice.axis;
+  cycles_a_point_ = choice.cycles_a_point;
+  widths_ = vector_axis_ < 0 ? std::vector{1} : sweep_widths(lanes, choose_unrolling(lanes));
+  if (vector_axis_ < 0) return;
+  std::vector<Scalar> positions(kernel.rank());
+  positions[vector_axis_] = kernel.pool().index(vector_axis_) + nest.lane();
+  add_lane_ = index_replacer(std::move(positions));
+}
+
+Walk::Choice Walk::choose_vector_axis(AxisSet candidates, int lanes) const {
+  const double cycles = instructions_ / instructions_a_cycle;
+  Choice best{-1, cycles};
+  for (const int axis : axes_in(candidates)) {
+    const auto extent = static_cast<double>(context_.estimate(kernel_.extents[axis]));
+    double cost = cycles * std::ceil(extent / lanes) / extent;
+    for (const Scalar offset : offsets_) {
+      // A reduction's result is stored once for all the points that go into it.
+      const auto sharers = static_cast<double>(context_.estimate(kernel_.count(kernel_.inner & ~offset.axes())));
+      if (!is_contiguous(offset, axis)) cost += cycles_a_strided_access / sharers;
+    }
+    if (kernel_.kind == Kernel::Kind::Loops && contains(kernel_.inner, axis)) {
+      cost += cycles_across_lanes / static_cast<double>(context_.estimate(kernel_.count(kernel_.inner)));
+    }
+    // On a tie the later axis wins, which is the inner loop.
+    if (cost <= best.cycles_a_point) best = {axis, cost};
+  }
+  return best;
+}
+
+/// Independent vectors hide the latency of an accumulator or a long polynomial, but each is more code to compile.
+int Walk::choose_unrolling(int lanes) const {
+  const std::int64_t vectors = context_.estimate(kernel_.extents[vector_axis_]) / lanes;
+  const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
+  const bool is_strided =
+      std::ranges::any_of(offsets_, [&](Scalar offset) { return !is_contiguous(offset, vector_axis_); });
+  if (context_.program.effort != Effort::Full || all_vectors < 64 || instructions_ > 100 || is_strided) return 1;
+  const auto reductions =
+      std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
+  const std::int64_t wanted = instructions_ <= 16 && reductions <= 2 ? 4 : 2;
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
+}
+
+bool Walk::is_tiny() const {
+  constexpr std::int64_t most_points = 32;
+  return kernel_.count(kernel_.all_axes()).as_integer().value_or(most_points + 1) <= most_points;
+}
+
+Scalar Walk::affordable_tasks() const {
+  constexpr int most_pairs = 32;
+  const auto points_a_pair = static_cast<std::int64_t>(std::ceil(cycles_worth_sharing / cycles_a_point_));
+  return max(2 * min(kernel_.count(kernel_.all_axes()) / points_a_pair, most_pairs), 1);
+}
+
+Scalar Walk::divide(AxisSet axes) {
+  const Scalar has_points = cast(kernel_.count(axes) > 0, DType::Int64);
+  if (axes == 0) return has_points;
+  // The outermost axis that is long enough to divide evenly.
+  constexpr std::int64_t long_enough = 16;
+  const auto units_along = [&](int axis) { return ceil_div(kernel_.extents[axis], granule(axis)); };
+  const int axis = std::ranges::max(
+      axes_in(axes), {}, [&](int one) { return std::min(context_.estimate(units_along(one)), long_enough); });
+  const Scalar tasks = min(affordable_tasks(), units_along(axis)) * has_points;
+  const Range units = share_of(units_along(axis), tasks, nest_.task());
+  restrict(axis, {units.begin * granule(axis), min(units.end * granule(axis), kernel_.extents[axis])});
+  return tasks;
+}
+
+void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
+  if (axes == 0) {
+    body(lanes);
+    return;
+  }
+  const int axis = std::countr_zero(axes);
+  const auto inner_loops = [&](int width) { loops(axes & ~axis_bit(axis), width, body); };
+  if (axis == vector_axis_) {
+    nest_.sweep(axis, ranges_[axis], kernel_.extents[axis], widths_, inner_loops);
+  } else {
+    nest_.loop(axis, ranges_[axis], 1, [&] { inner_loops(lanes); });
+  }
+}
+
+Assignment Walk::assignment(const Store& store) {
+  return {store.buffer, for_lanes(store.offset), for_lanes(store.value), store.combine == Combine::Add};
+}
+
+}  // namespace kroton::codegen

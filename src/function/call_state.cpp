@@ -1,0 +1,100 @@
+#include "function/call_state.h"
+
+#include <algorithm>
+
+#include "graph/diagnostics.h"
+#include "graph/shared_value.h"
+#include "tensor/convert.h"
+
+namespace kroton {
+namespace {
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const std::span<const std::byte> x = a.bytes();
+  const std::span<const std::byte> y = b.bytes();
+  const std::less<> before;
+  return before(x.data(), y.data() + y.size()) && before(y.data(), x.data() + x.size());
+}
+
+bool is_borrowed(const Tensor& target) { return target.is_view() && !target.is_read_only(); }
+
+void copy_into(const Tensor& source, Tensor& destination) {
+  destination.resize(source.shape(), source.dtype());
+  convert_elements(source, destination);
+}
+
+}  // namespace
+
+CallState::CallState(const FunctionGraph& graph)
+    : leaves(graph.leaves.size()), targets(graph.update_count()), graph_(graph), staged_(graph.leaves.size()) {
+  for (const Variable& leaf : std::span(graph.leaves).subspan(graph.input_count))
+    shared_values_.push_back(&storage_of(leaf));
+}
+
+void CallState::use_shared_values() {
+  if (!std::exchange(has_staged_shared_, false)) return;
+  std::ranges::copy(shared_values_, leaves.begin() + graph_.input_count);
+  for (int i = 0; i < std::ssize(targets); ++i)
+    targets[i] = shared_values_[graph_.leaf_of_update(i) - graph_.input_count];
+}
+
+void CallState::use_copies_of_targets() {
+  for (int i = 0; i < std::ssize(targets); ++i) {
+    Tensor& copy = stage(graph_.leaf_of_update(i));
+    copy_into(*targets[i], copy);
+    targets[i] = &copy;
+  }
+}
+
+bool CallState::overlaps_a_write(const Tensor& tensor, const Outputs& outputs) const {
+  return std::ranges::any_of(outputs, [&](const Tensor& output) { return overlap(tensor, output); }) ||
+         std::ranges::any_of(targets,
+                             [&](const Tensor* target) { return target != &tensor && overlap(tensor, *target); });
+}
+
+void CallState::separate_from_writes(const Outputs& outputs) {
+  // Without a view among them, shared values and outputs each have memory of their own.
+  const bool has_views = std::ranges::any_of(outputs, &Tensor::is_view) ||
+                         std::ranges::any_of(shared_values_, [](const Tensor* value) { return value->is_view(); });
+  const int suspects = has_views ? static_cast<int>(leaves.size()) : graph_.input_count;
+  for (int leaf = 0; leaf < suspects; ++leaf) {
+    const Tensor& value = *leaves[leaf];
+    const bool is_an_output = !std::less<>()(&value, outputs.begin()) && std::less<>()(&value, outputs.end());
+    if (!is_an_output && !overlaps_a_write(value, outputs)) continue;
+    if (std::ranges::count(targets, &value) != 0) {
+      reject<ValueError>("{} is updated, and shares its memory with another update or an output", graph_.leaves[leaf]);
+    }
+    copy_into(value, stage(leaf));
+  }
+  for (const Tensor* a = outputs.begin(); has_views && a != outputs.end(); ++a) {
+    if (std::any_of(outputs.begin(), a, [&](const Tensor& b) { return overlap(*a, b); })) {
+      reject<ValueError>("output {} shares its memory with another", a - outputs.begin());
+    }
+  }
+}
+
+void CallState::check_fits(int update, const Shape& shape) const {
+  const Tensor& target = *targets[update];
+  if (!is_borrowed(target) || target.shape() == shape) return;
+  reject<ShapeError>("an update of shape {} cannot land in the borrowed memory of {}", shape,
+                     describe(graph_.leaves[graph_.leaf_of_update(update)], target.shape()));
+}
+
+void CallState::commit(int update, Tensor& value) {
+  Tensor& target = *targets[update];
+  if (is_borrowed(target)) {
+    convert_elements(value, target);
+  } else {
+    std::swap(target, value);
+  }
+}
+
+void CallState::commit_all(std::vector<Tensor> results, Outputs& outputs) {
+  const std::span<Tensor> updates = std::span(results).subspan(graph_.output_count);
+  for (int i = 0; i < std::ssize(updates); ++i) check_fits(i, updates[i].shape());
+  outputs.resize(graph_.output_count);
+  for (int i = 0; i < graph_.output_count; ++i) copy_into(results[i], outputs[i]);
+  for (int i = 0; i < std::ssize(updates); ++i) commit(i, updates[i]);
+}
+
+}  // namespace kroton

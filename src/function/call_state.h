@@ -1,0 +1,52 @@
+#pragma once
+
+#include <kroton/outputs.h>
+
+#include <span>
+#include <vector>
+
+#include "function/function_graph.h"
+
+namespace kroton {
+
+/// The tensors that one call reads and updates. It is kept from call to call, so that a warm one allocates nothing.
+class CallState {
+ public:
+  explicit CallState(const FunctionGraph& graph);
+
+  /// Points the shared leaves and the targets at the shared variables' own values.
+  void use_shared_values();
+  /// Points the leaves that are updated, and the targets, at copies.
+  void use_copies_of_targets();
+
+  /// Has a leaf read from memory of this state's own, for the caller to fill.
+  Tensor& stage(int leaf) {
+    leaves[leaf] = &staged_[leaf];
+    has_staged_shared_ = has_staged_shared_ || leaf >= graph_.input_count;
+    return staged_[leaf];
+  }
+  /// Stages a copy of each leaf that the call would write over while it still reads it.
+  void separate_from_writes(const Outputs& outputs);
+
+  /// A ShapeError if the update's target is borrowed memory of another shape.
+  void check_fits(int update, const Shape& shape) const;
+  /// Makes `value` the target's. It cannot fail, and may leave the old value in `value`.
+  void commit(int update, Tensor& value);
+  /// Hands out a whole set of results: the outputs, then the updates' values.
+  void commit_all(std::vector<Tensor> results, Outputs& outputs);
+
+  /// The value of each input and shared variable.
+  std::vector<const Tensor*> leaves;
+  /// Where each update lands.
+  std::vector<Tensor*> targets;
+
+ private:
+  bool overlaps_a_write(const Tensor& tensor, const Outputs& outputs) const;
+
+  const FunctionGraph& graph_;
+  std::vector<Tensor*> shared_values_;
+  std::vector<Tensor> staged_;
+  bool has_staged_shared_ = true;
+};
+
+}  // namespace kroton

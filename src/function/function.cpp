@@ -1,0 +1,64 @@
+#include "function/description.h"
+#include "function/function_impl.h"
+#include "graph/site.h"
+
+namespace kroton {
+
+Function function(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where) {
+  const Site site(where, "function");
+  return Function(std::make_shared<Function::Impl>(inputs, outputs, options, where));
+}
+
+void Function::call_into(Outputs& outputs, std::span<const Argument> arguments) const {
+  impl_->call(outputs, arguments);
+}
+
+Outputs Function::call(std::span<const Tensor> arguments) const {
+  Outputs outputs;
+  call_into(outputs, std::vector<Argument>(arguments.begin(), arguments.end()));
+  return outputs;
+}
+
+Outputs Function::compile(const std::vector<Shape>& argument_shapes) const { return impl_->compile(argument_shapes); }
+
+void Function::freeze() const {
+  if (impl_->variants) impl_->variants->freeze();
+}
+
+const std::string& Function::name() const { return impl_->name; }
+Mode Function::mode() const { return impl_->settings.mode; }
+FunctionStats Function::stats() const { return impl_->variants ? impl_->variants->stats() : FunctionStats(); }
+std::string Function::llvm_ir() const { return impl_->show(codegen::llvm_ir); }
+std::string Function::assembly() const { return impl_->show(codegen::assembly); }
+
+Tensor Variable::eval(const std::vector<std::pair<Variable, Tensor>>& inputs, Location where) const {
+  const Site site(where, "eval");
+  List<In> defaults;
+  for (const auto& [variable, value] : inputs) defaults.emplace_back(variable, InOptions{.value = value.view()});
+  return function(defaults, *this, {.no_default_updates = true, .on_unused_input = Policy::Ignore, .name = "eval"},
+                  where)()[0];
+}
+
+FunctionDescription describe(const Function& function) {
+  const Function::Impl& impl = function.impl();
+  const FunctionGraph& graph = impl.graph;
+  const std::vector<Variable>& results = impl.variants ? impl.variants->order().results() : graph.results;
+  FunctionDescription description{.name = impl.name,
+                                  .mode = impl.settings.mode,
+                                  .inputs = {graph.leaves.begin(), graph.leaves.begin() + graph.input_count},
+                                  .outputs = {results.begin(), results.begin() + graph.output_count},
+                                  .updates = {},
+                                  .kernels = {}};
+  for (int i = 0; i < graph.update_count(); ++i) {
+    description.updates.push_back({graph.leaves[graph.leaf_of_update(i)], results[graph.output_count + i]});
+  }
+  if (!impl.variants) return description;
+  impl.variants->inspect([&](const LoweredVariant& lowered, const codegen::Target& /*target*/) {
+    for (const KernelSummary& kernel : lowered.kernels) description.kernels.push_back({kernel.title, kernel.computes});
+    for (int i = 0; i < graph.update_count(); ++i)
+      description.updates[i].in_place = lowered.results[graph.output_count + i].in_place;
+  });
+  return description;
+}
+
+}  // namespace kroton

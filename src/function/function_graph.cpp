@@ -1,0 +1,122 @@
+#include "function/function_graph.h"
+
+#include <kroton/shaping.h>
+
+#include <algorithm>
+
+#include "graph/diagnostics.h"
+#include "graph/leaves.h"
+#include "graph/substitution.h"
+#include "rewrite/gradient_marks.h"
+#include "rewrite/pipeline.h"
+
+namespace kroton {
+namespace {
+
+/// The leaf that stands for each input: itself, or a new one where the graph is cut.
+VariableMap<Variable> cut_at(const List<In>& inputs) {
+  VariableMap<Variable> leaves;
+  for (const In& in : inputs) {
+    const Variable& variable = in.variable;
+    if (is_shared(variable)) reject<TypeError>("the shared variable {} cannot be an input; use givens", variable);
+    if (constant_value(variable) != nullptr) reject<TypeError>("the constant {} cannot be an input", variable);
+    const Variable leaf = is_input(variable) ? variable : input(variable.type(), brief(variable));
+    if (!leaves.emplace(variable, leaf).second) reject<GraphError>("{} is listed twice as an input", variable);
+  }
+  return leaves;
+}
+
+/// A given is read in the original graph: cut at the inputs, but untouched by other givens.
+VariableMap<Variable> with_givens(const VariableMap<Variable>& cuts, const Givens& givens) {
+  Substitution cut(cuts);
+  VariableMap<Variable> replacements = cuts;
+  for (const auto& [target, value] : givens) {
+    if (cuts.contains(target)) reject<GraphError>("{} is an input, and cannot also have a given", target);
+    const Variable conforming = conform(value, target, "the given for");
+    check_replaceable({&conforming, 1}, cuts);
+    // What was built on the target may rely on the extents that its type promised.
+    const bool keeps_promises = conforming.type() == target.type();
+    const Variable replacement = keeps_promises ? cut(conforming) : specify_shape(cut(conforming), target.type().shape);
+    if (!replacements.emplace(target, replacement).second) reject<GraphError>("{} has two givens", target);
+  }
+  return replacements;
+}
+
+/// Adds results to a graph, and finds the leaves that they depend on.
+class Assembly {
+ public:
+  Assembly(FunctionGraph& graph, VariableMap<Variable> replacements)
+      : graph_(graph), replacements_(std::move(replacements)), substitute_(replacements_) {
+    for (int i = 0; i < graph.input_count; ++i) leaf_numbers_.emplace(graph.leaves[i], i);
+  }
+
+  void add_output(const Variable& output) { add_result(output, std::nullopt); }
+
+  void add_update(const Variable& target, const Variable& value) {
+    if (!is_shared(target)) reject<TypeError>("{} has an update, but is not a shared variable", target);
+    if (!updated_.insert(target).second) reject<GraphError>("{} has two updates", target);
+    add_result(conform(value, target, "the update of"), number_of(target));
+  }
+
+  /// A default update may bring in further shared variables, with default updates of their own.
+  void add_default_updates(const SharedSelection& left_out) {
+    const VariableSet listed(left_out.listed.begin(), left_out.listed.end());
+    for (std::size_t leaf = graph_.input_count; leaf < graph_.leaves.size() && !left_out.all; ++leaf) {
+      const Shared variable(graph_.leaves[leaf]);
+      if (updated_.contains(variable) || listed.contains(variable)) continue;
+      if (const Variable update = variable.default_update(); update.defined()) add_update(variable, update);
+    }
+  }
+
+  void check_replacements() const { check_replaceable(originals_, replacements_); }
+  bool uses(const Variable& variable) const { return reached_.contains(variable); }
+
+ private:
+  int number_of(const Variable& leaf) {
+    const auto [entry, is_new] = leaf_numbers_.emplace(leaf, static_cast<int>(graph_.leaves.size()));
+    if (is_new && !is_shared(leaf)) reject<GraphError>("the results depend on {}, which is not among the inputs", leaf);
+    if (is_new) graph_.leaves.push_back(leaf);
+    return entry->second;
+  }
+
+  void add_result(const Variable& original, std::optional<int> updated_leaf) {
+    originals_.push_back(original);
+    const Variable result = substitute_(original);
+    for (const Variable& variable : newly_reached({&result, 1}, reached_)) {
+      if (variable.owner() == nullptr && constant_value(variable) == nullptr) number_of(variable);
+    }
+    graph_.results.push_back(result);
+    graph_.updated_leaves.push_back(updated_leaf);
+  }
+
+  FunctionGraph& graph_;
+  VariableMap<Variable> replacements_;
+  Substitution substitute_;
+  std::vector<Variable> originals_;
+  VariableMap<int> leaf_numbers_;
+  VariableSet reached_;
+  VariableSet updated_;
+};
+
+}  // namespace
+
+FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options)
+    : input_count(static_cast<int>(given_inputs.size())), output_count(static_cast<int>(outputs.size())) {
+  const VariableMap<Variable> cuts = cut_at(given_inputs);
+  for (const In& in : given_inputs) leaves.push_back(cuts.at(in.variable));
+
+  Assembly assembly(*this, with_givens(cuts, options.givens));
+  for (const Variable& output : outputs) assembly.add_output(output);
+  for (const auto& [target, value] : options.updates) assembly.add_update(target, value);
+  assembly.add_default_updates(options.no_default_updates);
+  assembly.check_replacements();
+
+  for (int i = 0; i < input_count; ++i) {
+    if (assembly.uses(leaves[i])) continue;
+    complain<GraphError>(options.on_unused_input,
+                         fmt::format("the input {} is unused; on_unused_input can allow that", leaves[i]));
+  }
+  results = stabilize(results);
+}
+
+}  // namespace kroton

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <kroton/function.h>
+
+#include <optional>
+#include <vector>
+
+namespace kroton {
+
+/// A function's graph once it is cut at its inputs, givens are in place, default updates are added, and it is stable.
+struct FunctionGraph {
+  FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options);
+
+  int update_count() const { return static_cast<int>(results.size()) - output_count; }
+  /// The leaf that update number `update` is for.
+  int leaf_of_update(int update) const { return updated_leaves[output_count + update].value(); }
+
+  /// The inputs, then the shared variables.
+  std::vector<Variable> leaves;
+  int input_count = 0;
+  /// The outputs, then the updates' values.
+  std::vector<Variable> results;
+  int output_count = 0;
+  /// For each result, the leaf that it is the next value of, if any.
+  std::vector<std::optional<int>> updated_leaves;
+};
+
+}  // namespace kroton

@@ -1,0 +1,99 @@
+#include "function/function_impl.h"
+
+#include "function/debug_call.h"
+#include "graph/diagnostics.h"
+#include "graph/shared_value.h"
+#include "graph/site.h"
+
+namespace kroton {
+namespace {
+
+Config settings_for(const FunctionOptions& options) {
+  Config settings = config();
+  settings.mode = options.mode.value_or(settings.mode);
+  if (settings.threads < 1) reject<ValueError>("config().threads is {}, and must be at least 1", settings.threads);
+  return settings;
+}
+
+}  // namespace
+
+struct Function::Impl::Workspace {
+  explicit Workspace(Impl& function) : state(function.graph) {
+    if (function.variants)
+      native = std::make_unique<NativeCall>(function.graph, *function.variants, function.settings.threads);
+  }
+
+  CallState state;
+  std::unique_ptr<NativeCall> native;
+};
+
+class Function::Impl::Lease {
+ public:
+  explicit Lease(Impl& function)
+      : function_(function), workspace_(function.idle_workspace_.exchange(nullptr, std::memory_order_acquire)) {
+    if (!workspace_) workspace_ = std::make_unique<Workspace>(function);
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { workspace_.reset(function_.idle_workspace_.exchange(workspace_.release(), std::memory_order_acq_rel)); }
+
+  Workspace* operator->() const { return workspace_.get(); }
+
+ private:
+  Impl& function_;
+  std::unique_ptr<Workspace> workspace_;
+};
+
+Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where)
+    : name(options.name),
+      settings(settings_for(options)),
+      graph(inputs, outputs, options),
+      signature(inputs, graph, options.allow_input_downcast),
+      origin_{where, name.empty() ? std::string_view("function") : name} {
+  if (settings.mode != Mode::FastCompile) variants.emplace(graph, signature, settings);
+  if (settings.mode != Mode::FastRun) reference.emplace(graph);
+}
+
+Function::Impl::~Impl() { const std::unique_ptr<Workspace> idle(idle_workspace_); }
+
+void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) {
+  const Site site(origin_);
+  const Lease workspace(*this);
+  CallState& state = workspace->state;
+  state.use_shared_values();
+  signature.bind(arguments, state);
+  state.separate_from_writes(outputs);
+  if (!reference) {
+    workspace->native->run(state, outputs);
+  } else if (!variants) {
+    state.commit_all(reference->run(state.leaves), outputs);
+  } else {
+    run_and_compare(graph, *workspace->native, *reference, state, outputs);
+  }
+}
+
+Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
+  const Site site(origin_);
+  std::vector<Shape> shapes = signature.complete(argument_shapes);
+  for (const Variable& leaf : std::span(graph.leaves).subspan(graph.input_count))
+    shapes.push_back(storage_of(leaf).shape());
+  if (variants) return Lease(*this)->native->prepare(shapes);
+  Outputs outputs;
+  outputs.resize(graph.output_count);
+  return outputs;
+}
+
+std::string Function::Impl::show(std::string (*text_of)(const codegen::Program&, const codegen::Target&)) const {
+  std::string text;
+  const auto render = [&](const LoweredVariant& lowered, const codegen::Target& target) {
+    text = text_of(lowered.program, target);
+  };
+  if (variants) {
+    variants->inspect(render);
+  } else {
+    Variants(graph, signature, settings).inspect(render);
+  }
+  return text;
+}
+
+}  // namespace kroton

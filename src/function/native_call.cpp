@@ -1,0 +1,149 @@
+#include "function/native_call.h"
+
+#include <algorithm>
+
+#include "codegen/ir/analysis.h"
+#include "codegen/runtime/thread_pool.h"
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+
+namespace kroton {
+namespace {
+
+/// Generated code writes through a table entry only if it is a result's.
+void* address_of(const Tensor& tensor) { return const_cast<std::byte*>(tensor.bytes().data()); }
+
+void reserve_bytes(Tensor& memory, std::int64_t bytes) {
+  if (bytes > max_elements) reject<MemoryError>("the call needs {} bytes of working memory", bytes);
+  if (bytes > memory.size()) memory.resize({bytes}, DType::UInt8);
+}
+
+}  // namespace
+
+NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threads)
+    : graph_(graph),
+      variants_(variants),
+      threads_(threads),
+      services_{this, nullptr, nullptr},
+      result_shapes_(graph.results.size()),
+      spares_(graph.update_count()) {
+  for (const Variable& leaf : graph.leaves) extents_.resize(extents_.size() + leaf.ndim());
+  for (const Variable& result : graph.results) result_dtypes_.push_back(result.dtype());
+
+  services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
+    codegen::parallel_for(static_cast<NativeCall*>(context)->threads_, task, frame, count);
+  };
+  services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
+    Tensor& memory = static_cast<NativeCall*>(context)->late_memory_[slot];
+    try {
+      reserve_bytes(memory, bytes);
+    } catch (const std::exception&) {
+      return nullptr;  // An exception cannot pass through generated code.
+    }
+    return address_of(memory);
+  };
+}
+
+bool NativeCall::has_new_extents(const CallState& state) {
+  bool changed = false;
+  std::int64_t* known = extents_.data();
+  for (const Tensor* leaf : state.leaves) {
+    for (const std::int64_t extent : leaf->shape()) changed |= std::exchange(*known++, extent) != extent;
+  }
+  return changed;
+}
+
+Shape NativeCall::result_shape(int result) const {
+  return Shape(
+      std::span(symbols_).subspan(variant_->lowered.results[result].first_symbol, graph_.results[result].ndim()));
+}
+
+void NativeCall::select_variant() {
+  variant_ = nullptr;
+  const Variant& variant = variants_.find(extents_, symbols_);
+  const LoweredVariant& lowered = variant.lowered;
+  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
+  table_.resize(lowered.program.table_size);
+  late_memory_.resize(std::max(late_memory_.size(), table_.size()));
+  std::ranges::transform(lowered.constants, table_.begin() + std::ssize(graph_.leaves),
+                         [](const Tensor* value) { return address_of(*value); });
+
+  variant_ = &variant;
+  has_late_results_ = std::ranges::any_of(lowered.results, &ResultPlan::is_late);
+  for (int i = 0; i < std::ssize(result_shapes_); ++i)
+    result_shapes_[i] = lowered.results[i].is_late ? Shape{0} : result_shape(i);
+}
+
+Tensor& NativeCall::destination(int result, Outputs& outputs) {
+  Tensor& tensor = result < graph_.output_count ? outputs.begin()[result] : spares_[result - graph_.output_count];
+  tensor.resize(result_shapes_[result], result_dtypes_[result]);
+  return tensor;
+}
+
+Outputs NativeCall::prepare(std::span<const Shape> leaf_shapes) {
+  auto next = extents_.begin();
+  for (const Shape& shape : leaf_shapes) next = std::ranges::copy(shape, next).out;
+  select_variant();
+  codegen::start_threads(threads_);
+  Outputs outputs;
+  outputs.resize(graph_.output_count);
+  for (int i = 0; i < std::ssize(result_shapes_); ++i) {
+    if (!variant_->lowered.results[i].in_place) std::ranges::fill(destination(i, outputs).bytes(), std::byte{0});
+  }
+  return outputs;
+}
+
+void NativeCall::run(CallState& state, Outputs& outputs) {
+  if (has_new_extents(state) || variant_ == nullptr) select_variant();
+  const std::vector<ResultPlan>& plans = variant_->lowered.results;
+  const int first_update = graph_.output_count;
+
+  outputs.resize(graph_.output_count);
+  for (int i = 0; i < std::ssize(plans); ++i) {
+    if (plans[i].in_place) {
+      Tensor& target = *state.targets[i - first_update];
+      if (target.is_read_only()) target = target.copy();
+    } else if (!plans[i].is_late) {
+      if (i >= first_update) state.check_fits(i - first_update, result_shapes_[i]);
+      table_[plans[i].slot] = address_of(destination(i, outputs));
+    }
+  }
+  for (std::size_t i = 0; i < state.leaves.size(); ++i) table_[i] = address_of(*state.leaves[i]);
+
+  const std::int32_t status = variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
+  if (status != codegen::succeeded) report(status);
+  if (has_late_results_) collect_late_results(state, outputs);
+  for (int i = first_update; i < std::ssize(plans); ++i) {
+    if (!plans[i].in_place) state.commit(i - first_update, spares_[i - first_update]);
+  }
+}
+
+void NativeCall::collect_late_results(CallState& state, Outputs& outputs) {
+  for (int i = 0; i < std::ssize(result_shapes_); ++i) {
+    const ResultPlan& plan = variant_->lowered.results[i];
+    if (!plan.is_late) continue;
+    result_shapes_[i] = result_shape(i);
+    if (i >= graph_.output_count) state.check_fits(i - graph_.output_count, result_shapes_[i]);
+    const std::span<std::byte> bytes = destination(i, outputs).bytes();
+    std::copy_n(late_memory_[plan.slot].bytes().begin(), bytes.size(), bytes.begin());
+  }
+}
+
+void NativeCall::report(std::int32_t status) const {
+  if (status == codegen::out_of_memory)
+    reject<MemoryError>("there is not enough memory for a tensor whose size values decide");
+  const CheckReport& check = variant_->lowered.checks[status];
+  codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
+  const auto concrete = [&](ExtentList extents) {
+    for (Extent& extent : extents) {
+      if (extent.expression().defined()) extent = value_of(extent.expression()).value();
+    }
+    return extents;
+  };
+  std::vector<Shape> shapes;
+  for (const ExtentList& shape : check.input_shapes) shapes.push_back(to_shape(concrete(shape)));
+  const Site site(check.node->origin());
+  raise({check.failure.kind, check.failure.message, concrete(check.failure.values)}, check.node->inputs(), shapes);
+}
+
+}  // namespace kroton

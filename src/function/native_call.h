@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "function/call_state.h"
+#include "function/variants.h"
+
+namespace kroton {
+
+/// The memory that a variant runs in. It is kept from call to call, and while the shapes stay the same a call does
+/// little more than fill the table.
+class NativeCall {
+ public:
+  NativeCall(const FunctionGraph& graph, Variants& variants, int threads);
+
+  void run(CallState& state, Outputs& outputs);
+
+  /// Compiles for leaves of these shapes, and sets aside all that a run with them needs.
+  Outputs prepare(std::span<const Shape> leaf_shapes);
+
+ private:
+  bool has_new_extents(const CallState& state);
+  void select_variant();
+  Shape result_shape(int result) const;
+  Tensor& destination(int result, Outputs& outputs);
+  void collect_late_results(CallState& state, Outputs& outputs);
+  [[noreturn]] void report(std::int32_t status) const;
+
+  const FunctionGraph& graph_;
+  Variants& variants_;
+  int threads_;
+  codegen::Services services_;
+
+  /// The leaves' extents in the last call, the variant that served them (null if none did), and what followed.
+  std::vector<std::int64_t> extents_;
+  const Variant* variant_ = nullptr;
+  std::vector<std::int64_t> symbols_;
+  std::vector<Shape> result_shapes_;
+  bool has_late_results_ = false;
+
+  std::vector<DType> result_dtypes_;
+  std::vector<void*> table_;
+  Tensor arena_;
+  /// By table slot: the memory whose size values decide.
+  std::vector<Tensor> late_memory_;
+  /// By update: where it is computed unless it goes in place.
+  std::vector<Tensor> spares_;
+};
+
+}  // namespace kroton

@@ -1,0 +1,98 @@
+#include "function/signature.h"
+
+#include <algorithm>
+
+#include "graph/diagnostics.h"
+#include "ops/axes.h"
+#include "tensor/convert.h"
+
+namespace kroton {
+
+Signature::Signature(const List<In>& inputs, const FunctionGraph& graph, bool allows_downcast)
+    : allows_downcast_(allows_downcast) {
+  for (int i = 0; i < graph.input_count; ++i) {
+    const Variable& variable = graph.leaves[i];
+    const InOptions& options = inputs[i].options;
+    parameters_.push_back({variable, variable.type(), std::nullopt, checked_axes(options.free_axes, variable)});
+    if (options.value) {
+      check_shape(i, options.value->shape());
+      convert(i, *options.value, options.value->ndim() == 0, parameters_.back().default_value.emplace());
+    } else if (std::cmp_less(required_++, i)) {
+      reject<TypeError>("the input {} has no default, but follows one that has", variable);
+    }
+  }
+}
+
+bool Signature::is_declared_free(int input, int axis) const {
+  const Parameter& parameter = parameters_[input];
+  return parameter.type.shape[axis] == unknown && std::ranges::count(parameter.free_axes, axis) != 0;
+}
+
+void Signature::check_count(std::size_t count) const {
+  if (count >= required_ && count <= parameters_.size()) return;
+  std::vector<std::string> names;
+  for (const Parameter& parameter : parameters_) names.push_back(brief(parameter.variable));
+  const std::string least = required_ < parameters_.size() ? fmt::format("{} to ", required_) : "";
+  reject<TypeError>("expected {}{} argument{} ({}), but got {}", least, parameters_.size(),
+                    parameters_.size() == 1 ? "" : "s", join(names), count);
+}
+
+void Signature::check_shape(int input, const Shape& shape) const {
+  const Parameter& parameter = parameters_[input];
+  if (shape.ndim() != parameter.type.ndim()) {
+    reject<TypeError>("argument {}, for {}, has the shape {}, which is of rank {} and not {}", input + 1,
+                      parameter.variable, shape, shape.ndim(), parameter.type.ndim());
+  }
+  const auto agrees = [](std::int64_t declared, std::int64_t given) {
+    return declared == unknown || declared == given;
+  };
+  if (!std::ranges::equal(parameter.type.shape, shape, agrees)) {
+    reject<ShapeError>("argument {}, for {}, has the shape {}", input + 1, parameter.variable, shape);
+  }
+}
+
+void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const {
+  const Parameter& parameter = parameters_[input];
+  const DType dtype = parameter.type.dtype;
+  const bool keeps_its_kind = is_float(dtype) || !is_float(given.dtype());
+  if (!converts_safely(given.dtype(), dtype)) {
+    if (!allows_downcast_ && !(is_literal && keeps_its_kind)) {
+      reject<TypeError>("argument {}, for {}, is {} and would lose precision; convert it, or set allow_input_downcast",
+                        input + 1, parameter.variable, given.dtype());
+    }
+    if (is_integer(given.dtype()) && !is_float(dtype) && !fits(given, dtype)) {
+      reject<ValueError>(
+          "argument {}, for {}, {} not fit in {}", input + 1, parameter.variable,
+          given.ndim() == 0 ? fmt::format("is {}, which does", to_string(given)) : "has elements that do", dtype);
+    }
+  }
+  converted.resize(given.shape(), dtype);
+  convert_elements(given, converted);
+}
+
+void Signature::bind(std::span<const Argument> arguments, CallState& state) const {
+  check_count(arguments.size());
+  for (int i = 0; i < std::ssize(parameters_); ++i) {
+    const Parameter& parameter = parameters_[i];
+    if (i >= std::ssize(arguments)) {
+      state.leaves[i] = &parameter.default_value.value();
+      continue;
+    }
+    const Tensor& given = arguments[i].tensor();
+    check_shape(i, given.shape());
+    state.leaves[i] = &given;
+    if (given.dtype() != parameter.type.dtype) convert(i, given, arguments[i].is_literal(), state.stage(i));
+  }
+}
+
+std::vector<Shape> Signature::complete(std::vector<Shape> shapes) const {
+  check_count(shapes.size());
+  for (int i = 0; i < std::ssize(parameters_); ++i) {
+    if (i == std::ssize(shapes)) shapes.push_back(parameters_[i].default_value.value().shape());
+    check_shape(i, shapes[i]);
+    shapes[i].element_count();
+  }
+  return shapes;
+}
+
+}  // namespace kroton

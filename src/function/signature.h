@@ -1,0 +1,41 @@
+#pragma once
+
+#include <kroton/function.h>
+
+#include <span>
+#include <vector>
+
+#include "function/call_state.h"
+
+namespace kroton {
+
+/// What a function takes: checks and converts a call's arguments.
+class Signature {
+ public:
+  Signature(const List<In>& inputs, const FunctionGraph& graph, bool allows_downcast);
+
+  /// Points the state's input leaves at the arguments, the defaults, or converted copies.
+  void bind(std::span<const Argument> arguments, CallState& state) const;
+  /// Checks the shapes of a call's arguments, and adds those of the defaults.
+  std::vector<Shape> complete(std::vector<Shape> shapes) const;
+
+  bool is_declared_free(int input, int axis) const;
+
+ private:
+  struct Parameter {
+    Variable variable;
+    Type type;
+    std::optional<Tensor> default_value;
+    std::vector<int> free_axes;
+  };
+
+  void check_count(std::size_t count) const;
+  void check_shape(int input, const Shape& shape) const;
+  void convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const;
+
+  std::vector<Parameter> parameters_;
+  std::size_t required_ = 0;
+  bool allows_downcast_;
+};
+
+}  // namespace kroton

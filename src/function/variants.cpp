@@ -1,0 +1,106 @@
+#include "function/variants.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "graph/diagnostics.h"
+#include "graph/shared_value.h"
+#include "rewrite/pipeline.h"
+
+namespace kroton {
+namespace {
+
+bool serves(const Variant& variant, std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {
+  symbols.resize(variant.lowered.program.symbol_count);
+  std::ranges::copy(extents, symbols.begin());
+  return variant.code.shapes(symbols.data()) != 0;
+}
+
+std::string describe_shapes(std::span<const Variable> leaves, std::span<const std::int64_t> extents) {
+  std::vector<std::string> texts;
+  for (const Variable& leaf : leaves) {
+    if (leaf.ndim() > 0) texts.push_back(describe(leaf, Shape(extents.first(leaf.ndim()))));
+    extents = extents.subspan(leaf.ndim());
+  }
+  return texts.empty() ? "this call" : join(texts);
+}
+
+}  // namespace
+
+Variants::Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings)
+    : graph_(graph),
+      order_(optimize(graph.results)),
+      target_(codegen::host_target(settings.cpu, settings.vector_bits)) {
+  for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
+    for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
+      history_.push_back(
+          {.first_value = {}, .is_free = leaf < graph.input_count && signature.is_declared_free(leaf, axis)});
+    }
+  }
+}
+
+LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents) const {
+  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves});
+}
+
+const Variant& Variants::find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {
+  const std::scoped_lock lock(mutex_);
+  for (const Variant& variant : variants_) {
+    if (serves(variant, extents, symbols)) return variant;
+  }
+  compile(extents);
+  if (!serves(variants_.back(), extents, symbols))
+    throw InternalError("a variant refuses the call that it was made for");
+  return variants_.back();
+}
+
+void Variants::compile(std::span<const std::int64_t> extents) {
+  const auto start = std::chrono::steady_clock::now();
+  // A call that fails leaves no trace, so the history changes only at the end.
+  std::vector<History> history = history_;
+  std::vector<LeafExtent> request;
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    History& seen = history[i];
+    seen.is_free = seen.is_free || seen.first_value.value_or(extents[i]) != extents[i];
+    seen.first_value = seen.first_value.value_or(extents[i]);
+    const bool stretches_again = seen.has_stretched && extents[i] == 1;
+    request.push_back({extents[i], seen.is_free && !stretches_again});
+  }
+  LoweredVariant lowered = lower_for(std::move(request));
+  if (is_frozen_) {
+    reject<CompilationError>("the function is frozen, and was not compiled for {}",
+                             describe_shapes(graph_.leaves, extents));
+  }
+  for (const int extent : lowered.stretched) history[extent].has_stretched = true;
+  variants_.emplace_back(std::move(lowered), target_);
+  history_ = std::move(history);
+  compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void Variants::freeze() {
+  const std::scoped_lock lock(mutex_);
+  is_frozen_ = true;
+}
+
+FunctionStats Variants::stats() const {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t kernels = variants_.empty() ? 0 : variants_.back().lowered.kernels.size();
+  return {static_cast<int>(variants_.size()), compile_seconds_, static_cast<int>(kernels)};
+}
+
+void Variants::inspect(const std::function<void(const LoweredVariant&, const codegen::Target&)>& action) const {
+  const std::scoped_lock lock(mutex_);
+  if (!variants_.empty()) {
+    action(variants_.back().lowered, target_);
+    return;
+  }
+  std::vector<LeafExtent> extents;
+  for (const Variable& leaf : graph_.leaves) {
+    for (const std::int64_t extent : is_shared(leaf) ? storage_of(leaf).shape() : leaf.type().shape) {
+      extents.push_back(extent == unknown ? LeafExtent{std::nullopt, true} : LeafExtent{extent});
+    }
+  }
+  action(lower_for(std::move(extents)), target_);
+}
+
+}  // namespace kroton

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "codegen/jit.h"
+#include "function/signature.h"
+#include "lower/lower.h"
+
+namespace kroton {
+
+/// A function's code for some set of extents. It never changes.
+struct Variant {
+  Variant(LoweredVariant plan, const codegen::Target& target)
+      : lowered(std::move(plan)), code(lowered.program, target) {}
+
+  LoweredVariant lowered;
+  codegen::NativeCode code;
+};
+
+/// A function's optimised graph, and the variants that it has been compiled to.
+class Variants {
+ public:
+  Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings);
+
+  const NodeOrder& order() const { return order_; }
+
+  /// The oldest variant that serves these extents of the leaves, compiled now if there is none.
+  /// `symbols` is left as its shapes entry made it.
+  const Variant& find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols);
+  void freeze();
+  FunctionStats stats() const;
+
+  /// Calls `action` with the newest variant's plan; if there is none, with one in which every unknown extent is free.
+  void inspect(const std::function<void(const LoweredVariant&, const codegen::Target&)>& action) const;
+
+ private:
+  /// What the calls so far have shown about one extent of a leaf.
+  struct History {
+    std::optional<std::int64_t> first_value;
+    bool is_free = false;
+    bool has_stretched = false;
+  };
+
+  void compile(std::span<const std::int64_t> extents);
+  LoweredVariant lower_for(std::vector<LeafExtent> extents) const;
+
+  const FunctionGraph& graph_;
+  NodeOrder order_;
+  codegen::Target target_;
+
+  mutable std::mutex mutex_;
+  std::deque<Variant> variants_;
+  std::vector<History> history_;
+  bool is_frozen_ = false;
+  double compile_seconds_ = 0;
+};
+
+}  // namespace kroton

@@ -1,0 +1,227 @@
+#include "lower/array_builder.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace kroton {
+namespace {
+
+using codegen::Opcode;
+
+/// A view whose expression is deeper than this is computed by a stage, so that no chain of views grows without bound.
+constexpr int deepest_view = 64;
+
+bool is_unit(Scalar extent) { return extent.as_integer() == 1; }
+
+/// The entries of `items` for the axes whose extents are not 1.
+Scalars without_unit_axes(const Scalars& items, const Scalars& shape) {
+  Scalars kept;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!is_unit(shape[axis])) kept.push_back(items[axis]);
+  }
+  return kept;
+}
+
+/// An element of a constant, if its offset is one too.
+Scalar constant_element(const Tensor& values, Scalar offset) {
+  const std::int64_t at = offset.as_integer().value_or(-1);
+  if (at < 0 || at >= values.size()) return {};
+  return visit_dtype(values.dtype(),
+                     [&]<class T>(T) { return offset.pool().constant(values.dtype(), values.data<T>()[at]); });
+}
+
+}  // namespace
+
+Scalars ArrayBuilder::position_in(const Scalars& shape) {
+  Scalars position;
+  int axis = 0;
+  for (const Scalar extent : shape) position.push_back(is_unit(extent) ? pool().integer(0) : pool().index(axis++));
+  return position;
+}
+
+Array ArrayBuilder::add_array(const Scalars& shape, DType dtype, ArrayInfo info) {
+  info.extents = without_unit_axes(shape, shape);
+  Scalar count = pool().integer(1);
+  for (const Scalar extent : info.extents) count = count * extent;
+  variant_.arrays.push_back(std::move(info));
+  return {variant_.lowered.program.add_buffer(dtype, count), dtype, shape};
+}
+
+codegen::Store ArrayBuilder::store_at(const Array& target, const Scalars& position, Scalar value, Combine combine) {
+  const Scalar offset =
+      row_major_offset(pool(), variant_.arrays[target.id].extents, without_unit_axes(position, target.shape));
+  return {target.id, offset, value, combine};
+}
+
+void ArrayBuilder::add_kernel(Kernel::Kind kind, const Scalars& domain, codegen::AxisSet inner,
+                              const codegen::Store& store, Scalar term) {
+  Stage stage{Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}, epoch_};
+  if (const Variable variable = variable_in_progress(); variable.defined()) stage.computes.push_back(variable);
+  variant_.stages.push_back(std::move(stage));
+}
+
+void ArrayBuilder::add_barrier(Stage stage) {
+  stage.epoch = epoch_++;
+  stage.is_barrier = true;
+  variant_.stages.push_back(std::move(stage));
+}
+
+Scalar ArrayBuilder::read(const Array& array, const Scalars& position) {
+  const ArrayInfo& info = variant_.arrays[array.id];
+  const Scalars coordinates = without_unit_axes(position, array.shape);
+  if (info.view.defined()) return codegen::index_replacer(coordinates)(info.view);
+  if (info.constant != nullptr) {
+    const Scalar element = constant_element(*info.constant, row_major_offset(pool(), info.extents, coordinates));
+    if (element.defined()) return element;
+  }
+  return pool().make(Opcode::Read, array.dtype, coordinates, array.id);
+}
+
+Scalar ArrayBuilder::read_flat(const Array& array, Scalar offset) {
+  const ArrayInfo& info = variant_.arrays[array.id];
+  const Scalar element = info.view;
+  if (!element.defined()) return pool().load(array.dtype, array.id, offset);
+  if (element.axes() == 0) return element;
+
+  // A view that runs through its source's memory in order needs no copy.
+  if (element.accesses_buffer()) {
+    const Scalar source_offset =
+        element.opcode() == Opcode::Load
+            ? element.operand(0)
+            : row_major_offset(pool(), variant_.arrays[element.buffer()].extents, element.operands());
+    Scalar expected = pool().integer(1);
+    bool in_order = true;
+    for (int axis = static_cast<int>(info.extents.size()) - 1; axis >= 0 && in_order; --axis) {
+      const auto stride = stride_along(source_offset, axis);
+      in_order = stride && same_product(*stride, expected);
+      expected = expected * info.extents[axis];
+    }
+    const Scalar start = codegen::index_replacer(Scalars(info.extents.size(), pool().integer(0)))(source_offset);
+    if (in_order) return pool().load(array.dtype, element.buffer(), start + offset);
+  }
+  return read_flat(copy(array), offset);
+}
+
+Array ArrayBuilder::store_everywhere(const Scalars& shape, Scalar value) {
+  Array array = add_array(shape, value.dtype());
+  add_kernel(Kernel::Kind::Loops, shape, 0, store_at(array, position_in(shape), value));
+  return array;
+}
+
+Array ArrayBuilder::view(const Scalars& shape, const Body& body) {
+  const Scalar element = body(position_in(shape));
+  if (element.depth() <= deepest_view) return add_array(shape, element.dtype(), {.view = element});
+  return snapshot(store_everywhere(shape, element));
+}
+
+Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
+  const Scalar element = body(position_in(shape));
+  // Arithmetic on constants and extents, or a read that simplification has left bare.
+  const bool is_free = element.accesses_buffer() ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
+                                                 : !element.reads_memory() && element.axes() == 0;
+  return is_free ? view(shape, [&](const Scalars&) { return element; }) : store_everywhere(shape, element);
+}
+
+Array ArrayBuilder::copy(const Array& array) {
+  return snapshot(store_everywhere(array.shape, read(array, position_in(array.shape))));
+}
+
+Array ArrayBuilder::snapshot(const Array& array) {
+  if (is_fill(array)) return array;
+  if (variant_.arrays[array.id].view.defined()) return copy(array);
+  variant_.arrays[array.id].is_pinned = true;
+  return array;
+}
+
+bool ArrayBuilder::is_fill(const Array& array) {
+  const Scalar element = variant_.arrays[array.id].view;
+  return element.defined() && !element.reads_memory() && element.axes() == 0;
+}
+
+Array ArrayBuilder::reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) {
+  const Scalars position = position_in(domain);
+  const Scalar value = body(position);
+  Scalars shape = domain;
+  codegen::AxisSet inner = 0;
+  bool is_empty = false;
+  for (std::size_t axis = 0; axis < domain.size(); ++axis) {
+    if (!reduced[axis]) continue;
+    shape[axis] = pool().integer(1);
+    inner |= position[axis].axes();
+    is_empty = is_empty || domain[axis].as_integer() == 0;
+  }
+  if (inner == 0 || is_empty) {
+    return define(shape,
+                  [&](const Scalars&) { return is_empty ? identity_of(combine, pool(), value.dtype()) : value; });
+  }
+  Array array = add_array(shape, value.dtype());
+  add_kernel(Kernel::Kind::Loops, domain, inner, store_at(array, position, value, combine));
+  return array;
+}
+
+Array ArrayBuilder::recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
+                          const std::function<Scalar(const Scalars&, Scalar)>& step) {
+  if (is_unit(shape[axis])) {
+    return define(
+        shape, [&](const Scalars& position) { return cast(step(position, pool().constant(carried_dtype, 0)), dtype); });
+  }
+  const Scalars position = position_in(shape);
+  const Scalar carried = pool().carried(carried_dtype);
+  const Scalar term = step(position, carried);
+  Array array = add_array(shape, dtype);
+  add_kernel(Kernel::Kind::Recurrence, shape, position[axis].axes(), store_at(array, position, cast(carried, dtype)),
+             term);
+  return array;
+}
+
+Array ArrayBuilder::order(const Scalars& shape, int axis, const Body& key) {
+  const Scalar zero = pool().integer(0);
+  if (is_unit(shape[axis])) return view(shape, [&](const Scalars&) { return zero; });
+  const Scalars position = position_in(shape);
+  const Scalar term = key(position);
+  Array array = add_array(shape, DType::Int64);
+  add_kernel(Kernel::Kind::Sort, shape, position[axis].axes(), store_at(array, position, zero), term);
+  return array;
+}
+
+Array ArrayBuilder::allocate(const Scalars& shape, DType dtype) {
+  return add_array(shape, dtype, {.is_pinned = true, .is_pieced = true});
+}
+
+void ArrayBuilder::place(const Array& target, const Scalars& domain, const PlacementBody& body) {
+  const Placement piece = body(position_in(domain));
+  add_kernel(Kernel::Kind::Loops, domain, 0, store_at(target, piece.position, piece.value));
+}
+
+Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine combine, bool points_may_meet,
+                            const PlacementBody& body) {
+  const Array base = copy(source);
+  Array target = allocate(source.shape, source.dtype);
+  variant_.buffer(target.id).home = base.id;
+
+  const Scalars position = position_in(domain);
+  const Placement piece = body(position);
+  codegen::AxisSet ordered = 0;
+  for (const Scalar coordinate : position) ordered |= points_may_meet ? coordinate.axes() : 0;
+  add_kernel(Kernel::Kind::Scatter, domain, ordered, store_at(target, piece.position, piece.value, combine));
+  variant_.stages.back().continues = base.id;
+  return target;
+}
+
+void ArrayBuilder::check(const Scalars& domain, const std::function<Offence(const Scalars&)>& body,
+                         const Failure& failure) {
+  const Offence offence = body(position_in(domain));
+  if (offence.happens.as_integer() == 0) return;
+  // A maximum finds the same offence on any number of threads.
+  constexpr std::int64_t no_offence = std::numeric_limits<std::int64_t>::min();
+  const Array worst = reduce(domain, std::vector(domain.size(), true), Combine::Max, [&](const Scalars&) {
+    return select(offence.happens, max(offence.value, no_offence + 1), no_offence);
+  });
+  const Scalar blamed = read(worst, position_in(worst.shape));
+  const int symbol = variant_.symbols.add_late();
+  Failure report = failure;
+  report.values.front() = Extent(pool().symbol(symbol));
+  variant_.stages.push_back({codegen::Check{blamed == no_offence, add_report(report), {symbol, blamed}}, epoch_});
+}
+
+}  // namespace kroton

@@ -1,0 +1,75 @@
+#pragma once
+
+// From an optimised graph and the extents of one call to a program of kernels.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/program.h"
+#include "codegen/target.h"
+#include "ops/failure.h"
+#include "ops/node_order.h"
+
+namespace kroton {
+
+/// One extent of an input or a shared variable.
+struct LeafExtent {
+  /// What it is in the call at hand, if there is one.
+  std::optional<std::int64_t> value;
+  /// Whether the variant is to serve other values too.
+  bool is_free = false;
+};
+
+struct VariantRequest {
+  const NodeOrder& order;
+  const codegen::Target& target;
+  /// The inputs and shared variables. They are the first entries of the table, and their extents the first symbols.
+  const std::vector<Variable>& leaves;
+  std::vector<LeafExtent> extents;
+  /// For each of the order's results, the leaf that it is the next value of, if any.
+  const std::vector<std::optional<int>>& updated_leaves;
+};
+
+/// Where the caller finds or provides one result.
+struct ResultPlan {
+  int slot = 0;
+  /// The symbols of its extents follow each other from here.
+  int first_symbol = 0;
+  /// Values decide its size, so that the program allocates it.
+  bool is_late = false;
+  /// It is written over the leaf that it updates.
+  bool in_place = false;
+};
+
+/// What to say if a check fails at run time.
+struct CheckReport {
+  const Apply* node;
+  Failure failure;
+  std::vector<ExtentList> input_shapes;
+};
+
+struct KernelSummary {
+  std::string title;
+  std::vector<Variable> computes;
+};
+
+struct LoweredVariant {
+  std::unique_ptr<codegen::ScalarPool> pool;
+  codegen::Program program;
+  /// The table's entries after the leaves.
+  std::vector<const Tensor*> constants;
+  std::vector<ResultPlan> results;
+  int arena_bytes_symbol = 0;
+  /// By the checks' numbers.
+  std::vector<CheckReport> checks;
+  std::vector<KernelSummary> kernels;
+  /// The leaves' extents that are free and yet held at 1, because they stretch.
+  std::vector<int> stretched;
+};
+
+/// Throws the error, if there is one, that the extents at hand would cause before any kernel ran.
+LoweredVariant lower(const VariantRequest& request);
+
+}  // namespace kroton

@@ -1,0 +1,56 @@
+#include <algorithm>
+#include <queue>
+#include <tuple>
+
+#include "lower/passes.h"
+
+namespace kroton {
+
+void order_stages(StagedVariant& variant) {
+  std::vector<Stage>& stages = variant.stages;
+  std::vector<bool> is_update(variant.arrays.size());
+  for (std::size_t i = 0; i < variant.results.size(); ++i) {
+    is_update[variant.buffer(variant.results[i]).home] = variant.request.updated_leaves[i].has_value();
+  }
+  std::vector<int> writers_left(variant.arrays.size());
+  for (const Stage& stage : stages) {
+    for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];
+  }
+
+  // Of the stages that are ready, the one with the smallest of these goes next. No stage depends on a later epoch.
+  using Rank = std::tuple<int, bool, bool, int>;
+  std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
+  const auto make_ready = [&](int number) {
+    const Stage& stage = stages[number];
+    const auto writes_update = [&](const codegen::Store& store) {
+      return is_update[variant.buffer(store.buffer).home];
+    };
+    ready.emplace(stage.epoch, stage.is_barrier, std::ranges::any_of(stage.stores(), writes_update), number);
+  };
+  std::vector<std::vector<int>> waiting_for(variant.arrays.size());
+  std::vector<int> waits(stages.size());
+  for (int number = 0; number < std::ssize(stages); ++number) {
+    for (const BufferId array : stages[number].dependencies()) {
+      if (writers_left[array] == 0) continue;
+      waiting_for[array].push_back(number);
+      ++waits[number];
+    }
+    if (waits[number] == 0) make_ready(number);
+  }
+
+  std::vector<Stage> ordered;
+  while (!ready.empty()) {
+    const Stage& stage = ordered.emplace_back(std::move(stages[std::get<3>(ready.top())]));
+    ready.pop();
+    for (const codegen::Store& store : stage.stores()) {
+      if (--writers_left[store.buffer] > 0) continue;
+      for (const int waiter : waiting_for[store.buffer]) {
+        if (--waits[waiter] == 0) make_ready(waiter);
+      }
+    }
+  }
+  if (ordered.size() != stages.size()) throw InternalError("fusion has made kernels that wait for each other");
+  stages = std::move(ordered);
+}
+
+}  // namespace kroton

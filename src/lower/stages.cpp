@@ -1,0 +1,35 @@
+#include "lower/stages.h"
+
+namespace kroton {
+
+std::vector<Scalar> Stage::expressions() const {
+  if (const auto* bind = std::get_if<codegen::Bind>(&work)) return {bind->value};
+  const auto* check = std::get_if<codegen::Check>(&work);
+  if (check == nullptr) return kernel()->expressions();
+  return check->blame.value.defined() ? std::vector{check->holds, check->blame.value} : std::vector{check->holds};
+}
+
+void Stage::transform_expressions(codegen::ScalarRewriter& rewriter) {
+  if (auto* bind = std::get_if<codegen::Bind>(&work)) {
+    bind->value = rewriter(bind->value);
+  } else if (auto* check = std::get_if<codegen::Check>(&work)) {
+    check->holds = rewriter(check->holds);
+    if (check->blame.value.defined()) check->blame.value = rewriter(check->blame.value);
+  } else {
+    kernel()->transform_expressions(rewriter);
+  }
+}
+
+std::vector<BufferId> Stage::dependencies() const {
+  std::vector<BufferId> arrays;
+  for (const Scalar access : accesses()) arrays.push_back(access.buffer());
+  if (continues) arrays.push_back(*continues);
+  return arrays;
+}
+
+StagedVariant::StagedVariant(const VariantRequest& variant_request)
+    : request(variant_request), symbols(lowered.program, variant_request.extents) {
+  lowered.pool = std::make_unique<codegen::ScalarPool>(request.target.arithmetic);
+}
+
+}  // namespace kroton

@@ -1,0 +1,73 @@
+#pragma once
+
+// A variant between the graph and its loop nests: arrays, and the stages that compute them.
+
+#include <variant>
+#include <vector>
+
+#include "codegen/ir/kernel.h"
+#include "lower/symbols.h"
+
+namespace kroton {
+
+using codegen::BufferId;
+using codegen::Kernel;
+
+/// Axes of extent 1 are left out of everything here, so that shapes which differ only by them are one domain.
+struct ArrayInfo {
+  std::vector<Scalar> extents{};
+  /// If defined, an element in terms of the indices along the array's own axes. No stage computes a view.
+  Scalar view{};
+  /// If not null, the values.
+  const Tensor* constant = nullptr;
+  /// It may not be inlined into its readers.
+  bool is_pinned = false;
+  /// Several stages write it, or one that does not simply write each element at its own point.
+  bool is_pieced = false;
+};
+
+struct Stage {
+  std::variant<Kernel, codegen::Bind, codegen::Check> work;
+  /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent.
+  int epoch = 0;
+  bool is_barrier = false;
+  /// The graph's variables that it computes.
+  std::vector<Variable> computes{};
+  /// The array whose memory it goes on to change.
+  std::optional<BufferId> continues{};
+
+  Kernel* kernel() { return std::get_if<Kernel>(&work); }
+  const Kernel* kernel() const { return std::get_if<Kernel>(&work); }
+  std::span<const codegen::Store> stores() const {
+    return kernel() != nullptr ? kernel()->stores : std::span<const codegen::Store>();
+  }
+
+  std::vector<Scalar> expressions() const;
+  void transform_expressions(codegen::ScalarRewriter& rewriter);
+  /// Each distinct read or load.
+  std::vector<Scalar> accesses() const { return codegen::accesses_of(expressions()); }
+  /// The arrays that must be complete before it runs; some may be listed twice.
+  std::vector<BufferId> dependencies() const;
+};
+
+/// The passes of `lower` work on this in turn. An array and its buffer in the program have the same number.
+struct StagedVariant {
+  explicit StagedVariant(const VariantRequest& variant_request);
+
+  codegen::ScalarPool& pool() const { return *lowered.pool; }
+  codegen::Buffer& buffer(BufferId id) { return lowered.program.buffers[id]; }
+
+  const VariantRequest& request;
+  LoweredVariant lowered;
+  Symbols symbols;
+  std::vector<ArrayInfo> arrays;
+  /// Each after those that it depends on.
+  std::vector<Stage> stages;
+  /// The array of each leaf and of each result, and their whole shapes.
+  std::vector<BufferId> leaves;
+  std::vector<BufferId> results;
+  std::vector<std::vector<Scalar>> leaf_shapes;
+  std::vector<std::vector<Scalar>> result_shapes;
+};
+
+}  // namespace kroton

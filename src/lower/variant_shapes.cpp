@@ -1,0 +1,105 @@
+#include "lower/variant_shapes.h"
+
+#include "codegen/ir/arithmetic.h"
+
+namespace kroton {
+namespace {
+
+constexpr int deepest_extent = 12;
+
+int representative(const ExtentIdentities& identities, int symbol) {
+  while (identities.same_as.contains(symbol)) symbol = identities.same_as.at(symbol);
+  return symbol;
+}
+
+}  // namespace
+
+VariantShapes::VariantShapes(StagedVariant& variant, const ExtentIdentities& known)
+    : GraphShapes(variant.request.order), staged_(variant) {
+  int symbol = 0;
+  for (const Variable& leaf : variant.request.leaves) {
+    ExtentList& shape = leaf_shapes_.emplace_back();
+    for (int axis = 0; axis < leaf.ndim(); ++axis, ++symbol) {
+      const Scalar extent = leaf_extent(symbol, known);
+      variant.symbols.guard(variant.pool().symbol(symbol) == extent);
+      shape.emplace_back(extent);
+    }
+  }
+}
+
+Scalar VariantShapes::leaf_extent(int symbol, const ExtentIdentities& known) {
+  const LeafExtent& extent = staged_.request.extents[symbol];
+  if (!extent.is_free) return staged_.pool().integer(extent.value.value());
+  const int same = representative(known, symbol);
+  return known.constant.contains(same) ? staged_.pool().integer(known.constant.at(same)) : staged_.pool().symbol(same);
+}
+
+std::optional<int> VariantShapes::as_leaf_extent(Scalar expression) const {
+  if (expression.opcode() != codegen::Opcode::Symbol || expression.payload() >= staged_.request.extents.size())
+    return {};
+  return representative(discovered_, static_cast<int>(expression.payload()));
+}
+
+void VariantShapes::guard(Scalar condition) {
+  staged_.symbols.guard(condition);
+  if (condition.opcode() != codegen::Opcode::Eq) return;
+  const std::optional<int> a = as_leaf_extent(condition.operand(0));
+  const std::optional<int> b = as_leaf_extent(condition.operand(1));
+  if (!a) return;
+  if (const auto constant = condition.operand(1).as_integer()) discovered_.constant.emplace(*a, *constant);
+  if (!b || *a == *b) return;
+  const auto [kept, merged] = std::minmax(*a, *b);
+  discovered_.same_as.emplace(merged, kept);
+  if (discovered_.constant.contains(merged)) discovered_.constant.emplace(kept, discovered_.constant.at(merged));
+}
+
+void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
+  if (!required_.insert(condition.node()).second) return;
+  if (staged_.symbols.is_late(condition)) {
+    check_late(condition, failure);
+    return;
+  }
+  if (staged_.symbols.hint(condition) == 0) fail(failure);
+  guard(condition);
+}
+
+bool VariantShapes::expression_stretches(const Extent& from, const Extent& to) {
+  const Scalar extent = from.expression();
+  if (is_held_at_one(extent)) return true;
+  if (extent.is(to.expression()) || staged_.symbols.is_late(extent)) return false;
+  const bool is_one = staged_.symbols.hint(extent) == 1;
+  if (to.is_decided_by_values()) {
+    // The check that both are equal comes too late to choose another variant.
+    if (!is_one) guard(extent != 1);
+  } else if (in_this_call(to).constant() == 1) {
+    return false;
+  }
+  if (!is_one) return false;
+  guard(extent == 1);
+  ones_.insert(extent.node());
+  if (as_leaf_extent(extent)) discovered_.stretched.push_back(static_cast<int>(extent.payload()));
+  return true;
+}
+
+Extent VariantShapes::in_this_call(const Extent& extent) {
+  const auto value = extent.expression().defined() ? staged_.symbols.hint(extent.expression()) : extent.constant();
+  return value ? Extent(*value) : Extent();
+}
+
+std::int64_t VariantShapes::pin(const Extent& extent) {
+  const std::int64_t value = in_this_call(extent).constant().value();
+  guard(extent.in(staged_.pool()) == value);
+  return value;
+}
+
+Extent VariantShapes::settle(const Extent& extent) {
+  const Scalar value = extent.expression();
+  if (!value.defined() || value.depth() <= deepest_extent) return extent;
+  Scalar& name = settled_[value.node()];
+  if (!name.defined()) {
+    name = staged_.symbols.is_late(value) ? bind_late(value) : staged_.pool().symbol(staged_.symbols.derive(value));
+  }
+  return Extent(name).decided_by_values(extent.is_decided_by_values());
+}
+
+}  // namespace kroton

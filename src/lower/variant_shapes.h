@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "lower/passes.h"
+#include "ops/graph_shapes.h"
+
+namespace kroton {
+
+/// Shapes whose extents are expressions of a variant's symbols. What the call at hand decides (which extents are equal,
+/// which stretch) becomes a guard; what values decide is left for the subclass to bind and check at run time.
+class VariantShapes : public GraphShapes {
+ public:
+  VariantShapes(StagedVariant& variant, const ExtentIdentities& known);
+
+  const ExtentIdentities& discovered() const { return discovered_; }
+  Extent settle(const Extent& extent) final;
+
+ protected:
+  const ExtentList& leaf_shape(int leaf) const { return leaf_shapes_[leaf]; }
+  bool is_held_at_one(Scalar extent) const { return extent.as_integer() == 1 || ones_.contains(extent.node()); }
+  /// Makes the variant serve only calls in which an early extent has its present value.
+  std::int64_t pin(const Extent& extent);
+
+  virtual Scalar bind_late(Scalar value) = 0;
+  virtual void check_late(Scalar condition, const Failure& failure) = 0;
+
+ private:
+  void require_expression(Scalar condition, const Failure& failure) final;
+  bool expression_stretches(const Extent& from, const Extent& to) final;
+  Extent in_this_call(const Extent& extent) final;
+
+  Scalar leaf_extent(int symbol, const ExtentIdentities& known);
+  void guard(Scalar condition);
+  /// The symbol, if the expression is a leaf's extent.
+  std::optional<int> as_leaf_extent(Scalar expression) const;
+
+  StagedVariant& staged_;
+  std::vector<ExtentList> leaf_shapes_;
+  ExtentIdentities discovered_;
+  std::unordered_set<const codegen::ScalarNode*> ones_;
+  std::unordered_set<const codegen::ScalarNode*> required_;
+  codegen::ScalarMap<Scalar> settled_;
+};
+
+}  // namespace kroton
