@@ -245,9 +245,6 @@ Tensor from_nested(const Rows& rows) {
   return tensor;
 }
 
-template <class T>
-using Braces = std::initializer_list<T>;
-
 }  // namespace detail
 
 /// A range of numbers, or of such ranges.
@@ -264,19 +261,19 @@ Tensor array(const T& value) {
   return Tensor(value);
 }
 template <Element T>
-Tensor array(detail::Braces<T> values) {
+Tensor array(std::initializer_list<T> values) {
   return detail::from_nested(values);
 }
 template <Element T>
-Tensor array(detail::Braces<detail::Braces<T>> rows) {
+Tensor array(std::initializer_list<std::initializer_list<T>> rows) {
   return detail::from_nested(rows);
 }
 template <Element T>
-Tensor array(detail::Braces<detail::Braces<detail::Braces<T>>> rows) {
+Tensor array(std::initializer_list<std::initializer_list<std::initializer_list<T>>> rows) {
   return detail::from_nested(rows);
 }
 template <Element T>
-Tensor array(detail::Braces<detail::Braces<detail::Braces<detail::Braces<T>>>> rows) {
+Tensor array(std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>> rows) {
   return detail::from_nested(rows);
 }
 
