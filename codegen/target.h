@@ -16,8 +16,10 @@ struct Target {
   ArithmeticFeatures arithmetic;
   int vector_bytes = 16;
   int vector_registers = 16;
-  /// The first-level data cache. Every current core has this much or more.
+  /// A core's own data caches. Every current core has this much or more.
   int l1_bytes = 32 * 1024;
+  int l2_bytes = 256 * 1024;
+  int cache_line_bytes = 64;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };

@@ -57,7 +57,13 @@ struct When {
   Block body;
 };
 
-struct Statement : std::variant<Write, Loop, When> {
+/// A hint that an element will be wanted. It may lie outside the buffer.
+struct Prefetch {
+  BufferId buffer;
+  Scalar offset;
+};
+
+struct Statement : std::variant<Write, Loop, When, Prefetch> {
   using variant::variant;
 };
 

@@ -56,6 +56,17 @@ class NestEmitter final : Environment {
     for (const Assignment& assignment : write.assignments) values_.store(assignment, write.lanes);
   }
 
+  void emit(const Prefetch& prefetch) {
+    constexpr int for_reading = 0;
+    constexpr int into_second_level = 2;
+    constexpr int as_data = 1;
+    llvm::Type* const element = module_.memory_type_of(module_.program().buffers[prefetch.buffer].dtype, 1);
+    Value* const address = builder_.CreateGEP(element, address_of(prefetch.buffer), emit_once(prefetch.offset));
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {address->getType()},
+        {address, builder_.getInt32(for_reading), builder_.getInt32(into_second_level), builder_.getInt32(as_data)});
+  }
+
   void emit(const When& when) {
     emit_if(emit_once(when.condition), [&] { emit(when.body); });
   }

@@ -45,10 +45,18 @@ void NestBuilder::write(int lanes, std::vector<Assignment> assignments) {
   block_.emplace_back(Write{lanes, std::move(assignments)});
 }
 
-void NestBuilder::fill(BufferId buffer, std::int64_t count, int lanes, Scalar value) {
+void NestBuilder::prefetch(Scalar load, int count) {
+  // From the last element back: if the first is in a line of its own, the run before this one has brought that in.
+  for (int i = count - 1; i >= 0; i -= context_.target.cache_line_bytes / size_of(load.dtype())) {
+    block_.emplace_back(Prefetch{load.buffer(), load.operand(0) + i});
+  }
+}
+
+void NestBuilder::clear(BufferId local, int lanes) {
+  const Buffer buffer = context_.program.buffers[local];
   const int axis = new_axis();
-  loop(axis, {pool_.integer(0), pool_.integer(count)}, lanes,
-       [&] { write(lanes, {{buffer, pool_.index(axis) + lane(), value}}); });
+  loop(axis, {pool_.integer(0), buffer.count}, lanes,
+       [&] { write(lanes, {{local, pool_.index(axis) + lane(), pool_.constant(buffer.dtype, 0)}}); });
   --last_axis_;
 }
 

@@ -34,8 +34,10 @@ class NestBuilder {
   void when(Scalar condition, const Body& body);
   /// Values are converted to their buffers' dtypes.
   void write(int lanes, std::vector<Assignment> assignments);
-  /// Sets the first `count` elements, a multiple of `lanes`.
-  void fill(BufferId buffer, std::int64_t count, int lanes, Scalar value);
+  /// Hints that `count` elements, from the one that `load` reads, will be wanted.
+  void prefetch(Scalar load, int count);
+  /// Zeroes a local whose size is a multiple of `lanes`.
+  void clear(BufferId local, int lanes);
 
   /// Covers a range of an axis with vectors: of the first width as far as they go, then of the others, each a divisor
   /// of the one before. What is left is one short vector if the extent is a constant, and otherwise single lanes, so

@@ -10,6 +10,7 @@
 #include <bit>
 #include <utility>
 
+#include "codegen/schedule/product_roles.h"
 #include "codegen/schedule/schedules.h"
 #include "codegen/schedule/tiling.h"
 #include "codegen/schedule/walk.h"
@@ -17,74 +18,33 @@
 namespace kroton::codegen {
 namespace {
 
-struct Factors {
-  Scalar left;
-  Scalar right;
-  /// Whether a zero absorbs an infinity or a NaN.
-  bool absorbing;
-};
-
-std::optional<Factors> factors_of(Scalar term) {
-  const Scalar product = term.opcode() == Opcode::Select ? term.operand(2) : term;
-  if (product.opcode() != Opcode::Mul) return std::nullopt;
-  const Factors factors{product.operand(0), product.operand(1), !product.is(term)};
-  if (factors.absorbing && !term.is(absorbing_mul(factors.left, factors.right))) return std::nullopt;
-  return factors;
-}
-
-AxisSet only_in(Scalar factor, Scalar other, const Kernel& kernel) {
-  return factor.axes() & ~other.axes() & kernel.outer();
-}
-
-/// The parts that a kernel's factors and axes play.
-struct Roles {
-  Roles(const Kernel& kernel, const Estimator& estimate) : factors(factors_of(kernel.term).value()) {
-    // Vectors run along the last axis that only one factor has, as the results do in memory.
-    if (only_in(factors.left, factors.right, kernel) > only_in(factors.right, factors.left, kernel)) {
-      std::swap(factors.left, factors.right);
-    }
-    const auto longest = [&](AxisSet axes) {
-      std::vector<int> list = axes_in(axes);
-      std::ranges::reverse(list);
-      return std::ranges::max(list, {}, [&](int axis) { return estimate(kernel.extents[axis]); });
-    };
-    rows = longest(only_in(factors.left, factors.right, kernel));
-    columns = axes_in(only_in(factors.right, factors.left, kernel)).back();
-    depth = longest(kernel.inner);
-    batches = kernel.outer() & ~axis_bit(rows) & ~axis_bit(columns);
-  }
-
-  Factors factors;
-  int rows;
-  int columns;
-  int depth;
-  AxisSet batches;
-};
-
 class ProductSchedule {
  public:
   ProductSchedule(const Kernel& kernel, const ScheduleContext& context)
       : kernel_(kernel),
+        context_(context),
         pool_(kernel.pool()),
         nest_(pool_, context),
-        roles_(kernel, context.estimate),
+        roles_(kernel, context),
         dtype_(kernel.term.dtype()),
         tiling_(choose_tiling({context.estimate(kernel.count(roles_.batches)), context.estimate(extent(roles_.rows)),
                                context.estimate(extent(roles_.columns)), context.estimate(extent(roles_.depth))},
-                              dtype_, context.target)),
-        panel_(nest_.local(dtype_, tiling_.panel_depth * tiling_.panel_columns())),
-        block_(nest_.local(dtype_, tiling_.block_rows * tiling_.block_columns)) {}
+                              dtype_, context.target, roles_.divides_columns)),
+        panel_width_(tiling_.columns.unit),
+        block_width_(tiling_.columns.longest_part()),
+        panel_(nest_.local(dtype_, tiling_.depth.longest_part() * panel_width_)),
+        block_(nest_.local(dtype_, tiling_.rows.longest_part() * block_width_)) {}
 
   void build() {
-    const Scalar blocks = kernel_.count(roles_.batches) * ceil_div(extent(roles_.rows), tiling_.block_rows) *
-                          ceil_div(extent(roles_.columns), tiling_.block_columns);
+    const Scalar blocks =
+        kernel_.count(roles_.batches) * parts(roles_.rows, tiling_.rows) * parts(roles_.columns, tiling_.columns);
     const std::int64_t products_worth_sharing = cycles_worth_sharing * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / products_worth_sharing), 1));
     const int block_axis = nest_.new_axis();
-    if ((extent(roles_.columns) % tiling_.panel_columns()).as_integer() != 0)
-      clear(panel_, tiling_.panel_depth * tiling_.panel_columns());
+    // Stray bits in the padding could be denormals, which are slow.
+    if ((extent(roles_.columns) % panel_width_).as_integer() != 0) nest_.clear(panel_, tiling_.lanes);
     nest_.loop(block_axis, share_of(blocks, tasks, nest_.task()), 1, [&] {
-      locate_block(pool_.index(block_axis));
+      locate_block(index(block_axis));
       multiply_block(false);
       // Only a NaN in the result shows that a zero may have had something to absorb.
       if (roles_.factors.absorbing) nest_.when(block_has_nan(), [&] { multiply_block(true); });
@@ -94,25 +54,33 @@ class ProductSchedule {
   }
 
  private:
+  /// The panel at hand.
+  struct Panel {
+    Scalar first_column;
+    Scalar run;
+    Range depth;
+  };
+
   Scalar extent(int axis) const { return kernel_.extents[axis]; }
   Scalar index(int axis) const { return pool_.index(axis); }
-  void clear(BufferId buffer, std::int64_t count) {
-    nest_.fill(buffer, count, tiling_.lanes, pool_.constant(dtype_, 0));
+
+  /// A free extent gets as many parts as it needs, none longer than was planned.
+  Scalar parts(int axis, const Cut& cut) const {
+    return extent(axis).is_constant() ? pool_.integer(cut.parts) : ceil_div(extent(axis), cut.longest_part());
   }
 
-  /// Part number `part` of an axis that is cut every `length` positions.
-  Range part_of(int axis, Scalar part, std::int64_t length) const {
-    if (ceil_div(extent(axis), length).as_integer() == 1) return {pool_.integer(0), extent(axis)};
-    return {part * length, min(part * length + length, extent(axis))};
+  Range part_of(int axis, const Cut& cut, Scalar part) const {
+    const Range units = share_of(ceil_div(extent(axis), cut.unit), parts(axis, cut), part);
+    return {units.begin * cut.unit, min(units.end * cut.unit, extent(axis))};
   }
 
+  /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
   void locate_block(Scalar number) {
     const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
-    const auto next_part = [&](int axis, std::int64_t length) {
-      return part_of(axis, next_digit(ceil_div(extent(axis), length)), length);
-    };
-    columns_ = next_part(roles_.columns, tiling_.block_columns);
-    rows_ = next_part(roles_.rows, tiling_.block_rows);
+    const auto next_part = [&](int axis, const Cut& cut) { return part_of(axis, cut, next_digit(parts(axis, cut))); };
+    if (roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
+    columns_ = next_part(roles_.columns, tiling_.columns);
+    if (!roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
     batch_position_.resize(kernel_.rank());
     std::vector<int> batch_axes = axes_in(roles_.batches);
     std::ranges::reverse(batch_axes);
@@ -126,23 +94,30 @@ class ProductSchedule {
     return index_replacer(std::move(positions));
   }
 
-  Scalar block_offset(Scalar row, Scalar column) const {
-    return (row - rows_.begin) * tiling_.block_columns + (column - columns_.begin) + nest_.lane();
+  Scalar block_offset(Scalar column) const {
+    return (index(roles_.rows) - rows_.begin) * block_width_ + (column - columns_.begin) + nest_.lane();
+  }
+
+  Scalar panel_offset(const Panel& panel) const {
+    return (index(roles_.depth) - panel.depth.begin) * panel_width_ + nest_.lane();
   }
 
   void multiply_block(bool absorbing) {
-    const Scalar runs = ceil_div(extent(roles_.depth), tiling_.panel_depth);
+    const Scalar runs = parts(roles_.depth, tiling_.depth);
     const bool accumulates = runs.as_integer() != 1 || std::popcount(kernel_.inner) > 1;
-    if (accumulates) clear(block_, tiling_.block_rows * tiling_.block_columns);
+    if (accumulates) nest_.clear(block_, tiling_.lanes);
     const int run_axis = nest_.new_axis();
     const int panel_axis = nest_.new_axis();
-    const Range depth = part_of(roles_.depth, index(run_axis), tiling_.panel_depth);
+    const Panel panel{index(panel_axis), index(run_axis), part_of(roles_.depth, tiling_.depth, index(run_axis))};
     loops(kernel_.inner & ~axis_bit(roles_.depth), [&] {
       nest_.loop(run_axis, {pool_.integer(0), runs}, 1, [&] {
-        nest_.loop(panel_axis, columns_, tiling_.panel_columns(), [&] {
-          pack_panel(index(panel_axis), depth);
-          nest_.loop(roles_.rows, rows_, tiling_.tile_rows,
-                     [&] { multiply_tile(index(panel_axis), depth, absorbing, accumulates); });
+        nest_.loop(panel_axis, columns_, panel_width_, [&] {
+          pack(panel);
+          nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
+            prefetch_next_panel(panel);
+            if (!accumulates) prefetch_for_stores(panel);
+            multiply_tile(panel, absorbing, accumulates);
+          });
         });
       });
     });
@@ -157,36 +132,60 @@ class ProductSchedule {
     nest_.loop(axis, {pool_.integer(0), extent(axis)}, 1, [&] { loops(axes & ~axis_bit(axis), body); });
   }
 
-  Scalar panel_row(Range depth) const {
-    return (index(roles_.depth) - depth.begin) * tiling_.panel_columns() + nest_.lane();
-  }
-
-  void pack_panel(Scalar first_column, Range depth) {
+  void pack(const Panel& panel) {
     const Scalar column = index(roles_.columns);
-    const Scalar value = at(roles_.columns, column + nest_.lane())(roles_.factors.right);
-    const Range columns{first_column, min(first_column + tiling_.panel_columns(), extent(roles_.columns))};
-    nest_.sweep(roles_.columns, columns, extent(roles_.columns), sweep_widths(tiling_.lanes, tiling_.tile_vectors),
-                [&](int lanes) {
-                  nest_.loop(roles_.depth, depth, 1, [&] {
-                    nest_.write(lanes, {{panel_, panel_row(depth) + (column - first_column), value}});
-                  });
-                });
+    const Assignment copy{panel_, panel_offset(panel) + (column - panel.first_column),
+                          at(roles_.columns, column + nest_.lane())(roles_.factors.right)};
+    const Range columns{panel.first_column, min(panel.first_column + panel_width_, extent(roles_.columns))};
+    nest_.sweep(roles_.columns, columns, extent(roles_.columns),
+                sweep_widths(tiling_.lanes, panel_width_ / tiling_.lanes),
+                [&](int lanes) { nest_.loop(roles_.depth, panel.depth, 1, [&] { nest_.write(lanes, {copy}); }); });
   }
 
-  void multiply_tile(Scalar first_column, Range depth, bool absorbing, bool accumulates) {
+  /// Whether the load takes short runs from far apart in a large array, which hardware does not foresee.
+  bool needs_prefetching(Scalar load) const {
+    if (load.opcode() != Opcode::Load || load.operand(0).reads_memory()) return false;
+    const std::optional<Scalar> stride = stride_along(load.operand(0), roles_.columns);
+    const std::int64_t bytes = context_.estimate(kernel_.count(load.axes())) * size_of(load.dtype());
+    return stride && stride->as_integer() == 1 && bytes > context_.target.l2_bytes;
+  }
+
+  /// Each tile asks for a few rows, so that they arrive while the multiplier is busy.
+  void prefetch_next_panel(const Panel& panel) {
+    if (!needs_prefetching(roles_.factors.right)) return;
+    const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
+    const Scalar column = select(wraps, columns_.begin, panel.first_column + panel_width_);
+    const std::int64_t share = tiling_.depth.most_units() / tiling_.rows.most_units() + 1;
+    const Scalar first = select(wraps, panel.depth.end, panel.depth.begin) +
+                         (index(roles_.rows) - rows_.begin) / tiling_.rows.unit * share;
+    const Scalar load = at(roles_.columns, column)(roles_.factors.right);
+    nest_.loop(roles_.depth, {first, min(first + share, extent(roles_.depth))}, 1,
+               [&] { nest_.prefetch(load, panel_width_); });
+  }
+
+  void prefetch_for_stores(const Panel& panel) {
+    for (const Scalar load : accesses_of(kernel_.expressions())) {
+      if ((load.axes() & kernel_.inner) != 0 || !needs_prefetching(load)) continue;
+      const Scalar first = at(roles_.columns, panel.first_column)(load);
+      for (int i = 0; i < tiling_.rows.unit; ++i)
+        nest_.prefetch(at(roles_.rows, index(roles_.rows) + i)(first), panel_width_);
+    }
+  }
+
+  void multiply_tile(const Panel& panel, bool absorbing, bool accumulates) {
     const Scalar lane = nest_.lane();
-    const bool fits_rows = (extent(roles_.rows) % tiling_.tile_rows).as_integer() == 0;
+    const bool fits_rows = (extent(roles_.rows) % tiling_.rows.unit).as_integer() == 0;
     std::vector<Assignment> start;
     std::vector<Assignment> step;
     std::vector<Assignment> finish;
-    for (int i = 0; i < tiling_.tile_rows; ++i) {
+    for (int i = 0; i < tiling_.rows.unit; ++i) {
       const Scalar row = index(roles_.rows) + i;
       const Scalar left = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1))(roles_.factors.left);
-      for (int first_lane = 0; first_lane < tiling_.panel_columns(); first_lane += tiling_.lanes) {
+      for (int first_lane = 0; first_lane < panel_width_; first_lane += tiling_.lanes) {
         const BufferId accumulator = nest_.local(dtype_, tiling_.lanes);
         const Scalar total = nest_.reload(accumulator, lane);
-        const Scalar right = nest_.reload(panel_, panel_row(depth) + first_lane);
-        const Scalar offset = block_offset(row, first_column + first_lane);
+        const Scalar right = nest_.reload(panel_, panel_offset(panel) + first_lane);
+        const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
         const Scalar next = mul_add(left, right, total);
         start.push_back({accumulator, lane, total.like(0)});
         step.push_back({accumulator, lane, absorbing ? select((left == 0) | (right == 0), total, next) : next});
@@ -194,7 +193,7 @@ class ProductSchedule {
       }
     }
     nest_.write(tiling_.lanes, std::move(start));
-    nest_.loop(roles_.depth, depth, 1, [&] { nest_.write(tiling_.lanes, std::move(step)); });
+    nest_.loop(roles_.depth, panel.depth, 1, [&] { nest_.write(tiling_.lanes, std::move(step)); });
     nest_.write(tiling_.lanes, std::move(finish));
   }
 
@@ -203,7 +202,7 @@ class ProductSchedule {
                [&] { nest_.sweep(roles_.columns, columns_, extent(roles_.columns), std::array{tiling_.lanes}, body); });
   }
 
-  Scalar result() const { return nest_.reload(block_, block_offset(index(roles_.rows), index(roles_.columns))); }
+  Scalar result() const { return nest_.reload(block_, block_offset(index(roles_.columns))); }
 
   Scalar block_has_nan() {
     const Scalar lane = nest_.lane();
@@ -226,11 +225,14 @@ class ProductSchedule {
   }
 
   const Kernel& kernel_;
+  const ScheduleContext& context_;
   ScalarPool& pool_;
   NestBuilder nest_;
-  Roles roles_;
+  ProductRoles roles_;
   DType dtype_;
   Tiling tiling_;
+  int panel_width_;
+  std::int64_t block_width_;
   BufferId panel_;
   BufferId block_;
   /// The present block.
@@ -240,23 +242,6 @@ class ProductSchedule {
 };
 
 }  // namespace
-
-std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate) {
-  constexpr std::int64_t fewest_products = 512;
-  if (reduction.kind != Kernel::Kind::Loops || reduction.stores.size() != 1) return std::nullopt;
-  const Store& sum = reduction.stores.front();
-  const bool inner_axes_are_last = std::has_single_bit(reduction.outer() + 1);
-  if (sum.combine != Combine::Add || !is_float(sum.value.dtype()) || !inner_axes_are_last) return std::nullopt;
-
-  const std::optional<Factors> factors = factors_of(sum.value);
-  if (!factors || only_in(factors->left, factors->right, reduction) == 0 ||
-      only_in(factors->right, factors->left, reduction) == 0 ||
-      estimate(reduction.count(reduction.all_axes())) < fewest_products) {
-    return std::nullopt;
-  }
-  const Store result{sum.buffer, sum.offset, reduction.pool().carried(sum.value.dtype())};
-  return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, sum.value};
-}
 
 void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
   ProductSchedule(kernel, context).build();

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <unordered_map>
 
 #include "codegen/ir/kernel.h"
 #include "codegen/ir/program.h"
@@ -14,11 +15,16 @@ namespace kroton::codegen {
 /// A likely value for an extent, at least 1. It steers choices of speed, and a wrong one costs only speed.
 using Estimator = std::function<std::int64_t(Scalar)>;
 
+/// For each buffer that a product has divided among threads, after how many elements the division repeats: the buffer's
+/// size if by rows, a row's if by columns. Later kernels divide it alike, so that it stays in the same cores' caches.
+using Divisions = std::unordered_map<BufferId, std::int64_t>;
+
 struct ScheduleContext {
   const Target& target;
   const Estimator& estimate;
   /// Receives the nests as steps, and any scratch buffers that they need.
   Program& program;
+  Divisions& divisions;
 };
 
 void schedule(Kernel kernel, const ScheduleContext& context);

@@ -17,10 +17,7 @@ constexpr int most_tile_vectors = 4;
 
 std::int64_t parts_of(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
 
-/// The multiple of `unit` that cuts `count` into `parts` most evenly.
-std::int64_t even_share(std::int64_t count, std::int64_t parts, std::int64_t unit) {
-  return parts_of(parts_of(count, unit), parts) * unit;
-}
+Cut cut_into(std::int64_t extent, int unit) { return {unit, parts_of(extent, unit)}; }
 
 /// Current cores start two multiplications and two loads a cycle, and a multiplication takes four to finish.
 double cycles_a_step(int rows, int vectors) {
@@ -28,54 +25,61 @@ double cycles_a_step(int rows, int vectors) {
   return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + loop_overhead;
 }
 
-void choose_tile(Tiling& tiling, const ProductSize& size, const Target& target) {
-  tiling.cycles = std::numeric_limits<double>::infinity();
+/// Returns the multiplier's cycles for one step of the depth, padding included.
+double choose_tile(Tiling& tiling, const ProductSize& size, const Target& target) {
+  double fewest = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_tile_vectors; ++vectors) {
     // Beside the accumulators: a row of the panel, one element of the left operand, and without FMA a product.
     const int spare_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
-    for (int rows = 1; rows <= most_tile_rows && rows * vectors + spare_registers <= target.vector_registers; ++rows) {
-      const std::int64_t tiles =
-          parts_of(size.rows, rows) * parts_of(size.columns, std::int64_t{vectors} * tiling.lanes);
-      const double cycles = static_cast<double>(tiles) * cycles_a_step(rows, vectors) * static_cast<double>(size.depth);
-      if (cycles >= tiling.cycles) continue;
-      tiling.cycles = cycles;
-      tiling.tile_rows = rows;
-      tiling.tile_vectors = vectors;
+    for (int height = 1; height <= most_tile_rows && height * vectors + spare_registers <= target.vector_registers;
+         ++height) {
+      const Cut rows = cut_into(size.rows, height);
+      const Cut columns = cut_into(size.columns, vectors * tiling.lanes);
+      const double cycles = static_cast<double>(rows.units * columns.units) * cycles_a_step(height, vectors);
+      if (cycles >= fewest) continue;
+      fewest = cycles;
+      tiling.rows = rows;
+      tiling.columns = columns;
     }
   }
-  tiling.cycles *= static_cast<double>(size.batches);
+  return fewest;
 }
 
-void choose_blocks(Tiling& tiling, const ProductSize& size, DType dtype) {
-  const auto cut = [&](std::int64_t row_parts, std::int64_t column_parts) {
-    tiling.block_rows = even_share(size.rows, row_parts, tiling.tile_rows);
-    tiling.block_columns = even_share(size.columns, column_parts, tiling.panel_columns());
-  };
-  std::int64_t row_parts = parts_of(size.rows, most_block_rows);
-  cut(row_parts, 1);
-  const std::int64_t most_panels = most_block_bytes / (tiling.block_rows * tiling.panel_columns() * size_of(dtype));
-  const std::int64_t panels = parts_of(size.columns, tiling.panel_columns());
-  std::int64_t column_parts = parts_of(panels, std::max<std::int64_t>(most_panels, 1));
+bool try_doubling(Cut& cut) {
+  if (2 * cut.parts > cut.units) return false;
+  cut.parts *= 2;
+  return true;
+}
 
-  // Enough tasks to keep a few threads evenly busy, if the work pays for them. Cutting columns repeats no packing.
-  const auto wanted = static_cast<std::int64_t>(std::min(2 * tiling.cycles / cycles_worth_sharing, 8.0));
-  while (2 * size.batches * row_parts * column_parts <= wanted) {
-    (2 * column_parts <= panels && panels % (2 * column_parts) == 0 ? column_parts : row_parts) *= 2;
+/// Enough blocks to keep a few threads evenly busy.
+void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
+  if (blocks_wanted < 2) return;
+  Cut& shared = by_columns ? tiling.columns : tiling.rows;
+  shared.parts = std::min(shared.parts + shared.parts % 2, shared.units);
+  // Cutting columns repeats no packing.
+  while (static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts) <= blocks_wanted) {
+    if (!try_doubling(tiling.columns) && !try_doubling(tiling.rows)) return;
   }
-  cut(row_parts, column_parts);
 }
 
 }  // namespace
 
-Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target) {
-  Tiling tiling{};
-  tiling.lanes = target.lanes(dtype);
-  choose_tile(tiling, size, target);
+Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns) {
+  Tiling tiling{target.lanes(dtype), {}, {}, cut_into(size.depth, 1)};
+  const double cycles = choose_tile(tiling, size, target) * static_cast<double>(size.depth);
+
   // Half the cache for the panel, unless that would make the tile's loads and stores count.
   constexpr std::int64_t least_depth = 128;
-  const std::int64_t fitting_depth = target.l1_bytes / 2 / (tiling.panel_columns() * size_of(dtype));
-  tiling.panel_depth = even_share(size.depth, parts_of(size.depth, std::max(fitting_depth, least_depth)), 1);
-  choose_blocks(tiling, size, dtype);
+  const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
+  tiling.depth.parts = parts_of(size.depth, std::max(target.l1_bytes / 2 / panel_row_bytes, least_depth));
+  tiling.rows.parts = parts_of(tiling.rows.units, most_block_rows / tiling.rows.unit);
+  const std::int64_t most_panels = most_block_bytes / (tiling.rows.longest_part() * panel_row_bytes);
+  tiling.columns.parts = parts_of(tiling.columns.units, std::max<std::int64_t>(most_panels, 1));
+
+  constexpr double most_blocks_wanted = 8;
+  cut_for_threads(tiling,
+                  std::min(2 * cycles / cycles_worth_sharing, most_blocks_wanted / static_cast<double>(size.batches)),
+                  by_columns);
   return tiling;
 }
 

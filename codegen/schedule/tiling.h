@@ -12,21 +12,26 @@ struct ProductSize {
   std::int64_t depth;
 };
 
+/// How one axis is cut: into units that a tile spans, and into parts of as even a number of units as can be.
+struct Cut {
+  int unit = 1;
+  std::int64_t units = 1;
+  std::int64_t parts = 1;
+
+  std::int64_t most_units() const { return (units + parts - 1) / parts; }
+  std::int64_t longest_part() const { return most_units() * unit; }
+};
+
 /// How a product is cut up: into blocks, one to a task; each block into panels of the right operand, which stay in the
 /// first-level cache; and each panel's product into tiles, which stay in registers.
 struct Tiling {
-  int lanes;
-  int tile_rows;
-  int tile_vectors;
-  std::int64_t panel_depth;
-  std::int64_t block_rows;
-  std::int64_t block_columns;
-  /// The multiplier's time for the whole product, padding included.
-  double cycles;
-
-  int panel_columns() const { return tile_vectors * lanes; }
+  int lanes = 1;
+  Cut rows;
+  Cut columns;
+  Cut depth;
 };
 
-Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target);
+/// Threads will have different columns if `by_columns`, and otherwise different rows.
+Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns);
 
 }  // namespace kroton::codegen

@@ -32,6 +32,7 @@ void schedule_stages(StagedVariant& variant) {
   program.effort = codegen::affordable_effort(kernels);
 
   const codegen::Estimator estimate = [&](Scalar extent) { return variant.symbols.estimate(extent); };
+  codegen::Divisions divisions;
   for (Stage& stage : std::exchange(variant.stages, {})) {
     if (const auto* bind = std::get_if<codegen::Bind>(&stage.work)) program.steps.emplace_back(*bind);
     if (const auto* check = std::get_if<codegen::Check>(&stage.work)) program.steps.emplace_back(*check);
@@ -39,7 +40,7 @@ void schedule_stages(StagedVariant& variant) {
     VariableSet listed;
     std::erase_if(stage.computes, [&](const Variable& variable) { return !listed.insert(variable).second; });
     variant.lowered.kernels.push_back({title_of(*stage.kernel()), std::move(stage.computes)});
-    codegen::schedule(std::move(*stage.kernel()), {variant.request.target, estimate, program});
+    codegen::schedule(std::move(*stage.kernel()), {variant.request.target, estimate, program, divisions});
   }
 }
 
