@@ -72,7 +72,11 @@ enum class Opcode : std::uint8_t {
 
 /// A named piece of arithmetic, which the emitter may inline or call. The result has the first argument's dtype.
 struct Routine {
-  enum class Use : std::uint8_t { Inline, Outlined };
+  enum class Use : std::uint8_t {
+    Inline,
+    Outlined,
+    LaneByLane,  ///< Outlined as scalar code: slow to run, but quick to compile, and one copy serves every width.
+  };
 
   std::string_view name;
   Scalar (*body)(std::span<const Scalar> arguments);

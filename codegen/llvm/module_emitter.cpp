@@ -3,6 +3,33 @@
 #include "codegen/llvm/value_emitter.h"
 
 namespace kroton::codegen {
+namespace {
+
+/// Fills the empty body of a function of vectors with a loop that calls `for_one_lane`.
+void emit_lane_loop(llvm::Function* function, llvm::Function* for_one_lane, int lanes) {
+  auto* const loop = llvm::BasicBlock::Create(function->getContext(), "", function);
+  auto* const done = llvm::BasicBlock::Create(function->getContext(), "", function);
+  llvm::IRBuilder<> builder(&function->getEntryBlock());
+  builder.CreateBr(loop);
+
+  builder.SetInsertPoint(loop);
+  llvm::PHINode* const lane = builder.CreatePHI(builder.getInt32Ty(), 2);
+  llvm::PHINode* const so_far = builder.CreatePHI(function->getReturnType(), 2);
+  llvm::SmallVector<llvm::Value*, 3> elements;
+  for (llvm::Argument& argument : function->args()) elements.push_back(builder.CreateExtractElement(&argument, lane));
+  llvm::Value* const result = builder.CreateInsertElement(so_far, builder.CreateCall(for_one_lane, elements), lane);
+  llvm::Value* const next = builder.CreateAdd(lane, builder.getInt32(1));
+  lane->addIncoming(builder.getInt32(0), &function->getEntryBlock());
+  lane->addIncoming(next, loop);
+  so_far->addIncoming(function->getArg(0), &function->getEntryBlock());
+  so_far->addIncoming(result, loop);
+  builder.CreateCondBr(builder.CreateICmpULT(next, builder.getInt32(lanes)), loop, done);
+
+  builder.SetInsertPoint(done);
+  builder.CreateRet(result);
+}
+
+}  // namespace
 
 llvm::Type* ModuleEmitter::type_of(DType dtype, int lanes) const {
   llvm::Type* element = llvm::IntegerType::get(context(), dtype == DType::Bool ? 1 : 8 * size_of(dtype));
@@ -30,6 +57,8 @@ llvm::Function* ModuleEmitter::define_function(std::string_view name, llvm::Type
 llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const Scalar> arguments, int lanes) {
   std::vector<DType> dtypes;
   for (const Scalar argument : arguments) dtypes.push_back(argument.dtype());
+  const bool by_lanes = routine.use == Routine::Use::LaneByLane && lanes > 1;
+  llvm::Function* const for_one_lane = by_lanes ? outlined(routine, arguments, 1) : nullptr;
   llvm::Function*& function = routines_[{&routine, dtypes, lanes}];
   if (function != nullptr) return function;
 
@@ -37,6 +66,10 @@ llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const 
   for (const DType dtype : dtypes) types.push_back(type_of(dtype, lanes));
   function = define_function("math." + std::string(routine.name), types.front(), types);
   function->setDoesNotAccessMemory();
+  if (by_lanes) {
+    emit_lane_loop(function, for_one_lane, lanes);
+    return function;
+  }
 
   // Each parameter is stood for by a load that is never emitted, because its value is bound beforehand.
   llvm::IRBuilder<> builder(&function->getEntryBlock());

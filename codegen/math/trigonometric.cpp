@@ -11,7 +11,7 @@ Scalar huge_sine_body(Scalar x, Scalar quadrants) {
   return Angle{quadrant + unsigned_bits(quadrants + integer_shifter.of(x)), remainder}.sine();
 }
 
-constexpr Routine huge_sine{"huge_sine", body<huge_sine_body>, 130, Routine::Use::Outlined};
+constexpr Routine huge_sine{"huge_sine", body<huge_sine_body>, 130, Routine::Use::LaneByLane};
 
 Scalar sin_body(Scalar x) { return rarely(is_huge_angle(x), huge_sine, {x, x.like(0)}, Angle::from_radians(x).sine()); }
 
@@ -22,7 +22,7 @@ Scalar cos_body(Scalar x) {
 Scalar huge_tangent_body(Scalar x) { return Angle::from_huge_radians(x).tangent(); }
 
 Scalar tan_body(Scalar x) {
-  static constexpr Routine huge_tangent{"huge_tangent", body<huge_tangent_body>, 130, Routine::Use::Outlined};
+  static constexpr Routine huge_tangent{"huge_tangent", body<huge_tangent_body>, 130, Routine::Use::LaneByLane};
   return rarely(is_huge_angle(x), huge_tangent, {x}, Angle::from_radians(x).tangent());
 }
 
