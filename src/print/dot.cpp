@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "function/description.h"
+#include "ops/primitive.h"
+#include "ops/shape_ops.h"
 #include "print/labels.h"
 
 namespace kroton {
@@ -23,10 +25,15 @@ constexpr std::string_view update =
     R"(shape=cylinder, style="filled,dashed,bold", fillcolor="#fbcfc6", color="#c03d25")";
 constexpr std::string_view kernel =
     R"(style="rounded,filled"; fillcolor="#f2effa"; color="#a395cf"; fontcolor="#55448f"; fontsize=11; labeljust=l)";
-constexpr std::string_view defaults = R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.3, nodesep=0.3];
+constexpr std::string_view defaults =
+    R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.25, nodesep=0.3];
   node [fontname="Helvetica", fontsize=12, width=0.3, height=0.3];
   edge [fontname="Helvetica", fontsize=9, color="#666666", fontcolor="#666666", arrowsize=0.7];)";
 }  // namespace style
+
+/// Graphviz's `newrank` keeps a path that leaves a cluster and comes back from running upwards. But it does not scale:
+/// it took over 18 s on 486 edges in 36 clusters, where the default took 0.3 s.
+constexpr std::size_t max_nodes_for_newrank = 80;
 
 /// A DOT string that shows these lines as they are, leaving out the empty ones.
 std::string quote(std::initializer_list<std::string_view> lines) {
@@ -44,23 +51,48 @@ std::string quote(std::initializer_list<std::string_view> lines) {
 
 std::string name_label(const Variable& variable) { return printable(variable.name()); }
 
+Use use_of(const Apply& node, int operand) {
+  const auto* const primitive = dynamic_cast<const Primitive*>(&node.op());
+  return primitive != nullptr ? primitive->use_of(operand) : Use::Value;
+}
+
+/// How an operand appears in the picture.
+enum class Link : std::uint8_t {
+  Edge,     ///< An edge from the variable's one vertex.
+  OwnCopy,  ///< A plain number is drawn beside each op that uses it, which spares long edges.
+  Hidden,   ///< In the compact form, an extent read off another tensor. Gradients are full of them.
+};
+
 class DotWriter {
  public:
   DotWriter(const FunctionDescription& graph, DotOptions options)
-      : graph_(graph), compact_(options.compact), ids_(roots_of(graph)), kernels_of_(ids_.nodes().size()) {
+      : graph_(graph),
+        compact_(options.compact),
+        ids_(roots_of(graph)),
+        kernels_of_(ids_.nodes().size()),
+        is_drawn_(ids_.nodes().size()) {
     for (std::size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
       for (const Variable& variable : graph.kernels[kernel].computes) {
         std::vector<std::size_t>& kernels = kernels_of_[ids_.number(variable.node())];
         if (kernels.empty() || kernels.back() != kernel) kernels.push_back(kernel);
       }
     }
+    for (const Variable& root : roots_of(graph)) is_drawn_[ids_.number(root.node())] = true;
+    for (const Apply* node : ids_.nodes()) {
+      for (int i = 0; i < std::ssize(node->inputs()); ++i) {
+        if (link(*node, i) == Link::Edge) is_drawn_[ids_.number(node->inputs()[i].node())] = true;
+      }
+    }
   }
 
   std::string write() && {
     line("digraph kroton {{\n{}", style::defaults);
+    if (!graph_.kernels.empty() && ids_.nodes().size() <= max_nodes_for_newrank) line("  newrank=true;");
     if (!graph_.name.empty()) line("  label={};", quote({printable(graph_.name)}));
     write_nodes();
-    for (const Apply* node : ids_.nodes()) write_operand_edges(*node);
+    for (const Apply* node : ids_.nodes()) {
+      if (is_drawn_[ids_.number(*node)]) write_operand_edges(*node);
+    }
     write_outputs();
     write_updates();
     line("}}");
@@ -90,10 +122,24 @@ class DotWriter {
     return draws_results(node) ? fmt::format("{}_{}", vertex_of(node), variable.index()) : vertex_of(node);
   }
 
+  Link link(const Apply& node, int operand) const {
+    const Variable& variable = node.inputs()[operand];
+    if (!variable.name().empty()) return Link::Edge;
+    if (constant_value(variable) != nullptr && variable.ndim() == 0) return Link::OwnCopy;
+    if (compact_ && use_of(node, operand) == Use::Extent && measured_axis(variable.node())) return Link::Hidden;
+    return Link::Edge;
+  }
+
+  std::string vertex_of_operand(const Apply& node, int operand) const {
+    if (link(node, operand) == Link::Edge) return vertex_of(node.inputs()[operand]);
+    return fmt::format("{}_operand{}", vertex_of(node), operand);
+  }
+
   /// Clusters cannot overlap, so a node that several kernels compute is drawn in the first of them.
   void write_nodes() {
     std::vector<std::vector<const Apply*>> clusters(graph_.kernels.size());
     for (const Apply* node : ids_.nodes()) {
+      if (!is_drawn_[ids_.number(*node)]) continue;
       const std::vector<std::size_t>& kernels = kernels_of_[ids_.number(*node)];
       if (kernels.empty()) {
         write_node(*node);
@@ -110,7 +156,10 @@ class DotWriter {
   }
 
   void write_node(const Apply& node) {
-    if (node.output().owner() == nullptr) return write_leaf(node.output());
+    if (node.output().owner() == nullptr) return write_leaf(vertex_of(node), node.output());
+    for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+      if (link(node, i) == Link::OwnCopy) write_leaf(vertex_of_operand(node, i), node.inputs()[i]);
+    }
     if (!draws_results(node)) {
       const std::string name = name_label(node.output());
       const std::string op = op_label(node.op());
@@ -131,23 +180,27 @@ class DotWriter {
     return printable(fmt::format("(also in kernel {})", fmt::join(kernels.begin() + 1, kernels.end(), ", ")));
   }
 
-  void write_leaf(const Variable& leaf) {
+  void write_leaf(std::string_view id, const Variable& leaf) {
     const std::string type = to_string(leaf.type());
     if (const Tensor* value = constant_value(leaf)) {
       const bool shows_type = !compact_ || leaf.ndim() > 0;
-      vertex(vertex_of(leaf), style::constant, {name_label(leaf), value_label(*value), shows_type ? type : ""});
+      vertex(id, style::constant, {name_label(leaf), value_label(*value), shows_type ? type : ""});
     } else if (is_shared(leaf)) {
-      vertex(vertex_of(leaf), style::shared, {name_label(leaf), "shared " + type});
+      vertex(id, style::shared, {name_label(leaf), "shared " + type});
     } else {
-      vertex(vertex_of(leaf), style::input, {name_label(leaf), "input " + type});
+      vertex(id, style::input, {name_label(leaf), "input " + type});
     }
   }
 
   void write_operand_edges(const Apply& node) {
-    const std::vector<Variable>& inputs = node.inputs();
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const std::string position = inputs.size() > 1 ? fmt::format(" [label=\" {}\"]", i) : "";
-      line("  {} -> {}{};", vertex_of(inputs[i]), vertex_of(node), position);
+    std::vector<int> operands;
+    for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+      if (link(node, i) != Link::Hidden) operands.push_back(i);
+    }
+    for (const int i : operands) {
+      const std::string position = operands.size() > 1 ? fmt::format(" {}", i) : "";
+      line("  {} -> {} [label={}, style={}];", vertex_of_operand(node, i), vertex_of(node), quote({position}),
+           use_of(node, i) == Use::Value ? "solid" : "dotted");
     }
   }
 
@@ -174,6 +227,7 @@ class DotWriter {
   bool compact_;
   NodeIds ids_;
   std::vector<std::vector<std::size_t>> kernels_of_;
+  std::vector<bool> is_drawn_;
   std::string text_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 // A longer text gets a name and a line of its own. So an operand's text is always short, and each node costs a bounded
 // amount of copying however deep the graph is and however often its parts repeat.
-constexpr std::size_t max_repeated_text = 40;
+constexpr std::size_t max_repeated_text = 20;
 constexpr std::size_t max_nested_text = 400;
 
 /// Hands out names, none of them twice.
