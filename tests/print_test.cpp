@@ -210,6 +210,17 @@ TEST_CASE_METHOD(InScratchFolder, "draw writes the format that the extension nam
   CHECK(file_count() == 3);
 }
 
+TEST_CASE_METHOD(InScratchFolder, "Graphviz lays out a function of many kernels") {
+  const Variable x = fmatrix("x");
+  const Shared w = shared(Tensor::ones({8, 8}, DType::Float32), "W");
+  Variable h = x;
+  for (int layer = 0; layer < 3; ++layer) h = softmax(dot(h - mean(x), w)) * h;
+  const Variable cost = sum(h);
+  const Function f = function({x}, grad(cost, x), {.updates = {{w, w - grad(cost, w)}}, .mode = Mode::FastRun});
+  draw(f, "graph.svg", {.compact = GENERATE(true, false)});
+  CHECK(count(read("graph.svg"), ">kernel ") > 10);
+}
+
 TEST_CASE_METHOD(InScratchFolder, "a failed draw says why and leaves the file whole") {
   const Variable y = exp(dscalar("x"));
   std::ofstream("graph.svg") << "old";

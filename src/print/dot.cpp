@@ -24,15 +24,17 @@ constexpr std::string_view output = R"(shape=box, peripheries=2, style=filled, f
 constexpr std::string_view update =
     R"(shape=cylinder, style="filled,dashed,bold", fillcolor="#fbcfc6", color="#c03d25")";
 constexpr std::string_view kernel =
-    R"(style="rounded,filled"; fillcolor="#f2effa"; color="#a395cf"; fontcolor="#55448f"; fontsize=11; labeljust=l)";
+    R"(style="rounded,filled"; fillcolor="#f2effa"; color="#a395cf"; fontcolor="#55448f"; )"
+    "fontsize=11; labelloc=b; labeljust=l";
 constexpr std::string_view defaults =
-    R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.25, nodesep=0.3];
+    R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.4, nodesep=0.3];
   node [fontname="Helvetica", fontsize=12, width=0.3, height=0.3];
-  edge [fontname="Helvetica", fontsize=9, color="#666666", fontcolor="#666666", arrowsize=0.7];)";
+  edge [fontname="Helvetica", fontsize=9, color="#666666", fontcolor="#666666", arrowsize=0.7,
+        labeldistance=1.5, labelangle=30];)";
 }  // namespace style
 
 /// Graphviz's `newrank` keeps a path that leaves a cluster and comes back from running upwards. But it does not scale:
-/// it took over 18 s on 486 edges in 36 clusters, where the default took 0.3 s.
+/// it took 10 s on 486 edges in 36 clusters, where the default took under 1 s.
 constexpr std::size_t max_nodes_for_newrank = 80;
 
 /// A DOT string that shows these lines as they are, leaving out the empty ones.
@@ -198,8 +200,9 @@ class DotWriter {
       if (link(node, i) != Link::Hidden) operands.push_back(i);
     }
     for (const int i : operands) {
-      const std::string position = operands.size() > 1 ? fmt::format(" {}", i) : "";
-      line("  {} -> {} [label={}, style={}];", vertex_of_operand(node, i), vertex_of(node), quote({position}),
+      const std::string position = operands.size() > 1 ? std::to_string(i) : "";
+      // An edge's `label` takes part in the layout, and among clusters can make dot fail with "trouble in init_rank".
+      line("  {} -> {} [headlabel={}, style={}];", vertex_of_operand(node, i), vertex_of(node), quote({position}),
            use_of(node, i) == Use::Value ? "solid" : "dotted");
     }
   }
