@@ -1,0 +1,134 @@
+// What FastRun makes of a graph: its kernels, its in-place updates and its vector code.
+
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+int kernels(const List<In>& inputs, const Variables& outputs, const std::vector<Shape>& shapes) {
+  const Function f = function(inputs, outputs);
+  f.compile(shapes);
+  UNSCOPED_INFO(debugprint(f));
+  return f.stats().kernels;
+}
+
+/// Before the first call, this is the code for free extents.
+std::string ir_of(const List<In>& inputs, const Variables& outputs) { return function(inputs, outputs).llvm_ir(); }
+
+TEST_CASE("Elementwise work, views and a reduction make one kernel") {
+  const Variable m = fmatrix("m"), v = fvector("v");
+  const std::vector<Shape> shapes{{100, 100}, {100}};
+  CHECK(kernels({m, v}, tanh(m * v + 1) / (2 + exp(-m)), shapes) == 1);
+  CHECK(kernels({m, v}, transpose(m)[slice(none, none, -1)] + dimshuffle(v, {0, 'x'}), shapes) == 1);
+  CHECK(kernels({m, v}, {exp(m + v), 2 * exp(m + v)}, shapes) == 1);
+  CHECK(kernels({m, v}, sum(square(m - v)), shapes) == 1);
+}
+
+TEST_CASE("Reductions over the same rows share a pass") {
+  const Variable m = fmatrix("m");
+  CHECK(kernels({m}, {sum(m, {.axis = 1}), max(m, {.axis = 1})}, {{100, 100}}) == 1);
+  CHECK(kernels({m}, {sum(m), sum(square(m))}, {{100, 100}}) == 1);
+}
+
+TEST_CASE("Elementwise work after a product goes into its kernel") {
+  const Variable x = fmatrix("x"), w = fmatrix("w"), b = fvector("b");
+  const std::vector<Shape> shapes{{64, 64}, {64, 64}, {64}};
+  const Variable layer = tanh(dot(x, w) + b);
+  CHECK(kernels({x, w, b}, layer, shapes) == 1);
+  CHECK(kernels({x, w, b}, relu(dot(layer, transpose(w)) + b), shapes) == 2);
+}
+
+TEST_CASE("An update goes in place unless its old value is still needed") {
+  const Shared w = shared(counting({40, 40}), "w");
+  const Variable x = dmatrix("x");
+  struct Row {
+    Variable update;
+    bool in_place;
+  };
+  const std::vector<Row> rows{
+      {w - 0.5 * x, true},
+      {w - 0.5 * dot(transpose(x), x), true},
+      {w - grad(sum(square(dot(x, w))), w), true},
+      {inc_subtensor(w[3], x[0]), true},
+      {transpose(w) + x, false},
+      {dot(x, w), false},
+      {concatenate({w, x}), false},
+  };
+  for (const Row& row : rows) {
+    INFO(pp(row.update));
+    const Tensor before = counting({40, 40});
+    w.set_value(before);
+    const Tensor expected = function({x}, row.update, {.mode = Mode::FastCompile})(before)[0];
+    const Function step = function({x}, {}, {.updates = {{w, row.update}}});
+    const auto address = [&] {
+      const Tensor view = w.get_value({.borrow = true});
+      return static_cast<const void*>(view.bytes().data());
+    };
+    const void* const old_address = address();
+    step(before);
+    check_close(w.get_value(), expected);
+    CHECK((address() == old_address) == row.in_place);
+    CHECK_THAT(debugprint(step), ContainsSubstring(row.in_place ? "'w', in place" : "'w', not in place"));
+  }
+}
+
+TEST_CASE("Maps, math, reductions and products are explicit vectors at any width") {
+  const int bits = GENERATE(128, 256, 512);
+  const ScopedConfig width("vector_bits=" + std::to_string(bits));
+  const std::string singles = "<" + std::to_string(bits / 32) + " x float>";
+  const Variable x = fvector("x"), m = fmatrix("m"), y = dvector("y");
+  CHECK_THAT(ir_of({x}, x + 1), ContainsSubstring("fadd " + singles));
+  CHECK_THAT(ir_of({y}, y + 1), ContainsSubstring("fadd <" + std::to_string(bits / 64) + " x double>"));
+  CHECK_THAT(ir_of({x}, exp(x)), ContainsSubstring("fmul " + singles));
+  CHECK_THAT(ir_of({x}, sum(x)), ContainsSubstring("fadd " + singles));
+  CHECK_THAT(ir_of({m}, dot(m, m)), ContainsSubstring("load " + singles));
+}
+
+TEST_CASE("Generated code calls no library, and sets no fast-math flag") {
+  const Variable x = dvector("x");
+  const std::string ir = ir_of({x}, exp(x) + log(x) + tanh(x) + sin(x) + erf(x) + pow(x, x) + floor(x) + dot(x, x));
+  int declarations = 0;
+  for (std::size_t at = ir.find("\ndeclare "); at != std::string::npos; at = ir.find("\ndeclare ", at + 1)) {
+    CHECK_THAT(ir.substr(ir.find('@', at), 40), StartsWith("@llvm."));
+    ++declarations;
+  }
+  CHECK(declarations > 0);
+  for (const char* const banned :
+       {"@llvm.exp", "@llvm.log", "@llvm.sin", "@llvm.pow", " fast ", " reassoc ", " nnan "}) {
+    CHECK(ir.find(banned) == std::string::npos);
+  }
+}
+
+#ifdef __x86_64__
+TEST_CASE("A product uses FMA and the widest vectors where the CPU has them") {
+  const Variable m = fmatrix("m");
+  if (__builtin_cpu_supports("fma")) {
+    const bool is_wide = __builtin_cpu_supports("avx512f");
+    const Function product = function({m}, dot(m, m));
+    CHECK_THAT(product.llvm_ir(), ContainsSubstring(is_wide ? "@llvm.fma.v16f32" : "@llvm.fma.v8f32"));
+    CHECK_THAT(product.assembly(), ContainsSubstring("vfmadd") && ContainsSubstring(is_wide ? "zmm" : "ymm"));
+  }
+  const ScopedConfig oldest("cpu=x86-64");
+  const Function product = function({m}, floor(dot(m, m)));
+  CHECK_THAT(product.assembly(),
+             ContainsSubstring("mulps") && !ContainsSubstring("fma") && !ContainsSubstring("floorf"));
+  check_close(product(floats({0.5, 1, 2, 3}).reshape({2, 2}))[0], floats({2, 3, 7, 11}).reshape({2, 2}));
+}
+#endif
+
+TEST_CASE("Only work that pays for threads is handed to them") {
+  const ScopedConfig threads("threads=2");
+  const Variable x = fvector("x");
+  const auto ir_for = [&](std::int64_t extent) {
+    const Function f = function({x}, tanh(x));
+    f.compile({{extent}});
+    return f.llvm_ir();
+  };
+  // The entry reaches the threads through its table of services, and calls a kernel of its own by name.
+  const std::string indirect_call = "call void %";
+  CHECK_THAT(ir_for(1'000'000), ContainsSubstring(indirect_call));
+  CHECK_THAT(ir_for(100), !ContainsSubstring(indirect_call));
+}
+
+}  // namespace
+}  // namespace kroton::testing

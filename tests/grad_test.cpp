@@ -1,0 +1,145 @@
+// grad's options, its errors, and the promise that a branch not taken adds exactly 0.
+
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+TEST_CASE("A gradient has its variable's dtype and shape, and can be differentiated") {
+  IN_EVERY_MODE();
+  const Variable x = fvector("x"), s = dscalar("s");
+  const std::vector<Variable> first = grad(sum(x * pow(s, 4)), {x, s, x});
+  const Variable second = grad(first[1], s);
+  check_values({{x, floats({1, 2})}, {s, 2.0}}, {
+                                                    {first[0], floats({16, 16})},
+                                                    {first[1], 96.0},
+                                                    {first[2], floats({16, 16})},
+                                                    {second, 144.0},
+                                                    {grad(second, s), 144.0},
+                                                    {grad(sum(first[0]), s), 64.0},
+                                                    {grad(s, s), 1.0},
+                                                });
+}
+
+TEST_CASE("An intermediate variable has a gradient, and passes it on") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), h = x * x;
+  const std::vector<Variable> slopes = grad(h * h + x, {h, x});
+  check_values({{x, 3.0}}, {{slopes[0], 18.0}, {slopes[1], 109.0}});
+}
+
+TEST_CASE("consider_constant and stop_gradient stop the flow") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), h = x * x;
+  const Variable stopped = stop_gradient(h) * x;
+  check_values({{x, 3.0}}, {
+                               {grad(h * x, x), 27.0},
+                               {grad(h * x, x, {.consider_constant = {h}}), 9.0},
+                               {grad(h * x, h, {.consider_constant = {h}}), 3.0},
+                               {stopped, 27.0},
+                               {grad(stopped, x), 9.0},
+                               {grad(grad(stopped * x, x), x), 18.0},
+                               {grad(stop_gradient(h), x), 0.0},
+                               {grad(x + stop_gradient(rint(x / 2) - x), x), 1.0},
+                           });
+}
+
+TEST_CASE("known_grads stand in for what the cost would give") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), v = dvector("v"), h = x * x;
+  const Variable cost = sum(exp(h)) + sum(x), total = sum(h);
+  check_values(
+      {{x, doubles({1, 2})}, {v, doubles({10, 100})}},
+      {
+          {grad(Variable(), x, {.known_grads = {{h, v}}}), doubles({20, 400})},
+          {grad(cost, x, {.known_grads = {{h, v}}}), doubles({21, 401})},
+          {grad(cost, h, {.known_grads = {{h, v}}}), doubles({10, 100})},
+          {grad(Variable(), x, {.known_grads = {{total, 3}}}), doubles({6, 12})},
+          {grad(Variable(), x, {.known_grads = {{h, grad(cost, h)}}}), doubles({2 * std::exp(1.0), 4 * std::exp(4.0)})},
+      });
+}
+
+TEST_CASE("A known gradient must have its variable's type and shape") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), v = dvector("v"), h = (x * x).named("h");
+  CHECK_ERROR_HERE(grad(sum(h), x, {.known_grads = {{h, dmatrix()}}}), TypeError, "h (float64[?])", "rank");
+  CHECK_ERROR_HERE(grad(sum(h), x, {.known_grads = {{h, fvector()}}}), TypeError, "h (float64[?])", "dtype");
+  const Function pull = function({x, v}, grad(Variable(), x, {.known_grads = {{h, v}}}));
+  CHECK_ERROR(pull(counting({3}), counting({1})), ShapeError, "grad", "v (float64[1])");
+}
+
+TEST_CASE("disconnected_inputs raises, warns or ignores") {
+  const Variable x = dscalar("x"), apart = fvector("apart");
+  CHECK_ERROR_HERE(grad(x * x, {x, apart}), GradientError, "grad", "does not depend on apart (float32[?])");
+
+  Variable warned, ignored;
+  CHECK_THAT(warnings_of([&] { warned = grad(x * x, apart, {.disconnected_inputs = Policy::Warn}); }),
+             ContainsSubstring("does not depend on apart"));
+  CHECK(warnings_of([&] { ignored = grad(x * x, apart, {.disconnected_inputs = Policy::Ignore}); }).empty());
+  check_values({{apart, floats({1, 2})}}, {{warned, floats({0, 0})}, {ignored, floats({0, 0})}});
+}
+
+TEST_CASE("A derivative that does not exist is a GradientError") {
+  const Variable x = dvector("x"), n = lscalar("n");
+  CHECK_ERROR_HERE(grad(x, x), GradientError, "x (float64[?])", "not a scalar");
+  CHECK_ERROR_HERE(grad(sum(x * n), n), GradientError, "n (int64[])", "not a float");
+  CHECK_ERROR_HERE(grad(Variable(), x), GradientError, "neither a cost nor a known gradient");
+}
+
+TEST_CASE("A variable reached only through steps gets zeros") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  std::vector<Expected> rows;
+  for (const Variable& steps : {floor(x), sign(x), x > 0, cast(x, DType::Int32), argsort(x), ones_like(x)}) {
+    rows.emplace_back(grad(sum(steps * 1.5), x), doubles({0, 0}));
+  }
+  check_values({{x, doubles({0.5, -1.5})}}, rows);
+}
+
+TEST_CASE("The branch that where did not take adds exactly 0 to every derivative") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const auto slope = [&](const Variable& y) { return grad(sum(y), x); };
+  const Variable root = where(x > 0, sqrt(x), 0);
+  const Variable entropy = where(x <= 0, 3 * x, x * log(x));
+  check_values({{x, doubles({-1, 0, 1})}},
+               {
+                   {slope(root), doubles({0, 0, 0.5})},
+                   {slope(slope(root)), doubles({0, 0, -0.25})},
+                   {slope(slope(slope(root))), doubles({0, 0, 0.375})},
+                   {slope(entropy), doubles({3, 3, 1})},
+                   {slope(slope(entropy)), doubles({0, 0, 1})},
+                   {slope(where(x != 0, where(x > 0, log(x), 1 / x), x)), doubles({-1, 1, 1})},
+                   {slope(where(x > 0, exp(sin(1 / sqrt(x)) * 0), 0)), doubles({0, 0, 0})},
+               });
+}
+
+TEST_CASE("A cotangent that is 0 by chance keeps its second derivative") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const Variable cost = square(where(x > -1, sin(x), 0));
+  check_values({{x, 0.0}}, {{grad(cost, x), 0.0}, {grad(grad(cost, x), x), 2.0}});
+}
+
+TEST_CASE("Rows that where left out add exactly 0 through products and reductions") {
+  IN_EVERY_MODE();
+  const Variable data = dmatrix("data"), w = dmatrix("w");
+  const Variable valid = all(isfinite(data), {.axis = 1, .keepdims = true});
+  const auto slope = [&](const Variable& y) { return grad(sum(where(valid, y, 0)), w); };
+  check_values({{data, array({{1., 2.}, {not_a_number, infinity}, {3., 4.}})}, {w, array({{1., 0.}, {0., 1.}})}},
+               {
+                   {slope(dot(data, w)), array({{4., 4.}, {6., 6.}})},
+                   {slope(square(dot(data, w))), array({{20., 28.}, {28., 40.}})},
+                   {slope(prod(data * w(0, 0), {.axis = 1, .keepdims = true})), array({{28., 0.}, {0., 0.}})},
+               });
+}
+
+TEST_CASE("The branch that where took keeps its NaN, and relu masks nothing") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  check_values({{x, -1.0}},
+               {{grad(where(x < 0, sqrt(x), 0), x), not_a_number}, {grad(relu(sqrt(x + 1) - 1), x), not_a_number}});
+}
+
+}  // namespace
+}  // namespace kroton::testing
