@@ -103,6 +103,7 @@ TEST_CASE("Generated code calls no library, and sets no fast-math flag") {
 TEST_CASE("A product uses FMA and the widest vectors where the CPU has them") {
   const Variable m = fmatrix("m");
   if (__builtin_cpu_supports("fma")) {
+    const ScopedConfig host("cpu=native, vector_bits=0");
     const bool is_wide = __builtin_cpu_supports("avx512f");
     const Function product = function({m}, dot(m, m));
     CHECK_THAT(product.llvm_ir(), ContainsSubstring(is_wide ? "@llvm.fma.v16f32" : "@llvm.fma.v8f32"));

@@ -111,8 +111,13 @@ TEST_CASE("The counter sees every way to allocate") {
 }
 
 TEST_CASE("The first call after compile and freeze allocates nothing") {
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer itself allocates in each new thread, whenever that first runs.
+  const ScopedConfig flags("threads=1");
+#else
   // More threads than any other test here uses, so that their start is part of what is shown.
   const ScopedConfig flags("threads=3");
+#endif
   const Mlp mlp;
   Outputs outputs = mlp.step.compile({mlp.samples.shape(), mlp.labels.shape()});
   mlp.step.freeze();
