@@ -1,0 +1,404 @@
+// The ops of random graphs. Each takes whole numbers to whole numbers, so that results seldom round.
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <string>
+
+#include "support/random_builder.h"
+
+namespace kroton::testing {
+namespace {
+
+using Unary = Variable (*)(const Operand&);
+using Binary = Variable (*)(const Operand&, const Operand&);
+using Reducer = Variable (*)(const Operand&, const ReduceOptions&);
+
+Variable numeric(const Variable& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int8) : x; }
+Variable floating(const Variable& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float32); }
+
+/// Mostly false for an axis that may be empty, so that few calls end in an error.
+bool dares_to_need_an_element(GraphBuilder& builder, const Axis& axis) {
+  return !axis.may_be_empty() || builder.random.percent(10);
+}
+
+Axis combined(const Axis& a, const Axis& b, const std::function<std::int64_t(std::int64_t, std::int64_t)>& combine,
+              const Variable& extent) {
+  Axis result{a.extents, a.late.defined() || b.late.defined() ? extent : none};
+  std::ranges::transform(a.extents, b.extents, result.extents.begin(), combine);
+  return result;
+}
+
+Value unary(GraphBuilder& builder, const Value& x) {
+  static constexpr auto ops = std::to_array<Unary>({
+      abs,
+      sign,
+      square,
+      relu,
+      operator-,
+      operator!,
+      stop_gradient,
+      [](const Operand& y) { return y * 2 + 1; },
+      [](const Operand& y) { return pow(y, 3); },
+      [](const Operand& y) { return y % 5; },
+      [](const Operand& y) { return floor_div(y, 2); },
+      [](const Operand& y) { return clip(y, 1, 4); },
+      [](const Operand& y) { return round(y / 2); },
+  });
+  return {builder.random.pick(ops)(numeric(x.variable)), x.axes};
+}
+
+/// At the integers from -3 to 3, none of these functions comes within 0.03 of a half.
+Value rounded_math(GraphBuilder& builder, const Value& x) {
+  const auto op = builder.random.pick<Unary>({exp, expm1, tanh, sin, cos, erf, softplus, atan, sinh});
+  return {rint(op(floor(clip(floating(x.variable), -3, 3)))), x.axes};
+}
+
+/// In about one call of six, a divisor is 0.
+Value integer_quotient(GraphBuilder& builder, const Value& x) {
+  const Variable divisor = builder.fresh(x.axes, DType::Int32, 3 * static_cast<int>(most_elements(x.axes))).variable;
+  return {cast(floor_div(cast(x.variable, DType::Int32) * 1000, divisor), x.dtype()), x.axes};
+}
+
+Value converted(GraphBuilder& builder, const Value& x) { return {cast(x.variable, builder.any_dtype()), x.axes}; }
+
+Value binary(GraphBuilder& builder, const Value& x) {
+  static constexpr auto ops = std::to_array<Binary>({
+      operator+,
+      operator+,
+      operator+,
+      operator-,
+      operator-,
+      operator*,
+      operator*,
+      operator*,
+      maximum,
+      minimum,
+      fmax,
+      operator<,
+      operator==,
+      operator&&,
+      [](const Operand& a, const Operand& b) { return a % where(b == 0, 2, b); },
+      [](const Operand& a, const Operand& b) { return bitwise_xor(cast(a, DType::Int32), cast(b, DType::UInt8)); },
+  });
+  Variable a = numeric(x.variable);
+  Variable b = builder.broadcast_operand(x.axes, builder.dtype_beside(x));
+  if (builder.random.percent(40)) std::swap(a, b);
+  return {builder.random.pick(ops)(a, b), x.axes};
+}
+
+Value choice(GraphBuilder& builder, const Value& x) {
+  const Variable condition = builder.broadcast_operand(x.axes, builder.any_dtype()) > 0;
+  const Variable other = builder.random.percent(30) ? 0 : builder.broadcast_operand(x.axes, builder.dtype_beside(x));
+  return {where(condition, x.variable, other), x.axes};
+}
+
+Value reduction(GraphBuilder& builder, const Value& x) {
+  Random& random = builder.random;
+  const auto product_of_signs = [](const Operand& y, const ReduceOptions& options) {
+    return prod(where(y == 0, 1, sign(numeric(y))), options);
+  };
+  const auto op = random.pick<Reducer>({sum, sum, sum, sum, sum, max, min, all, any, product_of_signs});
+  const bool keepdims = random.percent(30);
+  std::vector<int> reduced;
+  AxisList kept;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const bool reduces =
+        random.percent(55) && ((op != max && op != min) || dares_to_need_an_element(builder, x.axes[axis]));
+    if (reduces) reduced.push_back(axis);
+    if (!reduces || keepdims) kept.push_back(reduces ? builder.fixed_axis(1) : x.axes[axis]);
+  }
+  if (reduced.empty()) return {};
+  const Variable result = op(x.variable, {reduced, keepdims});
+  if (keepdims && random.percent(70)) return {numeric(x.variable) - result, x.axes};
+  return {result, kept};
+}
+
+Value position_of_extreme(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim());
+  if (!dares_to_need_an_element(builder, x.axes[axis])) return {};
+  Value result{builder.random.pick<Reducer>({argmax, argmin})(x.variable, {.axis = axis}), x.axes};
+  result.axes.erase(result.axes.begin() + axis);
+  return result;
+}
+
+Value along_an_axis(GraphBuilder& builder, const Value& x) {
+  const auto op = builder.random.pick({cumsum, cumsum, sort, argsort});
+  return {op(x.variable, {builder.random.below(x.ndim())}), x.axes};
+}
+
+Value sorted_by_another(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim());
+  return {take_along_axis(x.variable, argsort(builder.operand(x.axes, builder.any_dtype()), {axis}), axis), x.axes};
+}
+
+Value shuffled(GraphBuilder& builder, const Value& x) { return transposed(x, builder.random.permutation(x.ndim())); }
+
+Value reversed(GraphBuilder& builder, const Value& x) {
+  std::vector<Index> items(x.ndim(), slice());
+  items[builder.random.below(x.ndim())] = slice(none, none, -1);
+  return {subtensor(x.variable, items), x.axes};
+}
+
+/// Deals the elements out to the same extents in another order, and perhaps merges the first two.
+Value reshaped(GraphBuilder& builder, const Value& x) {
+  Extents extents;
+  AxisList axes;
+  for (const int axis : builder.random.permutation(x.ndim())) {
+    extents.push_back(shape(x.variable, axis));
+    axes.push_back(x.axes[axis]);
+  }
+  if (builder.random.percent(50)) {
+    extents[1] *= extents[0];
+    axes[1] = combined(axes[0], axes[1], std::multiplies(), extents[1]);
+    extents.erase(extents.begin());
+    axes.erase(axes.begin());
+  }
+  return {reshape(x.variable, extents), axes};
+}
+
+Value repeated(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim());
+  const int times = builder.random.pick({2, 3});
+  Extents counts(std::vector(x.ndim(), 1));
+  counts[axis] = times;
+  Value result{builder.random.percent(50) ? tile(x.variable, counts) : repeat(x.variable, times, {axis}), x.axes};
+  result.axes[axis] =
+      combined(x.axes[axis], builder.fixed_axis(times), std::multiplies(), shape(result.variable, axis));
+  return result;
+}
+
+/// Adds an axis, along which either nothing changes or the position is added.
+Value widened(GraphBuilder& builder, const Value& x) {
+  if (x.ndim() >= 4) return {};
+  const int axis = builder.random.below(x.ndim() + 1);
+  Value result{expand_dims(x.variable, axis), x.axes};
+  result.axes.insert(result.axes.begin() + axis, builder.axis_beside(x.axes));
+  Extents extents = shape(result.variable);
+  extents[axis] = shape(builder.operand({result.axes[axis]}, x.dtype()), 0);
+  std::vector<int> pattern(result.ndim(), 'x');
+  pattern[axis] = 0;
+  result.variable = builder.random.percent(50)
+                        ? broadcast_to(result.variable, extents)
+                        : result.variable + dimshuffle(cast(arange(extents[axis]) % 7, x.dtype()), pattern);
+  return result;
+}
+
+Value joined(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim());
+  Value result = x;
+  Variables parts{x.variable};
+  for (int more = builder.random.pick({1, 1, 2}); more > 0; --more) {
+    AxisList axes = x.axes;
+    if (builder.random.percent(60)) axes[axis] = builder.any_axis(x.axes[axis].longest() + 3);
+    const Variable part = builder.operand(axes, builder.dtype_beside(x));
+    parts.insert(parts.begin() + builder.random.below(parts.size() + 1), part);
+    result.variable = concatenate(parts, {axis});
+    result.axes[axis] = combined(result.axes[axis], axes[axis], std::plus(), shape(result.variable, axis));
+  }
+  return result;
+}
+
+Value stacked(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim() + 1);
+  Value result{stack({x.variable, builder.operand(x.axes, x.dtype())}, {axis}), x.axes};
+  result.axes.insert(result.axes.begin() + axis, builder.fixed_axis(2));
+  return result;
+}
+
+/// Builds an index an item at a time, and the axes of what it selects.
+class RandomIndex {
+ public:
+  RandomIndex(GraphBuilder& builder, const Value& x) : builder_(builder), random_(builder.random), x_(x) {}
+
+  Value select() {
+    const int special = random_.below(x_.ndim());
+    while (next_ < x_.ndim()) {
+      if (random_.percent(5)) add(newaxis, builder_.fixed_axis(1));
+      if (next_ == special) {
+        std::invoke(random_.pick({&RandomIndex::add_slice, &RandomIndex::add_half, &RandomIndex::add_late_slice,
+                                  &RandomIndex::add_end, &RandomIndex::add_positions, &RandomIndex::add_positions,
+                                  &RandomIndex::add_mask}),
+                    this);
+      } else if (random_.percent(25)) {
+        add_slice();
+      } else {
+        add(slice(), x_.axes[next_++]);
+      }
+    }
+    const Variable part = subtensor(x_.variable, items_);
+    for (const int axis : late_axes_) axes_[axis].late = shape(part, axis);
+    return {part, axes_};
+  }
+
+ private:
+  void add(const Index& item, const Axis& axis, bool is_late = false) {
+    if (is_late) late_axes_.push_back(static_cast<int>(axes_.size()));
+    items_.push_back(item);
+    axes_.push_back(axis);
+  }
+
+  /// Drops a few elements from each end, and takes every `step`th of the rest.
+  void add_slice() {
+    const int first = random_.pick({0, 1, 1, 3});
+    const int last = random_.pick({0, 0, 1, 2});
+    const int step = random_.pick({1, 1, 1, 2, 3});
+    Axis axis = x_.axes[next_++];
+    for (std::int64_t& extent : axis.extents)
+      extent = (std::max<std::int64_t>(extent - first - last, 0) + step - 1) / step;
+    const Slice forwards = slice(first, last > 0 ? Variable(-last) : none, step);
+    const Slice backwards = slice(-1 - first, last > 0 ? Variable(last - 1) : none, -step);
+    add(random_.percent(70) ? forwards : backwards, axis, axis.late.defined());
+  }
+
+  /// Bounds that follow from a shape.
+  void add_half() {
+    const Variable middle = floor_div(shape(x_.variable, next_), 2);
+    const bool is_first = random_.percent(50);
+    Axis axis = x_.axes[next_++];
+    for (std::int64_t& extent : axis.extents) extent = is_first ? extent / 2 : extent - extent / 2;
+    add(is_first ? slice(none, middle) : slice(middle, none), axis, axis.late.defined());
+  }
+
+  void add_end() {
+    if (!dares_to_need_an_element(builder_, x_.axes[next_])) return add_slice();
+    items_.emplace_back(random_.pick({0, -1}));
+    ++next_;
+  }
+
+  void add_late_slice() {
+    const auto number = [&](int spread) { return builder_.fresh({}, DType::Int32, spread).variable; };
+    const Axis& axis = x_.axes[next_++];
+    const Variable start = random_.percent(70) ? number(static_cast<int>(axis.longest()) + 1) : none;
+    const Variable stop = !start.defined() || random_.percent(30) ? number(static_cast<int>(axis.longest()) + 1) : none;
+    add(slice(start, stop, random_.percent(30) ? number(3) | 1 : none), axis, true);
+  }
+
+  /// Positions for one axis or two, with repeats, with negative ones, and now and then out of range.
+  void add_positions() {
+    if (!dares_to_need_an_element(builder_, x_.axes[next_])) return add_slice();
+    AxisList own;
+    for (int rank = random_.pick({0, 1, 1, 1, 2}); rank > 0; --rank)
+      own.push_back(builder_.any_axis(builder_.size_limit * x_.axes[next_].longest() / most_elements(x_.axes) /
+                                      most_elements(own)));
+    const int end = std::min(next_ + random_.pick({1, 1, 2}), x_.ndim());
+    do {
+      const Variable extent = shape(x_.variable, next_++);
+      const int spread = random_.pick({3, 1 << 20});
+      const Variable numbers = builder_.fresh(own, random_.pick({DType::Int32, DType::Int64}), spread).variable;
+      const bool is_left_to_chance = spread == 3 && random_.percent(50);
+      items_.emplace_back(is_left_to_chance ? numbers : numbers % maximum(2 * extent, 1) - extent);
+    } while (next_ < end && !x_.axes[next_].may_be_empty());
+    axes_.insert(axes_.end(), own.begin(), own.end());
+  }
+
+  void add_mask() {
+    AxisList covered{x_.axes[next_++]};
+    Axis count = covered.front();
+    if (next_ < x_.ndim() && random_.percent(40))
+      count = combined(count, covered.emplace_back(x_.axes[next_++]), std::multiplies(), none);
+    add(builder_.operand(covered, builder_.any_dtype()) > 0, count, true);
+  }
+
+  GraphBuilder& builder_;
+  Random& random_;
+  const Value& x_;
+  int next_ = 0;
+  std::vector<Index> items_;
+  AxisList axes_;
+  std::vector<int> late_axes_;
+};
+
+Value gathered(GraphBuilder& builder, const Value& x) { return RandomIndex(builder, x).select(); }
+
+Value scattered(GraphBuilder& builder, const Value& x) {
+  const Value part = RandomIndex(builder, {numeric(x.variable), x.axes}).select();
+  const Variable values = builder.broadcast_operand(part.axes, part.dtype());
+  return {builder.random.pick({set_subtensor, inc_subtensor})(part.variable, values), x.axes};
+}
+
+Value matrix_product(GraphBuilder& builder, const Value& x) {
+  Random& random = builder.random;
+  AxisList result(x.axes.begin(), x.axes.end() - 1);
+  AxisList right{x.axes.back()};
+  const bool is_batched = x.ndim() > 2 && random.percent(50);
+  if (is_batched) right.insert(right.begin(), x.axes[x.ndim() - 3]);
+  if (is_batched || random.percent(85)) {
+    right.push_back(builder.axis_beside(most_elements(result) > most_elements(right) ? result : right));
+    result.push_back(right.back());
+  }
+  const Variable y = builder.operand(right, builder.dtype_beside(x));
+  if (is_batched) return {matmul(x.variable, y), result};
+  return {random.percent(70) ? dot(x.variable, y) : tensordot(x.variable, y, 1), result};
+}
+
+/// A product with the elementwise work that would join its stores.
+Value layer(GraphBuilder& builder, const Value& x) {
+  const Value product = matrix_product(builder, {floating(x.variable), x.axes});
+  builder.values.push_back(product);
+  return binary(builder, product);
+}
+
+/// Each axis of `x` is a batch, a row or summed. The other operand adds columns, and orders its axes at random.
+Value contraction(GraphBuilder& builder, const Value& x) {
+  Random& random = builder.random;
+  AxisList all = x.axes;
+  const auto axes_of = [&](const std::string& labels) {
+    AxisList axes;
+    for (const char label : labels) axes.push_back(all[label - 'a']);
+    return axes;
+  };
+  const auto in_any_order = [&](const std::string& labels) {
+    std::string mixed;
+    for (const int i : random.permutation(labels.size())) mixed += labels[i];
+    return mixed;
+  };
+  const std::string left = std::string("abcdefgh").substr(0, x.ndim());
+  std::string right;
+  std::string result;
+  for (const char label : left) {
+    const bool is_summed = random.percent(45);
+    if (is_summed || random.percent(25)) right += label;
+    if (!is_summed) result += label;
+  }
+  for (int columns = random.pick({0, 1, 1, 1, 2}); columns > 0 && result.size() < 4; --columns) {
+    right += static_cast<char>('a' + all.size());
+    result += right.back();
+    all.push_back(builder.fixed_axis(1));
+    all.back() =
+        builder.any_axis(builder.size_limit / std::max(most_elements(axes_of(right)), most_elements(axes_of(result))));
+  }
+  // A repeated label takes a diagonal.
+  if (!right.empty() && most_elements(axes_of(right + right.front())) <= builder.size_limit && random.percent(10))
+    right += right.front();
+  right = in_any_order(right);
+  if (random.percent(40)) result = in_any_order(result);
+  const Variable y = builder.operand(axes_of(right), builder.dtype_beside(x));
+  return {einsum(left + "," + right + "->" + result, {x.variable, y}), axes_of(result)};
+}
+
+}  // namespace
+
+Value random_step(GraphBuilder& builder) {
+  struct Step {
+    Value (*apply)(GraphBuilder&, const Value&);
+    int least_rank;
+    int weight;
+  };
+  // clang-format off
+  static constexpr auto steps = std::to_array<Step>({
+      {unary, 0, 8},         {binary, 0, 16},    {choice, 0, 5},    {converted, 0, 3},  {rounded_math, 0, 3},
+      {integer_quotient, 0, 1},
+      {widened, 0, 4},       {stacked, 0, 1},    {joined, 1, 3},    {repeated, 1, 2},   {reshaped, 2, 5},
+      {shuffled, 2, 3},      {reversed, 1, 2},   {gathered, 1, 8},  {scattered, 1, 8},
+      {reduction, 1, 10},    {position_of_extreme, 1, 2},           {along_an_axis, 1, 4}, {sorted_by_another, 1, 1},
+      {matrix_product, 1, 5}, {layer, 2, 8},     {contraction, 1, 8},
+  });
+  // clang-format on
+  const Value x = builder.recent();
+  std::vector<Step> lots;
+  for (const Step& step : steps) lots.insert(lots.end(), x.ndim() >= step.least_rank ? step.weight : 0, step);
+  return builder.random.pick(lots).apply(builder, x);
+}
+
+}  // namespace kroton::testing
