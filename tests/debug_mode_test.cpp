@@ -54,6 +54,7 @@ TEST_CASE("Debug sees faults that are small, not finite, or in integers") {
       {doubles({1, 2}), [](Scalar x) { return x * (1 + 1e-9); }},
       {floats({1, 2}), [](Scalar x) { return x * 1.001; }},
       {doubles({1e-200}), [](Scalar x) { return x * 2; }},
+      {doubles({1e9, 1e-6}), [](Scalar x) { return select(x < 1, -x, x); }},
       {doubles({0, 1}), [](Scalar x) { return x / x; }},
       {doubles({1, not_a_number}), [](Scalar x) { return select(x > 0, x, 0); }},
       {doubles({infinity}), [](Scalar x) { return -x; }},

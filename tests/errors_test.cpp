@@ -138,7 +138,7 @@ TEST_CASE("Errors name the user's line after composition, differentiation and re
 
   const Built picked = x[i];
   const Function slope = function({x, i}, grad(sum(picked.variable), x));
-  CHECK_ERROR(slope(counting({2}), integers({5})), IndexError, picked.at + "subtensor: ", "index 5");
+  CHECK_ERROR(slope(counting({2}), integers({5})), IndexError, picked.at + "gradient of subtensor: ", "index 5");
 }
 
 }  // namespace

@@ -154,6 +154,7 @@ TEST_CASE("Mistakes that the types reveal throw where the node is built") {
   CHECK_ERROR_HERE(concatenate({a, v}), ShapeError, "concatenate", "rank");
   CHECK_ERROR_HERE(stack({}), ValueError, "stack", "nothing");
   CHECK_ERROR_HERE(zeros({-3}), ShapeError, "zeros", "-3");
+  CHECK_ERROR_HERE(arange(0, 5, 0), ValueError, "arange", "step");
   CHECK_ERROR_HERE(v & v, TypeError, "v (float64[?])", "bit");
   CHECK_ERROR_HERE(-flags, TypeError, "flags (bool[?])");
   CHECK_ERROR_HERE(flags - flags, TypeError, "flags (bool[?])");

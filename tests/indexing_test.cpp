@@ -142,6 +142,8 @@ TEST_CASE("An extent that shapes decide stretches, to one that values decide too
 
 TEST_CASE("A bad index throws where it is written") {
   const Variable m = input({DType::Float64, {2, 3}}, "m"), counts = lvector("counts");
+  CHECK_ERROR_HERE(m[2], IndexError, "index 2", "extent 2", "m (float64[2, 3])");
+  CHECK_ERROR_HERE(m(0, -4), IndexError, "index -4", "axis 1");
   CHECK_ERROR_HERE(m(0, 0, 0), IndexError, "3 axes", "m (float64[2, 3])");
   CHECK_ERROR_HERE(m(ellipsis, 0, ellipsis), IndexError, "more than one ellipsis");
   CHECK_ERROR_HERE(m[bools({1, 0, 1})], IndexError, "mask");

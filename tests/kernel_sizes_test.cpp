@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "support/ballast.h"
 #include "support/catch.h"
 #include "support/exactness.h"
 #include "support/guarded_memory.h"
@@ -54,6 +55,8 @@ class Comparison {
     }
     return expected;
   }
+
+  const Function& native() const { return native_; }
 
  private:
   static List<In> with_free_axes(const Variables& inputs) {
@@ -240,6 +243,17 @@ TEST_CASE("more work on one array than a kernel holds") {
   Comparison chain(target, {x}, outputs);
   chain.check_shapes({{37, 131}});
   chain.check_shapes({{3, 5}});
+}
+
+TEST_CASE("a choice between floats reads nothing past its operands in a function too large to optimise") {
+  // LLVM's fast instruction selection would fold the load of one float into a blend that reads four.
+  const Variable x = fvector("x");
+  const Variable y = fvector("y");
+  const Variable z = dvector("z");
+  Comparison choices({}, {x, y, z},
+                     {where(x > 0, y, 0), where(cast(x, DType::Float64) > 0, z, 0), ballast(Effort::Minimal)});
+  for (const std::int64_t n : {3, 1, 17}) choices.check_shapes({{n}, {n}, {n}});
+  CHECK(effort_of(choices.native()) == Effort::Minimal);
 }
 
 TEST_CASE("long float32 sums stay accurate") {

@@ -52,7 +52,7 @@ TEST_CASE("einsum takes diagonals and blanks, and keeps narrow dtypes") {
 
 TEST_CASE("A bad spec throws where it is written") {
   const Variable m = input({DType::Float64, {2, 3}}, "m");
-  CHECK_ERROR_HERE(einsum("ij,jk", {m}), ValueError, "einsum", "'ij,jk'", "2 operands");
+  CHECK_ERROR_HERE(einsum("ij,jk", {m}), ValueError, "einsum", "'ij,jk'", "for 2 operand(s), not 1");
   CHECK_ERROR_HERE(einsum("", {}), ValueError, "einsum", "operand");
   CHECK_ERROR_HERE(einsum("ijk", {m}), ShapeError, "'ijk'", "m (float64[2, 3])");
   CHECK_ERROR_HERE(einsum("i", {m}), ShapeError, "'i'", "m (float64[2, 3])");

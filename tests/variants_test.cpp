@@ -110,6 +110,8 @@ TEST_CASE("compile makes a variant and its outputs, and runs nothing") {
       function({x, In(scale, {.value = 2})}, scale * sum(x, {.axis = 1}), {.updates = {{calls, calls + 1}}});
   Outputs outputs = f.compile({{4, 3}});
   REQUIRE(outputs.size() == 1);
+  CHECK(outputs[0].shape() == Shape{4});
+  CHECK(outputs[0].dtype() == DType::Float32);
   check_close(calls.get_value(), 0);
 
   const int ahead = compilations(f);
@@ -126,6 +128,7 @@ TEST_CASE("compile checks shapes as a call does") {
   CHECK_ERROR(add.compile({{2}}), TypeError, "2 arguments");
   CHECK_ERROR(add.compile({{2}, {2, 2}}), TypeError, "y (float64[?])", "rank");
   CHECK_ERROR(add.compile({{2}, {-2}}), ShapeError, "negative");
+  CHECK_ERROR(add.compile({{2}, {3}}), ShapeError, "2 and 3");
 }
 
 TEST_CASE("A frozen function serves the shapes that it has code for, and refuses the rest") {

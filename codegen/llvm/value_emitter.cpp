@@ -175,13 +175,15 @@ Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
   const llvm::Align alignment(size_of(dtype));
   const std::vector<Value*> from = addresses(base, dtype, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
+  // Fast instruction selection would fold a scalar's load into an operand of 16 bytes, and read past the buffer's end.
+  const bool stays_apart = module_.program().effort == Effort::Minimal;
   Value* value = llvm::PoisonValue::get(type);
   if (from.size() == 1) {
-    value = builder_.CreateAlignedLoad(type, from.front(), alignment);
+    value = builder_.CreateAlignedLoad(type, from.front(), alignment, stays_apart);
     if (runs_backwards(offset, lanes)) value = builder_.CreateVectorReverse(value);
   } else {
     for (int lane = 0; lane < lanes; ++lane) {
-      Value* const element = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment);
+      Value* const element = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, stays_apart);
       value = builder_.CreateInsertElement(value, element, lane);
     }
   }

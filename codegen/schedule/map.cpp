@@ -4,23 +4,12 @@
 #include "codegen/schedule/walk.h"
 
 namespace kroton::codegen {
-namespace {
-
-void write_everywhere(const Kernel& kernel, Walk& walk, NestBuilder& nest) {
-  walk.loops(kernel.all_axes(), 1, [&](int lanes) {
-    std::vector<Assignment> assignments;
-    for (const Store& store : kernel.stores) assignments.push_back(walk.assignment(store));
-    nest.write(lanes, std::move(assignments));
-  });
-}
-
-}  // namespace
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, kernel.all_axes());
   const Scalar tasks = walk.divide(kernel.all_axes());
-  write_everywhere(kernel, walk, nest);
+  walk.store_everywhere();
   nest.finish(tasks, walk.is_tiny());
 }
 
@@ -32,7 +21,7 @@ void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
   // One task, and vectors only along the last axis, keep the points in order.
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, axis_bit(kernel.rank() - 1));
-  write_everywhere(kernel, walk, nest);
+  walk.store_everywhere();
   nest.finish(cast(kernel.count(kernel.all_axes()) > 0, DType::Int64), walk.is_tiny());
 }
 

@@ -27,6 +27,12 @@ void NestBuilder::loop(int axis, Range range, std::int64_t step, const Body& bod
   block_.emplace_back(Loop{axis, range.begin, range.end, step, std::move(statements)});
 }
 
+void NestBuilder::loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body) {
+  const int axis = new_axis();
+  loop(axis, range, step, [&] { body(pool_.index(axis)); });
+  last_axis_ = axis - 1;
+}
+
 void NestBuilder::when(Scalar condition, const Body& body) {
   if (!condition.is_constant()) {
     Block statements = collect(body);
@@ -54,10 +60,8 @@ void NestBuilder::prefetch(Scalar load, int count) {
 
 void NestBuilder::clear(BufferId local, int lanes) {
   const Buffer buffer = context_.program.buffers[local];
-  const int axis = new_axis();
-  loop(axis, {pool_.integer(0), buffer.count}, lanes,
-       [&] { write(lanes, {{local, pool_.index(axis) + lane(), pool_.constant(buffer.dtype, 0)}}); });
-  --last_axis_;
+  loop({pool_.integer(0), buffer.count}, lanes,
+       [&](Scalar first) { write(lanes, {{local, first + lane(), pool_.constant(buffer.dtype, 0)}}); });
 }
 
 void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body) {

@@ -31,6 +31,8 @@ class NestBuilder {
   Scalar reload(BufferId buffer, Scalar offset) const;
 
   void loop(int axis, Range range, std::int64_t step, const Body& body);
+  /// The same along an axis of its own, whose index the body gets.
+  void loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body);
   void when(Scalar condition, const Body& body);
   /// Values are converted to their buffers' dtypes.
   void write(int lanes, std::vector<Assignment> assignments);

@@ -40,11 +40,10 @@ class ProductSchedule {
         kernel_.count(roles_.batches) * parts(roles_.rows, tiling_.rows) * parts(roles_.columns, tiling_.columns);
     const std::int64_t products_worth_sharing = cycles_worth_sharing * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / products_worth_sharing), 1));
-    const int block_axis = nest_.new_axis();
     // Stray bits in the padding could be denormals, which are slow.
     if ((extent(roles_.columns) % panel_width_).as_integer() != 0) nest_.clear(panel_, tiling_.lanes);
-    nest_.loop(block_axis, share_of(blocks, tasks, nest_.task()), 1, [&] {
-      locate_block(index(block_axis));
+    nest_.loop(share_of(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
+      locate_block(block);
       multiply_block(false);
       // Only a NaN in the result shows that a zero may have had something to absorb.
       if (roles_.factors.absorbing) nest_.when(block_has_nan(), [&] { multiply_block(true); });
@@ -57,7 +56,6 @@ class ProductSchedule {
   /// The panel at hand.
   struct Panel {
     Scalar first_column;
-    Scalar run;
     Range depth;
   };
 
@@ -106,12 +104,10 @@ class ProductSchedule {
     const Scalar runs = parts(roles_.depth, tiling_.depth);
     const bool accumulates = runs.as_integer() != 1 || std::popcount(kernel_.inner) > 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
-    const int run_axis = nest_.new_axis();
-    const int panel_axis = nest_.new_axis();
-    const Panel panel{index(panel_axis), index(run_axis), part_of(roles_.depth, tiling_.depth, index(run_axis))};
     loops(kernel_.inner & ~axis_bit(roles_.depth), [&] {
-      nest_.loop(run_axis, {pool_.integer(0), runs}, 1, [&] {
-        nest_.loop(panel_axis, columns_, panel_width_, [&] {
+      nest_.loop({pool_.integer(0), runs}, 1, [&](Scalar run) {
+        nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
+          const Panel panel{first_column, part_of(roles_.depth, tiling_.depth, run)};
           pack(panel);
           nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
             prefetch_next_panel(panel);

@@ -29,8 +29,18 @@ struct ScheduleContext {
 
 void schedule(Kernel kernel, const ScheduleContext& context);
 
+/// Whether the kernel's first axis is long enough, and its rows short enough, for `schedule_by_rows`.
+bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator& estimate);
+
+/// Makes one nest of kernels with the same first axis, which read only the same row of what the others write.
+/// Nothing else reads the `internal` buffers.
+void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context);
+
 /// The reduction as a product, if it is one that is worth register tiles. Elementwise work can then join its stores.
 std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate);
+
+/// Reorders a reduction's axes to those of the array that it reads, outermost first.
+void follow_memory_order(Kernel& reduction, const Estimator& estimate);
 
 /// How much code a program of these kernels can afford.
 Effort affordable_effort(std::span<const Kernel* const> kernels);

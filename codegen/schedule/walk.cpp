@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace kroton::codegen {
 namespace {
@@ -12,6 +13,9 @@ constexpr double instructions_a_cycle = 2;
 constexpr double cycles_a_strided_access = 1;
 /// Combining the lanes of a reduction.
 constexpr double cycles_across_lanes = 4;
+
+/// The side of a transposing tile.
+constexpr int transposed_strip = 16;
 
 bool is_contiguous(Scalar offset, int axis) {
   const auto stride = stride_along(offset, axis);
@@ -90,7 +94,7 @@ int Walk::choose_unrolling(int lanes) const {
   if (context_.program.effort != Effort::Full || all_vectors < 64 || instructions_ > 100 || is_strided) return 1;
   const auto reductions =
       std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
-  const std::int64_t wanted = instructions_ <= 16 && reductions <= 2 ? 4 : 2;
+  const std::int64_t wanted = (instructions_ <= 16 || all_vectors >= 512) && reductions <= 2 ? 4 : 2;
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
 }
 
@@ -99,10 +103,17 @@ bool Walk::is_tiny() const {
   return kernel_.count(kernel_.all_axes()).as_integer().value_or(most_points + 1) <= most_points;
 }
 
-Scalar Walk::affordable_tasks() const {
+Scalar affordable_tasks(Scalar pieces, double cycles_a_piece) {
   constexpr int most_pairs = 32;
-  const auto points_a_pair = static_cast<std::int64_t>(std::ceil(cycles_worth_sharing / cycles_a_point_));
-  return max(2 * min(kernel_.count(kernel_.all_axes()) / points_a_pair, most_pairs), 1);
+  const auto pieces_a_pair = static_cast<std::int64_t>(std::ceil(cycles_worth_sharing / cycles_a_piece));
+  return max(2 * min(pieces / pieces_a_pair, most_pairs), 1);
+}
+
+void Walk::restrict_to_multiples(int axis, Range range, std::int64_t multiple) {
+  restrict(axis, range);
+  if (axis != vector_axis_) return;
+  for (int& width : widths_) width = static_cast<int>(std::gcd<std::int64_t>(width, multiple));
+  widths_.erase(std::unique(widths_.begin(), widths_.end()), widths_.end());
 }
 
 Scalar Walk::divide(AxisSet axes) {
@@ -135,6 +146,47 @@ void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
 
 Assignment Walk::assignment(const Store& store) {
   return {store.buffer, for_lanes(store.offset), for_lanes(store.value), store.combine == Combine::Add};
+}
+
+/// The axis along which an access runs through memory, if the inner loop goes `along` another and both are long.
+std::optional<int> Walk::axis_across(int along) const {
+  const auto is_long = [&](int axis) { return context_.estimate(kernel_.extents[axis]) >= 4 * transposed_strip; };
+  if (along < 0 || kernel_.inner != 0 || !is_long(along)) return std::nullopt;
+  for (const Scalar offset : offsets_) {
+    for (const int axis : axes_in(is_contiguous(offset, along) ? 0 : offset.axes() & kernel_.all_axes())) {
+      if (is_contiguous(offset, axis) && is_long(axis)) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+void Walk::store_everywhere() {
+  const auto store = [&](int lanes) {
+    std::vector<Assignment> assignments;
+    for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
+    nest_.write(lanes, std::move(assignments));
+  };
+  const int along = vector_axis_ >= 0 ? vector_axis_ : kernel_.rank() - 1;
+  const std::optional<int> across = axis_across(along);
+  if (!across) {
+    loops(kernel_.all_axes(), 1, store);
+    return;
+  }
+  // In square tiles, so that every cache line of either layout is used whole before it is evicted.
+  const AxisSet tiled = axis_bit(*across) | axis_bit(along);
+  const auto in_strips = [&](int axis, const NestBuilder::Body& body) {
+    const Range whole = ranges_[axis];
+    const std::int64_t length = std::max(transposed_strip, granule(axis));
+    nest_.loop(whole, length, [&](Scalar begin) {
+      restrict(axis, {begin, min(begin + length, whole.end)});
+      body();
+    });
+  };
+  loops(kernel_.all_axes() & ~tiled, 1, [&](int) {
+    in_strips(*across, [&] {
+      in_strips(along, [&] { loops(axis_bit(along), 1, [&](int lanes) { loops(axis_bit(*across), lanes, store); }); });
+    });
+  });
 }
 
 }  // namespace kroton::codegen

@@ -9,6 +9,9 @@ namespace kroton::codegen {
 /// moving a few kilobytes between cores' caches.
 inline constexpr std::int64_t cycles_worth_sharing = 16'000;
 
+/// How many tasks so many pieces of work pay for. It depends on extents alone, never on the number of threads.
+Scalar affordable_tasks(Scalar pieces, double cycles_a_piece);
+
 /// The way through a kernel's domain: which axis is the vectors', how wide they are, and what one task covers.
 class Walk {
  public:
@@ -22,17 +25,23 @@ class Walk {
   int granule(int axis) const { return axis == vector_axis_ ? widest() : 1; }
   bool is_tiny() const;
 
-  /// How many tasks the work pays for. It depends on the extents alone, never on the number of threads.
-  Scalar affordable_tasks() const;
+  double cycles_a_point() const { return cycles_a_point_; }
+  Scalar affordable_tasks() const {
+    return codegen::affordable_tasks(kernel_.count(kernel_.all_axes()), cycles_a_point_);
+  }
   /// Gives each task a share of one of these axes, and returns the number of tasks: 0 if they have no point.
   Scalar divide(AxisSet axes);
   void restrict(int axis, Range range) { ranges_[axis] = range; }
+  /// For a range that begins at a multiple of `multiple`, whatever the granule was.
+  void restrict_to_multiples(int axis, Range range, std::int64_t multiple);
 
   /// Loops over the axes, outermost first. The body gets the vector width, or `lanes` if none of them is the vectors'.
   void loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body);
   /// One of the kernel's expressions, for each lane.
   Scalar for_lanes(Scalar expression) { return add_lane_(expression); }
   Assignment assignment(const Store& store);
+  /// Loops over every axis and runs every store.
+  void store_everywhere();
 
  private:
   struct Choice {
@@ -41,6 +50,7 @@ class Walk {
   };
   Choice choose_vector_axis(AxisSet candidates, int lanes) const;
   int choose_unrolling(int lanes) const;
+  std::optional<int> axis_across(int along) const;
 
   const Kernel& kernel_;
   const ScheduleContext& context_;

@@ -92,6 +92,8 @@ Variable digamma(const Operand& x);
 Variable sigmoid(const Operand& x);
 /// log(1 + e^x)
 Variable softplus(const Operand& x);
+/// log(e^x + e^y)
+Variable logaddexp(const Operand& x, const Operand& y);
 /// x / (1 + |x|)
 Variable softsign(const Operand& x);
 /// max(x, 0), with slope 0 at 0.

@@ -33,6 +33,8 @@ struct Origin {
   Location where{};
   /// The function that was called there: "mean", even for the sum inside it.
   std::string_view operation{};
+  /// Whether the node is part of that call's gradient.
+  bool is_gradient = false;
 };
 
 /// A node: an op applied to inputs.

@@ -39,7 +39,8 @@ class ReverseSweep {
       if (placed.insert(&variable.node()).second) steps.push_back(variable);
     }
     for (const Variable& variable : std::views::reverse(steps)) {
-      const Site site(variable.node().origin());
+      const Origin& origin = variable.node().origin();
+      const Site site(Origin{origin.where, origin.operation, true});
       if (const StableForms::Form* form = forms_.find(variable)) {
         pass_to_form(variable, *form);
       } else {

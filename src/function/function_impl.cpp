@@ -80,6 +80,8 @@ Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
   if (variants) return Lease(*this)->native->prepare(shapes);
   Outputs outputs;
   outputs.resize(graph.output_count);
+  shapes = result_shapes(reference.value().order(), graph.leaves, shapes);
+  for (int i = 0; i < graph.output_count; ++i) outputs[i] = Tensor::zeros(shapes[i], graph.results[i].dtype());
   return outputs;
 }
 

@@ -47,7 +47,8 @@ void Signature::check_shape(int input, const Shape& shape) const {
     return declared == unknown || declared == given;
   };
   if (!std::ranges::equal(parameter.type.shape, shape, agrees)) {
-    reject<ShapeError>("argument {}, for {}, has the shape {}", input + 1, parameter.variable, shape);
+    reject<ShapeError>("argument {}, for {}, has the shape {}, which that type does not allow", input + 1,
+                       parameter.variable, shape);
   }
 }
 
@@ -90,6 +91,9 @@ std::vector<Shape> Signature::complete(std::vector<Shape> shapes) const {
   for (int i = 0; i < std::ssize(parameters_); ++i) {
     if (i == std::ssize(shapes)) shapes.push_back(parameters_[i].default_value.value().shape());
     check_shape(i, shapes[i]);
+    if (std::ranges::any_of(shapes[i], [](std::int64_t extent) { return extent < 0; })) {
+      reject<ShapeError>("the shape {} of argument {} has a negative extent", shapes[i], i + 1);
+    }
     shapes[i].element_count();
   }
   return shapes;

@@ -43,7 +43,8 @@ std::string at_current_site(std::string_view message) {
     const std::string_view path = origin.where.file_name();
     text = fmt::format("{}:{}: ", path.substr(path.find_last_of('/') + 1), origin.where.line());
   }
-  if (!origin.operation.empty()) text += fmt::format("{}: ", origin.operation);
+  if (!origin.operation.empty())
+    text += fmt::format("{}{}: ", origin.is_gradient ? "gradient of " : "", origin.operation);
   return text.append(message);
 }
 

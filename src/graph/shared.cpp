@@ -87,6 +87,7 @@ void Shared::set_value(Tensor value, BorrowOption option) const {
 }
 
 void Shared::set_default_update(const Variable& update) const {
+  const Site site(Origin{.operation = "set_default_update"});
   std::optional<DetachedUpdate> detached;
   if (update.defined()) detached.emplace(*this, conform(update, *this, "the default update of"));
   leaf_of(*this).default_update = std::move(detached);

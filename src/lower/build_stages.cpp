@@ -1,10 +1,11 @@
 #include <algorithm>
 
-#include "graph/leaves.h"
+#include "graph/substitution.h"
 #include "lower/array_builder.h"
 #include "lower/variant_shapes.h"
 #include "ops/evaluator.h"
 #include "ops/primitive.h"
+#include "ops/shape_ops.h"
 
 namespace kroton {
 namespace {
@@ -103,12 +104,23 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
 
   /// For an extent that follows from shapes and constants, but by way of whole tensors.
   std::int64_t evaluate_now(const Variable& variable) {
-    const auto pinned_shape = [&](const Variable& leaf) {
-      LeafValue value;
-      for (const Extent& extent : shape_of(leaf)) value.shape.push_back(pin(extent));
-      return value;
-    };
-    return evaluate(NodeOrder({variable}), pinned_shape).front().item<std::int64_t>();
+    VariableMap<Variable> pinned;
+    post_order({&variable, 1}, [&](const Variable& reached) -> std::span<const Variable> {
+      const Apply& node = reached.node();
+      if (node.inputs().empty() || primitive_of(node).use_of(0) != Use::Shape) return node.inputs();
+      const Variable& measured = node.inputs().front();
+      const std::optional<int> axis = measured_axis(node);
+      Type type{measured.dtype()};
+      for (const Extent& extent : shape_of(measured)) {
+        type.shape.push_back(!axis || axis == type.ndim() ? pin(extent) : 1);
+      }
+      pinned.emplace(reached, node.with_inputs({kroton::input(type)})->output());
+      return {};
+    });
+    const NodeOrder pinned_order({Substitution(std::move(pinned))(variable)});
+    return evaluate(pinned_order, [](const Variable& leaf) { return LeafValue{leaf.type().shape}; })
+        .front()
+        .item<std::int64_t>();
   }
 
   Scalar bind_late(Scalar value) override {

@@ -40,10 +40,16 @@ bool shares_domain(const Stage& host_stage, const Stage& guest_stage) {
 class Fusion {
  public:
   explicit Fusion(StagedVariant& variant) : variant_(variant), stages_(variant.stages), arrays_(variant.arrays.size()) {
-    const codegen::Estimator estimate = [&](Scalar extent) { return variant.symbols.estimate(extent); };
+    const codegen::Estimator estimate = variant.estimator();
     for (Stage& stage : stages_) {
-      if (auto product = stage.kernel() != nullptr ? as_product(*stage.kernel(), estimate) : std::nullopt)
-        stage.work = *product;
+      Kernel* kernel = stage.kernel();
+      if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0) {
+        if (auto product = as_product(*kernel, estimate)) {
+          *kernel = std::move(*product);
+        } else {
+          follow_memory_order(*kernel, estimate);
+        }
+      }
       accesses_.push_back(stage.accesses());
     }
   }

@@ -1,50 +1,8 @@
 #include "lower/lower.h"
 
-#include "codegen/schedule/schedule.h"
-#include "graph/diagnostics.h"
 #include "lower/passes.h"
 
 namespace kroton {
-namespace {
-
-std::string title_of(const Kernel& kernel) {
-  const auto extents_along = [&](codegen::AxisSet axes) {
-    std::vector<std::string> texts;
-    for (const int axis : codegen::axes_in(axes)) {
-      const auto extent = kernel.extents[axis].as_integer();
-      texts.push_back(extent ? std::to_string(*extent) : "?");
-    }
-    return fmt::format("[{}]", join(texts));
-  };
-  constexpr std::array kinds{"reduce", "scatter", "product", "recurrence", "sort"};
-  const char* const kind = kinds.at(static_cast<std::size_t>(kernel.kind));
-  if (kernel.kind == Kernel::Kind::Scatter) return fmt::format("{} {}", kind, extents_along(kernel.all_axes()));
-  if (kernel.inner == 0 && kernel.kind == Kernel::Kind::Loops) return "map " + extents_along(kernel.outer());
-  return fmt::format("{} {} over {}", kind, extents_along(kernel.outer()), extents_along(kernel.inner));
-}
-
-void schedule_stages(StagedVariant& variant) {
-  codegen::Program& program = variant.lowered.program;
-  std::vector<const Kernel*> kernels;
-  for (const Stage& stage : variant.stages) {
-    if (stage.kernel() != nullptr) kernels.push_back(stage.kernel());
-  }
-  program.effort = codegen::affordable_effort(kernels);
-
-  const codegen::Estimator estimate = [&](Scalar extent) { return variant.symbols.estimate(extent); };
-  codegen::Divisions divisions;
-  for (Stage& stage : std::exchange(variant.stages, {})) {
-    if (const auto* bind = std::get_if<codegen::Bind>(&stage.work)) program.steps.emplace_back(*bind);
-    if (const auto* check = std::get_if<codegen::Check>(&stage.work)) program.steps.emplace_back(*check);
-    if (stage.kernel() == nullptr) continue;
-    VariableSet listed;
-    std::erase_if(stage.computes, [&](const Variable& variable) { return !listed.insert(variable).second; });
-    variant.lowered.kernels.push_back({title_of(*stage.kernel()), std::move(stage.computes)});
-    codegen::schedule(std::move(*stage.kernel()), {variant.request.target, estimate, program, divisions});
-  }
-}
-
-}  // namespace
 
 LoweredVariant lower(const VariantRequest& request) {
   std::optional<StagedVariant> variant(request);
@@ -53,9 +11,28 @@ LoweredVariant lower(const VariantRequest& request) {
   if (!identities.empty()) build_stages(variant.emplace(request), identities);
   variant->lowered.stretched = identities.stretched;
 
-  for (const auto pass : {inline_stages, fuse_stages, order_stages, share_memory, schedule_stages, plan_memory})
-    pass(*variant);
+  constexpr std::array passes{inline_stages, fuse_stages,     order_stages, group_rows,
+                              share_memory,  schedule_stages, plan_memory};
+  for (const auto pass : passes) pass(*variant);
   return std::move(variant->lowered);
+}
+
+std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Variable>& leaves,
+                                 std::span<const Shape> leaf_shapes) {
+  const codegen::Target any_target;
+  const std::vector<std::optional<int>> no_updates(order.results().size());
+  VariantRequest request{order, any_target, leaves, {}, no_updates};
+  for (const Shape& shape : leaf_shapes) {
+    for (const std::int64_t extent : shape) request.extents.push_back({extent});
+  }
+  StagedVariant variant(request);
+  build_stages(variant, {});
+  std::vector<Shape> shapes;
+  for (const std::vector<Scalar>& extents : variant.result_shapes) {
+    Shape& shape = shapes.emplace_back();
+    for (const Scalar extent : extents) shape.push_back(extent.as_integer().value_or(0));
+  }
+  return shapes;
 }
 
 }  // namespace kroton

@@ -72,4 +72,8 @@ struct LoweredVariant {
 /// Throws the error, if there is one, that the extents at hand would cause before any kernel ran.
 LoweredVariant lower(const VariantRequest& request);
 
+/// The results' shapes, with 0 for each extent that values decide. It throws what `lower` would.
+std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Variable>& leaves,
+                                 std::span<const Shape> leaf_shapes);
+
 }  // namespace kroton

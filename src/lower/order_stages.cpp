@@ -8,10 +8,7 @@ namespace kroton {
 
 void order_stages(StagedVariant& variant) {
   std::vector<Stage>& stages = variant.stages;
-  std::vector<bool> is_update(variant.arrays.size());
-  for (std::size_t i = 0; i < variant.results.size(); ++i) {
-    is_update[variant.buffer(variant.results[i]).home] = variant.request.updated_leaves[i].has_value();
-  }
+  const std::vector<bool> is_update = variant.update_homes();
   std::vector<int> writers_left(variant.arrays.size());
   for (const Stage& stage : stages) {
     for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];

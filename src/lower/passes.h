@@ -32,8 +32,14 @@ void fuse_stages(StagedVariant& variant);
 /// Puts stages back in the graph's own order, which keeps few arrays alive, but with updates as late as can be.
 void order_stages(StagedVariant& variant);
 
+/// Brings together stages that go over the same rows, such as a softmax's, so that they can be one nest.
+void group_rows(StagedVariant& variant);
+
 /// Lets an array take over the memory of one that it is the last to read, and an update that of its variable.
 void share_memory(StagedVariant& variant);
+
+/// Turns the stages into the program's steps.
+void schedule_stages(StagedVariant& variant);
 
 /// Gives each buffer of the scheduled program its place: in the arena, on the stack, or in memory asked for late.
 void plan_memory(StagedVariant& variant);

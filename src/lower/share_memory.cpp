@@ -50,13 +50,16 @@ class MemorySharing {
 
   void note_uses(int number) {
     const Stage& stage = variant_.stages[number];
-    for (const BufferId array : stage.dependencies()) last_use_[home_of(array)] = number;
+    // Passes over the same rows take turns, so what one of them uses is in use until all have finished.
+    const bool is_a_pass = stage.passes_after > 0 || (number > 0 && variant_.stages[number - 1].passes_after > 0);
+    const int until = is_a_pass ? number + stage.passes_after + 1 : number;
+    for (const BufferId array : stage.dependencies()) last_use_[home_of(array)] = until;
     const auto is_late = [&](Scalar extent) { return variant_.symbols.is_late(extent); };
     bool may_fail = stage.kernel() == nullptr || std::ranges::any_of(stage.kernel()->extents, is_late);
     for (const Store& store : stage.stores()) {
       const BufferId home = home_of(store.buffer);
       if (first_write_[home] < 0) first_write_[home] = number;
-      last_use_[home] = number;
+      last_use_[home] = until;
       may_fail = may_fail || is_late(variant_.buffer(home).count);
     }
     if (may_fail) last_failure_ = number;

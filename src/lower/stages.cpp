@@ -32,4 +32,11 @@ StagedVariant::StagedVariant(const VariantRequest& variant_request)
   lowered.pool = std::make_unique<codegen::ScalarPool>(request.target.arithmetic);
 }
 
+std::vector<bool> StagedVariant::update_homes() const {
+  std::vector<bool> homes(arrays.size());
+  for (std::size_t i = 0; i < results.size(); ++i)
+    homes[lowered.program.buffers[results[i]].home] = request.updated_leaves[i].has_value();
+  return homes;
+}
+
 }  // namespace kroton

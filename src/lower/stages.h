@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "codegen/ir/kernel.h"
+#include "codegen/schedule/schedule.h"
 #include "lower/symbols.h"
 
 namespace kroton {
@@ -35,6 +35,8 @@ struct Stage {
   std::vector<Variable> computes{};
   /// The array whose memory it goes on to change.
   std::optional<BufferId> continues{};
+  /// How many of the stages after it go over the same rows with it, a block at a time.
+  int passes_after = 0;
 
   Kernel* kernel() { return std::get_if<Kernel>(&work); }
   const Kernel* kernel() const { return std::get_if<Kernel>(&work); }
@@ -56,6 +58,11 @@ struct StagedVariant {
 
   codegen::ScalarPool& pool() const { return *lowered.pool; }
   codegen::Buffer& buffer(BufferId id) { return lowered.program.buffers[id]; }
+  codegen::Estimator estimator() {
+    return [this](Scalar extent) { return symbols.estimate(extent); };
+  }
+  /// For each buffer, whether it is the home of an update.
+  std::vector<bool> update_homes() const;
 
   const VariantRequest& request;
   LoweredVariant lowered;

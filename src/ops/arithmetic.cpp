@@ -96,7 +96,8 @@ Variable slope_in_base(V x, V y) {
   const Tensor* exponent = constant_value(y);
   if (exponent == nullptr || exponent->ndim() != 0) return y * pow(x, select(x == 0 && y == 0, 0, y - 1));
   const auto power = exponent->item<double>();
-  return power == 0 ? Variable(false) : power * pow(x, power - 1);
+  if (power == 0) return false;
+  return power == 2 ? 2 * x : power * pow(x, power - 1);
 }
 
 constexpr ScalarOp pow_op{

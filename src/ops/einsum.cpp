@@ -46,7 +46,7 @@ std::string expand(std::string_view text, int dot_count, std::string_view spec) 
 std::vector<Term> parse_operands(std::string_view text, const Variables& operands, std::string_view spec) {
   const auto count = static_cast<std::size_t>(std::ranges::count(text, ',')) + 1;
   if (count != operands.size())
-    reject<ValueError>("the spec '{}' has {} operands, not {}", spec, count, operands.size());
+    reject<ValueError>("the spec '{}' is for {} operand(s), not {}", spec, count, operands.size());
   std::vector<Term> terms;
   for (const Variable& operand : promoted(operands)) {
     const std::string_view own = text.substr(0, text.find(','));

@@ -21,8 +21,9 @@ std::string fill_in(const Failure& failure) {
 void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes) {
   std::vector<std::string> named;
   for (std::size_t i = 0; i < operands.size() && named.size() < most_operands_named; ++i) {
-    const bool is_plain_number = operands[i].ndim() == 0 && constant_value(operands[i]) != nullptr;
-    if (!is_plain_number) named.push_back(describe(operands[i], shapes[i]));
+    // Such a number is an extent or a position, which the message gives by its value.
+    const bool is_bookkeeping = operands[i].type() == Type{DType::Int64} && operands[i].name().empty();
+    if (!is_bookkeeping) named.push_back(describe(operands[i], shapes[i]));
   }
   std::string message = at_current_site(fill_in(failure));
   if (!named.empty()) message += fmt::format("; {}: {}", named.size() == 1 ? "operand" : "operands", join(named));

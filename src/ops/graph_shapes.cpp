@@ -18,7 +18,7 @@ void GraphShapes::infer(const NodeOrder::Entry& entry) {
     return;
   }
   const Primitive& op = primitive_of(node);
-  bool depends_on_values = false;
+  bool depends_on_values = op.always_depends_on_values();
   for (int i = 0; i < std::ssize(entry.inputs); ++i) {
     if (op.use_of(i) != Use::Shape) depends_on_values |= facts_[entry.inputs[i]].depends_on_values;
   }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ops/axes.h"
+#include "ops/pass_through.h"
 #include "ops/scalar_op.h"
 #include "ops/shape_ops.h"
 #include "ops/subtensor.h"
@@ -14,6 +15,13 @@ namespace kroton {
 namespace {
 
 using Kind = IndexPattern::Item::Kind;
+
+/// Values decide a mask's count even if it follows from shapes, which would otherwise cost a variant for each shape.
+class MaskCount final : public PassThrough {
+ public:
+  std::string_view name() const override { return "mask_count"; }
+  bool always_depends_on_values() const override { return true; }
+};
 
 bool is_mask(const Variable& positions) { return positions.dtype() == DType::Bool; }
 
@@ -63,6 +71,7 @@ class PatternBuilder {
     if (!is_integer(positions.dtype())) {
       reject<TypeError>("{} cannot index {}: it is neither integers nor a mask with an axis", positions, source_);
     }
+    check_if_known(positions);
     // A huge uint64 must stay out of range, not wrap round to count from the end.
     const bool may_wrap = positions.dtype() == DType::UInt64;
     operands_.push_back(
@@ -70,6 +79,16 @@ class PatternBuilder {
     pattern_.items.push_back({Kind::Positions});
     has_positions_ = true;
     ++axis_;
+  }
+
+  void check_if_known(const Variable& positions) const {
+    const Tensor* values = constant_value(positions);
+    const std::int64_t extent = source_.type().shape[axis_];
+    if (values == nullptr || values->ndim() != 0 || extent == unknown) return;
+    const auto position = values->item<double>();
+    if (position >= static_cast<double>(-extent) && position < static_cast<double>(extent)) return;
+    reject<IndexError>("index {} is out of range for axis {}, which has extent {}; operand: {}", to_string(*values),
+                       axis_, extent, source_);
   }
 
   void add_mask(const Variable& mask) {
@@ -104,7 +123,7 @@ std::vector<Variable> nonzero(const Operand& x) {
   if (x.ndim() == 0) reject<TypeError>("{} has no axis to give positions along", x);
   // Each element that counts goes to its place in the result, and every other to a spare place after the end.
   const Variable counts = flatten(cast(x, DType::Bool));
-  const Variable count = sum(counts);
+  const Variable count = apply<MaskCount>({sum(counts)});
   const Variable places = select(counts, cumsum(counts) - 1, count);
   const Variable spread = set_subtensor(zeros({count + 1}, DType::Int64)[places], positions_along(counts, 0));
   Variable rest = spread[slice(none, count)];
@@ -115,6 +134,7 @@ std::vector<Variable> nonzero(const Operand& x) {
     rest = floor_div(rest, shape(x, axis));
   }
   positions.front() = rest;
+  for (int axis = 0; axis < x.ndim(); ++axis) positions[axis].named(fmt::format("nonzero({})[{}]", brief(x), axis));
   return positions;
 }
 

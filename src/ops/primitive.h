@@ -53,6 +53,8 @@ class Primitive : public Op {
   virtual Use use_of(int /*input*/) const { return Use::Value; }
   /// Whether each element of the result is a copy of one of the first input, so that elementwise ops commute with it.
   virtual bool only_moves_elements() const { return false; }
+  /// Whether its result counts as decided by values even when its inputs are constants.
+  virtual bool always_depends_on_values() const { return false; }
   /// Whether the cotangents that it passes back are masked.
   virtual bool masks_cotangents() const { return false; }
 

@@ -8,7 +8,8 @@
 
 #include "graph/leaves.h"
 #include "ops/axes.h"
-#include "ops/primitive.h"
+#include "ops/evaluator.h"
+#include "ops/pass_through.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
 
@@ -45,7 +46,7 @@ class ShapeOf final : public Primitive {
 };
 
 /// Inputs: the tensor, then an extent for each of the axes.
-class SpecifyShape final : public Primitive {
+class SpecifyShape final : public PassThrough {
  public:
   SpecifyShape(std::vector<int> axes, Failure::Kind kind, std::string_view message)
       : axes_(std::move(axes)), kind_(kind), message_(message) {}
@@ -61,15 +62,6 @@ class SpecifyShape final : public Primitive {
     for (const int axis : axes_) shape[axis] = context.equal(shape[axis], context.value(input++), message_, kind_);
     return {shape};
   }
-
-  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
-
-  std::vector<Array> lower(Lowering& lowering) const override {
-    return {lowering.view(lowering.result_shape(),
-                          [&](const Scalars& position) { return lowering.read(lowering.input(0), position); })};
-  }
-
-  std::vector<Variable> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
 
  private:
   std::vector<int> axes_;
@@ -125,6 +117,12 @@ class Iota final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 };
+
+/// 0, 1, ... up to a count that follows from some bounds. If they are constants, the type gets the length.
+Variable count_up(const Variable& count, std::span<const Variable> bounds) {
+  const bool is_known = std::ranges::all_of(bounds, constant_value);
+  return apply<Iota>({is_known ? Variable(evaluate(NodeOrder({count}), {}).front()) : count});
+}
 
 /// ceil((stop - start) / step), at least 0; or -1 if there is no such number.
 Variable count_of_range(const Variable& start, const Variable& stop, const Variable& step) {
@@ -203,7 +201,7 @@ Variable positions_along(const Variable& x, int axis) {
 
 Variable arange(const Operand& stop) {
   const Site site(stop, "arange");
-  return is_float(stop.dtype()) ? arange(0, stop) : apply<Iota>({maximum(as_extent(stop), 0)});
+  return is_float(stop.dtype()) ? arange(0, stop) : count_up(maximum(as_extent(stop), 0), Variables(stop));
 }
 
 Variable arange(const Operand& start, const Operand& stop, const Operand& step) {
@@ -215,7 +213,9 @@ Variable arange(const Operand& start, const Operand& stop, const Operand& step) 
     if (bound.ndim() != 0) reject<TypeError>("{} is not a scalar", bound);
     bound = of_floats ? promoted(bound, dtype) : as_extent(bound);
   }
-  return bounds[0] + cast(apply<Iota>({count_of_range(bounds[0], bounds[1], bounds[2])}), dtype) * bounds[2];
+  const Tensor* known_step = constant_value(step);
+  if (known_step != nullptr && known_step->item<double>() == 0) reject<ValueError>("the step is 0");
+  return bounds[0] + cast(count_up(count_of_range(bounds[0], bounds[1], bounds[2]), bounds), dtype) * bounds[2];
 }
 
 }  // namespace kroton

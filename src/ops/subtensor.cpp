@@ -143,7 +143,9 @@ Variable write_part(const Variable& part, const Variable& values, Combine combin
                           (dtype == DType::Bool && values.dtype() != DType::Bool && !is_literal(values));
   if (loses_kind) reject<TypeError>("{} cannot be written into {} without a cast", values, part);
   const std::span<const Variable> inputs = part.node().inputs();
-  return scatter(inputs[0], promoted(values, dtype), op->pattern(), inputs.subspan(1), combine);
+  Variable fitted = promoted(values, dtype);
+  while (fitted.ndim() > part.ndim()) fitted = squeeze(fitted, 0);
+  return scatter(inputs[0], fitted, op->pattern(), inputs.subspan(1), combine);
 }
 
 bool adds_to_zeros(const Variable& x) {

@@ -1,5 +1,6 @@
 // Exponentials, logarithms, trigonometry and special functions.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -200,6 +201,17 @@ constexpr ScalarOp softsign_op{
     .reference = [](double x) { return x / (1 + std::abs(x)); },
 };
 
+/// Two equal infinities have no difference, and share evenly.
+Variable share_of_sum(V x, V y) { return sigmoid(select(isinf(x) && x == y, 0, x - y)); }
+
+constexpr ScalarOp logaddexp_op{
+    .name = "logaddexp",
+    .value = [](Scalar x, Scalar y) { return max(x, y) + math::softplus(select(x == y, 0, -abs(x - y))); },
+    .slopes = {[](V x, V y, V) { return share_of_sum(x, y); }, [](V x, V y, V) { return share_of_sum(y, x); }},
+    .reference = [](double x,
+                    double y) { return x == y ? x + ln2 : std::max(x, y) + std::log1p(std::exp(-std::abs(x - y))); },
+};
+
 constexpr ScalarOp atan2_op{
     .name = "atan2",
     .value = [](Scalar y, Scalar x) { return math::atan2(y, x); },
@@ -245,6 +257,7 @@ Variable digamma(const Operand& x) { return apply(digamma_op, {x}); }
 Variable sigmoid(const Operand& x) { return apply(sigmoid_op, {x}); }
 Variable softplus(const Operand& x) { return apply(softplus_op, {x}); }
 Variable softsign(const Operand& x) { return apply(softsign_op, {x}); }
+Variable logaddexp(const Operand& x, const Operand& y) { return apply(logaddexp_op, {x, y}); }
 Variable atan2(const Operand& y, const Operand& x) { return apply(atan2_op, {y, x}); }
 
 }  // namespace kroton

@@ -31,7 +31,7 @@ class DimShuffle final : public Primitive {
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const ExtentList source = context.shape(0);
     for (const int axis : other_axes(pattern_, static_cast<int>(source.size()))) {
-      context.equal(source[axis], 1, "an axis of extent {} is dropped, and only one of {} can be");
+      context.equal(source[axis], 1, "the axis to be dropped has extent {}, and not {}");
     }
     ExtentList shape;
     for (const int axis : pattern_) shape.push_back(axis == new_axis ? 1 : source[axis]);

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "ops/primitive.h"
+#include "ops/pass_through.h"
 
 namespace kroton {
 namespace {
@@ -10,14 +10,11 @@ namespace {
 constexpr std::string_view mark_name = "stabilized";
 
 /// Inputs: the cotangent, which it passes on, then the skipped variables.
-class Mark final : public Primitive {
+class Mark final : public PassThrough {
  public:
   std::string_view name() const override { return mark_name; }
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
-  std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
-  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
-  std::vector<Array> lower(Lowering& lowering) const override { return {lowering.input(0)}; }
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     return {mark_skipped(pullback.cotangent(), std::span(pullback.node.inputs()).subspan(1))};

@@ -4,6 +4,7 @@
 
 #include "graph/diagnostics.h"
 #include "ops/evaluator.h"
+#include "ops/primitive.h"
 
 namespace kroton {
 namespace {
@@ -36,7 +37,7 @@ std::string structure_of(const Variable& variable) {
 }
 
 Variable folded(const Variable& variable) {
-  if (variable.owner() == nullptr) return {};
+  if (variable.owner() == nullptr || primitive_of(variable.node()).always_depends_on_values()) return {};
   std::int64_t affordable = small_constant;
   for (const Variable& input : variable.node().inputs()) {
     const Tensor* value = constant_value(input);

@@ -1,8 +1,10 @@
 #include <kroton/elementwise.h>
+#include <kroton/indexing.h>
 #include <kroton/inputs.h>
 
 #include <ranges>
 
+#include "ops/axes.h"
 #include "ops/primitive.h"
 #include "ops/reduce.h"
 #include "ops/statistics.h"
@@ -24,14 +26,36 @@ std::optional<SumOfExponentials> as_sum_of_exponentials(const Variable& total, M
   return SumOfExponentials{exp->inputs()[0], as_sum(*sum).value()};
 }
 
-/// exp(x) / sum(exp(x)), where the sum lines up with the axes that it was taken over.
-std::optional<SumOfExponentials> as_softmax(const Apply& quotient, Matcher& matcher) {
-  const Apply* exp = matcher.open(quotient.inputs()[0], "exp");
-  auto total = exp != nullptr ? as_sum_of_exponentials(quotient.inputs()[1], matcher) : std::nullopt;
-  if (!total || !matcher.same(exp->inputs()[0], total->exponent)) return std::nullopt;
+/// Whether `move` puts back the axes that a sum dropped, by `dimshuffle` or by `newaxis`.
+bool restores_axes(const Apply& move, const SumOfExponentials& total) {
+  std::vector<int> pattern = all_axes(move.inputs()[0].ndim());
+  std::vector<Index> items(pattern.size(), slice());
+  for (const int axis : total.options.axis.listed().value()) {
+    pattern.insert(pattern.begin() + axis, 'x');
+    items.insert(items.begin() + axis, newaxis);
+  }
+  const bool shuffles = move.op().name() == "dimshuffle";
+  const Variable restored = shuffles ? dimshuffle(move.inputs()[0], pattern) : subtensor(move.inputs()[0], items);
+  return restored.node().op().attributes() == move.op().attributes();
+}
+
+/// A sum of exponentials that broadcasts along just the axes that it was taken over.
+std::optional<SumOfExponentials> as_normalizer(const Variable& divisor, Matcher& matcher) {
+  const Apply* move = matcher.open(divisor, "dimshuffle");
+  if (move == nullptr) move = matcher.open(divisor, "subtensor");
+  auto total = as_sum_of_exponentials(move != nullptr ? move->inputs()[0] : divisor, matcher);
+  if (!total) return std::nullopt;
+  if (move != nullptr) return !total->options.keepdims && restores_axes(*move, *total) ? total : std::nullopt;
   const std::vector<int>& axes = total->options.axis.listed().value();
   const bool only_leading_axes = axes.back() == std::ssize(axes) - 1;
   return total->options.keepdims || only_leading_axes ? total : std::nullopt;
+}
+
+/// exp(x) / sum(exp(x))
+std::optional<SumOfExponentials> as_softmax(const Apply& quotient, Matcher& matcher) {
+  const Apply* exp = matcher.open(quotient.inputs()[0], "exp");
+  auto total = exp != nullptr ? as_normalizer(quotient.inputs()[1], matcher) : std::nullopt;
+  return total && matcher.same(exp->inputs()[0], total->exponent) ? total : std::nullopt;
 }
 
 /// Whether the maximum has been subtracted already, as it has in the stable forms.
@@ -45,6 +69,14 @@ Variable log_of_sum_of_exponentials(const Apply& log, Matcher& matcher) {
   return total && !is_shifted(total->exponent) ? logsumexp(total->exponent, total->options) : Variable();
 }
 
+/// A mean is a sum over a count.
+Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
+  const Apply* mean = matcher.open(log_node.inputs()[0], "div");
+  if (mean == nullptr || mean->origin().operation != "mean") return {};
+  const Variable total = log_of_sum_of_exponentials(log(mean->inputs()[0]).node(), matcher);
+  return total.defined() ? total - log(mean->inputs()[1]) : Variable();
+}
+
 Variable unshifted_softmax(const Apply& quotient, Matcher& matcher) {
   const auto total = as_softmax(quotient, matcher);
   return total && !is_shifted(total->exponent) ? softmax_over(total->exponent, total->options.axis) : Variable();
@@ -56,24 +88,22 @@ Variable log_of_softmax(const Apply& log_node, Matcher& matcher) {
   return total ? total->exponent - log(quotient->inputs()[1]) : Variable();
 }
 
-bool commutes_with_log(const Apply& node) {
+bool keeps_values(const Apply& node) {
   if (node.inputs().empty()) return false;
   const bool widens = node.op().name() == "cast" && node.inputs()[0].dtype() == DType::Float32;
   return widens || primitive_of(node).only_moves_elements();
 }
 
-/// log(p[i]) as log(p)[i], and so for reshapes and widening casts, where log(p) has a stable form.
-Variable log_before_moving(const Apply& log_node, Matcher& matcher) {
+/// f(p[i]) as f(p)[i], and so for reshapes and widening casts, where f(p) has a stable form.
+Variable before_moving(Variable source, Variable (*f)(const Operand&), Matcher& matcher) {
   constexpr std::size_t most_moves = 8;
   std::vector<const Apply*> moves;
-  Variable source = log_node.inputs()[0];
-  for (const Apply* node = matcher.open(source); node != nullptr && commutes_with_log(*node);
-       node = matcher.open(source)) {
+  for (const Apply* node = matcher.open(source); node != nullptr && keeps_values(*node); node = matcher.open(source)) {
     if (moves.size() == most_moves) return {};
     moves.push_back(node);
     source = node->inputs()[0];
   }
-  Variable result = moves.empty() ? Variable() : stabilizing_rules().apply(log(source), matcher);
+  Variable result = moves.empty() ? Variable() : stabilizing_rules().apply(f(source), matcher);
   if (!result.defined()) return {};
   for (const Apply* move : std::views::reverse(moves)) {
     std::vector<Variable> inputs = move->inputs();
@@ -81,6 +111,15 @@ Variable log_before_moving(const Apply& log_node, Matcher& matcher) {
     result = move->with_inputs(std::move(inputs))->output().named("");
   }
   return result;
+}
+
+Variable log_before_moving(const Apply& node, Matcher& matcher) {
+  return before_moving(node.inputs()[0], log, matcher);
+}
+
+Variable complement_before_moving(const Apply& node, Matcher& matcher) {
+  if (!is_float(node.output().dtype()) || matcher.number(node.inputs()[0]) != 1) return {};
+  return before_moving(node.inputs()[1], [](const Operand& p) { return 1 - p; }, matcher);
 }
 
 RuleSet make_rules() {
@@ -99,12 +138,15 @@ RuleSet make_rules() {
       {"log of one minus",        log(1 - x),             log1p(-x)},
       {"log1p of exp",            log1p(exp(x)),          softplus(x)},
       {"log of exp",              log(exp(x)),            x},
+      {"log of two exps",         log(exp(x) + exp(y)),   logaddexp(x, y)},
       {"exp minus one",           exp(x) - 1,             expm1(x)},
       {"one minus exp",           1 - exp(x),             -expm1(x)},
       {"softmax",                 "div",                  unshifted_softmax},
       {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},
+      {"log of mean of exp",      "log",                  log_of_mean_of_exponentials},
       {"log of softmax",          "log",                  log_of_softmax},
       {"log before moving",       "log",                  log_before_moving},
+      {"complement before moving", "sub",                 complement_before_moving},
   };
   // clang-format on
 }

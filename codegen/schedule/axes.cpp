@@ -1,3 +1,5 @@
+// Choosing a kernel's axes: their order, and which of them are really one.
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -40,6 +42,28 @@ void remove_axis(Kernel& kernel, int removed) {
 }
 
 }  // namespace
+
+void follow_memory_order(Kernel& reduction, const Estimator& estimate) {
+  const std::vector<int> as_written = axes_in(reduction.all_axes());
+  std::vector<int> order;
+  for (const Scalar load : accesses_of(reduction.expressions())) {
+    const auto has_stride = [&](int axis) { return stride_along(load.operand(0), axis).has_value(); };
+    if (load.axes() != reduction.all_axes() || !std::ranges::all_of(as_written, has_stride)) continue;
+    order = as_written;
+    const auto step = [&](int axis) { return estimate(abs(stride_along(load.operand(0), axis).value())); };
+    std::ranges::stable_sort(order, std::greater(), step);
+    if (order == as_written) return;
+  }
+
+  const Kernel before = reduction;
+  std::vector<Scalar> positions(order.size());
+  for (int axis = 0; axis < std::ssize(order); ++axis) {
+    positions[order[axis]] = before.pool().index(axis);
+    reduction.extents[axis] = before.extents[order[axis]];
+    if (contains(before.inner, order[axis]) != contains(before.inner, axis)) reduction.inner ^= axis_bit(axis);
+  }
+  reduction.transform_expressions(index_replacer(positions));
+}
 
 void simplify_axes(Kernel& kernel) {
   for (int axis = kernel.rank() - 1; axis >= 0; --axis) {

@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <utility>
+
+#include "codegen/schedule/schedule.h"
+#include "graph/diagnostics.h"
+#include "lower/passes.h"
+
+namespace kroton {
+namespace {
+
+std::string title_of(const Kernel& kernel) {
+  const auto extents_along = [&](codegen::AxisSet axes) {
+    std::vector<std::string> texts;
+    for (const int axis : codegen::axes_in(axes)) {
+      const auto extent = kernel.extents[axis].as_integer();
+      texts.push_back(extent ? std::to_string(*extent) : "?");
+    }
+    return fmt::format("[{}]", join(texts));
+  };
+  constexpr std::array kinds{"reduce", "scatter", "product", "recurrence", "sort"};
+  const char* const kind = kinds.at(static_cast<std::size_t>(kernel.kind));
+  if (kernel.kind == Kernel::Kind::Scatter) return fmt::format("{} {}", kind, extents_along(kernel.all_axes()));
+  if (kernel.inner == 0 && kernel.kind == Kernel::Kind::Loops) return "map " + extents_along(kernel.outer());
+  return fmt::format("{} {} over {}", kind, extents_along(kernel.outer()), extents_along(kernel.inner));
+}
+
+KernelSummary summarize(std::span<const Stage> passes) {
+  KernelSummary summary;
+  std::vector<std::string> titles;
+  VariableSet listed;
+  for (const Stage& pass : passes) {
+    titles.push_back(title_of(*pass.kernel()));
+    std::ranges::copy_if(pass.computes, std::back_inserter(summary.computes),
+                         [&](const Variable& variable) { return listed.insert(variable).second; });
+  }
+  summary.title = (passes.size() > 1 ? "by rows: " : "") + join(titles, "; ");
+  return summary;
+}
+
+class StageScheduler {
+ public:
+  explicit StageScheduler(StagedVariant& variant)
+      : variant_(variant),
+        program_(variant.lowered.program),
+        stages_(std::exchange(variant.stages, {})),
+        last_read_(variant.arrays.size()) {
+    std::vector<const Kernel*> kernels;
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+      if (stages_[i].kernel() != nullptr) kernels.push_back(stages_[i].kernel());
+      for (const BufferId array : stages_[i].dependencies()) last_read_[variant.buffer(array).home] = i;
+    }
+    program_.effort = codegen::affordable_effort(kernels);
+  }
+
+  void run() {
+    for (std::size_t i = 0; i < stages_.size(); i += 1 + stages_[i].passes_after) {
+      const Stage& stage = stages_[i];
+      if (const auto* bind = std::get_if<codegen::Bind>(&stage.work)) {
+        program_.steps.emplace_back(*bind);
+      } else if (const auto* check = std::get_if<codegen::Check>(&stage.work)) {
+        program_.steps.emplace_back(*check);
+      } else {
+        schedule(std::span(stages_).subspan(i, 1 + stage.passes_after), i + stage.passes_after);
+      }
+    }
+  }
+
+ private:
+  void schedule(std::span<const Stage> passes, std::size_t last) {
+    variant_.lowered.kernels.push_back(summarize(passes));
+    const codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_};
+    if (passes.size() == 1) {
+      codegen::schedule(*passes.front().kernel(), context);
+      return;
+    }
+    std::vector<Kernel> kernels;
+    std::vector<BufferId> internal;
+    for (const Stage& pass : passes) {
+      kernels.push_back(*pass.kernel());
+      for (const codegen::Store& store : pass.stores()) {
+        const codegen::Buffer& buffer = variant_.buffer(store.buffer);
+        const bool is_plain_temporary =
+            buffer.home == store.buffer && buffer.storage != codegen::Buffer::Storage::Table;
+        if (is_plain_temporary && last_read_[store.buffer] <= last) internal.push_back(store.buffer);
+      }
+    }
+    codegen::schedule_by_rows(std::move(kernels), internal, context);
+  }
+
+  StagedVariant& variant_;
+  codegen::Program& program_;
+  std::vector<Stage> stages_;
+  /// By each home buffer, a stage's number.
+  std::vector<std::size_t> last_read_;
+  codegen::Estimator estimate_ = variant_.estimator();
+  codegen::Divisions divisions_;
+};
+
+}  // namespace
+
+void schedule_stages(StagedVariant& variant) { StageScheduler(variant).run(); }
+
+}  // namespace kroton

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/primitive.h"
+
+namespace kroton {
+
+/// The base of ops that pass their first input on, and exist to say something about it.
+class PassThrough : public Primitive {
+ public:
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
+  void evaluate(const Evaluation& evaluation) const final { evaluation.result() = evaluation.input(0).copy(); }
+
+  std::vector<Array> lower(Lowering& lowering) const final {
+    return {lowering.view(lowering.result_shape(),
+                          [&](const Scalars& position) { return lowering.read(lowering.input(0), position); })};
+  }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
+};
+
+}  // namespace kroton
