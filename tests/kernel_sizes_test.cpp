@@ -11,6 +11,7 @@
 #include "support/catch.h"
 #include "support/exactness.h"
 #include "support/guarded_memory.h"
+#include "support/helpers.h"
 #include "support/random_data.h"
 #include "support/targets.h"
 
@@ -229,6 +230,44 @@ TEST_CASE("gathers, scatters with repeats, and masks of every length") {
   }
 }
 
+TEST_CASE("kernels of the highest rank") {
+  const Shape twos = std::vector<std::int64_t>(max_rank, 2);
+  const Shape fewer = std::vector<std::int64_t>(9, 2);
+  const Variable x = input({DType::Float32, twos});
+  const Variable y = input({DType::Float32, fewer});
+  Comparison({}, {x, y},
+             {transpose(x) - x, sum(transpose(x), {.axis = {1, 3, 5, 7, 9, 11, 13, 15}}), argsort(transpose(x), {7}),
+              tensordot(x, transpose(y), {0, 2, 4, 6, 8}, {8, 0, 6, 2, 4})})
+      .check_shapes({twos, fewer});
+}
+
+TEST_CASE("math gives the same bits alone, in a ragged vector and as a called routine") {
+  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  const TargetSettings target = GENERATE(every_target.front(), every_target.back());
+  CAPTURE(target, dtype);
+  // Ordinary values beside those that take a rare path or many steps.
+  const Tensor values =
+      doubles({0.3, 1e22, -2.5, not_a_number, 7, 1e-40, -infinity, 30, -1e30, -0.75, 1e5}).astype(dtype);
+  const auto math_of = [](const Variable& x) {
+    return Variables{exp(x), log(x), tanh(x), sin(x), tan(x), erfc(x), lgamma(x), digamma(x), pow(x, x), fmod(x, 0.7)};
+  };
+  const Variable one = scalar("one", dtype);
+  const Function alone = target.compile({one}, math_of(one));
+  const Variable all = vector("all", dtype);
+  for (const Effort effort : {Effort::Full, Effort::Compact}) {
+    Variables outputs = math_of(all);
+    outputs.push_back(ballast(effort));
+    const Outputs together = target.compile({all}, outputs)(values);
+    for (std::int64_t i = 0; i < values.size(); ++i) {
+      const Outputs expected = alone(Tensor(values.at<double>({i})).astype(dtype));
+      for (std::size_t output = 0; output < expected.size(); ++output) {
+        CAPTURE(effort, i, output);
+        CHECK(difference(together[output].at<double>({i}), expected[output].item<double>()) == "");
+      }
+    }
+  }
+}
+
 TEST_CASE("more work on one array than a kernel holds") {
   const TargetSettings target = GENERATE(from_range(every_target));
   CAPTURE(target);
@@ -258,17 +297,17 @@ TEST_CASE("a choice between floats reads nothing past its operands in a function
 
 TEST_CASE("long float32 sums stay accurate") {
   // No total takes more than 256 additions in float32, each of which errs by at most half a unit in the last place.
-  // A plain loop is wrong by several percent here.
+  // A plain loop would stop growing before it was halfway.
   constexpr double allowed = 128 * std::numeric_limits<float>::epsilon();
-  constexpr std::int64_t rows = 2'000'003;
+  constexpr std::int64_t rows = 50'000'003;
   constexpr float term = 0.1F;
   const TargetSettings target = GENERATE(from_range(every_target));
   CAPTURE(target);
-  const Variable x = fmatrix("x");
-  const Variable ones = ones_like(x);
-  const Function totals = target.compile(
-      {x}, {sum(x) / 4, mean(x) * rows, sum(x, {.axis = 0}), dot(ones(slice(), 0), x), dot(transpose(x), ones)});
-  const Outputs found = totals(Tensor::full({rows, 4}, term));
+  const Variable terms = fvector("terms");
+  const Variable x = broadcast_to(terms, {rows, 4});
+  const Variable ones = ones_like(x)(slice(), 0);
+  const Function totals = target.compile({terms}, {sum(x) / 4, mean(x) * rows, sum(x, {.axis = 0}), dot(ones, x)});
+  const Outputs found = totals(Tensor::full({4}, term));
   for (std::size_t output = 0; output < found.size(); ++output) {
     CAPTURE(output);
     for (const double total : found[output].to_vector<double>())

@@ -5,12 +5,11 @@
 
 #include <kroton/kroton.h>
 
-#include <limits>
-
 #include "support/ballast.h"
 #include "support/catch.h"
 #include "support/exactness.h"
 #include "support/guarded_memory.h"
+#include "support/helpers.h"
 #include "support/random_graph.h"
 #include "support/targets.h"
 
@@ -35,13 +34,21 @@ class Trial {
  public:
   Trial(std::uint64_t seed, int rounds, Effort effort, Tally& tally)
       : random_(seed),
+        rounds_(rounds),
+        effort_(effort),
         target_(every_target[seed % every_target.size()]),
         graph_(with_ballast({random_, rounds, random_.pick({20, 300, 3000, 30'000, 200'000})}, effort)),
-        has_non_finite_data_(random_.percent(15)),
+        has_extreme_data_(random_.percent(25)),
         native_(target_.compile(graph_.inputs, graph_.outputs, graph_.updates)),
         reference_(reference_function(graph_.inputs, graph_.results())),
         tally_(tally) {}
 
+  void run() {
+    for (int round = 0; round < rounds_; ++round) run_round(round);
+    if (effort_ != Effort::Full) CHECK(effort_of(native_) == effort_);
+  }
+
+ private:
   void run_round(int round) {
     INFO(target_ << ", round " << round << "\n" << graph_.describe(round));
     GuardedMemory memory(random_.percent(70) ? Edge::Last : Edge::First);
@@ -55,16 +62,14 @@ class Trial {
     }
   }
 
-  const Function& native() const { return native_; }
-
- private:
   Tensor data_for(const Leaf& leaf, int round) {
     Tensor data = random_.whole_numbers(leaf.shape_in(round), leaf.dtype(), leaf.spread);
-    if (!has_non_finite_data_ || !is_float(leaf.dtype()) || data.size() == 0 || random_.percent(50)) return data;
-    using Limits = std::numeric_limits<double>;
+    if (!has_extreme_data_ || data.size() == 0 || random_.percent(50)) return data;
+    // For integers, the infinities become the ends of the range.
     data = data.astype(DType::Float64);
-    const double special = random_.pick({Limits::quiet_NaN(), Limits::quiet_NaN(), Limits::infinity()});
-    data.data<double>()[random_.below(data.size())] = special;
+    const double special = random_.pick({not_a_number, not_a_number, infinity, -infinity});
+    for (std::int64_t count = 1 + random_.below(2) * data.size() / 16; count > 0; --count)
+      data.data<double>()[random_.below(data.size())] = special;
     return data.astype(leaf.dtype());
   }
 
@@ -104,9 +109,11 @@ class Trial {
   }
 
   Random random_;
+  int rounds_;
+  Effort effort_;
   TargetSettings target_;
   RandomGraph graph_;
-  bool has_non_finite_data_;
+  bool has_extreme_data_;
   Function native_;
   Function reference_;
   Tally& tally_;
@@ -116,20 +123,16 @@ void check_random_graphs(int count, int rounds, Effort effort = Effort::Full) {
   Tally tally;
   for (const std::uint64_t seed : seeds(count)) {
     CAPTURE(seed);
-    CHECK_NOTHROW([&] {
-      Trial trial(seed, rounds, effort, tally);
-      for (int round = 0; round < rounds; ++round) trial.run_round(round);
-      if (effort != Effort::Full) CHECK(effort_of(trial.native()) == effort);
-    }());
+    CHECK_NOTHROW(Trial(seed, rounds, effort, tally).run());
   }
   // Otherwise the graphs have drifted to where they show little.
   CHECK(tally.excused * 20 <= tally.equal);
   CHECK(tally.refused * 4 <= tally.equal);
 }
 
-TEST_CASE("random graphs with exact extents match the reference") { check_random_graphs(100, 1); }
+TEST_CASE("random graphs with exact extents match the reference") { check_random_graphs(160, 1); }
 
-TEST_CASE("random graphs match the reference as their extents change and stretch") { check_random_graphs(32, 4); }
+TEST_CASE("random graphs match the reference as their extents change and stretch") { check_random_graphs(48, 4); }
 
 TEST_CASE("random graphs match the reference in a function too large to inline its math") {
   check_random_graphs(8, 1, Effort::Compact);

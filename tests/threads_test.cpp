@@ -20,7 +20,7 @@ bool same_bits(std::span<const Tensor> found, std::span<const Tensor> expected) 
   });
 }
 
-/// The loss and gradients of a network with one hidden layer, in which every kernel is worth sharing.
+/// A network's loss and gradients, some statistics and a scatter with repeats: kernels of every kind, worth sharing.
 Function network(int threads) {
   const Variable x = fmatrix("x");
   const Variable hidden = fmatrix("hidden");
@@ -28,6 +28,8 @@ Function network(int threads) {
   const Variable loss = -mean(log_softmax(dot(tanh(dot(x, hidden) / 30), last)));
   Variables outputs = grad(loss, {hidden, last});
   outputs.insert(outputs.end(), {loss, sum(x), var(x, {.axis = 0}), cumsum(x, {0})});
+  const Variable elements = flatten(x);
+  outputs.push_back(inc_subtensor(zeros({4}, DType::Float32)[cast(elements, DType::Int32)], elements));
   return TargetSettings{.threads = threads}.compile({In(x, {.free_axes = {0}}), hidden, last}, outputs);
 }
 

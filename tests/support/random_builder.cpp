@@ -17,6 +17,13 @@ bool Axis::is_fixed() const { return !late.defined() && std::ranges::min(extents
 bool Axis::may_be_empty() const { return late.defined() || std::ranges::min(extents) == 0; }
 std::int64_t Axis::longest() const { return std::ranges::max(extents); }
 
+Axis combined(const Axis& a, const Axis& b, const std::function<std::int64_t(std::int64_t, std::int64_t)>& combine,
+              const Variable& extent) {
+  Axis result{a.extents, a.late.defined() || b.late.defined() ? extent : none};
+  std::ranges::transform(a.extents, b.extents, result.extents.begin(), combine);
+  return result;
+}
+
 std::int64_t most_elements(const AxisList& axes) {
   std::int64_t count = 1;
   for (const Axis& axis : axes) count *= std::max<std::int64_t>(axis.longest(), 1);

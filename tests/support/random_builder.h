@@ -5,6 +5,7 @@
 #include <kroton/kroton.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -24,6 +25,10 @@ struct Axis {
   /// The extent, if values decide it.
   Variable late{};
 };
+
+/// An axis whose extents follow from those of two others. If either is late, `extent` gives it.
+Axis combined(const Axis& a, const Axis& b, const std::function<std::int64_t(std::int64_t, std::int64_t)>& combine,
+              const Variable& extent);
 
 using AxisList = std::vector<Axis>;
 
@@ -62,6 +67,8 @@ class GraphBuilder {
   /// One that can join `others` without passing the size limit.
   Axis axis_beside(const AxisList& others) { return any_axis(size_limit / most_elements(others)); }
   Axis fixed_axis(std::int64_t extent) const { return {std::vector(rounds, extent)}; }
+  /// Mostly false for an axis that may be empty, so that few calls end in an error.
+  bool dares_to_need_an_element(const Axis& axis) { return !axis.may_be_empty() || random.percent(10); }
 
   /// A view of a new leaf: perhaps transposed, reversed, strided or cropped.
   Value fresh(const AxisList& axes, DType dtype, int spread = 3);
@@ -85,6 +92,9 @@ class GraphBuilder {
 
   AxisList axes_;
 };
+
+/// `x` under a random index: slices, positions or a mask.
+Value random_part(GraphBuilder& builder, const Value& x);
 
 /// Applies a random op to a recent value. The result is undefined if the op does not suit that value.
 Value random_step(GraphBuilder& builder);

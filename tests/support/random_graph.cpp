@@ -61,9 +61,21 @@ VariableMap<Variable> random_gradients(GraphBuilder& builder, const std::vector<
 Variable random_update(GraphBuilder& builder, const Leaf& leaf, const Variable& gradient) {
   if (gradient.defined())
     return builder.random.percent(50) ? leaf.variable - gradient : clip(leaf.variable - gradient, -4, 4);
-  const Variable other = builder.operand(leaf.axes, leaf.dtype());
+  Variable other = builder.operand(leaf.axes, leaf.dtype());
   if (builder.random.percent(50)) return other;
   return (leaf.ndim() > 0 && builder.random.percent(30) ? leaf.variable[slice(none, none, -1)] : leaf.variable) + other;
+}
+
+/// More work after an update is known, which must not make the update land early.
+Variable use_of_update(GraphBuilder& builder, const Value& next) {
+  if (builder.random.percent(40)) {
+    // The division waits for the update, but fails by chance alone, so that rounding cannot decide it.
+    const Variable never = any(abs(cast(next.variable, DType::Float64)) < 0);
+    return floor_div(6, builder.fresh({}, DType::Int32).variable + never);
+  }
+  builder.values.push_back(next);
+  add_step(builder);
+  return builder.values.back().variable;
 }
 
 In with_random_free_axes(Random& random, const Leaf& leaf, bool declares_changing_axes) {
@@ -91,6 +103,7 @@ RandomGraph::RandomGraph(Random& random, int rounds, std::int64_t size_limit) {
     const Variable& gradient = gradients[leaf.variable];
     if (is_shared(leaf.variable) && random.percent(80)) {
       updates.emplace_back(leaf.variable, random_update(builder, leaf, gradient));
+      if (random.percent(25)) outputs.push_back(use_of_update(builder, {updates.back().second, leaf.axes}));
     } else if (gradient.defined()) {
       outputs.push_back(gradient);
     }

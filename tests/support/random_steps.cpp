@@ -17,18 +17,6 @@ using Reducer = Variable (*)(const Operand&, const ReduceOptions&);
 Variable numeric(const Variable& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int8) : x; }
 Variable floating(const Variable& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float32); }
 
-/// Mostly false for an axis that may be empty, so that few calls end in an error.
-bool dares_to_need_an_element(GraphBuilder& builder, const Axis& axis) {
-  return !axis.may_be_empty() || builder.random.percent(10);
-}
-
-Axis combined(const Axis& a, const Axis& b, const std::function<std::int64_t(std::int64_t, std::int64_t)>& combine,
-              const Variable& extent) {
-  Axis result{a.extents, a.late.defined() || b.late.defined() ? extent : none};
-  std::ranges::transform(a.extents, b.extents, result.extents.begin(), combine);
-  return result;
-}
-
 Value unary(GraphBuilder& builder, const Value& x) {
   static constexpr auto ops = std::to_array<Unary>({
       abs,
@@ -104,7 +92,7 @@ Value reduction(GraphBuilder& builder, const Value& x) {
   AxisList kept;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const bool reduces =
-        random.percent(55) && ((op != max && op != min) || dares_to_need_an_element(builder, x.axes[axis]));
+        random.percent(55) && ((op != max && op != min) || builder.dares_to_need_an_element(x.axes[axis]));
     if (reduces) reduced.push_back(axis);
     if (!reduces || keepdims) kept.push_back(reduces ? builder.fixed_axis(1) : x.axes[axis]);
   }
@@ -116,7 +104,7 @@ Value reduction(GraphBuilder& builder, const Value& x) {
 
 Value position_of_extreme(GraphBuilder& builder, const Value& x) {
   const int axis = builder.random.below(x.ndim());
-  if (!dares_to_need_an_element(builder, x.axes[axis])) return {};
+  if (!builder.dares_to_need_an_element(x.axes[axis])) return {};
   Value result{builder.random.pick<Reducer>({argmax, argmin})(x.variable, {.axis = axis}), x.axes};
   result.axes.erase(result.axes.begin() + axis);
   return result;
@@ -206,113 +194,8 @@ Value stacked(GraphBuilder& builder, const Value& x) {
   return result;
 }
 
-/// Builds an index an item at a time, and the axes of what it selects.
-class RandomIndex {
- public:
-  RandomIndex(GraphBuilder& builder, const Value& x) : builder_(builder), random_(builder.random), x_(x) {}
-
-  Value select() {
-    const int special = random_.below(x_.ndim());
-    while (next_ < x_.ndim()) {
-      if (random_.percent(5)) add(newaxis, builder_.fixed_axis(1));
-      if (next_ == special) {
-        std::invoke(random_.pick({&RandomIndex::add_slice, &RandomIndex::add_half, &RandomIndex::add_late_slice,
-                                  &RandomIndex::add_end, &RandomIndex::add_positions, &RandomIndex::add_positions,
-                                  &RandomIndex::add_mask}),
-                    this);
-      } else if (random_.percent(25)) {
-        add_slice();
-      } else {
-        add(slice(), x_.axes[next_++]);
-      }
-    }
-    const Variable part = subtensor(x_.variable, items_);
-    for (const int axis : late_axes_) axes_[axis].late = shape(part, axis);
-    return {part, axes_};
-  }
-
- private:
-  void add(const Index& item, const Axis& axis, bool is_late = false) {
-    if (is_late) late_axes_.push_back(static_cast<int>(axes_.size()));
-    items_.push_back(item);
-    axes_.push_back(axis);
-  }
-
-  /// Drops a few elements from each end, and takes every `step`th of the rest.
-  void add_slice() {
-    const int first = random_.pick({0, 1, 1, 3});
-    const int last = random_.pick({0, 0, 1, 2});
-    const int step = random_.pick({1, 1, 1, 2, 3});
-    Axis axis = x_.axes[next_++];
-    for (std::int64_t& extent : axis.extents)
-      extent = (std::max<std::int64_t>(extent - first - last, 0) + step - 1) / step;
-    const Slice forwards = slice(first, last > 0 ? Variable(-last) : none, step);
-    const Slice backwards = slice(-1 - first, last > 0 ? Variable(last - 1) : none, -step);
-    add(random_.percent(70) ? forwards : backwards, axis, axis.late.defined());
-  }
-
-  /// Bounds that follow from a shape.
-  void add_half() {
-    const Variable middle = floor_div(shape(x_.variable, next_), 2);
-    const bool is_first = random_.percent(50);
-    Axis axis = x_.axes[next_++];
-    for (std::int64_t& extent : axis.extents) extent = is_first ? extent / 2 : extent - extent / 2;
-    add(is_first ? slice(none, middle) : slice(middle, none), axis, axis.late.defined());
-  }
-
-  void add_end() {
-    if (!dares_to_need_an_element(builder_, x_.axes[next_])) return add_slice();
-    items_.emplace_back(random_.pick({0, -1}));
-    ++next_;
-  }
-
-  void add_late_slice() {
-    const auto number = [&](int spread) { return builder_.fresh({}, DType::Int32, spread).variable; };
-    const Axis& axis = x_.axes[next_++];
-    const Variable start = random_.percent(70) ? number(static_cast<int>(axis.longest()) + 1) : none;
-    const Variable stop = !start.defined() || random_.percent(30) ? number(static_cast<int>(axis.longest()) + 1) : none;
-    add(slice(start, stop, random_.percent(30) ? number(3) | 1 : none), axis, true);
-  }
-
-  /// Positions for one axis or two, with repeats, with negative ones, and now and then out of range.
-  void add_positions() {
-    if (!dares_to_need_an_element(builder_, x_.axes[next_])) return add_slice();
-    AxisList own;
-    for (int rank = random_.pick({0, 1, 1, 1, 2}); rank > 0; --rank)
-      own.push_back(builder_.any_axis(builder_.size_limit * x_.axes[next_].longest() / most_elements(x_.axes) /
-                                      most_elements(own)));
-    const int end = std::min(next_ + random_.pick({1, 1, 2}), x_.ndim());
-    do {
-      const Variable extent = shape(x_.variable, next_++);
-      const int spread = random_.pick({3, 1 << 20});
-      const Variable numbers = builder_.fresh(own, random_.pick({DType::Int32, DType::Int64}), spread).variable;
-      const bool is_left_to_chance = spread == 3 && random_.percent(50);
-      items_.emplace_back(is_left_to_chance ? numbers : numbers % maximum(2 * extent, 1) - extent);
-    } while (next_ < end && !x_.axes[next_].may_be_empty());
-    axes_.insert(axes_.end(), own.begin(), own.end());
-  }
-
-  void add_mask() {
-    AxisList covered{x_.axes[next_++]};
-    Axis count = covered.front();
-    if (next_ < x_.ndim() && random_.percent(40))
-      count = combined(count, covered.emplace_back(x_.axes[next_++]), std::multiplies(), none);
-    add(builder_.operand(covered, builder_.any_dtype()) > 0, count, true);
-  }
-
-  GraphBuilder& builder_;
-  Random& random_;
-  const Value& x_;
-  int next_ = 0;
-  std::vector<Index> items_;
-  AxisList axes_;
-  std::vector<int> late_axes_;
-};
-
-Value gathered(GraphBuilder& builder, const Value& x) { return RandomIndex(builder, x).select(); }
-
 Value scattered(GraphBuilder& builder, const Value& x) {
-  const Value part = RandomIndex(builder, {numeric(x.variable), x.axes}).select();
+  const Value part = random_part(builder, {numeric(x.variable), x.axes});
   const Variable values = builder.broadcast_operand(part.axes, part.dtype());
   return {builder.random.pick({set_subtensor, inc_subtensor})(part.variable, values), x.axes};
 }
@@ -387,12 +270,11 @@ Value random_step(GraphBuilder& builder) {
   };
   // clang-format off
   static constexpr auto steps = std::to_array<Step>({
-      {unary, 0, 8},         {binary, 0, 16},    {choice, 0, 5},    {converted, 0, 3},  {rounded_math, 0, 3},
-      {integer_quotient, 0, 1},
-      {widened, 0, 4},       {stacked, 0, 1},    {joined, 1, 3},    {repeated, 1, 2},   {reshaped, 2, 5},
-      {shuffled, 2, 3},      {reversed, 1, 2},   {gathered, 1, 8},  {scattered, 1, 8},
-      {reduction, 1, 10},    {position_of_extreme, 1, 2},           {along_an_axis, 1, 4}, {sorted_by_another, 1, 1},
-      {matrix_product, 1, 5}, {layer, 2, 8},     {contraction, 1, 8},
+      {unary, 0, 8}, {binary, 0, 16}, {choice, 0, 5}, {converted, 0, 3}, {rounded_math, 0, 3}, {integer_quotient, 0, 1},
+      {widened, 0, 4}, {stacked, 0, 1}, {joined, 1, 3}, {repeated, 1, 2}, {reshaped, 2, 5},
+      {shuffled, 2, 3}, {reversed, 1, 2}, {random_part, 1, 8}, {scattered, 1, 8},
+      {reduction, 1, 10}, {position_of_extreme, 1, 2}, {along_an_axis, 1, 4}, {sorted_by_another, 1, 1},
+      {matrix_product, 1, 5}, {layer, 2, 8}, {contraction, 1, 8},
   });
   // clang-format on
   const Value x = builder.recent();

@@ -4,7 +4,8 @@
 
 #include <array>
 #include <ostream>
-#include <utility>
+
+#include "support/helpers.h"
 
 namespace kroton::testing {
 
@@ -16,14 +17,11 @@ struct TargetSettings {
 
   /// A FastRun function with these settings.
   Function compile(const List<In>& inputs, const Variables& outputs, const Updates& updates = {}) const {
-    const Config before = config();
+    const ScopedConfig restored;
     config().cpu = cpu;
     config().vector_bits = vector_bits;
     config().threads = threads;
-    Function f =
-        function(inputs, outputs, {.updates = updates, .on_unused_input = Policy::Ignore, .mode = Mode::FastRun});
-    config() = before;
-    return f;
+    return function(inputs, outputs, {.updates = updates, .on_unused_input = Policy::Ignore, .mode = Mode::FastRun});
   }
 
   friend std::ostream& operator<<(std::ostream& out, const TargetSettings& target) {
