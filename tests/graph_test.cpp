@@ -128,6 +128,8 @@ TEST_CASE("Types carry the extents that are known") {
   check_type(reshape(w, {-1, 20}), "float32[392, 20]");
   check_type(w(slice(1, 8, 2), newaxis), "float32[4, 1, 10]");
   check_type(specify_shape(x, {3, -1}), "float32[3, 784]");
+  check_type(arange(6), "int64[6]");
+  check_type(arange(0, 1, 0.25), "float64[4]");
   check_type(drow() + dcol(), "float64[?, ?]");
   check_type(drow() + drow(), "float64[1, ?]");
   check_type(fmatrix() + w, "float32[784, 10]");

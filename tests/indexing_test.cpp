@@ -78,6 +78,13 @@ TEST_CASE("An ellipsis stands for the axes that the other items leave") {
                });
 }
 
+TEST_CASE("Written values may have more axes than their place, if those have extent 1") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m");
+  check_values({{m, counting({2, 2})}}, {{set_subtensor(m[0], m[slice(1, 2)]), array({{2., 3.}, {2., 3.}})}});
+  CHECK_ERROR_HERE(set_subtensor(m[0], m).eval({{m, counting({2, 2})}}), ShapeError, "set_subtensor", "extent 2");
+}
+
 TEST_CASE("take_along_axis undoes argsort") {
   IN_EVERY_MODE();
   const Variable m = dmatrix("m");

@@ -38,6 +38,18 @@ TEST_CASE("Names from <cmath> keep its meaning beside NumPy's") {
                });
 }
 
+TEST_CASE("logaddexp neither overflows nor loses infinities and NaN") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), y = dvector("y");
+  check_values(
+      {{x, doubles({1000, 0, -infinity, infinity, -infinity, 1})},
+       {y, doubles({1000, std::log(3.0), 2, infinity, -infinity, not_a_number})}},
+      {
+          {logaddexp(x, y), doubles({1000 + std::log(2.0), std::log(4.0), 2, infinity, -infinity, not_a_number})},
+          {grad(sum(logaddexp(x, y)), x), doubles({0.5, 0.25, 0, 0.5, 0.5, not_a_number})},
+      });
+}
+
 TEST_CASE("Operators of logic and of bits") {
   IN_EVERY_MODE();
   const Variable a = lvector("a"), b = lvector("b");

@@ -30,6 +30,9 @@ TEST_CASE("Formulas that would overflow give their true values and gradients") {
       {log(exp(x) / sum(exp(x))), {-2000, -1000, 0}, {1, 1, -2}},
       {log(softmax(x)[slice(0, 1)]), {-2000}, {1, 0, -1}},
       {log(sum(exp(x), {.keepdims = true})), {1000}, {0, 0, 1}},
+      {log(mean(exp(x), {.keepdims = true})), {1000 - std::log(3.0)}, {0, 0, 1}},
+      {log(exp(x) + exp(-x)), {1000, ln2, 1000}, {-1, 0, 1}},
+      {log(1 - sigmoid(x)[slice(2, 3)]), {-1000}, {0, 0, -1}},
   };
   std::vector<Expected> rows;
   for (const Row& row : table) {
@@ -37,6 +40,16 @@ TEST_CASE("Formulas that would overflow give their true values and gradients") {
     rows.emplace_back(grad(sum(row.formula), x), doubles(row.slopes), row.where);
   }
   check_values({{x, doubles({-1000, 0, 1000})}}, rows);
+}
+
+TEST_CASE("A softmax is stabilised however its sum gets its axis back") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m"), total = sum(exp(m), {.axis = 1});
+  std::vector<Expected> rows;
+  for (const Variable& divisor : {dimshuffle(total, {0, 'x'}), expand_dims(total, -1), total(slice(), newaxis)}) {
+    rows.emplace_back(log(exp(m) / divisor), array({{-1000., 0.}, {0., -2000.}}));
+  }
+  check_values({{m, array({{0., 1000.}, {2000., 0.}})}}, rows);
 }
 
 TEST_CASE("Formulas that would cancel give their true values") {
@@ -72,13 +85,16 @@ TEST_CASE("Cross-entropies written by hand have finite first and second derivati
 TEST_CASE("Stabilisation leaves what only looks like its formulas") {
   IN_EVERY_MODE();
   const Variable m = dmatrix("m"), v = dvector("v");
-  check_values({{m, array({{0., 0.}, {std::log(3.0), 0.}})}, {v, doubles({1})}},
-               {
-                   // Without keepdims the sums of rows divide the columns.
-                   {exp(m) / sum(exp(m), {.axis = 1}), array({{0.5, 0.25}, {1.5, 0.25}})},
-                   {log(doubles({1, 1}) + v), doubles({std::numbers::ln2, std::numbers::ln2})},
-                   {log(1 + cast(127 * v, DType::Int8)), floats({not_a_number})},
-               });
+  check_values(
+      {{m, array({{0., 0.}, {std::log(3.0), 0.}})}, {v, doubles({1})}},
+      {
+          // Without keepdims the sums of rows divide the columns.
+          {exp(m) / sum(exp(m), {.axis = 1}), array({{0.5, 0.25}, {1.5, 0.25}})},
+          {exp(m) / sum(exp(m), {.axis = 1})[newaxis], array({{0.5, 0.25}, {1.5, 0.25}})},
+          {exp(m) / sum(exp(m), {.axis = 1})(slice(none, none, -1), newaxis), array({{0.25, 0.25}, {1.5, 0.5}})},
+          {log(doubles({1, 1}) + v), doubles({std::numbers::ln2, std::numbers::ln2})},
+          {log(1 + cast(127 * v, DType::Int8)), floats({not_a_number})},
+      });
 }
 
 TEST_CASE("grad never pulls back past a variable that the user names") {
