@@ -105,5 +105,24 @@ TEST_CASE("Debug raises no alarm where float32 sums cancel") {
   CHECK(std::ranges::equal(checked, fast));
 }
 
+TEST_CASE("Debug raises no alarm while a float32 network trains") {
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  const auto noise = [&](const Shape& shape) {
+    Tensor tensor = Tensor::empty(shape, DType::Float32);
+    for (float& value : tensor.data<float>()) value = uniform(random);
+    return tensor;
+  };
+  const Shared w = shared(noise({50, 40})), v = shared(noise({40, 10}));
+  const Variable logits = dot(relu(tanh(dot(noise({30, 50}), w))), v);
+  const Variable loss = -mean(log_softmax(logits)(arange(30), arange(30) % 10));
+  const std::vector<Variable> slopes = grad(loss, {w, v});
+  const Function step = function({}, {loss, slopes[0], slopes[1]},
+                                 {.updates = {{w, w - slopes[0]}, {v, v - slopes[1]}}, .mode = Mode::Debug});
+  const auto first_loss = step()[0].item<float>();
+  for (int call = 0; call < 10; ++call) step();
+  CHECK(step()[0].item<float>() < first_loss / 2);
+}
+
 }  // namespace
 }  // namespace kroton::testing

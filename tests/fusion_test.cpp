@@ -28,6 +28,7 @@ TEST_CASE("Reductions over the same rows share a pass") {
   const Variable m = fmatrix("m");
   CHECK(kernels({m}, {sum(m, {.axis = 1}), max(m, {.axis = 1})}, {{100, 100}}) == 1);
   CHECK(kernels({m}, {sum(m), sum(square(m))}, {{100, 100}}) == 1);
+  CHECK(kernels({m}, m / sum(m, {.axis = 1, .keepdims = true}), {{100, 100}}) == 1);
 }
 
 TEST_CASE("Elementwise work after a product goes into its kernel") {
