@@ -67,6 +67,13 @@ struct Statement : std::variant<Write, Loop, When, Prefetch> {
   using variant::variant;
 };
 
+/// How much code a function may take. The larger the program, the less each gets.
+enum class Effort : std::uint8_t {
+  Full,
+  Compact,  ///< No unrolling, and math is called in place of being inlined.
+  Minimal,  ///< Also no IR passes, and LLVM's fast instruction selection.
+};
+
 /// The index along this axis is the number of the task.
 inline constexpr int task_axis = first_schedule_axis;
 
@@ -78,6 +85,7 @@ struct Nest {
   std::vector<BufferId> buffers{};
   /// Whether it does so little that a call would cost as much.
   bool is_tiny = false;
+  Effort effort = Effort::Full;
 };
 
 /// Gives a symbol its value.
@@ -101,13 +109,6 @@ struct Allocate {
 
 using Step = std::variant<Nest, Bind, Check, Allocate>;
 
-/// How much code a program may take. The larger the program, the less each kernel gets.
-enum class Effort : std::uint8_t {
-  Full,
-  Compact,  ///< No unrolling, and math is called in place of being inlined.
-  Minimal,  ///< Also no IR passes, and LLVM's fast instruction selection.
-};
-
 struct Program {
   std::vector<Buffer> buffers;
   int symbol_count = 0;
@@ -117,6 +118,7 @@ struct Program {
   std::vector<Scalar> guards;
   /// The run entry.
   std::vector<Step> steps;
+  /// The entries', and the least of any nest's.
   Effort effort = Effort::Full;
 
   BufferId add_buffer(DType dtype, Scalar count, Buffer::Storage storage = Buffer::Storage::Arena) {

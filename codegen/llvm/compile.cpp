@@ -6,6 +6,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Passes/StandardInstrumentations.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include "codegen/jit.h"
@@ -16,14 +17,20 @@ namespace kroton::codegen {
 namespace {
 
 /// The schedules have vectorised, unrolled and hoisted already. What is left is to put locals in registers and tidy up.
-const char* passes_for(Effort effort) {
-  return effort == Effort::Minimal ? "mergefunc"
-                                   : "mergefunc,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+constexpr std::string_view clean_up = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// The most that any function of the program gets.
+Effort greatest_effort(const Program& program) {
+  Effort effort = program.effort;
+  for (const Step& step : program.steps) {
+    if (const auto* nest = std::get_if<Nest>(&step)) effort = std::min(effort, nest->effort);
+  }
+  return effort;
 }
 
 class Compilation {
  public:
-  Compilation(const Program& program, const Target& target) : machine_(make_machine(target, program.effort)) {
+  Compilation(const Program& program, const Target& target) : machine_(make_machine(target, greatest_effort(program))) {
     module_.setTargetTriple(target.triple);
     module_.setDataLayout(machine_->createDataLayout());
     ModuleEmitter emitter(module_, program, target);
@@ -33,7 +40,7 @@ class Compilation {
     std::string faults;
     if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
       throw InternalError("invalid IR: " + faults);
-    run_passes(passes_for(program.effort));
+    run_passes(greatest_effort(program) == Effort::Minimal ? "mergefunc" : "mergefunc," + std::string(clean_up));
   }
 
   std::string ir() const {
@@ -53,12 +60,15 @@ class Compilation {
   }
 
  private:
-  void run_passes(const char* pipeline) {
+  void run_passes(const std::string& pipeline) {
     llvm::LoopAnalysisManager loops;
     llvm::FunctionAnalysisManager functions;
     llvm::CGSCCAnalysisManager call_graph;
     llvm::ModuleAnalysisManager modules;
-    llvm::PassBuilder builder(machine_.get());
+    llvm::PassInstrumentationCallbacks callbacks;
+    llvm::OptNoneInstrumentation skip_minimal(false);
+    skip_minimal.registerCallbacks(callbacks);
+    llvm::PassBuilder builder(machine_.get(), llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
     builder.registerModuleAnalyses(modules);
     builder.registerFunctionAnalyses(functions);
     builder.crossRegisterProxies(loops, functions, call_graph, modules);

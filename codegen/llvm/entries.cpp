@@ -27,6 +27,7 @@ class KernelFunction final : Environment {
 
   KernelFunction(ModuleEmitter& module, const Nest& nest) : module_(module), prologue_(module.context()) {
     function = module.define_function("kernel", prologue_.getVoidTy(), {prologue_.getPtrTy(), prologue_.getInt64Ty()});
+    limit_effort(*function, nest.effort);
     llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.context(), "", function));
     prologue_.SetInsertPoint(&function->getEntryBlock());
     prologue_.SetInsertPoint(prologue_.CreateBr(builder.GetInsertBlock()));
@@ -58,7 +59,7 @@ class KernelFunction final : Environment {
 class Entry final : Environment {
  public:
   explicit Entry(ModuleEmitter& module)
-      : module_(module), builder_(module.context()), values_(module, builder_, this) {}
+      : module_(module), builder_(module.context()), values_(module, builder_, this, module.program().effort) {}
 
   void emit_shapes() {
     symbols_ = begin(shapes_entry_name, 1)->getArg(0);
@@ -88,6 +89,7 @@ class Entry final : Environment {
     const std::vector<llvm::Type*> parameters(pointers, builder_.getPtrTy());
     auto* function =
         module_.define_function(name, builder_.getInt32Ty(), parameters, llvm::GlobalValue::ExternalLinkage);
+    limit_effort(*function, module_.program().effort);
     builder_.SetInsertPoint(&function->getEntryBlock());
     return function;
   }

@@ -54,6 +54,12 @@ llvm::Function* ModuleEmitter::define_function(std::string_view name, llvm::Type
   return function;
 }
 
+void limit_effort(llvm::Function& function, Effort effort) {
+  if (effort != Effort::Minimal) return;
+  function.addFnAttr(llvm::Attribute::OptimizeNone);
+  function.addFnAttr(llvm::Attribute::NoInline);
+}
+
 llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const Scalar> arguments, int lanes) {
   std::vector<DType> dtypes;
   for (const Scalar argument : arguments) dtypes.push_back(argument.dtype());
@@ -73,7 +79,7 @@ llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const 
 
   // Each parameter is stood for by a load that is never emitted, because its value is bound beforehand.
   llvm::IRBuilder<> builder(&function->getEntryBlock());
-  ValueEmitter values(*this, builder, nullptr);
+  ValueEmitter values(*this, builder, nullptr, Effort::Full);
   ScalarPool& pool = arguments.front().pool();
   std::vector<Scalar> parameters;
   for (unsigned i = 0; i < dtypes.size(); ++i) {

@@ -40,6 +40,9 @@ class ModuleEmitter {
   std::map<const Table*, llvm::Constant*> tables_;
 };
 
+/// Has LLVM spend no more on the function than `effort` allows.
+void limit_effort(llvm::Function& function, Effort effort);
+
 /// Fills the module with the program's two entries and all that they call.
 void emit_program(ModuleEmitter& module);
 

@@ -12,8 +12,8 @@ using llvm::Value;
 
 class NestEmitter final : Environment {
  public:
-  NestEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& outer)
-      : module_(module), builder_(builder), outer_(outer), values_(module, builder, this) {}
+  NestEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& outer, Effort effort)
+      : module_(module), builder_(builder), outer_(outer), values_(module, builder, this, effort) {}
 
   void emit_task(const Nest& nest, Value* task) {
     values_.bind(nest.tasks.pool().index(task_axis), 1, task);
@@ -147,7 +147,7 @@ class NestEmitter final : Environment {
 
 void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Nest& nest,
                Value* task) {
-  NestEmitter(module, builder, environment).emit_task(nest, task);
+  NestEmitter(module, builder, environment, nest.effort).emit_task(nest, task);
 }
 
 Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count) {

@@ -61,7 +61,7 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
     case Opcode::Lookup:
       return load(module_.address_of(node.table()), node.dtype(), node.operand(0), lanes);
     case Opcode::Call:
-      if (node.routine().use == Routine::Use::Inline && module_.program().effort == Effort::Full) {
+      if (node.routine().use == Routine::Use::Inline && effort_ == Effort::Full) {
         return emit(node.routine().body(node.operands()), lanes);
       }
       return call(node.routine(), node.operands(), lanes);
@@ -176,7 +176,7 @@ Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
   const std::vector<Value*> from = addresses(base, dtype, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
   // Fast instruction selection would fold a scalar's load into an operand of 16 bytes, and read past the buffer's end.
-  const bool stays_apart = module_.program().effort == Effort::Minimal;
+  const bool stays_apart = effort_ == Effort::Minimal;
   Value* value = llvm::PoisonValue::get(type);
   if (from.size() == 1) {
     value = builder_.CreateAlignedLoad(type, from.front(), alignment, stays_apart);

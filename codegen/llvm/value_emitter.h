@@ -37,8 +37,8 @@ class ValueEmitter {
   };
 
   /// Routines need no environment.
-  ValueEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment* environment)
-      : module_(module), builder_(builder), environment_(environment) {}
+  ValueEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment* environment, Effort effort)
+      : module_(module), builder_(builder), environment_(environment), effort_(effort) {}
 
   /// With one lane, the value in lane 0.
   llvm::Value* emit(Scalar expression, int lanes = 1);
@@ -72,6 +72,7 @@ class ValueEmitter {
   ModuleEmitter& module_;
   llvm::IRBuilder<>& builder_;
   Environment* environment_;
+  Effort effort_;
   llvm::DenseMap<Key, llvm::Value*> values_;
   std::vector<Key> history_;
   ScalarMap<std::optional<Scalar>> lane_strides_;

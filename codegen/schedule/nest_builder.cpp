@@ -68,7 +68,7 @@ void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const in
   const auto run = [&](Scalar begin, Scalar end, int width) { loop(axis, {begin, end}, width, [&] { body(width); }); };
   const auto length = extent.as_integer();
   // Fast instruction selection knows no vectors of odd lengths.
-  if (!length || context_.program.effort == Effort::Minimal) {
+  if (!length || context_.effort == Effort::Minimal) {
     Scalar begin = range.begin;
     for (const int width : widths) {
       const Scalar end = range.end - range.end % width;
@@ -96,7 +96,7 @@ void NestBuilder::finish(Scalar tasks, bool is_tiny) {
   std::erase_if(buffers_, [&](BufferId id) { return context_.program.buffers[id].storage == Buffer::Storage::Local; });
   std::ranges::sort(buffers_);
   buffers_.erase(std::unique(buffers_.begin(), buffers_.end()), buffers_.end());
-  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny});
+  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny, context_.effort});
 }
 
 Range share_of(Scalar count, Scalar parts, Scalar part) {

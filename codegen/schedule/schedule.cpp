@@ -1,4 +1,3 @@
-#include "codegen/ir/analysis.h"
 #include "codegen/schedule/schedules.h"
 
 namespace kroton::codegen {
@@ -17,22 +16,6 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
     case Kernel::Kind::Sort:
       return schedule_sort(kernel, context);
   }
-}
-
-Effort affordable_effort(std::span<const Kernel* const> kernels) {
-  // LLVM's optimising back end takes some tens of microseconds an instruction. Either limit is about a second's worth.
-  constexpr std::int64_t most_inlined = 10'000;
-  constexpr std::int64_t most_optimized = 20'000;
-  std::int64_t inlined = 0;
-  std::int64_t called = 0;
-  for (const Kernel* kernel : kernels) {
-    for (const Scalar node : nodes_of(kernel->expressions())) {
-      inlined += cost_of(node);
-      ++called;
-    }
-  }
-  if (called > most_optimized) return Effort::Minimal;
-  return inlined > most_inlined ? Effort::Compact : Effort::Full;
 }
 
 }  // namespace kroton::codegen

@@ -25,6 +25,7 @@ struct ScheduleContext {
   /// Receives the nests as steps, and any scratch buffers that they need.
   Program& program;
   Divisions& divisions;
+  Effort effort;
 };
 
 void schedule(Kernel kernel, const ScheduleContext& context);
@@ -41,8 +42,5 @@ std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estim
 
 /// Reorders a reduction's axes to those of the array that it reads, outermost first.
 void follow_memory_order(Kernel& reduction, const Estimator& estimate);
-
-/// How much code a program of these kernels can afford.
-Effort affordable_effort(std::span<const Kernel* const> kernels);
 
 }  // namespace kroton::codegen

@@ -91,7 +91,7 @@ int Walk::choose_unrolling(int lanes) const {
   const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
   const bool is_strided =
       std::ranges::any_of(offsets_, [&](Scalar offset) { return !is_contiguous(offset, vector_axis_); });
-  if (context_.program.effort != Effort::Full || all_vectors < 64 || instructions_ > 100 || is_strided) return 1;
+  if (context_.effort != Effort::Full || all_vectors < 64 || instructions_ > 100 || is_strided) return 1;
   const auto reductions =
       std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
   const std::int64_t wanted = (instructions_ <= 16 || all_vectors >= 512) && reductions <= 2 ? 4 : 2;

@@ -9,12 +9,7 @@
 namespace kroton {
 namespace {
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  const std::span<const std::byte> x = a.bytes();
-  const std::span<const std::byte> y = b.bytes();
-  const std::less<> before;
-  return before(x.data(), y.data() + y.size()) && before(y.data(), x.data() + x.size());
-}
+std::uintptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.bytes().data()); }
 
 bool is_borrowed(const Tensor& target) { return target.is_view() && !target.is_read_only(); }
 
@@ -26,7 +21,13 @@ void copy_into(const Tensor& source, Tensor& destination) {
 }  // namespace
 
 CallState::CallState(const FunctionGraph& graph)
-    : leaves(graph.leaves.size()), targets(graph.update_count()), graph_(graph), staged_(graph.leaves.size()) {
+    : leaves(graph.leaves.size()),
+      targets(graph.update_count()),
+      graph_(graph),
+      staged_(graph.leaves.size()),
+      is_updated_(graph.leaves.size()) {
+  for (int i = 0; i < graph.update_count(); ++i) is_updated_[graph.leaf_of_update(i)] = true;
+  writes_.reserve(graph.results.size());
   for (const Variable& leaf : std::span(graph.leaves).subspan(graph.input_count))
     shared_values_.push_back(&storage_of(leaf));
 }
@@ -46,10 +47,28 @@ void CallState::use_copies_of_targets() {
   }
 }
 
-bool CallState::overlaps_a_write(const Tensor& tensor, const Outputs& outputs) const {
-  return std::ranges::any_of(outputs, [&](const Tensor& output) { return overlap(tensor, output); }) ||
-         std::ranges::any_of(targets,
-                             [&](const Tensor* target) { return target != &tensor && overlap(tensor, *target); });
+void CallState::list_writes(const Outputs& outputs) {
+  writes_.clear();
+  const auto add = [&](const Tensor& tensor, int result) {
+    if (tensor.size() > 0) writes_.push_back({address_of(tensor), address_of(tensor) + tensor.bytes().size(), result});
+  };
+  const auto first_update = static_cast<int>(outputs.size());
+  for (int i = 0; i < first_update; ++i) add(outputs[i], i);
+  for (int i = 0; i < std::ssize(targets); ++i) add(*targets[i], first_update + i);
+  std::ranges::sort(writes_, {}, &Write::begin);
+
+  const auto clash =
+      std::ranges::adjacent_find(writes_, [](const Write& a, const Write& b) { return b.begin < a.end; });
+  if (clash == writes_.end()) return;
+  const int result = std::max(clash[0].result, clash[1].result);
+  if (result < first_update) reject<ValueError>("output {} shares its memory with another", result);
+  reject<ValueError>("{} is updated, and shares its memory with another update or an output",
+                     graph_.leaves[graph_.leaf_of_update(result - first_update)]);
+}
+
+bool CallState::overlaps_a_write(const Tensor& tensor) const {
+  const auto first_after = std::ranges::upper_bound(writes_, address_of(tensor), {}, &Write::end);
+  return first_after != writes_.end() && first_after->begin < address_of(tensor) + tensor.bytes().size();
 }
 
 void CallState::separate_from_writes(const Outputs& outputs) {
@@ -57,19 +76,13 @@ void CallState::separate_from_writes(const Outputs& outputs) {
   const bool has_views = std::ranges::any_of(outputs, &Tensor::is_view) ||
                          std::ranges::any_of(shared_values_, [](const Tensor* value) { return value->is_view(); });
   const int suspects = has_views ? static_cast<int>(leaves.size()) : graph_.input_count;
+  if (suspects == 0 && !has_views) return;
+  list_writes(outputs);
   for (int leaf = 0; leaf < suspects; ++leaf) {
     const Tensor& value = *leaves[leaf];
+    // An empty output has no memory to overlap, and yet the call may resize it.
     const bool is_an_output = !std::less<>()(&value, outputs.begin()) && std::less<>()(&value, outputs.end());
-    if (!is_an_output && !overlaps_a_write(value, outputs)) continue;
-    if (std::ranges::count(targets, &value) != 0) {
-      reject<ValueError>("{} is updated, and shares its memory with another update or an output", graph_.leaves[leaf]);
-    }
-    copy_into(value, stage(leaf));
-  }
-  for (const Tensor* a = outputs.begin(); has_views && a != outputs.end(); ++a) {
-    if (std::any_of(outputs.begin(), a, [&](const Tensor& b) { return overlap(*a, b); })) {
-      reject<ValueError>("output {} shares its memory with another", a - outputs.begin());
-    }
+    if (!is_updated_[leaf] && (is_an_output || overlaps_a_write(value))) copy_into(value, stage(leaf));
   }
 }
 

@@ -41,11 +41,22 @@ class CallState {
   std::vector<Tensor*> targets;
 
  private:
-  bool overlaps_a_write(const Tensor& tensor, const Outputs& outputs) const;
+  /// The memory of an output or a target, by its number among the results.
+  struct Write {
+    std::uintptr_t begin;
+    std::uintptr_t end;
+    int result;
+  };
+
+  /// Sorts them by address. Two that overlap are a ValueError.
+  void list_writes(const Outputs& outputs);
+  bool overlaps_a_write(const Tensor& tensor) const;
 
   const FunctionGraph& graph_;
   std::vector<Tensor*> shared_values_;
   std::vector<Tensor> staged_;
+  std::vector<bool> is_updated_;
+  std::vector<Write> writes_;
   bool has_staged_shared_ = true;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "codegen/abi.h"
@@ -51,7 +52,11 @@ class MemoryPlan {
       : variant_(variant),
         program_(variant.lowered.program),
         first_late_slot_(program_.table_size),
-        uses_(program_.buffers.size()) {}
+        uses_(program_.buffers.size()) {
+    for (const ResultPlan& result : variant.lowered.results) {
+      if (result.is_late) late_result_slots_.insert(result.slot);
+    }
+  }
 
   void run() {
     std::vector<codegen::Step> steps = std::exchange(program_.steps, {});
@@ -90,16 +95,11 @@ class MemoryPlan {
     return value.operands().empty() ? value : variant_.pool().symbol(variant_.symbols.derive(value));
   }
 
-  bool is_late_result(const Buffer& buffer) const {
-    return std::ranges::any_of(variant_.lowered.results,
-                               [&](const ResultPlan& plan) { return plan.is_late && plan.slot == buffer.slot; });
-  }
-
   void place(BufferId id) {
     Buffer& buffer = program_.buffers[id];
     const Scalar bytes = buffer.count * size_of(buffer.dtype);
     if (buffer.storage == Buffer::Storage::Table) {
-      if (is_late_result(buffer)) program_.steps.emplace_back(codegen::Allocate{buffer.slot, bytes});
+      if (late_result_slots_.contains(buffer.slot)) program_.steps.emplace_back(codegen::Allocate{buffer.slot, bytes});
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
@@ -139,6 +139,7 @@ class MemoryPlan {
   StagedVariant& variant_;
   codegen::Program& program_;
   int first_late_slot_;
+  std::unordered_set<int> late_result_slots_;
   std::vector<Use> uses_;
   Blocks arena_blocks_;
   Blocks late_blocks_;

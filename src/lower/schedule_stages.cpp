@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/effort.h"
 #include "graph/diagnostics.h"
 #include "lower/passes.h"
 
@@ -37,6 +37,14 @@ KernelSummary summarize(std::span<const Stage> passes) {
   return summary;
 }
 
+std::vector<const Kernel*> kernels_of(std::span<const Stage> stages) {
+  std::vector<const Kernel*> kernels;
+  for (const Stage& stage : stages) {
+    if (stage.kernel() != nullptr) kernels.push_back(stage.kernel());
+  }
+  return kernels;
+}
+
 class StageScheduler {
  public:
   explicit StageScheduler(StagedVariant& variant)
@@ -44,12 +52,10 @@ class StageScheduler {
         program_(variant.lowered.program),
         stages_(std::exchange(variant.stages, {})),
         last_read_(variant.arrays.size()) {
-    std::vector<const Kernel*> kernels;
     for (std::size_t i = 0; i < stages_.size(); ++i) {
-      if (stages_[i].kernel() != nullptr) kernels.push_back(stages_[i].kernel());
       for (const BufferId array : stages_[i].dependencies()) last_read_[variant.buffer(array).home] = i;
     }
-    program_.effort = codegen::affordable_effort(kernels);
+    program_.effort = budget_.overall();
   }
 
   void run() {
@@ -68,7 +74,8 @@ class StageScheduler {
  private:
   void schedule(std::span<const Stage> passes, std::size_t last) {
     variant_.lowered.kernels.push_back(summarize(passes));
-    const codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_};
+    codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_, program_.effort};
+    for (const Stage& pass : passes) context.effort = std::min(context.effort, budget_.of(*pass.kernel()));
     if (passes.size() == 1) {
       codegen::schedule(*passes.front().kernel(), context);
       return;
@@ -93,6 +100,7 @@ class StageScheduler {
   /// By each home buffer, a stage's number.
   std::vector<std::size_t> last_read_;
   codegen::Estimator estimate_ = variant_.estimator();
+  codegen::EffortBudget budget_{kernels_of(stages_), estimate_};
   codegen::Divisions divisions_;
 };
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "codegen/schedule/schedule.h"
+
+namespace kroton::codegen {
+
+/// Decides how much code each kernel may take, so that compile time stays about linear in a program's size.
+/// Heavy kernels, where a call spends its time, are budgeted apart from the rest and are always optimised.
+class EffortBudget {
+ public:
+  EffortBudget(std::span<const Kernel* const> kernels, const Estimator& estimate);
+
+  /// For the entries and the light kernels.
+  Effort overall() const { return overall_; }
+  Effort of(const Kernel& kernel) const { return is_heavy(kernel) ? for_heavy_ : overall_; }
+
+ private:
+  bool is_heavy(const Kernel& kernel) const;
+
+  Estimator estimate_;
+  Effort overall_;
+  Effort for_heavy_;
+};
+
+}  // namespace kroton::codegen
