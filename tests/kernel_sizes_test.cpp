@@ -143,6 +143,20 @@ TEST_CASE("reductions of a known length, on both sides of the longest that is no
       .check_shapes({{5, length}, {length, 21}});
 }
 
+TEST_CASE("dependent passes over the same rows, across blocks of rows") {
+  const TargetSettings target = GENERATE(from_range(every_target));
+  const std::int64_t columns = GENERATE(3, 67);
+  CAPTURE(target, columns);
+  const Variable x = input({DType::Float32, {unknown, columns}});
+  const ReduceOptions each_row{.axis = 1, .keepdims = true};
+  const Variable centred = x - max(x, each_row);
+  const Variable weighted = centred - sum(centred * centred[backwards], each_row) % 5;
+  const Variable spread = weighted * x - min(weighted, each_row);
+  Comparison passes(target, {x}, {spread, sum(spread, {.axis = 0}), max(centred + spread, {.axis = 1})});
+  passes.check_shapes({{3000, columns}});
+  for (const std::int64_t rows : lengths(17, {32, 64, 128, 256, 4096})) passes.check_shapes({{rows, columns}});
+}
+
 TEST_CASE("matrix products across tiles, panels and blocks") {
   const TargetSettings target = GENERATE(from_range(every_target));
   const auto [dtype, is_transposed] =

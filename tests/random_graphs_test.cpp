@@ -142,6 +142,15 @@ TEST_CASE("random graphs match the reference in a function too large to optimise
   check_random_graphs(4, 1, Effort::Minimal);
 }
 
+TEST_CASE("a constant mask selects from a tensor that was written through a slice with a late bound") {
+  // The mask's count is worked out before the call, when the bound has no value.
+  const Variable x = fvector("x");
+  const Variable n = iscalar("n");
+  const Variable cleared = set_subtensor(x[slice(none, n)], 0);
+  const Function f = TargetSettings{}.compile({x, n}, {cleared[bools({1, 0, 1})]});
+  CHECK(f(floats({1, 2, 3}), 1)[0] == floats({0, 3}));
+}
+
 TEST_CASE("only rounding excuses a difference from the reference") {
   const Variable x = fvector("x");
   const auto is_exact_at = [&](const Variable& result, std::initializer_list<float> values) {
