@@ -1,6 +1,7 @@
 // Making functions and calling them.
 
 #include <array>
+#include <sstream>
 
 #include "support/helpers.h"
 
@@ -240,6 +241,27 @@ TEST_CASE("An output may be a view of a shared variable that the call only reads
   outputs.resize(2);
   outputs[1] = outputs[0];
   CHECK_ERROR(function({}, {w + 1, w + 2}).into(outputs), ValueError, "output 1", "shares");
+}
+
+TEST_CASE("A given for a constant reaches all that was built on it") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), power = constant(2.0), count = constant(std::int64_t{3}), literal = 2.0;
+  const Variable y = pow(x, power);
+  const Outputs got = function({x}, {y, grad(y, x), arange(count)}, {.givens = {{power, 3.0}, {count, 4}}})(2);
+  CHECK(got[0] == Tensor(8.0));
+  CHECK(got[1] == Tensor(12.0));
+  CHECK(got[2] == integers({0, 1, 2, 3}));
+  CHECK_ERROR(function({x}, x * literal, {.givens = {{literal, 3.0}}}), TypeError, "literal");
+}
+
+TEST_CASE("A function can be declared first and assigned later, and its outputs print") {
+  Function later;
+  CHECK_ERROR(later(), GraphError, "default-constructed Function");
+  const Shared w = shared(std::vector{1.0, 2.0});
+  later = function({}, {w, sum(w)});
+  std::ostringstream text;
+  text << w.type() << ' ' << later();
+  CHECK(text.str() == "float64[?] [1, 2]\n3");
 }
 
 }  // namespace

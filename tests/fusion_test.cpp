@@ -1,5 +1,6 @@
 // What FastRun makes of a graph: its kernels, its in-place updates and its vector code.
 
+#include "support/ballast.h"
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -130,6 +131,21 @@ TEST_CASE("Only work that pays for threads is handed to them") {
   const std::string indirect_call = "call void %";
   CHECK_THAT(ir_for(1'000'000), ContainsSubstring(indirect_call));
   CHECK_THAT(ir_for(100), !ContainsSubstring(indirect_call));
+}
+
+TEST_CASE("Passes over the same rows make one kernel") {
+  const Variable m = fmatrix("m"), v = fvector("v");
+  CHECK(kernels({m}, softmax(m), {{100, 100}}) == 1);
+  CHECK(kernels({m, v}, grad(sum(tanh(dot(m, v))), v), {{400, 300}, {300}}) == 1);
+}
+
+TEST_CASE("A product stays optimised in a program too large to optimise") {
+  const Variable m = fmatrix("m");
+  const Function f = function({m}, {dot(m, m), ballast(Effort::Minimal)});
+  f.compile({{48, 48}});
+  REQUIRE(effort_of(f) == Effort::Minimal);
+  // Unoptimised, the accumulators would stay in memory and no vector would go round a loop.
+  CHECK_THAT(f.llvm_ir(), ContainsSubstring("phi <"));
 }
 
 }  // namespace

@@ -141,5 +141,17 @@ TEST_CASE("The branch that where took keeps its NaN, and relu masks nothing") {
                {{grad(where(x < 0, sqrt(x), 0), x), not_a_number}, {grad(relu(sqrt(x + 1) - 1), x), not_a_number}});
 }
 
+TEST_CASE("A product that where did not take adds exactly 0 to a second derivative") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), cost = where(all(x > 0), prod(sqrt(x)), sum(x * x));
+  check_values({{x, doubles({2, 3, -1, 3, 4})}}, {{grad(sum(grad(cost, x)), x), doubles({2, 2, 2, 2, 2})}});
+}
+
+TEST_CASE("A variable that one gradient skipped has no second gradient, unless the first named it") {
+  const Variable x = dscalar("x"), p = sigmoid(x).named("p");
+  CHECK_ERROR_HERE(grad(grad(log(p), x), p), GradientError, "skips p");
+  check_values({{x, 0.0}}, {{grad(grad(log(p), {x, p})[1], p), -4.0}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -163,5 +163,18 @@ TEST_CASE("Mistakes that the types reveal throw where the node is built") {
   CHECK_ERROR_HERE(v + Variable(), GraphError, "default-constructed");
 }
 
+template <class V>
+concept AssignsToAnElement = requires(V x) { x[0] = 1; } || requires(V x) { x[0] += 1; };
+template <class V>
+concept TakesBareAxes = requires(V x) { sum(x, {0, 1}); };
+
+TEST_CASE("NumPy's spellings that would do something else here are refused") {
+  STATIC_REQUIRE_FALSE(AssignsToAnElement<Variable>);
+  STATIC_REQUIRE_FALSE(TakesBareAxes<Variable>);
+  const Variable x = dvector("x");
+  CHECK_ERROR_HERE(x(slice(), none), TypeError, "newaxis");
+  CHECK_ERROR_HERE(x[slice(0, shape(x, 0) / 2)], TypeError, "floor_div");
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -224,5 +224,46 @@ TEST_CASE("Constants are folded, identities dropped and small powers multiplied 
   CHECK(mentions(function({x}, x / 3), "div"));
 }
 
+TEST_CASE("A stable form adds nothing to the gradient of an element that was not picked") {
+  IN_EVERY_MODE();
+  const Variable p = dvector("p");
+  check_values({{p, doubles({0.5, 1})}},
+               {{grad(sum(log((1 - p)[p < 1])), p), doubles({-2, 0})}, {grad(log((1 + -p)[0]), p), doubles({-2, 0})}});
+}
+
+TEST_CASE("A logistic quotient keeps its digits in both tails, whatever its numerator") {
+  IN_EVERY_MODE();
+  const Variable x = fvector("x");
+  constexpr double numerator = 0x1p100;
+  const std::vector<double> at{-18, -15, 0, 88, 100, 1000};
+  std::vector<double> values, slopes, sigmoid_slopes;
+  for (const double point : at) {
+    const double small = std::exp(-std::abs(point)), density = small / ((1 + small) * (1 + small));
+    values.push_back(numerator * (point > 0 ? small : 1) / (1 + small));
+    slopes.push_back(-numerator * density);
+    sigmoid_slopes.push_back(density);
+  }
+  const Variable quotient = numerator / (1 + exp(x));
+  sigmoid_slopes.resize(3);
+  check_values({{x, floats(at)}}, {{quotient, floats(values)},
+                                   {grad(sum(quotient), x), floats(slopes)},
+                                   {grad(sum(sigmoid(-x)), x)[slice(0, 3)] * -1, floats(sigmoid_slopes)}});
+}
+
+TEST_CASE("A stable form that is 0 has the sign that the formula had") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  check_values({{x, 0.0}}, {{1 / (1 - exp(x)), infinity}, {1 / log(1 - x), infinity}});
+}
+
+TEST_CASE("A long chain of stable forms is differentiated, and still knows what it skipped") {
+  const Variable x = dscalar("x"), first = sigmoid(x), other = dscalar("other");
+  Variable p = first;
+  for (int i = 0; i < 3001; ++i) p = 1 - p;
+  const Variable slope = grad(p, x);
+  check_values({{x, 0.0}}, {{slope, -0.25}});
+  CHECK_ERROR(function({x, other}, slope, {.givens = {{first, other}}}), GraphError, "sigmoid(x)");
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -204,5 +204,18 @@ TEST_CASE("A default update does not keep its own variable alive") {
   CHECK(node.expired());
 }
 
+TEST_CASE("A call that fails leaves read-only memory borrowed") {
+  IN_EVERY_MODE();
+  std::vector<double> memory{1, 2};
+  const Shared w = shared(Tensor::view(std::as_const(memory).data(), {2}), "w", {.borrow = true});
+  const Variable i = lscalar("i");
+  const Function f = function({i}, w[i], {.updates = {{w, w + 1}}});
+  CHECK_ERROR(f(7), IndexError, "index 7");
+  memory[0] = 9;
+  CHECK(f(0)[0] == Tensor(9.0));
+  CHECK(w.get_value() == doubles({10, 3}));
+  CHECK(memory == std::vector<double>{9, 2});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -148,5 +148,19 @@ TEST_CASE("A frozen function serves the shapes that it has code for, and refuses
   CHECK(compilations(f) == 1);
 }
 
+TEST_CASE("Long shape arithmetic and masks of positions cost no compilation for each size") {
+  const Variable x = dvector("x");
+  constexpr int copies = 80;
+  const Variable joined = concatenate(std::vector(copies, x));
+  const Variable evens = x[arange(shape(x, 0)) % 2 == 0];
+  const Function f = function({x}, {grad(sum(joined), x), size(evens)});
+  for (std::int64_t length = 3; length < 8; ++length) {
+    const Outputs got = f(counting({length}));
+    CHECK(got[0] == Tensor::full({length}, double{copies}));
+    CHECK(got[1] == Tensor((length + 1) / 2));
+  }
+  CHECK(f.stats().compilations == 2);
+}
+
 }  // namespace
 }  // namespace kroton::testing

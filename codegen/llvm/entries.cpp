@@ -148,6 +148,8 @@ class Entry final : Environment {
   }
 
   void emit(const Nest& nest) {
+    // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
+    const int most_inlined = module_.program().effort == Effort::Full ? 64 : 0;
     const bool is_one_task = nest.tasks.as_integer() == 1;
     if (is_one_task && nest.is_tiny && inlined_ < most_inlined) {
       ++inlined_;
@@ -186,8 +188,6 @@ class Entry final : Environment {
   Value* services_ = nullptr;
   llvm::AllocaInst* frame_ = nullptr;
   llvm::DenseMap<BufferId, Value*> on_stack_;
-  /// LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
-  const int most_inlined = module_.program().effort == Effort::Full ? 64 : 0;
   int inlined_ = 0;
 };
 

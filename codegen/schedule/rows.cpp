@@ -131,7 +131,7 @@ bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator&
   const std::int64_t block_rows = block_rows_for(points, target);
   const std::int64_t terms = block_rows * kernel.count(kernel.inner & ~axis_bit(0)).as_integer().value();
   if (contains(kernel.inner, 0) && terms > usual_lanes * most_terms_a_lane) return false;
-  return estimate(kernel.extents[0]) >= 2 * block_rows;
+  return estimate(kernel.extents[0]) >= 2 * fewest_block_rows;
 }
 
 void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context) {

@@ -101,6 +101,8 @@ struct FunctionStats {
 class Function {
  public:
   class Impl;
+  /// No function, until one is assigned. Using it is a GraphError.
+  Function() = default;
   explicit Function(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
   template <std::convertible_to<Argument>... Arguments>
@@ -137,7 +139,7 @@ class Function {
   std::string llvm_ir() const;
   std::string assembly() const;
 
-  Impl& impl() const { return *impl_; }
+  Impl& impl() const;
 
  private:
   std::shared_ptr<Impl> impl_;

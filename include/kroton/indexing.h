@@ -61,9 +61,9 @@ Variable Variable::operator()(const Index& first, const More&... more) const {
 }
 
 /// Given `x[items]`, a copy of `x` with `values` broadcast and written there. At a repeated position the last wins.
-Variable set_subtensor(const Operand& part, const Operand& values);
+[[nodiscard]] Variable set_subtensor(const Operand& part, const Operand& values);
 /// Given `x[items]`, a copy of `x` with `values` added there, once for each time that a position is named.
-Variable inc_subtensor(const Operand& part, const Operand& values);
+[[nodiscard]] Variable inc_subtensor(const Operand& part, const Operand& values);
 
 /// For each axis, the positions of the elements that are not zero, in row-major order.
 std::vector<Variable> nonzero(const Operand& x);

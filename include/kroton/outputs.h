@@ -51,4 +51,7 @@ class Outputs {
   std::size_t size_ = 0;  // Last, so that a copy which runs out of memory leaves it true.
 };
 
+/// Each tensor on a line of its own.
+std::ostream& operator<<(std::ostream& out, const Outputs& outputs);
+
 }  // namespace kroton

@@ -5,17 +5,30 @@
 #include <kroton/axes.h>
 #include <kroton/variable.h>
 
+#include <concepts>
+
 namespace kroton {
+
+/// A bool that no number converts to, so that `sum(x, {0, 1})` cannot be read as an axis and `keepdims`.
+class StrictBool {
+ public:
+  template <std::same_as<bool> Bool>
+  StrictBool(Bool value) : value_(value) {}
+  operator bool() const { return value_; }
+
+ private:
+  bool value_;
+};
 
 struct ReduceOptions {
   Axes axis{};
   /// Keep each reduced axis, with an extent of 1.
-  bool keepdims = false;
+  StrictBool keepdims = false;
 };
 
 struct VarianceOptions {
   Axes axis{};
-  bool keepdims = false;
+  StrictBool keepdims = false;
   /// The divisor is the count less this.
   int ddof = 0;
 };

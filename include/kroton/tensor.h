@@ -40,6 +40,12 @@ class Tensor {
     std::memcpy(data_, &value, sizeof value);
   }
 
+  /// A copy, of rank 1. `array` takes other ranges.
+  template <Element T>
+  Tensor(const std::vector<T>& values) : Tensor(empty({std::ssize(values)}, dtype_of<T>)) {
+    std::copy(values.begin(), values.end(), data<T>().begin());
+  }
+
   /// A copy of another library's array.
   template <ConvertsToTensor T>
   Tensor(const T& value) : Tensor(TensorConversion<T>::convert(value)) {

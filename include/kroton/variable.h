@@ -35,6 +35,7 @@ struct Type {
 
 /// "float32[?, 784]"
 std::string to_string(const Type& type);
+std::ostream& operator<<(std::ostream& out, const Type& type);
 
 /// A symbolic tensor: a cheap handle to a node of an immutable graph.
 class Variable {
@@ -51,6 +52,13 @@ class Variable {
 
   /// Result number `index` of `node`.
   Variable(std::shared_ptr<const Apply> node, int index) : node_(std::move(node)), index_(index) {}
+
+  Variable(const Variable&) = default;
+  Variable(Variable&&) = default;
+  ~Variable() = default;
+  /// Only a named handle can be assigned: `x[0] = 1` would change nothing. See `set_subtensor`.
+  Variable& operator=(const Variable&) & = default;
+  Variable& operator=(Variable&&) & = default;
 
   /// False for a default-constructed handle.
   bool defined() const { return node_ != nullptr; }
@@ -81,10 +89,10 @@ class Variable {
   Tensor eval(const std::vector<std::pair<Variable, Tensor>>& inputs = {}, Location where = Location::current()) const;
 
   /// These rebind the handle to a new node; no graph changes.
-  Variable& operator+=(const Operand& other);
-  Variable& operator-=(const Operand& other);
-  Variable& operator*=(const Operand& other);
-  Variable& operator/=(const Operand& other);
+  Variable& operator+=(const Operand& other) &;
+  Variable& operator-=(const Operand& other) &;
+  Variable& operator*=(const Operand& other) &;
+  Variable& operator/=(const Operand& other) &;
 
  private:
   friend class Apply;

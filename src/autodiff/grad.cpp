@@ -63,7 +63,8 @@ class ReverseSweep {
 
   void pass_to_form(const Variable& variable, const StableForms::Form& form) {
     const Cotangent cotangent = cotangent_of(variable);
-    if (cotangent.value.defined()) add(form.value, mark_skipped(cotangent.value, form.skipped), cotangent.masked);
+    if (cotangent.value.defined())
+      add(form.value, mark_skipped(cotangent.value, form.skipped), cotangent.masked || form.masks);
   }
 
   void pull_back(const Apply& node) {

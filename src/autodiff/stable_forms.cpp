@@ -1,5 +1,7 @@
 #include "autodiff/stable_forms.h"
 
+#include "graph/diagnostics.h"
+#include "rewrite/gradient_marks.h"
 #include "rewrite/rules.h"
 
 namespace kroton {
@@ -24,22 +26,23 @@ Variable StableForms::sight_of(Variable variable) const {
 
 void StableForms::visit(std::span<const Variable> roots) {
   for (const Variable& variable : newly_reached(roots, visited_)) {
+    for (const Variable& skipped : skipped_by(variable)) {
+      if (!opaque_.contains(skipped)) continue;
+      reject<GradientError>(
+          "an earlier gradient went through a stable form that skips {}; name it in that call to grad too", skipped);
+    }
     Matcher matcher([this](const Variable& operand) { return sight_of(operand); });
     Form form{stabilizing_rules().apply(variable, matcher), {}};
     if (!form.value.defined()) continue;
     visit({&form.value, 1});
 
-    // To look at a variable's form is to skip whatever that form skipped.
-    VariableSet listed;
-    std::vector<Variable> pending = matcher.opened;
-    while (!pending.empty()) {
-      const Variable skipped = pending.back();
-      pending.pop_back();
-      if (!listed.insert(skipped).second) continue;
-      form.skipped.push_back(skipped);
-      if (const Form* inner = find(skipped)) {
-        pending.push_back(inner->value);
-        pending.insert(pending.end(), inner->skipped.begin(), inner->skipped.end());
+    form.skipped = matcher.opened;
+    for (const Variable& opened : matcher.opened) {
+      form.masks = form.masks || opened.node().op().name() == "subtensor";
+      // To look at a variable's form is to skip whatever that form skipped.
+      for (const Form* inner = find(opened); inner != nullptr; inner = find(inner->value)) {
+        form.skipped.insert(form.skipped.end(), {inner->value, mark_skipped(inner->value, inner->skipped)});
+        form.masks = form.masks || inner->masks;
       }
     }
     forms_.emplace(variable, std::move(form));

@@ -13,11 +13,13 @@ class StableForms {
  public:
   struct Form {
     Variable value;
-    /// The variables between the original and the inputs of its form.
+    /// The variables between the original and the inputs of its form, and marks for what their own forms skip.
     std::vector<Variable> skipped;
+    /// Whether it is computed at elements that the original never picked, whose slopes must not count.
+    bool masks = false;
   };
 
-  /// No form skips a variable in `opaque`.
+  /// No form skips a variable in `opaque`. If an earlier gradient among the roots did, that is a GradientError.
   StableForms(std::span<const Variable> roots, VariableSet opaque);
 
   /// Null if the variable is stable as it is.

@@ -9,8 +9,13 @@ Function function(const List<In>& inputs, const Variables& outputs, const Functi
   return Function(std::make_shared<Function::Impl>(inputs, outputs, options, where));
 }
 
+Function::Impl& Function::impl() const {
+  if (impl_ == nullptr) throw GraphError("a default-constructed Function is used before it is assigned");
+  return *impl_;
+}
+
 void Function::call_into(Outputs& outputs, std::span<const Argument> arguments) const {
-  impl_->call(outputs, arguments);
+  impl().call(outputs, arguments);
 }
 
 Outputs Function::call(std::span<const Tensor> arguments) const {
@@ -19,17 +24,17 @@ Outputs Function::call(std::span<const Tensor> arguments) const {
   return outputs;
 }
 
-Outputs Function::compile(const std::vector<Shape>& argument_shapes) const { return impl_->compile(argument_shapes); }
+Outputs Function::compile(const std::vector<Shape>& argument_shapes) const { return impl().compile(argument_shapes); }
 
 void Function::freeze() const {
-  if (impl_->variants) impl_->variants->freeze();
+  if (impl().variants) impl().variants->freeze();
 }
 
-const std::string& Function::name() const { return impl_->name; }
-Mode Function::mode() const { return impl_->settings.mode; }
-FunctionStats Function::stats() const { return impl_->variants ? impl_->variants->stats() : FunctionStats(); }
-std::string Function::llvm_ir() const { return impl_->show(codegen::llvm_ir); }
-std::string Function::assembly() const { return impl_->show(codegen::assembly); }
+const std::string& Function::name() const { return impl().name; }
+Mode Function::mode() const { return impl().settings.mode; }
+FunctionStats Function::stats() const { return impl().variants ? impl().variants->stats() : FunctionStats(); }
+std::string Function::llvm_ir() const { return impl().show(codegen::llvm_ir); }
+std::string Function::assembly() const { return impl().show(codegen::assembly); }
 
 Tensor Variable::eval(const std::vector<std::pair<Variable, Tensor>>& inputs, Location where) const {
   const Site site(where, "eval");

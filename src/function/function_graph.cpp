@@ -30,15 +30,19 @@ VariableMap<Variable> cut_at(const List<In>& inputs) {
 VariableMap<Variable> with_givens(const VariableMap<Variable>& cuts, const Givens& givens) {
   Substitution cut(cuts);
   VariableMap<Variable> replacements = cuts;
+  std::vector<Variable> values;
   for (const auto& [target, value] : givens) {
+    if (irreplaceable_value(target) != nullptr)
+      reject<TypeError>("the literal {} cannot have a given; make it a constant()", target);
     if (cuts.contains(target)) reject<GraphError>("{} is an input, and cannot also have a given", target);
     const Variable conforming = conform(value, target, "the given for");
-    check_replaceable({&conforming, 1}, cuts);
+    values.push_back(conforming);
     // What was built on the target may rely on the extents that its type promised.
     const bool keeps_promises = conforming.type() == target.type();
     const Variable replacement = keeps_promises ? cut(conforming) : specify_shape(cut(conforming), target.type().shape);
     if (!replacements.emplace(target, replacement).second) reject<GraphError>("{} has two givens", target);
   }
+  check_replaceable(values, cuts);
   return replacements;
 }
 

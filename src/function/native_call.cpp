@@ -99,22 +99,24 @@ void NativeCall::run(CallState& state, Outputs& outputs) {
   const int first_update = graph_.output_count;
 
   outputs.resize(graph_.output_count);
+  for (std::size_t i = 0; i < state.leaves.size(); ++i) table_[i] = address_of(*state.leaves[i]);
   for (int i = 0; i < std::ssize(plans); ++i) {
-    if (plans[i].in_place) {
-      Tensor& target = *state.targets[i - first_update];
-      if (target.is_read_only()) target = target.copy();
-    } else if (!plans[i].is_late) {
-      if (i >= first_update) state.check_fits(i - first_update, result_shapes_[i]);
+    const int update = i - first_update;
+    if (!plans[i].in_place && !plans[i].is_late) {
+      if (update >= 0) state.check_fits(update, result_shapes_[i]);
       table_[plans[i].slot] = address_of(destination(i, outputs));
+    } else if (plans[i].in_place && state.targets[update]->is_read_only()) {
+      spares_[update] = state.targets[update]->copy();
+      table_[graph_.leaf_of_update(update)] = address_of(spares_[update]);
     }
   }
-  for (std::size_t i = 0; i < state.leaves.size(); ++i) table_[i] = address_of(*state.leaves[i]);
 
   const std::int32_t status = variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
-  for (int i = first_update; i < std::ssize(plans); ++i) {
-    if (!plans[i].in_place) state.commit(i - first_update, spares_[i - first_update]);
+  for (int update = 0; update < std::ssize(spares_); ++update) {
+    if (!plans[first_update + update].in_place || state.targets[update]->is_read_only())
+      state.commit(update, spares_[update]);
   }
 }
 

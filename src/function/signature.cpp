@@ -58,8 +58,9 @@ void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor&
   const bool keeps_its_kind = is_float(dtype) || !is_float(given.dtype());
   if (!converts_safely(given.dtype(), dtype)) {
     if (!allows_downcast_ && !(is_literal && keeps_its_kind)) {
-      reject<TypeError>("argument {}, for {}, is {} and would lose precision; convert it, or set allow_input_downcast",
-                        input + 1, parameter.variable, given.dtype());
+      reject<TypeError>(
+          "argument {}, for {}, is {} and would lose precision; convert it, or give the function allow_input_downcast",
+          input + 1, parameter.variable, given.dtype());
     }
     if (is_integer(given.dtype()) && !is_float(dtype) && !fits(given, dtype)) {
       reject<ValueError>(

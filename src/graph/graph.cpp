@@ -2,6 +2,7 @@
 
 #include <iterator>
 #include <mutex>
+#include <ostream>
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
@@ -19,6 +20,8 @@ std::string to_string(const Type& type) {
   for (const std::int64_t extent : type.shape) extents.push_back(extent == unknown ? "?" : std::to_string(extent));
   return fmt::format("{}[{}]", type.dtype, join(extents));
 }
+
+std::ostream& operator<<(std::ostream& out, const Type& type) { return out << to_string(type); }
 
 std::string Op::format(std::span<const std::string> inputs) const {
   const std::string extra = attributes();

@@ -20,9 +20,11 @@ class Input final : public Op {
   Type type_;
 };
 
+enum class Source : std::uint8_t { Tensor, Literal, ConvertedLiteral };
+
 class Constant final : public Op {
  public:
-  Constant(const Tensor& value, bool is_literal) : value_(value.copy()), is_literal_(is_literal) {}
+  Constant(const Tensor& value, Source source) : value_(value.copy()), source_(source) {}
 
   std::string_view name() const override { return "constant"; }
   std::vector<Type> result_types(std::span<const Variable> /*inputs*/) const override {
@@ -30,11 +32,11 @@ class Constant final : public Op {
   }
 
   const Tensor& value() const { return value_; }
-  bool is_literal() const { return is_literal_; }
+  Source source() const { return source_; }
 
  private:
   Tensor value_;
-  bool is_literal_;
+  Source source_;
 };
 
 Variable with_name(const Variable& variable, std::string name) {
@@ -43,13 +45,13 @@ Variable with_name(const Variable& variable, std::string name) {
 
 }  // namespace
 
-Variable::Variable(const Tensor& value) : Variable(make_node(std::make_shared<Constant>(value, false), {})) {}
+Variable::Variable(const Tensor& value) : Variable(make_node(std::make_shared<Constant>(value, Source::Tensor), {})) {}
 
 Variable Variable::make_literal(const Tensor& value) {
   DType dtype = value.dtype();
   if (is_float(dtype)) dtype = DType::Float64;
   if (is_integer(dtype) && fits(value, DType::Int64)) dtype = DType::Int64;
-  return make_node(std::make_shared<Constant>(value.astype(dtype), true), {});
+  return make_node(std::make_shared<Constant>(value.astype(dtype), Source::Literal), {});
 }
 
 Variable constant(const Tensor& value, std::string name) { return with_name(value, std::move(name)); }
@@ -78,7 +80,16 @@ const Tensor* constant_value(const Variable& variable) {
 }
 
 bool is_literal(const Variable& variable) {
-  return constant_value(variable) != nullptr && op_as<Constant>(variable)->is_literal();
+  return constant_value(variable) != nullptr && op_as<Constant>(variable)->source() == Source::Literal;
+}
+
+Variable converted_literal(const Tensor& value) {
+  return make_node(std::make_shared<Constant>(value, Source::ConvertedLiteral), {});
+}
+
+const Tensor* irreplaceable_value(const Variable& variable) {
+  const Tensor* value = constant_value(variable);
+  return value != nullptr && op_as<Constant>(variable)->source() != Source::Tensor ? value : nullptr;
 }
 
 bool is_input(const Variable& variable) { return op_as<Input>(variable) != nullptr; }
@@ -95,9 +106,9 @@ Variable conform(const Variable& value, const Variable& target, std::string_view
   if (is_literal(value) && target.ndim() == 0) {
     if (const auto converted = convert_literal(*constant_value(value), target.dtype())) return *converted;
   }
-  if (value.dtype() != target.dtype() || value.ndim() != target.ndim()) {
-    reject<TypeError>("{} {} is {}, which has another {}", role, target, value,
-                      value.dtype() != target.dtype() ? "dtype" : "rank");
+  if (value.ndim() != target.ndim()) reject<TypeError>("{} {} is {}, which has another rank", role, target, value);
+  if (value.dtype() != target.dtype()) {
+    reject<TypeError>("{} {} is {}, which has another dtype; cast it, or what widened it", role, target, value);
   }
   return value;
 }

@@ -11,6 +11,13 @@ namespace kroton {
 /// Whether the variable is a plain C++ number, whose dtype gives way to that of the tensor beside it.
 bool is_literal(const Variable& variable);
 
+/// What a literal becomes once it has taken a dtype.
+Variable converted_literal(const Tensor& value);
+
+/// The value of a literal, converted or not; otherwise null. No given can replace such a constant, so the graph built
+/// on it may depend on its value.
+const Tensor* irreplaceable_value(const Variable& variable);
+
 /// Whether the variable is a leaf that a call must supply.
 bool is_input(const Variable& variable);
 

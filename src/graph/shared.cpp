@@ -81,7 +81,8 @@ void Shared::set_value(Tensor value, BorrowOption option) const {
     }
   }
   if (value.dtype() != dtype() || value.ndim() != ndim()) {
-    reject<TypeError>("{} cannot hold a {}{}", *this, value.dtype(), value.shape());
+    reject<TypeError>("{} cannot hold a {}{}{}", *this, value.dtype(), value.shape(),
+                      value.ndim() == ndim() ? "; convert it with astype" : "");
   }
   storage_of(*this) = to_store(std::move(value), option);
 }

@@ -109,7 +109,9 @@ Array ArrayBuilder::store_everywhere(const Scalars& shape, Scalar value) {
 }
 
 Array ArrayBuilder::view(const Scalars& shape, const Body& body) {
-  const Scalar element = body(position_in(shape));
+  Scalar element = body(position_in(shape));
+  const bool may_be_an_extent = element.dtype() == DType::Int64 && !element.reads_memory() && element.axes() == 0;
+  if (may_be_an_extent && element.depth() > deepest_view) element = shapes().settle(Extent(element)).in(pool());
   if (element.depth() <= deepest_view) return add_array(shape, element.dtype(), {.view = element});
   return snapshot(store_everywhere(shape, element));
 }

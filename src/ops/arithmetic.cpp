@@ -93,8 +93,8 @@ constexpr ScalarOp fmod_op{
 
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
-  const Tensor* exponent = constant_value(y);
-  if (exponent == nullptr || exponent->ndim() != 0) return y * pow(x, select(x == 0 && y == 0, 0, y - 1));
+  const Tensor* exponent = irreplaceable_value(y);
+  if (exponent == nullptr) return y * pow(x, select(x == 0 && y == 0, 0, y - 1));
   const auto power = exponent->item<double>();
   if (power == 0) return false;
   return power == 2 ? 2 * x : power * pow(x, power - 1);
@@ -258,10 +258,10 @@ Variable operator%(const Operand& x, const Operand& y) { return mod(x, y); }
 Variable operator-(const Operand& x) { return apply(neg_op, {x}); }
 Variable operator+(const Operand& x) { return x; }
 
-Variable& Variable::operator+=(const Operand& other) { return *this = Operand(*this, other.where()) + other; }
-Variable& Variable::operator-=(const Operand& other) { return *this = Operand(*this, other.where()) - other; }
-Variable& Variable::operator*=(const Operand& other) { return *this = Operand(*this, other.where()) * other; }
-Variable& Variable::operator/=(const Operand& other) { return *this = Operand(*this, other.where()) / other; }
+Variable& Variable::operator+=(const Operand& other) & { return *this = Operand(*this, other.where()) + other; }
+Variable& Variable::operator-=(const Operand& other) & { return *this = Operand(*this, other.where()) - other; }
+Variable& Variable::operator*=(const Operand& other) & { return *this = Operand(*this, other.where()) * other; }
+Variable& Variable::operator/=(const Operand& other) & { return *this = Operand(*this, other.where()) / other; }
 
 Variable absorbing_mul(const Operand& x, const Operand& y) { return apply(absorbing_mul_op, {x, y}); }
 

@@ -38,7 +38,10 @@ std::vector<int> other_axes(std::span<const int> axes, int rank) {
 }
 
 Variable as_extent(const Variable& value) {
-  if (!is_integer(value.dtype()) || value.ndim() != 0) reject<TypeError>("{} is not an integer scalar", value);
+  if (!is_integer(value.dtype()) || value.ndim() != 0) {
+    reject<TypeError>("{} is not an integer scalar{}", value,
+                      value.node().op().name() == "div" ? "; use floor_div" : "");
+  }
   if (value.dtype() != DType::UInt64) return cast(value, DType::Int64);
   return cast(minimum(value, std::numeric_limits<std::int64_t>::max()), DType::Int64);
 }

@@ -39,7 +39,7 @@ class Cast final : public Primitive {
 
 Variable cast(const Operand& x, DType dtype) {
   const Site site(x, "cast");
-  if (is_literal(x)) return constant_value(x)->astype(dtype);
+  if (is_literal(x)) return converted_literal(constant_value(x)->astype(dtype));
   return x.dtype() == dtype ? Variable(x) : apply<Cast>({x}, dtype);
 }
 

@@ -26,8 +26,10 @@ class MaskCount final : public PassThrough {
 bool is_mask(const Variable& positions) { return positions.dtype() == DType::Bool; }
 
 int axes_consumed(const Index& index) {
-  if (const auto* positions = std::get_if<Variable>(&index.item())) return is_mask(*positions) ? positions->ndim() : 1;
-  return std::holds_alternative<Slice>(index.item()) ? 1 : 0;
+  const auto* positions = std::get_if<Variable>(&index.item());
+  if (positions == nullptr) return std::holds_alternative<Slice>(index.item()) ? 1 : 0;
+  if (!positions->defined()) reject<TypeError>("an index is `none` or unassigned; NumPy's None is `newaxis` here");
+  return is_mask(*positions) ? positions->ndim() : 1;
 }
 
 class PatternBuilder {

@@ -35,7 +35,7 @@ DType float_for(DType dtype) { return promote(dtype, DType::Float32); }
 
 Variable promoted(const Variable& operand, DType dtype) {
   if (is_literal(operand)) {
-    if (const auto converted = convert_literal(*constant_value(operand), dtype)) return *converted;
+    if (const auto converted = convert_literal(*constant_value(operand), dtype)) return converted_literal(*converted);
   }
   return cast(operand, dtype);
 }

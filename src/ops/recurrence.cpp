@@ -14,7 +14,10 @@
 namespace kroton {
 namespace {
 
-Variable recur(std::vector<Variable> inputs, int axis, bool backwards);
+/// How the factors of a recurrence multiply, if it has any.
+enum class Factors : std::uint8_t { None, Plain, Absorbing };
+
+Variable recur(std::vector<Variable> inputs, int axis, bool backwards, Factors factors = Factors::None);
 
 /// Each element moved one step along the direction of travel, with a 0 in the first place.
 Variable delayed(const Variable& x, int axis, bool backwards) {
@@ -29,11 +32,17 @@ Variable delayed(const Variable& x, int axis, bool backwards) {
 /// Its gradient is the same recurrence run the other way.
 class Recurrence final : public Primitive {
  public:
-  Recurrence(int axis, bool backwards, bool has_factors)
-      : axis_(axis), backwards_(backwards), has_factors_(has_factors) {}
+  Recurrence(int axis, bool backwards, Factors factors)
+      : axis_(axis),
+        backwards_(backwards),
+        has_factors_(factors != Factors::None),
+        absorbs_(factors == Factors::Absorbing) {}
 
   std::string_view name() const override { return has_factors_ ? "recurrence" : "cumsum"; }
-  std::string attributes() const override { return fmt::format("axis={}{}", axis_, backwards_ ? ", backwards" : ""); }
+  std::string attributes() const override {
+    return fmt::format("axis={}{}{}", axis_, backwards_ ? ", backwards" : "", absorbs_ ? ", absorbing" : "");
+  }
+  bool masks_cotangents() const override { return absorbs_; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     if (has_factors_) context.broadcast_to(context.shape(1), context.shape(0));
@@ -51,7 +60,11 @@ class Recurrence final : public Primitive {
         Accumulator<Wide> carried = 0;
         for (std::int64_t step = 0; step < length; ++step) {
           const std::int64_t at = start + (backwards_ ? length - 1 - step : step) * stride;
-          carried = values[at] + (has_factors_ ? factors[at] * carried : carried);
+          if (absorbs_ && (carried == 0 || factors[at] == 0)) {
+            carried = values[at];
+          } else {
+            carried = values[at] + (has_factors_ ? factors[at] * carried : carried);
+          }
           values[at] = static_cast<Wide>(carried);
         }
       }
@@ -72,33 +85,36 @@ class Recurrence final : public Primitive {
       const auto operand = [&](int input) {
         return cast(lowering.read_broadcast(lowering.input(input), travelled(position)), carried_dtype);
       };
-      return operand(0) + (has_factors_ ? operand(1) * carried : carried);
+      if (!has_factors_) return operand(0) + carried;
+      return operand(0) + (absorbs_ ? absorbing_mul(operand(1), carried) : operand(1) * carried);
     });
     return {lowering.view(shape, [&](const Scalars& position) { return lowering.read(run, travelled(position)); })};
   }
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     if (!has_factors_) return {recur({pullback.cotangent()}, axis_, !backwards_)};
-    const Variable of_terms =
-        recur({pullback.cotangent(), delayed(pullback.input(1), axis_, !backwards_)}, axis_, !backwards_);
-    return {of_terms, chain(of_terms, delayed(pullback.node.output(), axis_, backwards_), pullback.masked)};
+    const bool masked = pullback.masked || absorbs_;
+    const Variable of_terms = recur({pullback.cotangent(), delayed(pullback.input(1), axis_, !backwards_)}, axis_,
+                                    !backwards_, masked ? Factors::Absorbing : Factors::Plain);
+    return {of_terms, chain(of_terms, delayed(pullback.node.output(), axis_, backwards_), masked)};
   }
 
  private:
   int axis_;
   bool backwards_;
   bool has_factors_;
+  bool absorbs_;
 };
 
-Variable recur(std::vector<Variable> inputs, int axis, bool backwards) {
-  const bool has_factors = inputs.size() == 2;
-  return apply<Recurrence>(std::move(inputs), axis, backwards, has_factors);
+Variable recur(std::vector<Variable> inputs, int axis, bool backwards, Factors factors) {
+  return apply<Recurrence>(std::move(inputs), axis, backwards, factors);
 }
 
 /// The product of the elements before each one.
 Variable product_so_far(const Variable& x, int axis, bool backwards) {
   const Variable is_first = positions_along(x, axis) == (backwards ? shape(x, axis) - 1 : Variable(0));
-  return recur({broadcast_to(cast(is_first, x.dtype()), shape(x)), delayed(x, axis, backwards)}, axis, backwards);
+  return recur({broadcast_to(cast(is_first, x.dtype()), shape(x)), delayed(x, axis, backwards)}, axis, backwards,
+               Factors::Plain);
 }
 
 }  // namespace

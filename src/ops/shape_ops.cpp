@@ -118,9 +118,9 @@ class Iota final : public Primitive {
   std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 };
 
-/// 0, 1, ... up to a count that follows from some bounds. If they are constants, the type gets the length.
+/// 0, 1, ... up to a count that follows from some bounds. If they are literals, the type gets the length.
 Variable count_up(const Variable& count, std::span<const Variable> bounds) {
-  const bool is_known = std::ranges::all_of(bounds, constant_value);
+  const bool is_known = std::ranges::all_of(bounds, irreplaceable_value);
   return apply<Iota>({is_known ? Variable(evaluate(NodeOrder({count}), {}).front()) : count});
 }
 

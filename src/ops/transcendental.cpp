@@ -183,7 +183,7 @@ constexpr ScalarOp digamma_op{
 constexpr ScalarOp sigmoid_op{
     .name = "sigmoid",
     .value = [](Scalar x) { return math::sigmoid(x); },
-    .slopes = {[](V, V z) { return z - square(z); }},
+    .slopes = {[](V x, V z) { return z * sigmoid(-x); }},
     .reference = [](double x) { return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)); },
 };
 
@@ -192,6 +192,19 @@ constexpr ScalarOp softplus_op{
     .value = [](Scalar x) { return math::softplus(x); },
     .slopes = {[](V x, V) { return sigmoid(x); }},
     .reference = [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); },
+};
+
+/// y e^-x is taken in two halves, so that a large y is not lost with an exponential that underflows.
+Scalar scaled_logistic_value(Scalar y, Scalar x) {
+  const Scalar half = math::exp(-0.5 * abs(x));
+  return select(x > 0, y * half * half, y) / (1 + half * half);
+}
+
+constexpr ScalarOp scaled_logistic_op{
+    .name = "scaled_logistic",
+    .value = [](Scalar y, Scalar x) { return scaled_logistic_value(y, x); },
+    .slopes = {[](V, V x, V) { return sigmoid(-x); }, [](V, V x, V z) { return -z * sigmoid(x); }},
+    .reference = [](double y, double x) { return y / (1 + std::exp(static_cast<long double>(x))); },
 };
 
 constexpr ScalarOp softsign_op{
@@ -257,6 +270,7 @@ Variable digamma(const Operand& x) { return apply(digamma_op, {x}); }
 Variable sigmoid(const Operand& x) { return apply(sigmoid_op, {x}); }
 Variable softplus(const Operand& x) { return apply(softplus_op, {x}); }
 Variable softsign(const Operand& x) { return apply(softsign_op, {x}); }
+Variable scaled_logistic(const Operand& y, const Operand& x) { return apply(scaled_logistic_op, {y, x}); }
 Variable logaddexp(const Operand& x, const Operand& y) { return apply(logaddexp_op, {x, y}); }
 Variable atan2(const Operand& y, const Operand& x) { return apply(atan2_op, {y, x}); }
 

@@ -1,7 +1,5 @@
 #include "rewrite/gradient_marks.h"
 
-#include <ranges>
-
 #include "ops/pass_through.h"
 
 namespace kroton {
@@ -17,7 +15,7 @@ class Mark final : public PassThrough {
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {mark_skipped(pullback.cotangent(), std::span(pullback.node.inputs()).subspan(1))};
+    return {mark_skipped(pullback.cotangent(), skipped_by(pullback.node.output()))};
   }
 };
 
@@ -31,19 +29,22 @@ Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipp
   return apply<Mark>(std::move(inputs));
 }
 
+std::span<const Variable> skipped_by(const Variable& variable) {
+  const Apply& node = variable.node();
+  return node.op().name() == mark_name ? std::span(node.inputs()).subspan(1) : std::span<const Variable>();
+}
+
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced) {
   post_order(roots, [&](const Variable& variable) -> std::span<const Variable> {
     if (replaced.contains(variable)) return {};
-    const Apply& node = variable.node();
-    if (node.op().name() != mark_name) return node.inputs();
-    for (const Variable& skipped : node.inputs() | std::views::drop(1)) {
+    for (const Variable& skipped : skipped_by(variable)) {
       if (!replaced.contains(skipped)) continue;
       reject<GraphError>(
           "{} cannot be replaced, because a gradient was taken through a stable form that skips it; "
           "build the cost from the replacement before calling grad",
           skipped);
     }
-    return node.inputs();
+    return variable.node().inputs();
   });
 }
 

@@ -11,6 +11,9 @@ namespace kroton {
 /// `cotangent`, marked as having skipped some variables.
 Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipped);
 
+/// The variables that a mark names; none for any other variable.
+std::span<const Variable> skipped_by(const Variable& variable);
+
 /// A GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced);
 

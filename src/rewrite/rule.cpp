@@ -1,5 +1,6 @@
 #include "rewrite/rule.h"
 
+#include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/scalar_op.h"
 
@@ -35,8 +36,14 @@ Variable RuleSet::apply(const Variable& variable, Matcher& matcher) const {
   const Site site(node.origin());
   const std::size_t opened_before = matcher.opened.size();
   for (const Rule& rule : candidates->second) {
-    if (Variable replacement = rule.attempt(node, matcher); replacement.defined()) return replacement;
-    matcher.opened.resize(opened_before);
+    Variable replacement = rule.attempt(node, matcher);
+    if (!replacement.defined()) {
+      matcher.opened.resize(opened_before);
+    } else if (replacement.dtype() == variable.dtype() && replacement.ndim() == variable.ndim()) {
+      return replacement;
+    } else {
+      reject<InternalError>("the rule \"{}\" turns {} into {}", rule.name, variable, replacement);
+    }
   }
   return {};
 }

@@ -7,6 +7,7 @@
 #include "ops/axes.h"
 #include "ops/primitive.h"
 #include "ops/reduce.h"
+#include "ops/scalar_op.h"
 #include "ops/statistics.h"
 #include "rewrite/rules.h"
 
@@ -72,7 +73,8 @@ Variable log_of_sum_of_exponentials(const Apply& log, Matcher& matcher) {
 /// A mean is a sum over a count.
 Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
   const Apply* mean = matcher.open(log_node.inputs()[0], "div");
-  if (mean == nullptr || mean->origin().operation != "mean") return {};
+  const Apply* count = mean != nullptr ? matcher.open(mean->inputs()[1], "cast") : nullptr;
+  if (count == nullptr || count->inputs()[0].type() != Type{DType::Int64}) return {};
   const Variable total = log_of_sum_of_exponentials(log(mean->inputs()[0]).node(), matcher);
   return total.defined() ? total - log(mean->inputs()[1]) : Variable();
 }
@@ -125,22 +127,23 @@ Variable complement_before_moving(const Apply& node, Matcher& matcher) {
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
+  // `0 - x` keeps the sign of a zero result, as `-x` would not.
   // clang-format off
   return {
       {"logistic quotient",       exp(x) / (1 + exp(x)),  sigmoid(x)},
       {"logistic function",       1 / (1 + exp(x)),       sigmoid(-x)},
       {"logistic reciprocal",     reciprocal(1 + exp(x)), sigmoid(-x)},
-      {"scaled logistic",         y / (1 + exp(x)),       y * sigmoid(-x)},
+      {"scaled logistic",         y / (1 + exp(x)),       scaled_logistic(y, x)},
       {"one minus sigmoid",       1 - sigmoid(x),         sigmoid(-x)},
       {"log of sigmoid",          log(sigmoid(x)),        -softplus(-x)},
       {"log1p of minus sigmoid",  log1p(-sigmoid(x)),     -softplus(x)},
       {"log of one plus",         log(1 + x),             log1p(x)},
-      {"log of one minus",        log(1 - x),             log1p(-x)},
+      {"log of one minus",        log(1 - x),             log1p(0 - x)},
       {"log1p of exp",            log1p(exp(x)),          softplus(x)},
       {"log of exp",              log(exp(x)),            x},
       {"log of two exps",         log(exp(x) + exp(y)),   logaddexp(x, y)},
       {"exp minus one",           exp(x) - 1,             expm1(x)},
-      {"one minus exp",           1 - exp(x),             -expm1(x)},
+      {"one minus exp",           1 - exp(x),             0 - expm1(x)},
       {"softmax",                 "div",                  unshifted_softmax},
       {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},
       {"log of mean of exp",      "log",                  log_of_mean_of_exponentials},

@@ -2,6 +2,7 @@
 #include <kroton/outputs.h>
 
 #include <algorithm>
+#include <ostream>
 #include <utility>
 
 namespace kroton {
@@ -32,6 +33,11 @@ void Outputs::change_size(std::size_t size) {
 
 void Outputs::throw_out_of_range(std::size_t index) const {
   throw IndexError(fmt::format("there is no output {}: the call returned {}", index, size_));
+}
+
+std::ostream& operator<<(std::ostream& out, const Outputs& outputs) {
+  for (const Tensor& output : outputs) out << (&output == outputs.begin() ? "" : "\n") << output;
+  return out;
 }
 
 }  // namespace kroton
