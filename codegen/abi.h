@@ -11,21 +11,29 @@ inline constexpr std::size_t arena_alignment = 64;
 
 using Task = void (*)(void* frame, std::int64_t number);
 
+union FrameWord {
+  void* address;
+  std::int64_t integer;
+};
+
 struct Services {
   void* context;
   /// Returns once `task` has run for each number below `count`.
   void (*parallel_for)(void* context, Task task, void* frame, std::int64_t count);
   /// Memory for a table entry whose size values decide, in place of what it had before. Null if there is none.
   void* (*allocate)(void* context, std::int64_t slot, std::int64_t bytes);
+  /// Does work that is not generated code. The frame has each operand's address and then its extents. 0 if it fails.
+  std::int32_t (*call_out)(void* context, std::int64_t number, const FrameWord* frame);
 };
 
 /// Given the arguments' extents in the first symbols, works out the others. Returns 0 if the variant does not serve.
 using ShapesEntry = std::int32_t (*)(std::int64_t* symbols);
 
-/// Returns `succeeded`, `out_of_memory`, or the number of the check that failed.
+/// Returns `succeeded`, `out_of_memory`, `call_out_failed`, or the number of the check that failed.
 using RunEntry = std::int32_t (*)(void** table, std::int64_t* symbols, std::byte* arena, const Services* services);
 inline constexpr std::int32_t succeeded = -1;
 inline constexpr std::int32_t out_of_memory = -2;
+inline constexpr std::int32_t call_out_failed = -3;
 
 inline constexpr const char* shapes_entry_name = "kroton_shapes";
 inline constexpr const char* run_entry_name = "kroton_run";

@@ -6,3 +6,6 @@ add_compile_options(-O1)
 
 add_executable(basics basics/main.cpp)
 add_executable(rosenbrock rosenbrock/main.cpp rosenbrock/picture.cpp)
+add_executable(eight_schools eight_schools/main.cpp)
+add_executable(logistic_regression logistic_regression/main.cpp)
+add_executable(newton newton/main.cpp)

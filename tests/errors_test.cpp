@@ -141,5 +141,18 @@ TEST_CASE("Errors name the user's line after composition, differentiation and re
   CHECK_ERROR(slope(counting({2}), integers({5})), IndexError, picked.at + "gradient of subtensor: ", "index 5");
 }
 
+TEST_CASE("An assertion stops a call that uses its value or its gradient, and changes nothing") {
+  IN_EVERY_MODE();
+  const Shared calls = shared(0.0, "calls");
+  const Variable x = dvector("x");
+  const Built checked = assert_that(x, x > 0, "x must be {positive}");
+  for (const Variable& output : {checked.variable, grad(sum(checked.variable), x)}) {
+    const Function f = function({x}, output, {.updates = {{calls, calls + 1}}});
+    CHECK_ERROR(f(doubles({1, 0})), ValueError, checked.at, "x must be {positive}");
+    CHECK(f(doubles({1, 1}))[0] == doubles({1, 1}));
+  }
+  CHECK(calls.get_value() == Tensor(2.0));
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -107,7 +107,19 @@ struct Allocate {
   Scalar bytes;
 };
 
-using Step = std::variant<Nest, Bind, Check, Allocate>;
+/// Has the caller compute some buffers from others.
+struct CallOut {
+  struct Operand {
+    BufferId buffer;
+    std::vector<Scalar> extents;
+  };
+
+  int number;
+  /// The inputs, then the results.
+  std::vector<Operand> operands;
+};
+
+using Step = std::variant<Nest, Bind, Check, Allocate, CallOut>;
 
 struct Program {
   std::vector<Buffer> buffers;

@@ -147,6 +147,17 @@ class Entry final : Environment {
     builder_.CreateStore(address, word(builder_, table_, allocate.slot));
   }
 
+  void emit(const CallOut& call) {
+    std::vector<Value*> words;
+    for (const CallOut::Operand& operand : call.operands) {
+      words.push_back(address_of(operand.buffer));
+      for (const Scalar extent : operand.extents) words.push_back(values_.emit(extent));
+    }
+    Value* const done = call_service(offsetof(Services, call_out), builder_.getInt32Ty(),
+                                     {builder_.getInt64(call.number), frame_of(words)});
+    return_unless(builder_.CreateIsNotNull(done), call_out_failed);
+  }
+
   void emit(const Nest& nest) {
     // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
     const int most_inlined = module_.program().effort == Effort::Full ? 64 : 0;
@@ -157,11 +168,9 @@ class Entry final : Environment {
       return;
     }
     const KernelFunction kernel(module_, nest);
-    Value* const frame = frame_with_room_for(kernel.parameters.size());
-    for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
-      const auto [is_buffer, id] = kernel.parameters[i];
-      builder_.CreateStore(is_buffer ? address_of(id) : value_of(id), word(builder_, frame, i));
-    }
+    std::vector<Value*> words;
+    for (const auto [is_buffer, id] : kernel.parameters) words.push_back(is_buffer ? address_of(id) : value_of(id));
+    Value* const frame = frame_of(words);
     if (is_one_task) {
       builder_.CreateCall(kernel.function, {frame, builder_.getInt64(0)});
     } else {
@@ -171,11 +180,12 @@ class Entry final : Environment {
   }
 
   /// One frame serves every call.
-  Value* frame_with_room_for(std::size_t words) {
+  Value* frame_of(std::span<Value* const> words) {
     if (frame_ == nullptr) frame_ = llvm::cast<llvm::AllocaInst>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
-    if (words > frame_->getAllocatedType()->getArrayNumElements()) {
-      frame_->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), words));
+    if (words.size() > frame_->getAllocatedType()->getArrayNumElements()) {
+      frame_->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), words.size()));
     }
+    for (std::size_t i = 0; i < words.size(); ++i) builder_.CreateStore(words[i], word(builder_, frame_, i));
     return frame_;
   }
 

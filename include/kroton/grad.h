@@ -4,6 +4,7 @@
 #include <kroton/shared.h>
 #include <kroton/variable.h>
 
+#include <functional>
 #include <initializer_list>
 #include <utility>
 #include <vector>
@@ -18,6 +19,8 @@ struct GradOptions {
   List<std::pair<Variable, Variable>> known_grads{};
   /// For a variable that the cost does not depend on: a GradientError, or zeros with or without a warning.
   Policy disconnected_inputs = Policy::Raise;
+  /// Give such a variable an undefined `Variable`, and not zeros.
+  bool undefined_if_disconnected = false;
 };
 
 /// The gradient of a scalar `cost` with respect to each float variable in `wrt`, with that variable's dtype and shape.
@@ -35,5 +38,18 @@ inline Variable grad(const Operand& cost, const Variable& wrt, const GradOptions
 
 /// The value of `x`, with a gradient of zero.
 Variable stop_gradient(const Operand& x);
+/// Theano's name for the same.
+inline Variable zero_grad(const Operand& x) { return stop_gradient(x); }
+
+/// The value of `x`, whose gradient is clipped elementwise on its way back.
+Variable grad_clip(const Operand& x, double low, double high);
+
+/// Given the inputs, the output and the output's gradient: a gradient for each input, undefined for zero.
+using GradientRule =
+    std::function<Variables(const Variables& inputs, const Variable& output, const Variable& gradient)>;
+
+/// The value of `output`, whose gradient goes to `inputs` by `rule` and nowhere else.
+/// The rule must build on its arguments alone, since it may be applied to a copy of the graph.
+Variable custom_grad(const Operand& output, const Variables& inputs, GradientRule rule);
 
 }  // namespace kroton

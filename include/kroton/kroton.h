@@ -2,7 +2,9 @@
 
 // The whole library, but for the opt-in <kroton/eigen.h>.
 
+#include <kroton/assertion.h>
 #include <kroton/config.h>
+#include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
 #include <kroton/errors.h>
 #include <kroton/function.h>
@@ -10,10 +12,15 @@
 #include <kroton/graph.h>
 #include <kroton/indexing.h>
 #include <kroton/inputs.h>
+#include <kroton/linalg.h>
+#include <kroton/losses.h>
+#include <kroton/numeric.h>
 #include <kroton/print.h>
 #include <kroton/products.h>
+#include <kroton/random.h>
 #include <kroton/reductions.h>
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 #include <kroton/tensor.h>
+#include <kroton/transform.h>
 #include <kroton/variable.h>

@@ -1,7 +1,5 @@
 #include "function/function_graph.h"
 
-#include <kroton/shaping.h>
-
 #include <algorithm>
 
 #include "graph/diagnostics.h"
@@ -9,6 +7,7 @@
 #include "graph/substitution.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/pipeline.h"
+#include "rewrite/replace.h"
 
 namespace kroton {
 namespace {
@@ -24,26 +23,6 @@ VariableMap<Variable> cut_at(const List<In>& inputs) {
     if (!leaves.emplace(variable, leaf).second) reject<GraphError>("{} is listed twice as an input", variable);
   }
   return leaves;
-}
-
-/// A given is read in the original graph: cut at the inputs, but untouched by other givens.
-VariableMap<Variable> with_givens(const VariableMap<Variable>& cuts, const Givens& givens) {
-  Substitution cut(cuts);
-  VariableMap<Variable> replacements = cuts;
-  std::vector<Variable> values;
-  for (const auto& [target, value] : givens) {
-    if (irreplaceable_value(target) != nullptr)
-      reject<TypeError>("the literal {} cannot have a given; make it a constant()", target);
-    if (cuts.contains(target)) reject<GraphError>("{} is an input, and cannot also have a given", target);
-    const Variable conforming = conform(value, target, "the given for");
-    values.push_back(conforming);
-    // What was built on the target may rely on the extents that its type promised.
-    const bool keeps_promises = conforming.type() == target.type();
-    const Variable replacement = keeps_promises ? cut(conforming) : specify_shape(cut(conforming), target.type().shape);
-    if (!replacements.emplace(target, replacement).second) reject<GraphError>("{} has two givens", target);
-  }
-  check_replaceable(values, cuts);
-  return replacements;
 }
 
 /// Adds results to a graph, and finds the leaves that they depend on.
@@ -109,7 +88,7 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
   const VariableMap<Variable> cuts = cut_at(given_inputs);
   for (const In& in : given_inputs) leaves.push_back(cuts.at(in.variable));
 
-  Assembly assembly(*this, with_givens(cuts, options.givens));
+  Assembly assembly(*this, with_replacements(cuts, options.givens, "given"));
   for (const Variable& output : outputs) assembly.add_output(output);
   for (const auto& [target, value] : options.updates) assembly.add_update(target, value);
   assembly.add_default_updates(options.no_default_updates);

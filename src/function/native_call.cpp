@@ -4,6 +4,7 @@
 
 #include "codegen/ir/analysis.h"
 #include "codegen/runtime/thread_pool.h"
+#include "function/call_out.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 
@@ -24,7 +25,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
     : graph_(graph),
       variants_(variants),
       threads_(threads),
-      services_{this, nullptr, nullptr},
+      services_{this, nullptr, nullptr, nullptr},
       result_shapes_(graph.results.size()),
       spares_(graph.update_count()) {
   for (const Variable& leaf : graph.leaves) extents_.resize(extents_.size() + leaf.ndim());
@@ -41,6 +42,17 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
       return nullptr;  // An exception cannot pass through generated code.
     }
     return address_of(memory);
+  };
+  services_.call_out = [](void* context, std::int64_t number,
+                          const codegen::FrameWord* frame) noexcept -> std::int32_t {
+    auto& call = *static_cast<NativeCall*>(context);
+    try {
+      evaluate_in_place(*call.variant_->lowered.call_outs[number], frame);
+      return 1;
+    } catch (...) {
+      call.call_out_error_ = std::current_exception();
+      return 0;
+    }
   };
 }
 
@@ -131,7 +143,8 @@ void NativeCall::collect_late_results(CallState& state, Outputs& outputs) {
   }
 }
 
-void NativeCall::report(std::int32_t status) const {
+void NativeCall::report(std::int32_t status) {
+  if (status == codegen::call_out_failed) std::rethrow_exception(std::exchange(call_out_error_, nullptr));
   if (status == codegen::out_of_memory)
     reject<MemoryError>("there is not enough memory for a tensor whose size values decide");
   const CheckReport& check = variant_->lowered.checks[status];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <vector>
 
 #include "function/call_state.h"
@@ -24,12 +25,13 @@ class NativeCall {
   Shape result_shape(int result) const;
   Tensor& destination(int result, Outputs& outputs);
   void collect_late_results(CallState& state, Outputs& outputs);
-  [[noreturn]] void report(std::int32_t status) const;
+  [[noreturn]] void report(std::int32_t status);
 
   const FunctionGraph& graph_;
   Variants& variants_;
   int threads_;
   codegen::Services services_;
+  std::exception_ptr call_out_error_;
 
   /// The leaves' extents in the last call, the variant that served them (null if none did), and what followed.
   std::vector<std::int64_t> extents_;

@@ -55,7 +55,11 @@ codegen::Store ArrayBuilder::store_at(const Array& target, const Scalars& positi
 
 void ArrayBuilder::add_kernel(Kernel::Kind kind, const Scalars& domain, codegen::AxisSet inner,
                               const codegen::Store& store, Scalar term) {
-  Stage stage{Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}, epoch_};
+  add_stage({Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}});
+}
+
+void ArrayBuilder::add_stage(Stage stage) {
+  stage.epoch = epoch_;
   if (const Variable variable = variable_in_progress(); variable.defined()) stage.computes.push_back(variable);
   variant_.stages.push_back(std::move(stage));
 }
@@ -222,7 +226,7 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Offence(cons
   const Scalar blamed = read(worst, position_in(worst.shape));
   const int symbol = variant_.symbols.add_late();
   Failure report = failure;
-  report.values.front() = Extent(pool().symbol(symbol));
+  if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
   variant_.stages.push_back({codegen::Check{blamed == no_offence, add_report(report), {symbol, blamed}}, epoch_});
 }
 

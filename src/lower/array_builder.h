@@ -35,6 +35,7 @@ class ArrayBuilder : public Lowering {
   Array add_array(const Scalars& shape, DType dtype, ArrayInfo info = {});
   /// A stored copy.
   Array copy(const Array& array);
+  void add_stage(Stage stage);
   /// Ends the epoch with a step on late extents.
   void add_barrier(Stage stage);
 

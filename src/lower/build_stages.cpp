@@ -123,6 +123,28 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
         .item<std::int64_t>();
   }
 
+  std::vector<Array> call_out() override {
+    std::vector<const Apply*>& nodes = variant().lowered.call_outs;
+    External external{{static_cast<int>(nodes.size()), {}}, {}, {}};
+    nodes.push_back(entry_->node);
+    const Scalar start = pool().integer(0);
+    for (const int number : entry_->inputs) {
+      const Array& value = arrays_[number];
+      const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
+      external.call.operands.push_back({stored.id, stored.shape});
+      external.loads.push_back(pool().load(stored.dtype, stored.id, start));
+    }
+    std::vector<Array> results;
+    for (int i = 0; i < entry_->node->output_count(); ++i) {
+      const Array& result = results.emplace_back(
+          allocate(to_scalars(shape_at(entry_->first_result + i)), entry_->node->output(i).dtype()));
+      external.call.operands.push_back({result.id, result.shape});
+      external.stores.push_back({result.id, start, pool().constant(result.dtype, 0)});
+    }
+    add_stage({std::move(external)});
+    return results;
+  }
+
   Scalar bind_late(Scalar value) override {
     const int symbol = variant().symbols.add_late();
     add_barrier({codegen::Bind{symbol, value}});

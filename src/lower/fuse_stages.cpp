@@ -107,9 +107,10 @@ class Fusion {
       }
       for (const codegen::Store& store : stage.stores()) {
         level_of_array[store.buffer] = std::max(level_of_array[store.buffer], levels[i]);
+        if (variant_.arrays[store.buffer].is_pieced) continue;
         const Kernel::Kind kind = stage.kernel()->kind;
-        const bool forwards = (kind == Kernel::Kind::Loops || kind == Kernel::Kind::Product) &&
-                              store.combine == Combine::Assign && !variant_.arrays[store.buffer].is_pieced;
+        const bool forwards =
+            (kind == Kernel::Kind::Loops || kind == Kernel::Kind::Product) && store.combine == Combine::Assign;
         if (forwards) arrays_[store.buffer] = {.forwarding_stage = i, .offset = store.offset};
       }
     }

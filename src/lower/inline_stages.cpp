@@ -64,12 +64,18 @@ class Inliner {
     return stage.kernel() != nullptr ? stage.kernel()->all_axes() : 0;
   }
 
+  /// A scatter hands its base on, even with nothing to write.
+  static bool has_no_points(const Stage& stage) {
+    return stage.kernel() != nullptr && !stage.continues && stage.kernel()->count(axes_of(stage)).as_integer() == 0;
+  }
+
   /// Counts readers on the way.
   std::vector<Stage> live_stages() {
     for (const BufferId result : variant_.results) ++readers_[result].count;
     std::vector<Stage> live;
     for (Stage& stage : std::views::reverse(variant_.stages)) {
       if (stage.kernel() != nullptr && readers_[stage.stores().front().buffer].count == 0) continue;
+      if (has_no_points(stage)) continue;
       if (stage.continues) ++readers_[*stage.continues].count;
       for (const Scalar access : stage.accesses()) {
         const bool is_gather =

@@ -64,6 +64,8 @@ struct LoweredVariant {
   int arena_bytes_symbol = 0;
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
+  /// By the call-outs' numbers.
+  std::vector<const Apply*> call_outs;
   std::vector<KernelSummary> kernels;
   /// The leaves' extents that are free and yet held at 1, because they stretch.
   std::vector<int> stretched;

@@ -17,6 +17,11 @@ constexpr std::int64_t stack_budget = 4096;
 
 std::vector<BufferId> buffers_of(const codegen::Step& step) {
   if (const auto* nest = std::get_if<codegen::Nest>(&step)) return nest->buffers;
+  if (const auto* call = std::get_if<codegen::CallOut>(&step)) {
+    std::vector<BufferId> buffers;
+    for (const codegen::CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
+    return buffers;
+  }
   const auto* bind = std::get_if<codegen::Bind>(&step);
   const Stage stage = bind != nullptr ? Stage{*bind} : Stage{std::get<codegen::Check>(step)};
   return stage.dependencies();

@@ -65,6 +65,9 @@ class StageScheduler {
         program_.steps.emplace_back(*bind);
       } else if (const auto* check = std::get_if<codegen::Check>(&stage.work)) {
         program_.steps.emplace_back(*check);
+      } else if (const auto* external = std::get_if<External>(&stage.work)) {
+        program_.steps.emplace_back(external->call);
+        variant_.lowered.kernels.push_back({"call out", stage.computes});
       } else {
         schedule(std::span(stages_).subspan(i, 1 + stage.passes_after), i + stage.passes_after);
       }

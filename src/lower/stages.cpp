@@ -2,7 +2,13 @@
 
 namespace kroton {
 
+std::span<const codegen::Store> Stage::stores() const {
+  if (const auto* external = std::get_if<External>(&work)) return external->stores;
+  return kernel() != nullptr ? kernel()->stores : std::span<const codegen::Store>();
+}
+
 std::vector<Scalar> Stage::expressions() const {
+  if (const auto* external = std::get_if<External>(&work)) return external->loads;
   if (const auto* bind = std::get_if<codegen::Bind>(&work)) return {bind->value};
   const auto* check = std::get_if<codegen::Check>(&work);
   if (check == nullptr) return kernel()->expressions();
@@ -15,7 +21,7 @@ void Stage::transform_expressions(codegen::ScalarRewriter& rewriter) {
   } else if (auto* check = std::get_if<codegen::Check>(&work)) {
     check->holds = rewriter(check->holds);
     if (check->blame.value.defined()) check->blame.value = rewriter(check->blame.value);
-  } else {
+  } else if (kernel() != nullptr) {
     kernel()->transform_expressions(rewriter);
   }
 }

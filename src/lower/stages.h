@@ -26,8 +26,15 @@ struct ArrayInfo {
   bool is_pieced = false;
 };
 
+/// A call-out, with a load of each input and a store to each result that stand for all that it does to them.
+struct External {
+  codegen::CallOut call;
+  std::vector<Scalar> loads;
+  std::vector<codegen::Store> stores;
+};
+
 struct Stage {
-  std::variant<Kernel, codegen::Bind, codegen::Check> work;
+  std::variant<Kernel, codegen::Bind, codegen::Check, External> work;
   /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent.
   int epoch = 0;
   bool is_barrier = false;
@@ -40,9 +47,7 @@ struct Stage {
 
   Kernel* kernel() { return std::get_if<Kernel>(&work); }
   const Kernel* kernel() const { return std::get_if<Kernel>(&work); }
-  std::span<const codegen::Store> stores() const {
-    return kernel() != nullptr ? kernel()->stores : std::span<const codegen::Store>();
-  }
+  std::span<const codegen::Store> stores() const;
 
   std::vector<Scalar> expressions() const;
   void transform_expressions(codegen::ScalarRewriter& rewriter);

@@ -31,6 +31,8 @@ class Cast final : public Primitive {
     return {cast(pullback.cotangent(), pullback.input(0).dtype())};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override { return {{cast(batching.inputs[0], dtype_)}}; }
+
  private:
   DType dtype_;
 };

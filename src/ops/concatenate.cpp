@@ -68,6 +68,12 @@ class Concatenate final : public Primitive {
     return gradients;
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Variables parts;
+    for (int i = 0; i < std::ssize(batching.inputs); ++i) parts.push_back(batching.spread(i));
+    return {{concatenate(parts, {axis_ + 1})}};
+  }
+
  private:
   int axis_;
 };

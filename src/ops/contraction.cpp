@@ -136,6 +136,16 @@ class Contract final : public Primitive {
     return {gradient(0, labels_.left, labels_.right), gradient(1, labels_.right, labels_.left)};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    char label = 'A';
+    while (has(labels_.left + labels_.right, label)) ++label;
+    Contraction labels = labels_;
+    if (batching.is_batched[0]) labels.left.insert(0, 1, label);
+    if (batching.is_batched[1]) labels.right.insert(0, 1, label);
+    labels.result.insert(0, 1, label);
+    return {{contract(batching.inputs[0], batching.inputs[1], labels)}};
+  }
+
  private:
   LabelExtents label_extents(ShapeContext& context) const {
     const ExtentList left = context.shape(0);

@@ -112,6 +112,13 @@ class Elementwise final : public Primitive {
     return gradients;
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    std::vector<Variable> operands;
+    for (int i = 0; i < std::ssize(batching.inputs); ++i)
+      operands.push_back(batching.aligned(i, batching.node.output().ndim()));
+    return {{apply<Elementwise>(std::move(operands), op_)}};
+  }
+
  private:
   template <class Integer>
   void check_reference(const std::vector<Integer>& last, ShapeContext& context) const {

@@ -14,7 +14,7 @@ struct Failure {
   enum class Kind : std::uint8_t { Shape, Index, Value };
 
   Kind kind;
-  /// Static text, with a "{}" for each value.
+  /// Text that outlives the node, with a "{}" for each value.
   std::string_view message;
   ExtentList values{};
 };

@@ -82,10 +82,13 @@ class Lowering {
   /// Whether every element is the same number, known without reading memory.
   virtual bool is_fill(const Array& array) = 0;
 
-  /// Fails the call, before any state changes, if an offence happens anywhere in `domain`. The failure's first value
-  /// is then that of an offence. Other kernels may run before the check, so they must be safe without it.
+  /// Fails the call, before any state changes, if an offence happens anywhere in `domain`. The failure's first value,
+  /// if any, is then that of an offence. Other kernels may run before the check, so they must be safe without it.
   virtual void check(const Scalars& domain, const std::function<Offence(const Scalars&)>& body,
                      const Failure& failure) = 0;
+
+  /// The node's results, for which the variant calls out to the op's `evaluate`. That must write them in place.
+  virtual std::vector<Array> call_out() = 0;
 
   Scalars to_scalars(const ExtentList& extents);
 };

@@ -8,14 +8,19 @@ namespace kroton {
 class PassThrough : public Primitive {
  public:
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
-  void evaluate(const Evaluation& evaluation) const final { evaluation.result() = evaluation.input(0).copy(); }
+  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
 
-  std::vector<Array> lower(Lowering& lowering) const final {
+  std::vector<Array> lower(Lowering& lowering) const override {
     return {lowering.view(lowering.result_shape(),
                           [&](const Scalars& position) { return lowering.read(lowering.input(0), position); })};
   }
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    return {{batching.node.with_inputs({batching.inputs.begin(), batching.inputs.end()})->output(),
+             batching.is_batched[0]}};
+  }
 };
 
 }  // namespace kroton

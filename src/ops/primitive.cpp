@@ -1,5 +1,7 @@
 #include "ops/primitive.h"
 
+#include <kroton/shaping.h>
+
 namespace kroton {
 namespace {
 
@@ -19,6 +21,18 @@ class StaticShapes final : public ShapeContext {
 };
 
 }  // namespace
+
+Variable repeated_for_batch(const Variable& value, const Variable& count) {
+  Extents extents = shape(value);
+  extents.insert(extents.begin(), count);
+  return broadcast_to(value, extents);
+}
+
+Variable Batching::aligned(int input, int rank) const {
+  Variable value = inputs[input];
+  while (is_batched[input] && value.ndim() <= rank) value = expand_dims(value, 1);
+  return value;
+}
 
 std::vector<Type> Primitive::result_types(std::span<const Variable> inputs) const {
   const std::vector<DType> dtypes = result_dtypes(inputs);

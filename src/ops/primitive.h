@@ -46,6 +46,32 @@ struct Pullback {
   const Variable& input(int index) const { return node.inputs()[index]; }
 };
 
+/// `value` with a new leading axis, along which it is repeated.
+Variable repeated_for_batch(const Variable& value, const Variable& count);
+
+/// One node's step of `vectorize`. At least one input has a new leading axis, and none of those is an extent.
+struct Batching {
+  const Apply& node;
+  /// What stands for each input.
+  std::span<const Variable> inputs;
+  const std::vector<bool>& is_batched;
+  /// The extent of the new axis.
+  Variable count;
+
+  /// The input with the new axis, along which it is repeated if it had none.
+  Variable spread(int input) const {
+    return is_batched[input] ? inputs[input] : repeated_for_batch(inputs[input], count);
+  }
+  /// The input as it broadcasts against others of `rank` axes and the new one.
+  Variable aligned(int input, int rank) const;
+};
+
+/// What stands for a node's result under `vectorize`.
+struct Batched {
+  Variable value;
+  bool has_new_axis = true;
+};
+
 class Primitive : public Op {
  public:
   std::vector<Type> result_types(std::span<const Variable> inputs) const final;
@@ -71,6 +97,8 @@ class Primitive : public Op {
   virtual std::vector<Array> lower(Lowering& lowering) const = 0;
   /// The gradients of the inputs, each of its input's type. One that is undefined, or missing at the end, is zero.
   virtual std::vector<Variable> pull_back(const Pullback& pullback) const = 0;
+  /// The results for a whole batch at once.
+  virtual std::vector<Batched> batch(const Batching& batching) const = 0;
 };
 
 /// The op of a node that is not a leaf.

@@ -99,6 +99,12 @@ class Recurrence final : public Primitive {
     return {of_terms, chain(of_terms, delayed(pullback.node.output(), axis_, backwards_), masked)};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    if (!has_factors_) return {{recur({batching.inputs[0]}, axis_ + 1, backwards_)}};
+    return {{recur({batching.spread(0), batching.spread(1)}, axis_ + 1, backwards_,
+                   absorbs_ ? Factors::Absorbing : Factors::Plain)}};
+  }
+
  private:
   int axis_;
   bool backwards_;

@@ -115,6 +115,12 @@ class Reduce final : public Primitive {
     return {chain(cotangent / sum(cast(wins, x.dtype()), {axes_, true}), wins, pullback.masked)};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    std::vector<int> axes = axes_;
+    for (int& axis : axes) ++axis;
+    return {{apply<Reduce>({batching.inputs[0]}, reduction_, std::move(axes), keepdims_)}};
+  }
+
  private:
   bool reduces(int axis) const { return std::ranges::binary_search(axes_, axis); }
 
@@ -164,6 +170,14 @@ class SumTo final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     return {broadcast_to(pullback.cotangent(), shape(pullback.input(0)))};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    std::vector<int> leading = all_axes(batching.node.inputs()[0].ndim() - batching.node.output().ndim());
+    for (int& axis : leading) ++axis;
+    Extents extents = batching.inputs;
+    extents.front() = batching.count;
+    return {{sum_to(sum(batching.inputs[0], {leading}), extents)}};
   }
 };
 

@@ -11,8 +11,6 @@ Failure out_of_range(const Extent& position, int axis, const Extent& extent) {
   return {Failure::Kind::Index, "index {} is out of range for axis {}, which has extent {}", {position, axis, extent}};
 }
 
-Scalar is_out_of_range(Scalar position, Scalar extent) { return (position < -extent) | (position >= extent); }
-
 }  // namespace
 
 Use IndexPattern::use_of(int operand) const {
@@ -40,10 +38,11 @@ std::string IndexPattern::format(std::span<const std::string> operands) const {
 }
 
 std::string IndexPattern::signature() const {
-  return format(std::vector<std::string>(3 * items.size(), "_")) + (positions_first ? ", positions first" : "");
+  return format(std::vector<std::string>(3 * items.size(), "_")) + (positions_first ? ", positions first" : "") +
+         (wraps ? "" : ", labels");
 }
 
-Selection::Selection(const IndexPattern& pattern, ShapeContext& context, int first_operand) {
+Selection::Selection(const IndexPattern& pattern, ShapeContext& context, int first_operand) : wraps_(pattern.wraps) {
   const ExtentList source = context.shape(0);
   ExtentList positions;
   std::optional<int> first_positions;
@@ -120,7 +119,8 @@ Offsets Selection::offsets(const Evaluation& evaluation) const {
     const std::int64_t extent = axis.extent.constant().value();
     const auto along = broadcast_as<std::int64_t>(evaluation.input(axis.positions_input), positions);
     for (std::size_t i = 0; i < along.size(); ++i) {
-      if (along[i] < -extent || along[i] >= extent) evaluation.shapes.fail(out_of_range(along[i], number, extent));
+      if (along[i] < (wraps_ ? -extent : 0) || along[i] >= extent)
+        evaluation.shapes.fail(out_of_range(along[i], number, extent));
       picked[i] += (along[i] < 0 ? along[i] + extent : along[i]) * source_strides[number];
     }
   }
@@ -143,7 +143,8 @@ void Selection::check_positions(Lowering& lowering) const {
                               {Failure::Kind::Index, "an index is out of range for axis {}, which is empty", {number}});
     const auto offence = [&](const Scalars& point) {
       const Scalar position = lowering.read_broadcast(lowering.input(axis.positions_input), point);
-      return Lowering::Offence{is_out_of_range(position, axis.extent.in(lowering.pool())), position};
+      const Scalar extent = axis.extent.in(lowering.pool());
+      return Lowering::Offence{(position < (wraps_ ? -extent : extent.like(0))) | (position >= extent), position};
     };
     lowering.check(lowering.to_scalars(positions), offence, out_of_range(0, number, axis.extent));
   }

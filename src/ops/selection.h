@@ -30,6 +30,8 @@ struct IndexPattern {
   std::vector<Item> items;
   /// NumPy puts the position arrays' axes where the arrays stand, but first if anything stands between them.
   bool positions_first = false;
+  /// Whether a negative position counts from the end, as an index does and a class label does not.
+  bool wraps = true;
 
   Use use_of(int operand) const;
   /// "[1:, i]", given the operands' texts.
@@ -72,6 +74,7 @@ class Selection {
   std::vector<Axis> axes_;
   int positions_at_ = 0;
   int positions_rank_ = 0;
+  bool wraps_;
 };
 
 }  // namespace kroton

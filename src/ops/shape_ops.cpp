@@ -41,6 +41,10 @@ class ShapeOf final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    return {{shape(batching.inputs[0], axis_ + 1), false}};
+  }
+
  private:
   int axis_;
 };
@@ -61,6 +65,12 @@ class SpecifyShape final : public PassThrough {
     int input = 1;
     for (const int axis : axes_) shape[axis] = context.equal(shape[axis], context.value(input++), message_, kind_);
     return {shape};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    std::vector<int> axes = axes_;
+    for (int& axis : axes) ++axis;
+    return {{apply<SpecifyShape>(Variables(batching.inputs), std::move(axes), kind_, message_)}};
   }
 
  private:
@@ -90,6 +100,12 @@ class FillLike final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Extents extents = shape(batching.inputs[0]);
+    extents.erase(extents.begin());
+    return {{apply<FillLike>({zeros(extents, batching.inputs[0].dtype())}, value_), false}};
+  }
+
  private:
   int value_;
 };
@@ -116,6 +132,10 @@ class Iota final : public Primitive {
   }
 
   std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+
+  std::vector<Batched> batch(const Batching& /*batching*/) const override {
+    throw InternalError("an extent has been batched");
+  }
 };
 
 /// 0, 1, ... up to a count that follows from some bounds. If they are literals, the type gets the length.

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "graph/leaves.h"
+#include "ops/batched_index.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
 
@@ -52,6 +53,11 @@ class Gather final : public Primitive {
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     const auto operands = std::span(pullback.node.inputs()).subspan(1);
     return {scatter(zeros_like(pullback.input(0)), pullback.cotangent(), pattern_, operands, Combine::Add)};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    const BatchedIndex index(pattern_, batching, 1, batching.is_batched[0]);
+    return {{transpose(gather(batching.inputs[0], index.pattern, index.operands), index.batch_first)}};
   }
 
  private:
@@ -114,6 +120,16 @@ class Scatter final : public Primitive {
     const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
     return {scatter(cotangent, cast(0, cotangent.dtype()), pattern_, operands, Combine::Assign),
             sum_to(may_repeat ? select(is_last_write(cotangent, picked, operands), picked, 0) : picked, values_shape)};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    const BatchedIndex index(pattern_, batching, 2, true);
+    const auto rank = static_cast<int>(index.batch_first.size());
+    Variable values = batching.aligned(1, rank - 1);
+    while (values.ndim() < rank) values = expand_dims(values, 0);
+    std::vector<int> as_selected(rank);
+    for (int axis = 0; axis < rank; ++axis) as_selected[index.batch_first[axis]] = axis;
+    return {{scatter(batching.spread(0), transpose(values, as_selected), index.pattern, index.operands, combine_)}};
   }
 
  private:

@@ -64,6 +64,12 @@ class DimShuffle final : public Primitive {
     return {dimshuffle(pullback.cotangent(), inverse)};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    std::vector<int> pattern{0};
+    for (const int axis : pattern_) pattern.push_back(axis == new_axis ? axis : axis + 1);
+    return {{dimshuffle(batching.inputs[0], pattern)}};
+  }
+
  private:
   std::vector<int> pattern_;
 };
@@ -130,6 +136,19 @@ class Reshape final : public Primitive {
     return {reshape(pullback.cotangent(), shape(pullback.input(0)))};
   }
 
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Extents extents = batching.inputs.subspan(1);
+    if (inferred_axis_) {
+      // It cannot be inferred from a batch that may be empty.
+      Extents one = shape(batching.inputs[0]);
+      one.erase(one.begin());
+      const Variable reshaped = apply<Reshape>(with_extents(zeros(one), extents), inferred_axis_);
+      extents = shape(reshaped);
+    }
+    extents.insert(extents.begin(), batching.count);
+    return {{reshape(batching.inputs[0], extents)}};
+  }
+
  private:
   std::optional<int> inferred_axis_;
 };
@@ -160,6 +179,12 @@ class BroadcastTo final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     return {sum_to(pullback.cotangent(), shape(pullback.input(0)))};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Extents extents = batching.inputs;
+    extents.front() = batching.count;
+    return {{broadcast_to(batching.aligned(0, batching.node.output().ndim()), extents)}};
   }
 };
 

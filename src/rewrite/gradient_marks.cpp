@@ -50,7 +50,8 @@ void check_replaceable(std::span<const Variable> roots, const VariableMap<Variab
 
 const RuleSet& unmarking_rules() {
   static const RuleSet rules{{"drop mark", mark_name, first_input},
-                             {"drop stop_gradient", "stop_gradient", first_input}};
+                             {"drop stop_gradient", "stop_gradient", first_input},
+                             {"drop custom_grad", "custom_grad", first_input}};
   return rules;
 }
 

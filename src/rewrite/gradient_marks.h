@@ -17,7 +17,7 @@ std::span<const Variable> skipped_by(const Variable& variable);
 /// A GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced);
 
-/// Removes these marks and `stop_gradient`, which mean nothing once no more derivatives will be taken.
+/// Removes these marks, `stop_gradient` and `custom_grad`, which mean nothing once no more derivatives will be taken.
 const RuleSet& unmarking_rules();
 
 }  // namespace kroton

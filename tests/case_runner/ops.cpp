@@ -94,6 +94,14 @@ Variable build_tensordot(const Call& call) {
 
 Variable build_einsum(const Call& call) { return einsum(call.option<std::string>("spec"), call.operands); }
 Variable build_grad(const Call& call) { return grad(call.operands[0], call.operands[1]); }
+Variable build_jacobian(const Call& call) { return jacobian(call.operands[0], call.operands[1]); }
+Variable build_hessian(const Call& call) { return hessian(call.operands[0], call.operands[1]); }
+Variable build_rop(const Call& call) { return Rop(call.operands[0], call.operands[1], call.operands[2]); }
+Variable build_lop(const Call& call) { return Lop(call.operands[0], call.operands[1], call.operands[2]); }
+
+Variable build_solve_triangular(const Call& call) {
+  return solve_triangular(call.operands[0], call.operands[1], {.lower = call.option<bool>("lower")});
+}
 
 }  // namespace
 
@@ -210,7 +218,23 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"tensordot", {2, build_tensordot}},
       {"einsum", {OpBuilder::any_count, build_einsum}},
 
+      {"cholesky", unary(cholesky)},
+      {"inv", unary(inv)},
+      {"det", unary(det)},
+      {"logabsdet", unary(logabsdet)},
+      {"trace", unary(trace)},
+      {"diag", unary(diag)},
+      {"solve", binary(solve)},
+      {"solve_triangular", {2, build_solve_triangular}},
+
+      {"binary_crossentropy", binary(binary_crossentropy)},
+      {"categorical_crossentropy", binary(categorical_crossentropy)},
+
       {"grad", {2, build_grad}},
+      {"jacobian", {2, build_jacobian}},
+      {"hessian", {2, build_hessian}},
+      {"Rop", {3, build_rop}},
+      {"Lop", {3, build_lop}},
       {"stop_gradient", unary(stop_gradient)},
   };
   return builders;

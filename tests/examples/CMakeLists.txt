@@ -1,3 +1,6 @@
 add_output_test(examples/basics 0 basics.txt $<TARGET_FILE:basics>)
 add_output_test(examples/rosenbrock 0 rosenbrock.txt $<TARGET_FILE:rosenbrock>)
 add_output_test(examples/rosenbrock-diverges 1 rosenbrock-diverges.txt $<TARGET_FILE:rosenbrock> 3 3)
+add_output_test(examples/eight_schools 0 eight_schools.txt $<TARGET_FILE:eight_schools>)
+add_output_test(examples/logistic_regression 0 logistic_regression.txt $<TARGET_FILE:logistic_regression>)
+add_output_test(examples/newton 0 newton.txt $<TARGET_FILE:newton>)

@@ -1,4 +1,5 @@
-#include <kroton/grad.h>
+#include "autodiff/reverse.h"
+
 #include <kroton/shaping.h>
 
 #include <ranges>
@@ -26,7 +27,10 @@ class ReverseSweep {
   ReverseSweep(const StableForms& forms, const Variables& wrt, const Variables& constants)
       : forms_(forms), constants_(constants.begin(), constants.end()), leading_to_wrt_(wrt.begin(), wrt.end()) {}
 
-  void seed(const Variable& variable, const Cotangent& cotangent) { cotangents_[variable] = cotangent; }
+  void seed(const Variable& variable, const Variable& cotangent, bool known) {
+    add(variable, cotangent, false);
+    if (known) cotangents_[variable] = {.value = cotangent, .known = true};
+  }
 
   void run(std::span<const Variable> roots) {
     // A node goes where its first result does, which is before every user of any of them.
@@ -99,23 +103,23 @@ class ReverseSweep {
   VariableMap<Cotangent> cotangents_;
 };
 
+}  // namespace
+
 void require_float(const Variable& variable) {
   if (!is_float(variable.dtype())) reject<GradientError>("{} is not a float, so it has no gradient", variable);
 }
 
-}  // namespace
+Variable conform_derivative(const Variable& derivative, const Variable& variable, std::string_view role) {
+  require_float(variable);
+  return specify_shape(conform(derivative, variable, role), shape(variable));
+}
 
-std::vector<Variable> grad(const Operand& cost, const Variables& wrt, const GradOptions& options) {
-  const Site site(cost, "grad");
+std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wrt, const GradOptions& options) {
   std::vector<Variable> roots;
-  if (cost.defined()) {
-    if (cost.ndim() != 0) reject<GradientError>("the cost {} is not a scalar", cost);
-    roots.push_back(cost);
-  }
+  for (const Seed& seed : seeds) roots.push_back(seed.variable);
   VariableSet opaque(wrt.begin(), wrt.end());
   opaque.insert(options.consider_constant.begin(), options.consider_constant.end());
   for (const auto& [variable, gradient] : options.known_grads) {
-    require_float(variable);
     opaque.insert(variable);
     roots.push_back(variable);
   }
@@ -129,17 +133,19 @@ std::vector<Variable> grad(const Operand& cost, const Variables& wrt, const Grad
   }
 
   ReverseSweep sweep(forms, wrt, options.consider_constant);
-  if (cost.defined()) sweep.seed(cost, {ones_like(cost)});
+  for (const Seed& seed : seeds) {
+    if (is_float(seed.variable.dtype())) sweep.seed(seed.variable, seed.cotangent, false);
+  }
   for (const auto& [variable, gradient] : options.known_grads) {
-    const Variable seed = specify_shape(conform(gradient, variable, "the known gradient of"), shape(variable));
-    sweep.seed(variable, {.value = seed, .known = true});
+    sweep.seed(variable, conform_derivative(gradient, variable, "the known gradient of"), true);
   }
   sweep.run(roots);
 
   std::vector<Variable> gradients;
   for (const Variable& variable : wrt) {
     const Variable gradient = sweep.cotangent_of(variable).value;
-    gradients.push_back(gradient.defined() ? gradient : zeros_like(variable));
+    const bool stays_undefined = options.undefined_if_disconnected && !forms.reaches(variable);
+    gradients.push_back(gradient.defined() || stays_undefined ? gradient : zeros_like(variable));
   }
   return gradients;
 }

@@ -1,0 +1,89 @@
+#include <kroton/shaping.h>
+#include <kroton/transform.h>
+
+#include <algorithm>
+
+#include "graph/leaves.h"
+#include "ops/primitive.h"
+#include "rewrite/gradient_marks.h"
+
+namespace kroton {
+namespace {
+
+/// The batch, checked to be `count` long and to have the extents that the variable's type promises.
+Variable checked_batch(const Variable& variable, const Variable& batch, const Variable& count) {
+  if (irreplaceable_value(variable) != nullptr) reject<TypeError>("the literal {} cannot have a batch", variable);
+  if (batch.dtype() != variable.dtype() || batch.ndim() != variable.ndim() + 1) {
+    reject<TypeError>("{} is no batch of {}, which would have its dtype and one more axis", batch, variable);
+  }
+  Extents extents = variable.type().shape;
+  extents.insert(extents.begin(), count);
+  return specify_shape(batch, extents);
+}
+
+class Vectorizer {
+ public:
+  explicit Vectorizer(const Replacements& batches) {
+    if (batches.empty()) reject<ValueError>("there is no batch");
+    if (batches.front().second.ndim() > 0) count_ = shape(batches.front().second, 0);
+    for (const auto& [variable, batch] : batches) {
+      if (!replaced_.emplace(variable, checked_batch(variable, batch, count_)).second)
+        reject<GraphError>("{} has two batches", variable);
+      results_.emplace(variable, Batched{replaced_.at(variable)});
+    }
+  }
+
+  std::vector<Variable> run(const Variables& outputs) {
+    check_replaceable(outputs, replaced_);
+    const auto inputs_unless_replaced = [&](const Variable& variable) {
+      return replaced_.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
+    };
+    for (const Variable& variable : post_order(outputs, inputs_unless_replaced)) {
+      if (!results_.contains(variable)) visit(variable.node());
+    }
+    std::vector<Variable> batched;
+    for (const Variable& output : outputs) {
+      const Batched& result = results_.at(output);
+      batched.push_back(result.has_new_axis ? result.value : repeated_for_batch(result.value, count_));
+    }
+    return batched;
+  }
+
+ private:
+  void visit(const Apply& node) {
+    const Site site(node.origin());
+    std::vector<Variable> inputs;
+    std::vector<bool> is_batched;
+    for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+      const Batched& input = results_.at(node.inputs()[i]);
+      if (input.has_new_axis && primitive_of(node).use_of(i) == Use::Extent) {
+        reject<ShapeError>("it cannot be vectorised, because the extent {} would differ within the batch",
+                           node.inputs()[i]);
+      }
+      inputs.push_back(input.value);
+      is_batched.push_back(input.has_new_axis);
+    }
+    std::vector<Batched> results;
+    if (std::ranges::count(is_batched, true) > 0) {
+      results = primitive_of(node).batch({node, inputs, is_batched, count_});
+    } else {
+      const auto rebuilt =
+          std::ranges::equal(inputs, node.inputs(), Identity()) ? node.shared_from_this() : node.with_inputs(inputs);
+      for (int i = 0; i < node.output_count(); ++i) results.push_back({rebuilt->output(i), false});
+    }
+    for (int i = 0; i < node.output_count(); ++i) results_.emplace(node.output(i), results[i]);
+  }
+
+  Variable count_;
+  VariableMap<Variable> replaced_;
+  VariableMap<Batched> results_;
+};
+
+}  // namespace
+
+std::vector<Variable> vectorize(const Variables& outputs, const Replacements& batches, Location where) {
+  const Site site(where, "vectorize");
+  return Vectorizer(batches).run(outputs);
+}
+
+}  // namespace kroton

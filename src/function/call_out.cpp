@@ -1,0 +1,50 @@
+#include "function/call_out.h"
+
+#include <algorithm>
+
+#include "ops/primitive.h"
+
+namespace kroton {
+namespace {
+
+/// The shapes of tensors at hand.
+class KnownShapes final : public ShapeContext {
+ public:
+  KnownShapes(const Apply& node, std::span<const Tensor> values) : values_(values) {
+    apply_rule(primitive_of(node), node.inputs());
+  }
+
+ private:
+  const Tensor& value_for(const Variable& variable) const {
+    const auto input = std::ranges::find_if(inputs(), [&](const Variable& one) { return is(one, variable); });
+    return values_[input - inputs().begin()];
+  }
+
+  ExtentList shape_of(const Variable& variable) override { return to_extents(value_for(variable).shape()); }
+  Extent value_of(const Variable& variable) override { return value_for(variable).item<std::int64_t>(); }
+
+  std::span<const Tensor> values_;
+};
+
+}  // namespace
+
+void evaluate_in_place(const Apply& node, const codegen::FrameWord* frame) {
+  const auto next_view = [&](const Variable& variable) {
+    void* const address = (frame++)->address;
+    Shape shape;
+    while (shape.ndim() < variable.ndim()) shape.push_back((frame++)->integer);
+    return visit_dtype(variable.dtype(), [&]<class T>(T) { return Tensor::view(static_cast<T*>(address), shape); });
+  };
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> results;
+  for (const Variable& input : node.inputs()) inputs.push_back(next_view(input));
+  for (int i = 0; i < node.output_count(); ++i) results.push_back(next_view(node.output(i)));
+  std::vector<const Tensor*> pointers;
+  for (const Tensor& input : inputs) pointers.push_back(&input);
+
+  const Site site(node.origin());
+  KnownShapes shapes(node, inputs);
+  primitive_of(node).evaluate({shapes, pointers, results});
+}
+
+}  // namespace kroton

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <kroton/graph.h>
+
+#include "codegen/abi.h"
+
+namespace kroton {
+
+/// Runs a node's `evaluate` on behalf of generated code, on the memory that the frame describes.
+void evaluate_in_place(const Apply& node, const codegen::FrameWord* frame);
+
+}  // namespace kroton

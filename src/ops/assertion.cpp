@@ -1,0 +1,50 @@
+#include <kroton/assertion.h>
+#include <kroton/elementwise.h>
+
+#include <algorithm>
+
+#include "ops/pass_through.h"
+
+namespace kroton {
+namespace {
+
+/// Inputs: the value, then the condition.
+class Assertion final : public PassThrough {
+ public:
+  explicit Assertion(std::string message) : message_(std::move(message)) {}
+
+  std::string_view name() const override { return "assert_that"; }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    if (std::ranges::count(evaluation.input(1).data<bool>(), false) != 0) evaluation.shapes.fail(failure());
+    PassThrough::evaluate(evaluation);
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Array& condition = lowering.input(1);
+    const auto offence = [&](const Scalars& position) {
+      return Lowering::Offence{~lowering.read(condition, position), lowering.pool().integer(0)};
+    };
+    lowering.check(condition.shape, offence, failure());
+    return PassThrough::lower(lowering);
+  }
+
+  /// A gradient that does not read the value must not escape the check.
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    return {assert_that(pullback.cotangent(), pullback.input(1), message_)};
+  }
+
+ private:
+  Failure failure() const { return {Failure::Kind::Value, message_}; }
+
+  std::string message_;
+};
+
+}  // namespace
+
+Variable assert_that(const Operand& x, const Operand& condition, std::string message) {
+  const Site site(x, "assert_that");
+  return apply<Assertion>({x, cast(condition, DType::Bool)}, std::move(message));
+}
+
+}  // namespace kroton

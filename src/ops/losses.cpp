@@ -1,0 +1,66 @@
+#include <kroton/losses.h>
+#include <kroton/reductions.h>
+
+#include <cmath>
+#include <limits>
+
+#include "ops/promotion.h"
+#include "ops/reduce.h"
+#include "ops/scalar_op.h"
+#include "ops/shape_ops.h"
+#include "ops/subtensor.h"
+
+namespace kroton {
+namespace {
+
+/// For each row, the element that its label names.
+Variable pick_by_label(const Variable& rows, const Variable& labels) {
+  IndexPattern pattern{.items = std::vector(rows.ndim(), IndexPattern::Item{IndexPattern::Item::Kind::Positions}),
+                       .wraps = false};
+  Extents row_counts = shape(rows);
+  row_counts.pop_back();
+  const Variable checked = specify_shape(labels, row_counts);
+  std::vector<Variable> positions;
+  for (int axis = 0; axis < labels.ndim(); ++axis) positions.push_back(positions_along(checked, axis));
+  positions.push_back(cast(checked, DType::Int64));
+  return gather(rows, pattern, positions);
+}
+
+}  // namespace
+
+Variable xlogy(const Operand& x, const Operand& y) {
+  const Site site(x, "xlogy");
+  const std::vector<Variable> both = promoted({x, y});
+  const Variable product = absorbing_mul(both[0], log(both[1]));
+  return select(isnan(both[0]), std::numeric_limits<double>::quiet_NaN(), product) +
+         select(isnan(both[1]), cast(std::numeric_limits<double>::quiet_NaN(), product.dtype()), 0);
+}
+
+Variable binary_crossentropy(const Operand& probabilities, const Operand& targets) {
+  const Site site(probabilities, "binary_crossentropy");
+  const std::vector<Variable> both = promoted({probabilities, targets});
+  return -absorbing_mul(both[1], log(both[0])) - absorbing_mul(1 - both[1], log(1 - both[0]));
+}
+
+Variable categorical_crossentropy(const Operand& probabilities, const Operand& targets) {
+  const Site site(probabilities, "categorical_crossentropy");
+  if (is_integer(targets.dtype()) && targets.ndim() + 1 == probabilities.ndim())
+    return -log(pick_by_label(probabilities, targets));
+  if (targets.ndim() != probabilities.ndim()) {
+    reject<TypeError>("{} is neither a distribution nor an integer label for each row of {}", targets, probabilities);
+  }
+  return -sum(absorbing_mul(targets, log(probabilities)), {.axis = -1});
+}
+
+Variable norm(const Operand& x, const NormOptions& options) {
+  const Site site(x, "norm");
+  if (std::isnan(options.ord) || options.ord <= 0) reject<ValueError>("ord is {}, and must be positive", options.ord);
+  const Variable values = is_float(x.dtype()) ? Variable(x) : cast(x, DType::Float64);
+  const ReduceOptions along{options.axis, options.keepdims};
+  if (options.ord == 1) return sum(abs(values), along);
+  if (options.ord == 2) return sqrt(sum(square(values), along));
+  if (std::isinf(options.ord)) return relu(max_or_lowest(abs(values), along));
+  return pow(sum(pow(abs(values), options.ord), along), 1 / options.ord);
+}
+
+}  // namespace kroton

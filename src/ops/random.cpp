@@ -1,0 +1,141 @@
+// Random numbers, as a counter-based generator and ordinary ops on its bits.
+
+#include <kroton/assertion.h>
+#include <kroton/indexing.h>
+#include <kroton/random.h>
+#include <kroton/reductions.h>
+
+#include <bit>
+#include <numbers>
+
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+#include "ops/promotion.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+constexpr int rounds = 20;
+constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
+constexpr std::uint32_t key_parity = 0x1BD11BDA;
+
+Scalar threefry_body(std::span<const Scalar> arguments) {
+  const auto low = [](Scalar x) { return cast(x, DType::UInt32); };
+  const auto high = [](Scalar x) { return cast(x >> 32, DType::UInt32); };
+  const std::array keys{low(arguments[0]), high(arguments[0]), low(arguments[0]) ^ high(arguments[0]) ^ key_parity};
+  Scalar a = low(arguments[1]) + keys[0];
+  Scalar b = high(arguments[1]) + keys[1];
+  for (int round = 1; round <= rounds; ++round) {
+    const int by = rotations.at((round - 1) % rotations.size());
+    a = a + b;
+    b = ((b << by) | (b >> (32 - by))) ^ a;
+    if (round % 4 != 0) continue;
+    a = a + keys.at(round / 4 % 3);
+    b = b + keys.at((round / 4 + 1) % 3) + round / 4;
+  }
+  return cast(a, DType::UInt64) | (cast(b, DType::UInt64) << 32);
+}
+
+std::uint64_t threefry_reference(std::uint64_t key, std::uint64_t counter) {
+  const auto first = static_cast<std::uint32_t>(key);
+  const auto second = static_cast<std::uint32_t>(key >> 32);
+  const std::array keys{first, second, first ^ second ^ key_parity};
+  std::array words{static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(counter >> 32)};
+  for (std::uint32_t injection = 0;; ++injection) {
+    words[0] += keys.at(injection % 3);
+    words[1] += keys.at((injection + 1) % 3) + injection;
+    if (injection == rounds / 4) return words[0] | (std::uint64_t{words[1]} << 32);
+    for (const int by : std::span(rotations).subspan(std::size_t{4} * (injection % 2), 4)) {
+      words[0] += words[1];
+      words[1] = std::rotl(words[1], by) ^ words[0];
+    }
+  }
+}
+
+constexpr codegen::Routine threefry_routine{"threefry", threefry_body, 120};
+
+constexpr ScalarOp threefry_op{
+    .name = "threefry",
+    .domain = Domain::Bits,
+    .value = [](Scalar key, Scalar counter) { return call(threefry_routine, {key, counter}); },
+    .reference = [](std::uint64_t key, std::uint64_t counter) { return threefry_reference(key, counter); },
+};
+
+Tensor first_state(std::uint64_t seed) { return array<std::uint64_t>({seed, 0}); }
+
+DType float_or_default(std::optional<DType> dtype) {
+  const DType chosen = dtype ? *dtype : config().floatX;
+  if (!is_float(chosen)) reject<TypeError>("{} is not a float dtype", chosen);
+  return chosen;
+}
+
+}  // namespace
+
+Variable threefry(const Operand& key, const Operand& counter) {
+  const Site site(key, "threefry");
+  if (!is_integer(key.dtype()) || !is_integer(counter.dtype()))
+    reject<TypeError>("{} and {} are not both integers", key, counter);
+  return apply(threefry_op, {cast(key, DType::UInt64), cast(counter, DType::UInt64)});
+}
+
+RandomStreams::RandomStreams(std::uint64_t seed, Location where)
+    : state_(shared(first_state(seed), "random state", {}, where)) {
+  const Site site(where, "RandomStreams");
+  state_.set_default_update(state_ + array<std::uint64_t>({0, 1}));
+}
+
+void RandomStreams::seed(std::uint64_t seed) const { state_.set_value(first_state(seed)); }
+
+Variable RandomStreams::bits(const Extents& extents, Location where) {
+  const Site site(where, "bits");
+  const Variable key = threefry(threefry(state_[0], state_[1]), draws_++);
+  return threefry(key, reshape(arange(size(zeros(extents, DType::Bool))), extents));
+}
+
+Variable RandomStreams::uniform(const Extents& extents, std::optional<DType> dtype, Location where) {
+  const Site site(where, "uniform");
+  // As many bits as the float holds exactly, by way of the signed integer that hardware converts fastest.
+  if (float_or_default(dtype) == DType::Float32) {
+    return cast(cast(bits(extents), DType::Int32) & 0xFFFFFF, DType::Float32) * 0x1p-24;
+  }
+  return cast(cast(bits(extents), DType::Int64) & 0x1FFFFFFFFFFFFF, DType::Float64) * 0x1p-53;
+}
+
+Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtype, Location where) {
+  const Site site(where, "normal");
+  // Box and Muller's transform. The draws are named in turn, so that their order is the same with every compiler.
+  const Variable radius = sqrt(-2 * log(1 - uniform(extents, dtype)));
+  const Variable angle = 2 * std::numbers::pi * uniform(extents, dtype);
+  return radius * cos(angle);
+}
+
+Variable RandomStreams::bernoulli(const Extents& extents, const Operand& probability) {
+  const Site site(probability, "bernoulli");
+  const DType dtype = float_for(probability.dtype());
+  return uniform(extents, dtype) < broadcast_to(cast(probability, dtype), extents);
+}
+
+Variable RandomStreams::integers(const Extents& extents, const Operand& low, const Operand& high) {
+  const Site site(low, "integers");
+  if (!is_integer(low.dtype()) || !is_integer(high.dtype()))
+    reject<TypeError>("{} and {} are not both integers", low, high);
+  const Variable first = broadcast_to(cast(low, DType::Int64), extents);
+  const Variable end = broadcast_to(cast(high, DType::Int64), extents);
+  const Variable width = cast(select(first < end, end - first, 1), DType::UInt64);
+  return assert_that(first + cast(bits(extents) % width, DType::Int64), first < end, "the range is empty");
+}
+
+Variable RandomStreams::categorical(const Operand& weights) {
+  const Site site(weights, "categorical");
+  // The first to arrive, when each comes after an exponential time at the rate of its weight. No time is quite 0.
+  const Variable times = 0x1p-60 - log(1 - uniform(shape(weights), DType::Float64));
+  return argmax(weights / times, {.axis = -1});
+}
+
+Variable RandomStreams::permutation(const Operand& count) {
+  const Site site(count, "permutation");
+  return argsort(bits({count}));
+}
+
+}  // namespace kroton
