@@ -11,6 +11,8 @@ namespace {
 constexpr double instructions_a_cycle = 2;
 /// Putting one element into a vector, or taking one out.
 constexpr double cycles_a_strided_access = 1;
+/// Two comparisons, an or and a blend.
+constexpr int instructions_a_float_extreme = 4;
 /// Combining the lanes of a reduction.
 constexpr double cycles_across_lanes = 4;
 
@@ -50,8 +52,11 @@ Walk::Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& ne
     const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
     if (node.axes() != 0 && !is_address) instructions_ += cost_of(node);
   }
-  for (const Store& store : kernel.stores) offsets_.push_back(store.offset);
-  instructions_ += static_cast<int>(kernel.stores.size());
+  for (const Store& store : kernel.stores) {
+    offsets_.push_back(store.offset);
+    const bool passes_nan_on = store.combine == Combine::Max || store.combine == Combine::Min;
+    instructions_ += passes_nan_on && is_float(store.value.dtype()) ? instructions_a_float_extreme : 1;
+  }
   for (const Scalar extent : kernel.extents) ranges_.push_back({extent.like(0), extent});
 
   const int lanes = lanes_for(kernel, context.target, nodes);
