@@ -31,7 +31,7 @@ Effort greatest_effort(const Program& program) {
 class Compilation {
  public:
   Compilation(const Program& program, const Target& target) : machine_(make_machine(target, greatest_effort(program))) {
-    module_.setTargetTriple(target.triple);
+    module_.setTargetTriple(TripleArgument(target.triple));
     module_.setDataLayout(machine_->createDataLayout());
     ModuleEmitter emitter(module_, program, target);
     emit_program(emitter);

@@ -20,12 +20,13 @@ struct Host {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     std::string error;
-    back_end = llvm::TargetRegistry::lookupTarget(triple, error);
+    back_end = llvm::TargetRegistry::lookupTarget(TripleArgument(triple), error);
     if (back_end == nullptr) throw InternalError("LLVM cannot compile for this machine: " + error);
   }
 
   std::unique_ptr<llvm::MCSubtargetInfo> describe(std::string_view cpu_name, std::string_view feature_list = "") const {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(back_end->createMCSubtargetInfo(triple, cpu_name, feature_list));
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        back_end->createMCSubtargetInfo(TripleArgument(triple), cpu_name, feature_list));
   }
 
   std::string triple = llvm::sys::getProcessTriple();
@@ -98,8 +99,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, Effort e
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   const auto level = effort == Effort::Minimal ? llvm::CodeGenOptLevel::None : llvm::CodeGenOptLevel::Default;
-  return std::unique_ptr<llvm::TargetMachine>(host().back_end->createTargetMachine(
-      target.triple, target.cpu, target.features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small, level));
+  return std::unique_ptr<llvm::TargetMachine>(
+      host().back_end->createTargetMachine(TripleArgument(target.triple), target.cpu, target.features, options,
+                                           llvm::Reloc::PIC_, llvm::CodeModel::Small, level));
 }
 
 }  // namespace kroton::codegen
