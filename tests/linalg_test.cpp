@@ -78,6 +78,7 @@ TEST_CASE("A label does not count from the end") {
   const Function f = function({p, labels}, categorical_crossentropy(p, labels));
   CHECK_ERROR(f(Tensor::ones({2, 3}), array({0, -1})), IndexError, "categorical_crossentropy", "index -1");
   CHECK_ERROR(f(Tensor::ones({2, 3}), array({0})), ShapeError, "categorical_crossentropy");
+  CHECK_ERROR_HERE(categorical_crossentropy(Tensor::ones({2, 3}), Tensor::ones({2, 1})), ShapeError, "3 is expected");
 }
 
 TEST_CASE("norm takes any positive order") {
@@ -90,6 +91,39 @@ TEST_CASE("norm takes any positive order") {
                 {norm(m[0], {.ord = 3}), std::cbrt(91.0)},
                 {norm(m[slice(0, 0)], {.ord = infinity}), 0.0}});
   CHECK_ERROR_HERE(norm(m, {.ord = 0}), ValueError, "positive");
+}
+
+TEST_CASE("norm does not overflow at a high order, and has slope 0 at the origin") {
+  IN_EVERY_MODE();
+  const Variable x = fvector("x"), origin = dvector("origin");
+  check_values({{x, floats({100, 1})}, {origin, doubles({0, 0})}},
+               {{norm(x, {.ord = 30}), 100.F},
+                {norm(x / 4096, {.ord = 30}), 100.F / 4096},
+                {norm(origin / 0), not_a_number},
+                {grad(square(norm(origin)) + norm(origin, {.ord = 3}), origin), doubles({0, 0})}});
+}
+
+TEST_CASE("A second derivative of det that rounding would ruin is refused") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m");
+  const Function f = function({m}, hessian(det(m), m)(0, 0));
+  CHECK_ERROR(f(array({{1., 2., 3.}, {4., 5., 6.}, {7., 8., 9.}})), ValueError, "det", "singular");
+  check_close(f(array({{2., 0.}, {0., 4.}}))[0], array({{0., 0.}, {0., 1.}}));
+}
+
+TEST_CASE("A matrix that where did not take adds exactly 0, even if it is singular or NaN") {
+  IN_EVERY_MODE();
+  const Variable singular = dtensor3("singular"), spoilt = dtensor3("spoilt"), b = dvector("b");
+  const auto finite_sum = [](const Variable& x) { return sum(where(isfinite(x), x, 0)); };
+  const auto two_matrices = [](double first, double second) { return doubles({first, second}).reshape({2, 1, 1}); };
+  const Variable solved = finite_sum(solve(spoilt, b));
+  check_values({{singular, two_matrices(2, 0)}, {spoilt, two_matrices(4, not_a_number)}, {b, doubles({2})}},
+               {{grad(finite_sum(logabsdet(singular)), singular), two_matrices(0.5, 0)},
+                {grad(finite_sum(cholesky(spoilt)), spoilt), two_matrices(0.25, 0)},
+                {grad(finite_sum(det(spoilt)), spoilt), two_matrices(1, 0)},
+                {grad(solved, b), doubles({0.25})},
+                {grad(solved, spoilt), two_matrices(-0.125, 0)},
+                {grad(sum(grad(solved, b)), spoilt), two_matrices(-0.0625, 0)}});
 }
 
 }  // namespace

@@ -82,5 +82,15 @@ TEST_CASE("A draw is one draw within a call, to a gradient too, and a seed start
   CHECK_ERROR_HERE(random.integers({2}, 5, 5).eval(), ValueError, "integers", "the range is empty");
 }
 
+TEST_CASE("A categorical draw takes huge weights, and refuses those that are no distribution") {
+  RandomStreams random(5);
+  const Variable weights = dvector("weights");
+  const Function f = function({weights}, random.categorical(broadcast_to(weights, {samples, 2})));
+  check_fit(f(doubles({1e308, 1e308}))[0], evenly(2));
+  for (const Tensor& bad : {doubles({0, 0}), doubles({-1, 2}), doubles({1, not_a_number})}) {
+    CHECK_ERROR(f(bad), ValueError, "categorical", "weights");
+  }
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -68,7 +68,10 @@ std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt,
   std::vector<Seed> tangents = paired(wrt, vs);
   Variables cotangents;
   std::vector<Seed> seeds;
-  for (const Variable& y : ys) seeds.push_back({y, cotangents.emplace_back(zeros_like(y))});
+  for (const Variable& y : ys) {
+    require_float(y);
+    seeds.push_back({y, cotangents.emplace_back(zeros_like(y))});
+  }
   const std::vector<Variable> pulled = pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs});
   for (std::size_t i = 0; i < tangents.size(); ++i) tangents[i].variable = pulled[i];
   return pull_back(tangents, cotangents, {.disconnected_inputs = Policy::Ignore});
@@ -109,7 +112,7 @@ Variable hessian(const Operand& cost, const Variable& wrt, const JacobianOptions
 
 Variable hessian_vector_product(const Operand& cost, const Variable& wrt, const Variable& v) {
   const Site site(cost, "hessian_vector_product");
-  return Lop(grad(cost, wrt), wrt, v, {.disconnected_inputs = Policy::Ignore});
+  return Rop(grad(cost, wrt), wrt, v, Policy::Ignore);
 }
 
 }  // namespace kroton

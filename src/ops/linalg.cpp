@@ -1,6 +1,8 @@
 // The factorisations as ops. They are not generated code: a variant calls out to their `evaluate`.
 
+#include <kroton/assertion.h>
 #include <kroton/linalg.h>
+#include <kroton/losses.h>
 #include <kroton/products.h>
 #include <kroton/reductions.h>
 
@@ -29,6 +31,12 @@ Variable transposed(const Variable& a) { return matrix_transpose(a); }
 Variable for_each_matrix(const Variable& numbers) { return expand_dims(expand_dims(numbers, -1), -1); }
 /// The gradient of a symmetric matrix that is read from its lower triangle.
 Variable onto_lower_triangle(const Variable& gradient) { return tril(gradient) + tril(transposed(gradient), -1); }
+
+/// Zeros for what is not finite in a part whose masked cotangent is all zeros. Finite values stay, because that
+/// cotangent may be zero by chance and still have a derivative.
+Variable without_untaken(const Variable& x, const Variable& is_untaken) {
+  return where(is_untaken && !isfinite(x), 0, x);
+}
 
 /// The batch's extents, and the side of the square matrices in the first input.
 std::pair<ExtentList, Extent> split_square(ShapeContext& context) {
@@ -83,7 +91,19 @@ class OfSquareMatrices final : public Primitive {
   }
 
   std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
-  std::vector<Variable> pull_back(const Pullback& pullback) const override { return {function_.gradient(pullback)}; }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const Variable gradient = function_.gradient(pullback);
+    if (!pullback.masked) return {gradient};
+    Variable is_untaken = true;
+    for (std::size_t k = 0; k < ranks().size(); ++k) {
+      if (!pullback.cotangents[k].defined()) continue;
+      Variable is_zero = pullback.cotangents[k] == 0;
+      for (int axis = 0; axis < ranks()[k]; ++axis) is_zero = all(is_zero, {.axis = -1});
+      is_untaken = is_untaken && is_zero;
+    }
+    return {without_untaken(gradient, for_each_matrix(is_untaken))};
+  }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     const auto node = batching.node.with_inputs({batching.inputs[0]});
@@ -109,6 +129,14 @@ Variable cholesky_gradient(const Pullback& pullback) {
   return onto_lower_triangle(divided(divided(half)));
 }
 
+Variable logabsdet_gradient(const Pullback& pullback) {
+  const Variable& a = pullback.input(0);
+  // A singular matrix whose result nobody took must not be inverted.
+  const Variable is_skipped = for_each_matrix(pullback.cotangent() == 0 && isinf(pullback.node.output()));
+  return for_each_matrix(pullback.cotangent()) *
+         transposed(inv(select(is_skipped, cast(on_diagonal(a), a.dtype()), a)));
+}
+
 Variable eigh_gradient(const Pullback& pullback) {
   const Variable values = pullback.node.output(0);
   const Variable vectors = pullback.node.output(1);
@@ -126,9 +154,21 @@ Variable eigh_gradient(const Pullback& pullback) {
 
 Variable cofactors_gradient(const Pullback& pullback) {
   const Variable result = pullback.node.output();
-  const Variable inverse = transposed(inv(pullback.input(0)));
+  const Variable& a = pullback.input(0);
+  const Variable unchecked = transposed(inv(a));
+  // The two terms cancel by as much as the condition number, and past this bound most of the digits would go.
+  const double worst_condition = a.dtype() == DType::Float32 ? 4e4 : 3e10;
+  const NormOptions whole{.axis = {-2, -1}};
+  const Variable inverse = assert_that(unchecked, !(norm(a, whole) * norm(unchecked, whole) > worst_condition),
+                                       "the matrix is too near singular for a second derivative");
   return sum(pullback.cotangent() * result, {{-2, -1}, true}) * inverse -
          matmul(matmul(result, transposed(pullback.cotangent())), inverse);
+}
+
+template <double (*Number)(Square)>
+bool always(Square a, double* result, double* /*second*/) {
+  *result = Number(a);
+  return true;
 }
 
 constexpr MatrixFunction cholesky_function{
@@ -142,29 +182,16 @@ constexpr MatrixFunction cholesky_function{
 constexpr MatrixFunction det_function{
     .name = "det",
     .ranks = {0, -1},
-    .compute =
-        [](Square a, double* result, double*) {
-          *result = dense::determinant(a);
-          return true;
-        },
+    .compute = always<dense::determinant>,
     .gradient =
-        [](const Pullback& pullback) {
-          return chain(for_each_matrix(pullback.cotangent()), cofactors(pullback.input(0)), pullback.masked);
-        },
+        [](const Pullback& pullback) { return for_each_matrix(pullback.cotangent()) * cofactors(pullback.input(0)); },
 };
 
 constexpr MatrixFunction logabsdet_function{
     .name = "logabsdet",
     .ranks = {0, -1},
-    .compute =
-        [](Square a, double* result, double*) {
-          *result = dense::log_abs_determinant(a);
-          return true;
-        },
-    .gradient =
-        [](const Pullback& pullback) {
-          return chain(for_each_matrix(pullback.cotangent()), transposed(inv(pullback.input(0))), pullback.masked);
-        },
+    .compute = always<dense::log_abs_determinant>,
+    .gradient = logabsdet_gradient,
 };
 
 constexpr MatrixFunction cofactors_function{
@@ -230,8 +257,14 @@ class Solve final : public Primitive {
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     const Variable& a = pullback.input(0);
     const Part mirrored = std::array{Part::Whole, Part::Upper, Part::Lower}.at(static_cast<std::size_t>(part_));
-    const Variable of_sides = solve_matrices(transposed(a), pullback.cotangent(), mirrored);
-    Variable of_matrix = -matmul(of_sides, transposed(pullback.node.output()));
+    Variable of_sides = solve_matrices(transposed(a), pullback.cotangent(), mirrored);
+    Variable solutions = pullback.node.output();
+    if (pullback.masked) {
+      const Variable is_untaken_column = all(pullback.cotangent() == 0, {-2, true});
+      of_sides = without_untaken(of_sides, is_untaken_column);
+      solutions = without_untaken(solutions, is_untaken_column);
+    }
+    Variable of_matrix = -matmul(of_sides, transposed(solutions));
     if (part_ != Part::Whole) of_matrix = part_ == Part::Lower ? tril(of_matrix) : triu(of_matrix);
     return {sum_to(of_matrix, shape(a)), sum_to(of_sides, shape(pullback.input(1)))};
   }

@@ -1,3 +1,4 @@
+#include <kroton/grad.h>
 #include <kroton/losses.h>
 #include <kroton/reductions.h>
 
@@ -49,7 +50,10 @@ Variable categorical_crossentropy(const Operand& probabilities, const Operand& t
   if (targets.ndim() != probabilities.ndim()) {
     reject<TypeError>("{} is neither a distribution nor an integer label for each row of {}", targets, probabilities);
   }
-  return -sum(absorbing_mul(targets, log(probabilities)), {.axis = -1});
+  // A column of labels would otherwise stretch across the classes.
+  Extents classes = std::vector(targets.ndim(), unknown);
+  if (!classes.empty()) classes.back() = shape(probabilities, -1);
+  return -sum(absorbing_mul(specify_shape(targets, classes), log(probabilities)), {.axis = -1});
 }
 
 Variable norm(const Operand& x, const NormOptions& options) {
@@ -58,9 +62,17 @@ Variable norm(const Operand& x, const NormOptions& options) {
   const Variable values = is_float(x.dtype()) ? Variable(x) : cast(x, DType::Float64);
   const ReduceOptions along{options.axis, options.keepdims};
   if (options.ord == 1) return sum(abs(values), along);
-  if (options.ord == 2) return sqrt(sum(square(values), along));
   if (std::isinf(options.ord)) return relu(max_or_lowest(abs(values), along));
-  return pow(sum(pow(abs(values), options.ord), along), 1 / options.ord);
+
+  // At the origin the slope is 0, as it is for abs.
+  const auto root = [&](const Variable& total) {
+    return where(total == 0, 0, options.ord == 2 ? sqrt(total) : pow(total, 1 / options.ord));
+  };
+  if (options.ord == 2) return root(sum(square(values), along));
+  // High powers would overflow unless the largest magnitude is taken out.
+  const Variable largest = stop_gradient(max_or_lowest(abs(values), {options.axis, true}));
+  const Variable scale = select(isfinite(largest) && largest > 0, largest, 1);
+  return root(sum(pow(abs(values) / scale, options.ord), along)) * sum(scale, along);
 }
 
 }  // namespace kroton

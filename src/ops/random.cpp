@@ -130,7 +130,9 @@ Variable RandomStreams::categorical(const Operand& weights) {
   const Site site(weights, "categorical");
   // The first to arrive, when each comes after an exponential time at the rate of its weight. No time is quite 0.
   const Variable times = 0x1p-60 - log(1 - uniform(shape(weights), DType::Float64));
-  return argmax(weights / times, {.axis = -1});
+  const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
+  return assert_that(argmax(log(cast(weights, DType::Float64)) - log(times), {.axis = -1}), is_valid,
+                     "a row's weights must be finite and not negative, and not all 0");
 }
 
 Variable RandomStreams::permutation(const Operand& count) {
