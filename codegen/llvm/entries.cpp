@@ -123,9 +123,8 @@ class Entry final : Environment {
   }
 
   void return_unless(Value* condition, std::int32_t status, const Bind& blame = {}) {
-    llvm::Function* const function = builder_.GetInsertBlock()->getParent();
-    auto* const failed = llvm::BasicBlock::Create(module_.context(), "", function);
-    auto* const passed = llvm::BasicBlock::Create(module_.context(), "", function);
+    llvm::BasicBlock* const failed = new_block(builder_);
+    llvm::BasicBlock* const passed = new_block(builder_);
     builder_.CreateCondBr(condition, passed, failed, llvm::MDBuilder(module_.context()).createLikelyBranchWeights());
     builder_.SetInsertPoint(failed);
     if (blame.value.defined()) emit(blame);

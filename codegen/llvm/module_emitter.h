@@ -40,6 +40,11 @@ class ModuleEmitter {
   std::map<const Table*, llvm::Constant*> tables_;
 };
 
+/// An empty block in the function that the builder is in.
+inline llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder) {
+  return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
+}
+
 /// Has LLVM spend no more on the function than `effort` allows.
 void limit_effort(llvm::Function& function, Effort effort);
 

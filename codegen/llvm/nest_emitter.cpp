@@ -33,10 +33,6 @@ class NestEmitter final : Environment {
 
   Value* value_of(int symbol) override { return outer_.value_of(symbol); }
 
-  llvm::BasicBlock* new_block() {
-    return llvm::BasicBlock::Create(module_.context(), "", builder_.GetInsertBlock()->getParent());
-  }
-
   /// A value that no later statement may reuse.
   Value* emit_once(Scalar expression) {
     const ValueEmitter::Scope scope(values_);
@@ -83,7 +79,7 @@ class NestEmitter final : Environment {
       hoist(loop.body, visited);
 
       llvm::BasicBlock* const before = builder_.GetInsertBlock();
-      llvm::BasicBlock* const top = new_block();
+      llvm::BasicBlock* const top = new_block(builder_);
       builder_.CreateBr(top);
       builder_.SetInsertPoint(top);
       llvm::PHINode* const position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
@@ -91,7 +87,7 @@ class NestEmitter final : Environment {
       Value* const next = builder_.CreateNSWAdd(position, builder_.getInt64(loop.step));
       position->addIncoming(begin, before);
       position->addIncoming(next, builder_.GetInsertBlock());
-      llvm::BasicBlock* const after = new_block();
+      llvm::BasicBlock* const after = new_block(builder_);
       builder_.CreateCondBr(builder_.CreateICmpSLT(next, end), top, after);
       builder_.SetInsertPoint(after);
     });
@@ -111,8 +107,8 @@ class NestEmitter final : Environment {
       if (known->isOne()) body();
       return;
     }
-    llvm::BasicBlock* const taken = new_block();
-    llvm::BasicBlock* const after = new_block();
+    llvm::BasicBlock* const taken = new_block(builder_);
+    llvm::BasicBlock* const after = new_block(builder_);
     builder_.CreateCondBr(condition, taken, after);
     builder_.SetInsertPoint(taken);
     body();

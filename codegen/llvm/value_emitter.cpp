@@ -89,10 +89,6 @@ Value* ValueEmitter::call(const Routine& routine, std::span<const Scalar> argume
   return builder_.CreateCall(module_.outlined(routine, arguments, lanes), values);
 }
 
-llvm::BasicBlock* ValueEmitter::new_block() {
-  return llvm::BasicBlock::Create(module_.context(), "", builder_.GetInsertBlock()->getParent());
-}
-
 Value* ValueEmitter::any_lane(Value* condition) {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(condition->getType());
   if (vector == nullptr) return condition;
@@ -102,8 +98,8 @@ Value* ValueEmitter::any_lane(Value* condition) {
 Value* ValueEmitter::converge(Scalar node, int lanes) {
   for (const Scalar operand : node.operands()) emit(operand, lanes);
   llvm::BasicBlock* const before = builder_.GetInsertBlock();
-  llvm::BasicBlock* const step = new_block();
-  llvm::BasicBlock* const after = new_block();
+  llvm::BasicBlock* const step = new_block(builder_);
+  llvm::BasicBlock* const after = new_block(builder_);
   builder_.CreateBr(step);
 
   builder_.SetInsertPoint(step);
@@ -123,8 +119,8 @@ Value* ValueEmitter::rarely(Scalar node, int lanes) {
   Value* const condition = emit(node.operand(0), lanes);
   Value* const usual = emit(node.operand(1), lanes);
   llvm::BasicBlock* const before = builder_.GetInsertBlock();
-  llvm::BasicBlock* const rare = new_block();
-  llvm::BasicBlock* const after = new_block();
+  llvm::BasicBlock* const rare = new_block(builder_);
+  llvm::BasicBlock* const after = new_block(builder_);
   builder_.CreateCondBr(any_lane(condition), rare, after,
                         llvm::MDBuilder(module_.context()).createUnlikelyBranchWeights());
 

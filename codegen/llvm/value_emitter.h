@@ -61,7 +61,6 @@ class ValueEmitter {
   llvm::Value* converge(Scalar node, int lanes);
   llvm::Value* rarely(Scalar node, int lanes);
   llvm::Value* any_lane(llvm::Value* condition);
-  llvm::BasicBlock* new_block();
 
   std::optional<Scalar> lane_stride(Scalar offset);
   /// The address of each lane's element, or just the lowest if the lanes are side by side.

@@ -65,7 +65,7 @@ class MemoryPlan {
 
   void run() {
     std::vector<codegen::Step> steps = std::exchange(program_.steps, {});
-    std::vector<std::vector<BufferId>> starting(steps.size() + 1);
+    std::vector<std::vector<BufferId>> starting(steps.size());
     std::vector<std::vector<BufferId>> ending(steps.size());
     for (int i = 0; i < std::ssize(steps); ++i) {
       for (const BufferId id : buffers_of(steps[i])) {

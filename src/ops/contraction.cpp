@@ -13,11 +13,9 @@
 namespace kroton {
 namespace {
 
-bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
-
 /// Those of `labels` that are, or are not, in `other`.
 std::string filter(std::string labels, std::string_view other, bool present) {
-  std::erase_if(labels, [&](char label) { return has(other, label) != present; });
+  std::erase_if(labels, [&](char label) { return has_label(other, label) != present; });
   return labels;
 }
 
@@ -138,7 +136,7 @@ class Contract final : public Primitive {
 
   std::vector<Batched> batch(const Batching& batching) const override {
     char label = 'A';
-    while (has(labels_.left + labels_.right, label)) ++label;
+    while (has_label(labels_.left + labels_.right, label)) ++label;
     Contraction labels = labels_;
     if (batching.is_batched[0]) labels.left.insert(0, 1, label);
     if (batching.is_batched[1]) labels.right.insert(0, 1, label);
@@ -156,7 +154,7 @@ class Contract final : public Primitive {
       const char label = labels_.right[axis];
       const auto [entry, is_new] = extents.emplace(label, right[axis]);
       if (is_new) continue;
-      entry->second = has(summed_, label) && !labels_.summed_axes_stretch
+      entry->second = has_label(summed_, label) && !labels_.summed_axes_stretch
                           ? context.equal(entry->second, right[axis], "the summed axes have the extents {} and {}")
                           : context.broadcast(entry->second, right[axis]);
     }

@@ -3,6 +3,7 @@
 #include <kroton/variable.h>
 
 #include <string>
+#include <string_view>
 
 namespace kroton {
 
@@ -17,6 +18,8 @@ struct Contraction {
   /// Whether a factor of 0 makes its term 0, even beside an infinity or a NaN.
   bool absorbing = false;
 };
+
+inline bool has_label(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 
 /// The operands are promoted to one dtype.
 Variable contract(const Variable& left, const Variable& right, Contraction contraction);

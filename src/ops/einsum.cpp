@@ -28,8 +28,6 @@ struct Term {
   std::string labels;
 };
 
-bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
-
 /// One term of the spec, with "..." standing for the last `dot_count` of the dot labels.
 std::string expand(std::string_view text, int dot_count, std::string_view spec) {
   std::string labels(text);
@@ -61,10 +59,11 @@ std::vector<Term> parse_operands(std::string_view text, const Variables& operand
 
 /// Without "->", the result has the dots and then the letters that stand once, in alphabetical order.
 std::string parse_result(std::optional<std::string_view> text, const std::string& used, std::string_view spec) {
-  const auto dot_count = static_cast<int>(std::ranges::count_if(dot_labels, [&](char c) { return has(used, c); }));
+  const auto dot_count =
+      static_cast<int>(std::ranges::count_if(dot_labels, [&](char c) { return has_label(used, c); }));
   if (!text) {
     std::string once = used;
-    std::erase_if(once, [&](char c) { return has(dot_labels, c) || std::ranges::count(used, c) > 1; });
+    std::erase_if(once, [&](char c) { return has_label(dot_labels, c) || std::ranges::count(used, c) > 1; });
     std::ranges::sort(once);
     return expand(dots, dot_count, spec) + once;
   }
@@ -73,7 +72,7 @@ std::string parse_result(std::optional<std::string_view> text, const std::string
   }
   const std::string result = expand(*text, dot_count, spec);
   for (const char label : result) {
-    if (!has(used, label)) reject<ValueError>("'{}' in the spec '{}' is in no operand", label, spec);
+    if (!has_label(used, label)) reject<ValueError>("'{}' in the spec '{}' is in no operand", label, spec);
     if (std::ranges::count(result, label) > 1)
       reject<ValueError>("the result in the spec '{}' repeats '{}'", spec, label);
   }
@@ -105,8 +104,8 @@ Term without_repeats(Term term) {
 /// Sums over the labels that are not `needed`.
 Term summed_down_to(Term term, std::string_view needed) {
   std::vector<int> axes = all_axes(term.value.ndim());
-  std::erase_if(axes, [&](int axis) { return has(needed, term.labels[axis]); });
-  std::erase_if(term.labels, [&](char label) { return !has(needed, label); });
+  std::erase_if(axes, [&](int axis) { return has_label(needed, term.labels[axis]); });
+  std::erase_if(term.labels, [&](char label) { return !has_label(needed, label); });
   return {cast(sum(term.value, {axes}), term.value.dtype()), term.labels};
 }
 
@@ -115,7 +114,7 @@ Term contracted(const Term& first, const Term& second, const std::string& needed
   const Term b = summed_down_to(second, needed + first.labels);
   std::string result;
   for (const char label : needed) {
-    if (has(a.labels + b.labels, label) && !has(result, label)) result += label;
+    if (has_label(a.labels + b.labels, label) && !has_label(result, label)) result += label;
   }
   return {contract(a.value, b.value, {a.labels, b.labels, result, true}), result};
 }

@@ -295,7 +295,7 @@ class Solve final : public Primitive {
 
 Variable as_float_matrices(const Variable& a) {
   require_matrices(a);
-  return is_float(a.dtype()) ? a : cast(a, DType::Float64);
+  return float_or_float64(a);
 }
 
 Variable apply(const MatrixFunction& function, const Operand& a) {

@@ -59,7 +59,7 @@ Variable categorical_crossentropy(const Operand& probabilities, const Operand& t
 Variable norm(const Operand& x, const NormOptions& options) {
   const Site site(x, "norm");
   if (std::isnan(options.ord) || options.ord <= 0) reject<ValueError>("ord is {}, and must be positive", options.ord);
-  const Variable values = is_float(x.dtype()) ? Variable(x) : cast(x, DType::Float64);
+  const Variable values = float_or_float64(x);
   const ReduceOptions along{options.axis, options.keepdims};
   if (options.ord == 1) return sum(abs(values), along);
   if (std::isinf(options.ord)) return relu(max_or_lowest(abs(values), along));

@@ -33,6 +33,8 @@ DType common_dtype(std::span<const Variable> operands) {
 
 DType float_for(DType dtype) { return promote(dtype, DType::Float32); }
 
+Variable float_or_float64(const Variable& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float64); }
+
 Variable promoted(const Variable& operand, DType dtype) {
   if (is_literal(operand)) {
     if (const auto converted = convert_literal(*constant_value(operand), dtype)) return converted_literal(*converted);

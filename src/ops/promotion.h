@@ -14,6 +14,9 @@ DType common_dtype(std::span<const Variable> operands);
 /// The smallest float dtype that holds `dtype`.
 DType float_for(DType dtype);
 
+/// A float as it is, and anything else as float64: what NumPy's means, norms and factorisations work in.
+Variable float_or_float64(const Variable& x);
+
 /// The operand in `dtype`. A literal becomes a constant of that dtype, and is a ValueError if it does not fit.
 Variable promoted(const Variable& operand, DType dtype);
 

@@ -29,9 +29,6 @@ Variable exponent_shift(const Variable& x, const Axes& axes) {
 
 Variable as_float(const Variable& x) { return cast(x, float_for(x.dtype())); }
 
-/// NumPy averages integers in float64.
-Variable for_averaging(const Variable& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float64); }
-
 Variable count_along(const Variable& x, const Axes& axes) {
   Variable count;
   for (const int axis : checked_axes(axes, x)) count = count.defined() ? count * shape(x, axis) : shape(x, axis);
@@ -55,13 +52,13 @@ Variable position_of_extreme(const Variable& x, const ReduceOptions& options,
 
 Variable mean(const Operand& x, const ReduceOptions& options) {
   const Site site(x, "mean");
-  const Variable total = sum(for_averaging(x), options);
+  const Variable total = sum(float_or_float64(x), options);
   return total / cast(count_along(x, options.axis), total.dtype());
 }
 
 Variable var(const Operand& x, const VarianceOptions& options) {
   const Site site(x, "var");
-  const Variable values = for_averaging(x);
+  const Variable values = float_or_float64(x);
   const Variable total = sum(square(values - mean(values, {options.axis, true})), {options.axis, options.keepdims});
   const Variable count = count_along(x, options.axis);
   return total / cast(options.ddof == 0 ? count : maximum(count - options.ddof, 0), total.dtype());
@@ -97,11 +94,6 @@ Variable softmax_over(const Variable& x, const Axes& axes) {
   return weights / sum(weights, {axes, true});
 }
 
-Variable log_softmax_over(const Variable& x, const Axes& axes) {
-  const Variable shifted = x - exponent_shift(x, axes);
-  return shifted - log(sum(exp(shifted), {axes, true}));
-}
-
 Variable softmax(const Operand& x, AxisOption option) {
   const Site site(x, "softmax");
   return softmax_over(as_float(x), option.axis.value_or(-1));
@@ -109,7 +101,10 @@ Variable softmax(const Operand& x, AxisOption option) {
 
 Variable log_softmax(const Operand& x, AxisOption option) {
   const Site site(x, "log_softmax");
-  return log_softmax_over(as_float(x), option.axis.value_or(-1));
+  const Axes axis = option.axis.value_or(-1);
+  const Variable values = as_float(x);
+  const Variable shifted = values - exponent_shift(values, axis);
+  return shifted - log(sum(exp(shifted), {axis, true}));
 }
 
 }  // namespace kroton
