@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kroton {
 
@@ -45,6 +46,11 @@ struct Config {
   int vector_bits = 0;
   /// Receives what `Policy::Warn` has to say; at first it writes to standard error.
   std::function<void(std::string_view)> warn;
+  /// Receives each line from a `print` op or a traced rewrite; at first it writes to standard output.
+  std::function<void(std::string_view)> print;
+  /// Rewrites to leave out, in `grad` too, and to report: any of `rewrite_names()`, or "all".
+  std::vector<std::string> disable_rewrites;
+  std::vector<std::string> trace_rewrites;
 };
 
 /// The process's settings, read from the environment variable KROTON_FLAGS on first use.

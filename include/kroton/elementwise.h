@@ -85,6 +85,8 @@ Variable atanh(const Operand& x);
 
 Variable erf(const Operand& x);
 Variable erfc(const Operand& x);
+/// The inverse of `erf`: infinite at -1 and 1, and NaN beyond them.
+Variable erfinv(const Operand& x);
 Variable lgamma(const Operand& x);
 Variable digamma(const Operand& x);
 

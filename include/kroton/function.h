@@ -2,6 +2,7 @@
 
 #include <kroton/config.h>
 #include <kroton/outputs.h>
+#include <kroton/rewrite.h>
 #include <kroton/shared.h>
 #include <kroton/variable.h>
 
@@ -57,6 +58,11 @@ struct FunctionOptions {
   std::string name{};
   /// `config().mode` by default.
   std::optional<Mode> mode{};
+  /// The user's own rules. They are tried in order, before Kroton's, in every mode.
+  List<RewriteRule> rewrites{};
+  /// Names of rewrites to leave out and to report, beside those that `config()` lists.
+  std::vector<std::string> disable_rewrites{};
+  std::vector<std::string> trace_rewrites{};
 };
 
 /// One argument of a call: a tensor, a plain number, or a range of numbers. It copies only what it must.

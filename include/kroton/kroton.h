@@ -19,6 +19,7 @@
 #include <kroton/products.h>
 #include <kroton/random.h>
 #include <kroton/reductions.h>
+#include <kroton/rewrite.h>
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 #include <kroton/tensor.h>

@@ -66,6 +66,16 @@ void set_vector_bits(Config& settings, std::string_view text) {
   settings.vector_bits = choose<int>("vector_bits", text, {{"0", 0}, {"128", 128}, {"256", 256}, {"512", 512}});
 }
 
+/// The function that is made with them checks the names, since it may bring rewrites of its own.
+template <std::vector<std::string> Config::* Names>
+void set_names(Config& settings, std::string_view text) {
+  (settings.*Names).clear();
+  for (const auto part : std::views::split(text, ':')) {
+    const std::string_view name = trim({part.begin(), part.end()});
+    if (!name.empty()) (settings.*Names).emplace_back(name);
+  }
+}
+
 void set_flag(Config& settings, std::string_view flag) {
   const std::size_t equals = flag.find('=');
   const auto setter = choose<decltype(&set_mode)>("setting", trim(flag.substr(0, equals)),
@@ -74,7 +84,9 @@ void set_flag(Config& settings, std::string_view flag) {
                                                    {"mode", set_mode},
                                                    {"threads", set_threads},
                                                    {"cpu", set_cpu},
-                                                   {"vector_bits", set_vector_bits}});
+                                                   {"vector_bits", set_vector_bits},
+                                                   {"disable_rewrites", set_names<&Config::disable_rewrites>},
+                                                   {"trace_rewrites", set_names<&Config::trace_rewrites>}});
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
 }
 
@@ -110,7 +122,9 @@ std::string_view name_of(Mode mode) {
 }
 
 Config::Config()
-    : threads(usable_cpus()), warn([](std::string_view message) { fmt::print(stderr, "warning: {}\n", message); }) {}
+    : threads(usable_cpus()),
+      warn([](std::string_view message) { fmt::print(stderr, "warning: {}\n", message); }),
+      print([](std::string_view line) { fmt::print("{}\n", line); }) {}
 
 void Config::set_flags(std::string_view flags) {
   Config changed = *this;
