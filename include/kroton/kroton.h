@@ -4,6 +4,7 @@
 
 #include <kroton/assertion.h>
 #include <kroton/config.h>
+#include <kroton/convolution.h>
 #include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
 #include <kroton/errors.h>

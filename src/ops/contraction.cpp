@@ -9,6 +9,7 @@
 #include "ops/promotion.h"
 #include "ops/reference.h"
 #include "ops/scalar_op.h"
+#include "ops/sum_over.h"
 
 namespace kroton {
 namespace {
@@ -100,12 +101,11 @@ class Contract final : public Primitive {
   std::vector<Array> lower(Lowering& lowering) const override {
     const std::string all = labels_.result + summed_;
     const LabelExtents extents = label_extents(lowering.shapes());
-    Scalars domain = lowering.result_shape();
-    for (const char label : summed_) domain.push_back(extents.at(label).in(lowering.pool()));
-    std::vector<bool> reduced(all.size(), true);
-    std::fill_n(reduced.begin(), labels_.result.size(), false);
+    Scalars summed;
+    for (const char label : summed_) summed.push_back(extents.at(label).in(lowering.pool()));
 
-    const Array sums = lowering.reduce(domain, reduced, Combine::Add, [&](const Scalars& point) {
+    return {sum_over(lowering, lowering.result_shape(), summed, [&](Scalars point, const Scalars& over) {
+      point.insert(point.end(), over.begin(), over.end());
       const auto factor = [&](int input, std::string_view labels) {
         Scalars position;
         for (const char label : labels) position.push_back(point[all.find(label)]);
@@ -114,10 +114,6 @@ class Contract final : public Primitive {
       const Scalar left = factor(0, labels_.left);
       const Scalar right = factor(1, labels_.right);
       return labels_.absorbing ? absorbing_mul(left, right) : left * right;
-    });
-    return {lowering.view(lowering.result_shape(), [&](Scalars position) {
-      position.resize(all.size(), lowering.pool().integer(0));
-      return lowering.read(sums, position);
     })};
   }
 

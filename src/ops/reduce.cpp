@@ -11,6 +11,7 @@
 #include "ops/recurrence.h"
 #include "ops/reference.h"
 #include "ops/scalar_op.h"
+#include "ops/shape_ops.h"
 
 namespace kroton {
 namespace {
@@ -63,6 +64,8 @@ struct Reduction {
   std::string_view name;
   Combine combine;
   bool needs_elements = false;
+  /// Whether the first of tied extremes takes the whole gradient.
+  bool first_tie_wins = false;
 };
 
 class Reduce final : public Primitive {
@@ -112,6 +115,7 @@ class Reduce final : public Primitive {
     if (combine() == Combine::Add) return {broadcast_to(cotangent, shape(x))};
     if (combine() == Combine::Multiply) return {chain(cotangent, product_of_others(x, axes_.front()), pullback.masked)};
     const Variable wins = x == with_kept_axes(pullback.node.output()) || isnan(x);
+    if (reduction_.first_tie_wins) return {chain(cotangent, only_first(wins), pullback.masked)};
     return {chain(cotangent / sum(cast(wins, x.dtype()), {axes_, true}), wins, pullback.masked)};
   }
 
@@ -123,6 +127,15 @@ class Reduce final : public Primitive {
 
  private:
   bool reduces(int axis) const { return std::ranges::binary_search(axes_, axis); }
+
+  /// Clears all but the first, in row-major order, of the flags that go into each result.
+  Variable only_first(const Variable& flags) const {
+    Variable rank = 0;
+    for (const int axis : axes_) rank = rank * shape(flags, axis) + positions_along(flags, axis);
+    // As narrow as a float, so that the two share their vectors' lanes.
+    rank = cast(rank, DType::Int32);
+    return rank == min(select(flags, rank, std::numeric_limits<std::int32_t>::max()), {axes_, true});
+  }
 
   Variable with_kept_axes(const Variable& result) const {
     if (keepdims_ || result.ndim() == 0) return result;
@@ -220,6 +233,10 @@ Variable min(const Operand& x, const ReduceOptions& options) {
 
 Variable max_or_lowest(const Variable& x, const ReduceOptions& options) {
   return reduce({"max_or_lowest", Combine::Max}, x, options);
+}
+
+Variable first_max(const Variable& x, const ReduceOptions& options) {
+  return reduce({"first_max", Combine::Max, true, true}, x, options);
 }
 
 Variable all(const Operand& x, const ReduceOptions& options) {

@@ -13,5 +13,7 @@ std::optional<ReduceOptions> as_sum(const Apply& node);
 
 /// The maximum, which over an empty axis is the lowest value and no error.
 Variable max_or_lowest(const Variable& x, const ReduceOptions& options);
+/// The maximum of fewer than 2^31 elements, whose gradient goes to the first of ties.
+Variable first_max(const Variable& x, const ReduceOptions& options);
 
 }  // namespace kroton

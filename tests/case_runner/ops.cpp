@@ -103,6 +103,22 @@ Variable build_solve_triangular(const Call& call) {
   return solve_triangular(call.operands[0], call.operands[1], {.lower = call.option<bool>("lower")});
 }
 
+Size2d read_size(const Call& call, const char* key) { return call.option<std::array<int, 2>>(key); }
+
+Variable build_conv2d(const Call& call) {
+  return conv2d(call.operands[0], call.operands[1],
+                {.stride = read_size(call, "stride"),
+                 .padding = read_size(call, "padding"),
+                 .dilation = read_size(call, "dilation"),
+                 .groups = call.option<int>("groups")});
+}
+
+OpBuilder pooling(Variable (*op)(const Operand&, const Pool2dOptions&)) {
+  return {1, [op](const Call& call) {
+            return op(call.operands[0], {.window = read_size(call, "window"), .stride = read_size(call, "stride")});
+          }};
+}
+
 }  // namespace
 
 const std::map<std::string, OpBuilder>& op_builders() {
@@ -229,6 +245,10 @@ const std::map<std::string, OpBuilder>& op_builders() {
 
       {"binary_crossentropy", binary(binary_crossentropy)},
       {"categorical_crossentropy", binary(categorical_crossentropy)},
+
+      {"conv2d", {2, build_conv2d}},
+      {"max_pool2d", pooling(max_pool2d)},
+      {"avg_pool2d", pooling(avg_pool2d)},
 
       {"grad", {2, build_grad}},
       {"jacobian", {2, build_jacobian}},

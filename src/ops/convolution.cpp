@@ -1,0 +1,204 @@
+#include "ops/convolution.h"
+
+#include <kroton/elementwise.h>
+
+#include "ops/axes.h"
+#include "ops/promotion.h"
+
+namespace kroton {
+namespace {
+
+using enum Convolution::Role;
+
+/// Something of the image, of the filter and of the output.
+template <class T>
+using ByRole = std::array<T, 3>;
+
+/// The tensor of the role that is solved for, from the other two. An output's extents follow from theirs.
+Variable convolve(const Convolution& convolution, const ByRole<Variable>& tensors, const Variable& groups,
+                  const Extents& extents = {});
+
+/// Merges a batch's leading axis into what would otherwise be `axis`, as its slower part.
+Variable fold_batch(const Variable& batch, int axis) {
+  Extents extents = shape(batch);
+  extents[axis + 1] = extents.front() * extents[axis + 1];
+  extents.erase(extents.begin());
+  return reshape(axis == 0 ? batch : transpose(batch, {1, 0, 2, 3, 4}), extents);
+}
+
+Variable unfold_batch(const Variable& folded, int axis, const Variable& count, const Variable& extent) {
+  Extents extents = shape(folded);
+  extents[axis] = extent;
+  extents.insert(extents.begin() + axis, count);
+  const Variable split = reshape(folded, extents);
+  return axis == 0 ? split : transpose(split, {1, 0, 2, 3, 4});
+}
+
+class Convolve final : public Primitive {
+ public:
+  explicit Convolve(const Convolution& convolution) : convolution_(convolution) {}
+
+  std::string_view name() const override {
+    return ByRole<std::string_view>{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"}[convolution_.solved];
+  }
+
+  std::string attributes() const override {
+    const auto& [rows, columns] = convolution_.sliding;
+    return fmt::format("stride=[{}, {}], padding=[{}, {}], dilation=[{}, {}]{}", rows.stride, columns.stride,
+                       rows.padding, columns.padding, rows.dilation, columns.dilation,
+                       convolution_.absorbing ? ", absorbing" : "");
+  }
+
+  Use use_of(int input) const override { return input < Convolution::groups_input ? Use::Value : Use::Extent; }
+  bool masks_cotangents() const override { return convolution_.absorbing; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    ByRole<ExtentList> shapes;
+    for (const int input : {0, 1}) shapes[convolution_.role_of(input)] = context.shape(input);
+    for (int input = Convolution::groups_input + 1; input < context.input_count(); ++input) {
+      const Extent& extent = shapes[convolution_.solved].emplace_back(context.value(input));
+      context.require(0 <= extent, {Failure::Kind::Shape, "the padding would leave an extent of {}", {extent}});
+    }
+    const ExtentList output = output_shape(context, shapes[Image], shapes[Filter]);
+    if (convolution_.solved == Output) return {output};
+    for (const int axis : {0, 1, 2, 3}) {
+      context.equal(shapes[Output][axis], output[axis],
+                    axis == 1 ? "the input has {} channels, but the filter takes {}"
+                              : "the convolution's output has the extent {}, and not {}");
+    }
+    return {shapes[convolution_.solved]};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override { evaluate_convolution(convolution_, evaluation); }
+  std::vector<Array> lower(Lowering& lowering) const override { return {lower_convolution(convolution_, lowering)}; }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    ByRole<Variable> tensors;
+    tensors[convolution_.solved] = pullback.cotangent();
+    for (const int input : {0, 1}) tensors[convolution_.role_of(input)] = pullback.input(input);
+
+    const auto gradient = [&](int input) {
+      if (!pullback.wanted[input]) return Variable();
+      const Convolution rotated{convolution_.role_of(input), convolution_.sliding,
+                                pullback.masked || convolution_.absorbing};
+      const Variable& groups = pullback.input(Convolution::groups_input);
+      const Extents extents = shape(pullback.input(input));
+      return rotated.solved == Output ? specify_shape(convolve(rotated, tensors, groups), extents)
+                                      : convolve(rotated, tensors, groups, extents);
+    };
+    return {gradient(0), gradient(1)};
+  }
+
+  /// A batch that has one filter is more images. Any other is more groups.
+  std::vector<Batched> batch(const Batching& batching) const override {
+    const Convolution::Role solved = convolution_.solved;
+    const bool has_one_filter = solved != Filter && !batching.is_batched[convolution_.input_of(Filter)];
+    const auto axis_of = [&](Convolution::Role role) { return has_one_filter || role == Filter ? 0 : 1; };
+
+    ByRole<Variable> tensors;
+    for (const int input : {0, 1}) {
+      const Convolution::Role role = convolution_.role_of(input);
+      const bool stays = has_one_filter && role == Filter;
+      tensors[role] = stays ? batching.inputs[input] : fold_batch(batching.spread(input), axis_of(role));
+    }
+    Variable groups = batching.inputs[Convolution::groups_input];
+    if (!has_one_filter) groups = groups * batching.count;
+
+    const int axis = axis_of(solved);
+    Extents extents = batching.inputs.subspan(Convolution::groups_input + 1);
+    const Variable extent =
+        solved == Output ? shape(batching.inputs[has_one_filter ? Image : Filter], 1) : extents[axis];
+    if (solved != Output) extents[axis] = batching.count * extent;
+    return {{unfold_batch(convolve(convolution_, tensors, groups, extents), axis, batching.count, extent)}};
+  }
+
+ private:
+  ExtentList output_shape(ShapeContext& context, const ExtentList& image, const ExtentList& filter) const {
+    const Extent groups = context.value(Convolution::groups_input);
+    // An empty batch of filters has no groups.
+    context.require(equals(filter[0] / larger(groups, 1) * groups, filter[0]),
+                    {Failure::Kind::Shape, "{} filters do not divide into {} groups", {filter[0], groups}});
+    context.equal(image[1], filter[1] * groups,
+                  groups.constant() == 1 ? "the input has {} channels, but the filter takes {}"
+                                         : "the input has {} channels, but the filter's groups take {} in all");
+    const auto& [rows, columns] = convolution_.sliding;
+    return {image[0], filter[0], rows.places(context, image[2], filter[2]),
+            columns.places(context, image[3], filter[3])};
+  }
+
+  Convolution convolution_;
+};
+
+Variable convolve(const Convolution& convolution, const ByRole<Variable>& tensors, const Variable& groups,
+                  const Extents& extents) {
+  std::vector<Variable> inputs = promoted({tensors[convolution.role_of(0)], tensors[convolution.role_of(1)]});
+  for (Variable& input : inputs) input = float_or_float64(input);
+  inputs.push_back(as_extent(groups));
+  for (const Variable& extent : extents) inputs.push_back(as_extent(extent));
+  return apply<Convolve>(std::move(inputs), convolution);
+}
+
+void require_rank(int rank, const Variable& operand, std::string_view axes) {
+  if (operand.ndim() != rank) reject<ShapeError>("{} must have {} axes: {}", operand, rank, axes);
+}
+
+std::array<Sliding, 2> checked_sliding(const Conv2dOptions& options) {
+  require_at_least(1, options.stride, "stride");
+  require_at_least(0, options.padding, "padding");
+  require_at_least(1, options.dilation, "dilation");
+  require_at_least(1, options.groups, "number of groups");
+  const auto along = [&](int axis) {
+    return Sliding{options.stride[axis], options.padding[axis], options.dilation[axis]};
+  };
+  return {along(0), along(1)};
+}
+
+template <class AnyShape>
+AnyShape transposed_shape(const AnyShape& x, const AnyShape& filter, const ConvTranspose2dOptions& options) {
+  const auto along = [&](int axis) {
+    const std::int64_t edges = options.output_padding[axis] - 2 * std::int64_t{options.padding[axis]};
+    return (x[axis + 2] - 1) * options.stride[axis] + (filter[axis + 2] - 1) * options.dilation[axis] + (edges + 1);
+  };
+  return {x[0], filter[1] * options.groups, along(0), along(1)};
+}
+
+}  // namespace
+
+Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options) {
+  const Site site(x, "conv2d");
+  require_rank(4, x, "batch, channel, row, column");
+  require_rank(4, filter, "output channel, input channel, row, column");
+  return convolve({Output, checked_sliding(options)}, {x, filter}, options.groups);
+}
+
+Variable conv1d(const Operand& x, const Operand& filter, const Conv1dOptions& options) {
+  const Site site(x, "conv1d");
+  require_rank(3, x, "batch, channel, position");
+  require_rank(3, filter, "output channel, input channel, position");
+  const Conv2dOptions on_one_row{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
+  return squeeze(conv2d(expand_dims(x, 2), expand_dims(filter, 2), on_one_row), 2);
+}
+
+Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTranspose2dOptions& options) {
+  const Site site(x, "conv_transpose2d");
+  require_rank(4, x, "batch, channel, row, column");
+  require_rank(4, filter, "input channel, output channel, row, column");
+  const auto sliding = checked_sliding({options.stride, options.padding, options.dilation, options.groups});
+  require_at_least(0, options.output_padding, "output padding");
+
+  for (const int axis : {0, 1}) {
+    if (options.output_padding[axis] < options.stride[axis]) continue;
+    reject<ValueError>("the output padding {} must be less than the stride {}", list_text(options.output_padding),
+                       list_text(options.stride));
+  }
+
+  // What the types tell goes in as a constant, so that the result's type has it too.
+  Extents extents = transposed_shape(shape(x), shape(filter), options);
+  const ExtentList known = transposed_shape(to_extents(x.type().shape), to_extents(filter.type().shape), options);
+  for (const int axis : {0, 1, 2, 3}) {
+    if (const auto constant = known[axis].constant()) extents[axis] = *constant;
+  }
+  return convolve({Image, sliding}, {Variable(), filter, x}, options.groups, extents);
+}
+
+}  // namespace kroton
