@@ -1,8 +1,9 @@
 #pragma once
 
-// The whole library, but for the opt-in <kroton/eigen.h>.
+// The whole library, but for the opt-in <kroton/eigen.h> and <kroton/nn.h>.
 
 #include <kroton/assertion.h>
+#include <kroton/call_site.h>
 #include <kroton/config.h>
 #include <kroton/convolution.h>
 #include <kroton/derivatives.h>
@@ -26,3 +27,4 @@
 #include <kroton/tensor.h>
 #include <kroton/transform.h>
 #include <kroton/variable.h>
+#include <kroton/with_update.h>

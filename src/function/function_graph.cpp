@@ -5,6 +5,7 @@
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
 #include "graph/substitution.h"
+#include "ops/with_update.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/pipeline.h"
 #include "rewrite/replace.h"
@@ -33,22 +34,33 @@ class Assembly {
     for (int i = 0; i < graph.input_count; ++i) leaf_numbers_.emplace(graph.leaves[i], i);
   }
 
-  void add_output(const Variable& output) { add_result(output, std::nullopt); }
+  void add_output(const Variable& output) { add_result(prepared(output), std::nullopt); }
 
   void add_update(const Variable& target, const Variable& value) {
     if (!is_shared(target)) reject<TypeError>("{} has an update, but is not a shared variable", target);
     if (!updated_.insert(target).second) reject<GraphError>("{} has two updates", target);
-    add_result(conform(value, target, "the update of"), number_of(target));
+    const int leaf = number_of(target);
+    add_result(prepared(conform(value, target, "the update of")), leaf);
   }
 
   /// A default update may bring in further shared variables, with default updates of their own.
   void add_default_updates(const SharedSelection& left_out) {
+    if (left_out.all) return;
     const VariableSet listed(left_out.listed.begin(), left_out.listed.end());
-    for (std::size_t leaf = graph_.input_count; leaf < graph_.leaves.size() && !left_out.all; ++leaf) {
-      const Shared variable(graph_.leaves[leaf]);
-      if (updated_.contains(variable) || listed.contains(variable)) continue;
-      if (const Variable update = variable.default_update(); update.defined()) add_update(variable, update);
-    }
+    const auto is_open = [&](const Variable& target) { return !updated_.contains(target) && !listed.contains(target); };
+    std::size_t leaf = graph_.input_count;
+    do {
+      for (; leaf < graph_.leaves.size(); ++leaf) {
+        const Shared variable(graph_.leaves[leaf]);
+        if (!is_open(variable)) continue;
+        if (const Variable update = variable.default_update(); update.defined()) add_update(variable, update);
+      }
+      for (const auto& [target, next] : carried_.combined()) {
+        if (!is_open(target)) continue;
+        updated_.insert(target);
+        add_result(conform(next, target, "the update of"), number_of(target));
+      }
+    } while (leaf < graph_.leaves.size());
   }
 
   void check_replacements() const { check_replaceable(originals_, replacements_); }
@@ -62,9 +74,12 @@ class Assembly {
     return entry->second;
   }
 
-  void add_result(const Variable& original, std::optional<int> updated_leaf) {
+  Variable prepared(const Variable& original) {
     originals_.push_back(original);
-    const Variable result = substitute_(original);
+    return carried_.take_from(substitute_(original));
+  }
+
+  void add_result(const Variable& result, std::optional<int> updated_leaf) {
     for (const Variable& variable : newly_reached({&result, 1}, reached_)) {
       if (variable.owner() == nullptr && constant_value(variable) == nullptr) number_of(variable);
     }
@@ -75,6 +90,7 @@ class Assembly {
   FunctionGraph& graph_;
   VariableMap<Variable> replacements_;
   Substitution substitute_;
+  CarriedUpdates carried_;
   std::vector<Variable> originals_;
   VariableMap<int> leaf_numbers_;
   VariableSet reached_;

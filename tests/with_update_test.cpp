@@ -1,0 +1,52 @@
+#include "support/helpers.h"
+
+using namespace kroton;
+using namespace kroton::testing;
+
+TEST_CASE("with_update updates in the functions that use its value, and in no others") {
+  IN_EVERY_MODE();
+  const Shared total = shared(0.0, "total");
+  const Variable x = dscalar("x");
+  const Variable y = with_update(x * x, total, total + x);
+  const auto total_after = [&](const Function& f) {
+    total.set_value(1.0);
+    f(3.0);
+    return total.get_value().item<double>();
+  };
+
+  CHECK(function({x}, y)(3.0)[0] == Tensor(9.0));
+  CHECK(function({x}, grad(y, x))(3.0)[0] == Tensor(6.0));
+  CHECK(total_after(function({x}, y)) == 4);
+  CHECK(total_after(function({x}, {y, y + total})) == 4);
+  CHECK(total_after(function({x}, x + total)) == 1);
+  CHECK(total_after(function({y}, y + 1)) == 1);
+  CHECK(total_after(function({x}, y, {.no_default_updates = true})) == 1);
+  CHECK(total_after(function({x}, y, {.no_default_updates = {total}})) == 1);
+  CHECK(total_after(function({x}, y, {.updates = {{total, 7.0}}})) == 7);
+  CHECK(total_after(function({x}, y, {.givens = {{total, constant(5.0)}}})) == 1);
+
+  const Variable z = dscalar("z");
+  CHECK(total_after(function({z}, y, {.givens = {{x, 2 * z}}})) == 7);
+  CHECK(total_after(function({x}, z, {.givens = {{z, y}}})) == 4);
+}
+
+TEST_CASE("Updates of one target take turns in the order in which they were built") {
+  IN_EVERY_MODE();
+  const Shared digits = shared(1.0, "digits");
+  const Variable x = dscalar("x");
+  const Variable first = with_update(x, digits, 10 * digits + 2);
+  const Variable second = with_update(x, digits, 10 * digits + 3);
+  const Variable third = with_update(first, digits, 10 * digits + first);
+  function({x}, {third, second})(4.0);
+  CHECK(digits.get_value() == Tensor(1234.0));
+}
+
+TEST_CASE("Carried updates and default updates bring in each other") {
+  const Shared a = shared(0.0, "a"), b = shared(0.0, "b"), c = shared(0.0, "c");
+  b.set_default_update(with_update(b + 2, c, c + 3));
+  function({}, with_update(constant(0.0), a, b + 1))();
+  CHECK(a.get_value() == Tensor(1.0));
+  CHECK(b.get_value() == Tensor(2.0));
+  CHECK(c.get_value() == Tensor(3.0));
+  CHECK_ERROR_HERE(with_update(a, b, dvector("v")), TypeError, "with_update", "another rank");
+}
