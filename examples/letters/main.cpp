@@ -1,0 +1,87 @@
+// A network reads a letter's code point as 32 values of +1 or -1, and answers with the code point of its language:
+// 日 for a Japanese letter, and E for an English one.
+
+#include <fmt/core.h>
+#include <kroton/nn.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <string>
+
+#include "support/progress.h"
+
+namespace kr = kroton;
+namespace nn = kroton::nn;
+
+namespace {
+
+constexpr int bit_count = 32;
+constexpr std::u32string_view japanese = U"あいうえおかきくけこさしすせそ";
+constexpr std::u32string_view english = U"abcdefghijklmno";
+
+/// A row for each letter, lowest bit first.
+kr::Tensor to_signs(std::u32string_view letters) {
+  std::vector<float> signs;
+  for (const char32_t letter : letters) {
+    for (int bit = 0; bit < bit_count; ++bit) signs.push_back(((letter >> bit) & 1) != 0 ? 1 : -1);
+  }
+  return kr::array(signs).reshape({-1, bit_count});
+}
+
+char32_t to_letter(const std::vector<float>& signs) {
+  char32_t letter = 0;
+  for (int bit = 0; bit < bit_count; ++bit) letter |= (signs[bit] > 0 ? 1U : 0U) << bit;
+  return letter;
+}
+
+/// In UTF-8. An untrained network answers with numbers that are no letters at all.
+std::string to_text(char32_t letter) {
+  if (letter > ' ' && letter <= '~') return {static_cast<char>(letter)};
+  if (letter < 0x800 || letter >= 0xD800) return fmt::format("U+{:04X}", static_cast<std::uint32_t>(letter));
+  return {static_cast<char>(0xE0 | letter >> 12), static_cast<char>(0x80 | (letter >> 6 & 0x3F)),
+          static_cast<char>(0x80 | (letter & 0x3F))};
+}
+
+int run(std::uint64_t seed, int steps) {
+  const std::u32string letters = std::u32string(japanese).append(english);
+  const std::u32string languages = std::u32string(japanese.size(), U'日').append(english.size(), U'E');
+  const kr::Tensor questions = to_signs(letters);
+  const kr::Tensor answers = to_signs(languages);
+
+  nn::Initializer init(seed);
+  const nn::Sequential model{nn::Linear(init, bit_count, 64), nn::softsign, nn::Linear(init, 64, bit_count),
+                             nn::softsign};
+  const auto x = kr::fmatrix("x"), y = kr::fmatrix("y");
+  const auto loss = nn::mse_loss(model(x), y);
+  const auto train =
+      kr::function({x, y}, loss, {.updates = nn::Adam(model.parameters(), {.rate = 0.01}).minimize(loss)});
+
+  examples::Progress progress("letters", steps);
+  for (int step = 0; step < steps; ++step) progress.advance(train(questions, answers)[0].item<double>());
+
+  const auto guesses = model(x).eval({{x, questions}}).to_nested<float, 2>();
+  std::size_t right = 0;
+  for (std::size_t i = 0; i < letters.size(); ++i) {
+    const char32_t guess = to_letter(guesses[i]);
+    right += guess == languages[i] ? 1 : 0;
+    fmt::print("{} {}{}", to_text(letters[i]), to_text(guess), (i + 1) % japanese.size() == 0 ? "\n" : ", ");
+  }
+  fmt::print("{} of {} letters are right.\n", right, letters.size());
+  return right == letters.size() ? 0 : 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::uint64_t seed = 1;
+  int steps = 500;
+  CLI::App app("Learns the language of 30 letters. The exit status is 1 if it gets any wrong.", "letters");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--seed", seed, "For the first weights")->check(CLI::NonNegativeNumber);
+  app.add_option("--steps", steps, "How many steps to train for")->check(CLI::Range(0, 10'000'000));
+  CLI11_PARSE(app, argc, argv);
+  return run(seed, steps);
+} catch (const std::exception& error) {
+  std::cerr << "letters: " << error.what() << '\n';
+  return 2;
+}

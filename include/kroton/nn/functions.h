@@ -1,0 +1,38 @@
+#pragma once
+
+// The parts of a network that have no parameters.
+
+#include <kroton/elementwise.h>
+
+#include <optional>
+
+namespace kroton::nn {
+
+using kroton::relu;
+using kroton::sigmoid;
+using kroton::softsign;
+using kroton::tanh;
+
+/// x above 0, and `slope` times x elsewhere.
+Variable leaky_relu(const Operand& x, double slope = 0.01);
+/// x times the standard normal distribution function of x.
+Variable gelu(const Operand& x);
+
+/// From [batch, ...] to [batch, all the rest].
+Variable flatten_each(const Operand& x);
+
+struct AttentionOptions {
+  /// Bools that broadcast to [..., queries, keys], true where a query may look. One that sees no key gives zeros.
+  Variable mask{};
+  /// Query i sees the keys 0 to i.
+  bool causal = false;
+  /// 1 / sqrt(features) by default.
+  std::optional<double> scale{};
+};
+
+/// Scaled dot-product attention, from [..., queries, features], [..., keys, features] and [..., keys, outputs] to
+/// [..., queries, outputs].
+Variable attention(const Operand& queries, const Operand& keys, const Operand& values,
+                   const AttentionOptions& options = {});
+
+}  // namespace kroton::nn

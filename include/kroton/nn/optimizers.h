@@ -1,0 +1,129 @@
+#pragma once
+
+// Optimisers, with PyTorch's formulas and defaults.
+
+#include <kroton/function.h>
+#include <kroton/nn/module.h>
+
+namespace kroton::nn {
+
+/// Makes the updates of a training step. It holds the state that the steps share; a copy shares it too.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  /// One step down the gradient of a scalar: `function({x, y}, loss, {.updates = adam.minimize(loss)})`.
+  Updates minimize(const Operand& loss) const;
+  /// One step, given a gradient for each parameter, in their order.
+  Updates updates(const Variables& gradients, Location where = Location::current()) const;
+
+  const NamedList& parameters() const { return parameters_; }
+  /// All that there is to save: "rate", "step", and what each parameter has, such as "hidden.weight.exp_avg".
+  const NamedList& state() const { return state_; }
+
+  /// The learning rate, a float64 scalar. Compiled functions follow it.
+  const Shared& rate() const { return rate_; }
+  void set_rate(double rate, Location where = Location::current()) const;
+
+ protected:
+  /// What the step of one parameter is built from. `rate` and `number`, which counts from 1, are float64.
+  struct Step {
+    Variable parameter;
+    Variable gradient;
+    Variable rate;
+    Variable number;
+  };
+
+  /// Each parameter gets a tensor of state, at first zeros, for each name in `slots`. `name` must outlive the graphs.
+  Optimizer(std::string_view name, NamedList parameters, double rate, const std::vector<std::string>& slots,
+            Location where);
+  Optimizer(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+
+  /// The parameter's next value. It also replaces each of the parameter's `slots` with its next value.
+  virtual Variable next_value(const Step& step, Variables& slots) const = 0;
+
+ private:
+  std::string_view name_;
+  NamedList parameters_;
+  Shared rate_;
+  Shared steps_taken_;
+  std::vector<std::vector<Shared>> slots_;
+  NamedList state_;
+};
+
+struct SGDOptions {
+  double rate = 1e-3;
+  double momentum = 0;
+  bool nesterov = false;
+  double weight_decay = 0;
+};
+
+class SGD : public Optimizer {
+ public:
+  explicit SGD(const NamedList& parameters, const SGDOptions& options = {}, Location where = Location::current());
+
+ private:
+  Variable next_value(const Step& step, Variables& slots) const override;
+
+  SGDOptions options_;
+};
+
+struct AdamOptions {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  /// 0 by default for Adam, and 0.01 for AdamW.
+  std::optional<double> weight_decay{};
+};
+
+/// Its weight decay is added to the gradient.
+class Adam : public Optimizer {
+ public:
+  explicit Adam(const NamedList& parameters, const AdamOptions& options = {}, Location where = Location::current());
+
+ private:
+  Variable next_value(const Step& step, Variables& slots) const override;
+
+  AdamOptions options_;
+};
+
+/// Its weight decay shrinks the parameter itself.
+class AdamW : public Optimizer {
+ public:
+  explicit AdamW(const NamedList& parameters, const AdamOptions& options = {}, Location where = Location::current());
+
+ private:
+  Variable next_value(const Step& step, Variables& slots) const override;
+
+  AdamOptions options_;
+};
+
+struct RMSPropOptions {
+  double rate = 1e-2;
+  double alpha = 0.99;
+  double epsilon = 1e-8;
+  double momentum = 0;
+  /// Divide by the gradient's deviation, and not by its root mean square.
+  bool centered = false;
+  double weight_decay = 0;
+};
+
+class RMSProp : public Optimizer {
+ public:
+  explicit RMSProp(const NamedList& parameters, const RMSPropOptions& options = {},
+                   Location where = Location::current());
+
+ private:
+  Variable next_value(const Step& step, Variables& slots) const override;
+
+  RMSPropOptions options_;
+};
+
+/// The Euclidean norm of all the gradients' elements together, as a float64.
+Variable global_norm(const Variables& gradients, Location where = Location::current());
+/// The gradients, all scaled by one factor so that their global norm is at most `limit`.
+std::vector<Variable> clip_by_norm(const Variables& gradients, double limit, Location where = Location::current());
+
+}  // namespace kroton::nn

@@ -1,0 +1,36 @@
+#pragma once
+
+// What layers check. Errors name the open `CallSite`.
+
+#include <fmt/core.h>
+#include <kroton/call_site.h>
+#include <kroton/errors.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace kroton::nn {
+
+template <class ErrorType, class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw ErrorType(CallSite::message(fmt::vformat(format, fmt::make_format_args(arguments...))));
+}
+
+/// These are for sizes and settings, which must also be finite.
+void require_positive(std::string_view name, double value);
+void require_not_negative(std::string_view name, double value);
+void require_fraction(std::string_view name, double value);
+/// From 0 up to but not including 1.
+void require_below_one(std::string_view name, double value);
+
+void require_axes(const Variable& x, int least);
+void require_float(const Variable& x);
+void require_bool(const Variable& mask);
+void require_dtype_of(const Variable& parameter, const Variable& x);
+
+/// `x`, checked to have this extent along one axis, which so cannot broadcast.
+Variable with_extent(const Variable& x, int axis, const Variable& extent);
+/// `x`, checked to have these extents, with a message that says what they are.
+Variable with_shape(const Variable& x, const List<Variable>& extents, std::string_view what);
+
+}  // namespace kroton::nn

@@ -1,0 +1,77 @@
+#include <kroton/indexing.h>
+#include <kroton/nn/functions.h>
+#include <kroton/products.h>
+#include <kroton/reductions.h>
+#include <kroton/shaping.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "nn/checks.h"
+
+namespace kroton::nn {
+namespace {
+
+Variable swap_last_axes(const Variable& x) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < x.ndim(); ++axis) axes.push_back(axis);
+  std::swap(axes[x.ndim() - 2], axes[x.ndim() - 1]);
+  return transpose(x, axes);
+}
+
+/// Which keys each query sees; undefined for all.
+Variable visible_keys(const Variable& scores, const AttentionOptions& options) {
+  Variable visible = options.mask;
+  if (visible.defined()) require_bool(visible);
+  if (options.causal) {
+    const Variable is_earlier = arange(shape(scores, -1)) <= expand_dims(arange(shape(scores, -2)), 1);
+    visible = visible.defined() ? visible && is_earlier : is_earlier;
+  }
+  return visible.defined() ? broadcast_to(visible, shape(scores)) : visible;
+}
+
+}  // namespace
+
+Variable leaky_relu(const Operand& x, double slope) {
+  const CallSite site(x, "leaky_relu");
+  require_float(x);
+  // A `where` around x itself would make every gradient upstream pay for masking.
+  return x * where(x > 0, cast(1, x.dtype()), slope);
+}
+
+Variable gelu(const Operand& x) {
+  const CallSite site(x, "gelu");
+  require_float(x);
+  // 1 + erf would cancel for negative x.
+  return 0.5 * x * erfc(x * (-1 / std::numbers::sqrt2));
+}
+
+Variable flatten_each(const Operand& x) {
+  const CallSite site(x, "flatten_each");
+  require_axes(x, 1);
+  // An extent of -1 would have no answer for an empty batch.
+  Variable rest = 1;
+  for (int axis = 1; axis < x.ndim(); ++axis) rest *= shape(x, axis);
+  return reshape(x, {shape(x, 0), rest});
+}
+
+Variable attention(const Operand& queries, const Operand& keys, const Operand& values,
+                   const AttentionOptions& options) {
+  const CallSite site(queries, "attention");
+  for (const Operand* operand : {&queries, &keys, &values}) {
+    require_axes(*operand, 2);
+    require_float(*operand);
+  }
+  const Variable scale = options.scale ? *options.scale : 1 / sqrt(cast(shape(queries, -1), queries.dtype()));
+  const Variable scores = matmul(queries, swap_last_axes(keys)) * scale;
+  const Variable visible = visible_keys(scores, options);
+  if (!visible.defined()) return matmul(softmax(scores), values);
+
+  const Variable weights = where(visible, softmax(where(visible, scores, -HUGE_VAL)), 0);
+  if (!options.mask.defined()) return matmul(weights, values);
+  // Padding that no query sees may hold NaN, which a weight of 0 would let through.
+  const Variable is_seen = expand_dims(any(visible, {.axis = -2}), -1);
+  return matmul(weights, where(is_seen, with_extent(values, values.ndim() - 2, shape(keys, -2)), 0));
+}
+
+}  // namespace kroton::nn

@@ -1,0 +1,86 @@
+#include <kroton/graph.h>
+#include <kroton/nn/module.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "nn/checks.h"
+
+namespace kroton::nn {
+
+NamedList Module::parameters() const { return Members(*this).distinct(true); }
+
+NamedList Module::state() const { return Members(*this).distinct(false); }
+
+std::int64_t Module::parameter_count() const {
+  std::int64_t count = 0;
+  for (const auto& [name, variable] : parameters()) count += variable.get_value({.borrow = true}).size();
+  return count;
+}
+
+Members::Members(const Module& root) {
+  // Listing writes nothing. It takes members by reference for the sake of `detach`, whose module is not const.
+  const_cast<Module&>(root).list(*this);
+  std::unordered_set<std::string_view> names;
+  for (const Entry& entry : entries_) {
+    if (!names.insert(entry.name).second) refuse<ValueError>("a model has two members named \"{}\"", entry.name);
+  }
+}
+
+void Members::add(std::string_view name, Module& module) {
+  const std::size_t outer_length = prefix_.size();
+  prefix_.append(name).append(".");
+  module.list(*this);
+  prefix_.resize(outer_length);
+}
+
+void Members::add(std::string_view name, Shared& parameter) {
+  if (!parameter.defined()) return;
+  entries_.push_back({.name = prefix_ + std::string(name), .is_parameter = true, .variable = &parameter});
+}
+
+void Members::add_buffer(std::string_view name, Shared& buffer) {
+  if (buffer.defined()) entries_.push_back({.name = prefix_ + std::string(name), .variable = &buffer});
+}
+
+void Members::add_stream(std::string_view name, std::shared_ptr<RandomStreams>& stream) {
+  if (stream != nullptr) entries_.push_back({.name = prefix_ + std::string(name), .stream = &stream});
+}
+
+NamedList Members::distinct(bool only_parameters) const {
+  NamedList list;
+  std::unordered_set<const Apply*> seen;
+  for (const Entry& entry : entries_) {
+    if (only_parameters && !entry.is_parameter) continue;
+    if (seen.insert(&entry.state().node()).second) list.emplace_back(entry.name, entry.state());
+  }
+  return list;
+}
+
+void Members::detach(Module& copy, const Module& original, Location where) {
+  const CallSite site(where, "clone");
+  const std::vector<Entry> entries = Members(copy).entries_;
+  const std::vector<Entry> originals = Members(original).entries_;
+  for (std::size_t i = 0; i < std::min(entries.size(), originals.size()); ++i) {
+    if (entries[i].variable != originals[i].variable || entries[i].stream != originals[i].stream) continue;
+    refuse<GraphError>("\"{}\" is held by pointer or reference, so a copy has none of its own", entries[i].name);
+  }
+
+  std::unordered_map<const Apply*, Shared> variables;
+  std::unordered_map<const Apply*, std::shared_ptr<RandomStreams>> streams;
+  for (const Entry& entry : entries) {
+    const Shared old = entry.state();
+    if (entry.variable != nullptr) {
+      Shared& fresh = variables[&old.node()];
+      if (!fresh.defined()) fresh = shared(old.get_value(), old.name());
+      *entry.variable = fresh;
+    } else {
+      std::shared_ptr<RandomStreams>& fresh = streams[&old.node()];
+      if (fresh == nullptr) fresh = std::make_shared<RandomStreams>();
+      fresh->state().set_value(old.get_value());
+      *entry.stream = fresh;
+    }
+  }
+}
+
+}  // namespace kroton::nn
