@@ -16,6 +16,17 @@ TEST_CASE("Linear works along the last axis of any rank") {
   CHECK(unbiased.parameters().size() == 1);
 }
 
+TEST_CASE("Conv2d starts within its fan-in's bound, and checks its sizes") {
+  nn::Initializer init;
+  const nn::Conv2d conv(init, 8, 50, {5, 5}, {.groups = 2});
+  CHECK(conv.weight.get_value().shape() == Shape{50, 4, 5, 5});
+  CHECK_THAT(max(abs(conv.weight)).eval().item<double>(), WithinRel(0.1, 0.01));
+  CHECK_ERROR_HERE(conv(init.ones({1, 6, 5, 5})).eval(), ShapeError, "Conv2d: ");
+  CHECK_ERROR_HERE(conv(dtensor4("x")), TypeError, "the layer is float32");
+  CHECK_ERROR_HERE(nn::Conv2d(init, 3, 4, 1, {.groups = 2}), ValueError, "divide into 2 groups");
+  CHECK_ERROR_HERE(nn::Conv2d(init, 3, 4, 0), ValueError, "the kernel is 0");
+}
+
 TEST_CASE("Embedding picks rows, and adds up the gradients of a repeated id") {
   IN_EVERY_MODE();
   nn::Initializer init(0, DType::Float64);

@@ -3,6 +3,7 @@
 // Neural networks: a thin layer over the public API.
 
 #include <kroton/kroton.h>
+#include <kroton/nn/convolution.h>
 #include <kroton/nn/functions.h>
 #include <kroton/nn/initializer.h>
 #include <kroton/nn/layers.h>
