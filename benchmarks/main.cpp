@@ -3,51 +3,19 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <array>
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "step.h"
+#include "timing.h"
 #include "workloads.h"
 
 namespace kroton::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-/// The clock is read only around the batch, since a reading takes as long as the shortest steps do.
-double batch_seconds(Step& step, std::int64_t calls) {
-  const auto start = Clock::now();
-  for (std::int64_t i = 0; i < calls; ++i) step();
-  return seconds_since(start);
-}
-
-/// Calls `step` for 0.2 s, and returns how many calls take about 0.1 s.
-std::int64_t warm_up(Step& step) {
-  double seconds = 0;
-  std::int64_t calls = 0;
-  while (seconds < 0.2) {
-    const std::int64_t more = 1 + calls / 16;
-    seconds += batch_seconds(step, more);
-    calls += more;
-  }
-  return std::max<std::int64_t>(1, std::llround(0.1 * static_cast<double>(calls) / seconds));
-}
-
-double median_seconds_a_call(Step& step) {
-  const std::int64_t calls = warm_up(step);
-  std::array<double, 9> batches{};
-  for (double& seconds : batches) seconds = batch_seconds(step, calls);
-  std::ranges::sort(batches);
-  return batches[batches.size() / 2] / static_cast<double>(calls);
-}
 
 void measure(const std::string& name) {
   const Workload trivial = trivial_workload();

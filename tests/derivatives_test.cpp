@@ -33,7 +33,8 @@ std::vector<Sample> samples() {
       {"hyperbolics", [](V a, V b) { return sinh(a) * cosh(b) + tanh(a) * asinh(b) + acosh(1 + a) * atanh(b); }},
       {"special",
        [](V a, V b) {
-         return erf(a) * erfc(b) + lgamma(a) * digamma(1 + b) + softplus(a) * softsign(b) + a / (1 + exp(b));
+         return erf(a) * erfc(b) + erfinv(tanh(a - b)) + lgamma(a) * digamma(1 + b) + softplus(a) * softsign(b) +
+                a / (1 + exp(b));
        }},
       {"losses",
        [](V a, V b) {

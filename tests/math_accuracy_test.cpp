@@ -82,11 +82,11 @@ Exact ulps(T got, Exact want, Exact least_scale) {
 }
 
 template <class T>
-void check_within(double bound, const MathFunction& tested, const Points<T>& points, Exact least_scale = 0) {
+void check_within(double bound, const MathFunction& tested, const Points<T>& points, Exact least_scale = 0,
+                  Mode mode = Mode::FastRun) {
   const Variable x = vector("x", dtype_of<T>);
   const Variable y = vector("y", dtype_of<T>);
-  const Function compiled =
-      function({x, y}, tested.build(x, y), {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun});
+  const Function compiled = function({x, y}, tested.build(x, y), {.on_unused_input = Policy::Ignore, .mode = mode});
   const Outputs outputs = compiled(points.x, points.y);
   const std::vector<T> results = outputs[0].to_vector<T>();
   REQUIRE(results.size() == points.x.size());
@@ -189,6 +189,20 @@ Points<T> sweep_of_pairs() {
 Exact exact_sigmoid(Exact x) { return 1 / (1 + std::exp(-x)); }
 Exact exact_softplus(Exact x) { return x > 100 ? x : std::log1p(std::exp(x)); }
 
+/// By bisection. The root lies between |x| / 2 and 8 |x|.
+Exact exact_erfinv(Exact x) {
+  const Exact a = std::abs(x);
+  if (!(a < 1)) return a == 1 ? x * Limits<Exact>::infinity() : Limits<Exact>::quiet_NaN();
+  Exact low = a / 2;
+  Exact high = 8 * a;
+  for (int step = 0; step < 64; ++step) {
+    const Exact middle = (low + high) / 2;
+    const bool is_below = a < 0.5 ? std::erf(middle) < a : std::erfc(middle) > 1 - a;
+    (is_below ? low : high) = middle;
+  }
+  return std::copysign(low, x);
+}
+
 Exact exact_mod(Exact x, Exact y) {
   const Exact remainder = std::fmod(x, y);
   return std::copysign(remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder, y);
@@ -262,6 +276,17 @@ TEMPLATE_TEST_CASE("functions of one argument are within 4 ULP from denormals to
        }) {
     check_within(promised_ulps, tested, points);
   }
+}
+
+TEMPLATE_TEST_CASE("erfinv is within 4 ULP up to the last float below 1, and its reference within 1", "", float,
+                   double) {
+  const EachCpu cpu;
+  Points<TestType> points = sweep<TestType>();
+  std::mt19937_64 random(4);
+  std::uniform_real_distribution<Exact> exponent(-Limits<TestType>::digits, 0);
+  for (int i = 0; i < 3000; ++i) points.add((i % 2 == 0 ? 1 : -1) * (1 - std::exp2(exponent(random))), 0);
+  check_within(promised_ulps, unary("erfinv", erfinv, exact_erfinv), points);
+  check_within(1, unary("erfinv", erfinv, exact_erfinv), points, 0, Mode::FastCompile);
 }
 
 TEMPLATE_TEST_CASE("pow and atan2 are within 4 ULP", "", float, double) {

@@ -120,6 +120,24 @@ def erfc_factor(terms: int, high: Real) -> Fit:
                lambda t: (t + 0.5) / factor(t))
 
 
+def erfinv_at(w: Real) -> Real:
+    """erfinv(a), where w = -log(1 - a^2)."""
+    return mp.erfinv(mp.sqrt(-mp.expm1(-w)))
+
+
+def erfinv_factor(w: Real) -> Real:
+    return erfinv_at(w) / mp.sqrt(-mp.expm1(-w))
+
+
+def erfinv_tail(terms: int, bits: int) -> Fit:
+    def root(t: Real) -> Real:
+        return 1 / (t + 0.375)
+
+    # The largest float below 1 has w = (bits - 1) log(2).
+    return Fit(terms, 1 / mp.sqrt(bits * mp.ln2) - 0.375, 0.125, lambda t: erfinv_at(root(t) ** 2) - root(t),
+               lambda t: 1 / erfinv_at(root(t) ** 2))
+
+
 def stirling_tail(z: Real) -> Real:
     x = 1 / mp.sqrt(z)
     return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
@@ -159,6 +177,10 @@ POLYNOMIALS = [
                erf_exponent(8, 4), erf_exponent(24, 6)),
     Polynomial("erfc_factor", "erfc(a) = e^(-a^2) (1 + u p(u - 1/2)) / (1 + 2 a), with u = a / (a + 4), until it is 0",
                erfc_factor(10, mp.mpf(10.5)), erfc_factor(23, mp.mpf(27.5))),
+    Polynomial("erfinv_factor", "erfinv(a) = a p(w), with w = -log(1 - a^2) <= 4",
+               *both((9, 20), 0, 4, erfinv_factor, lambda w: 1 / erfinv_factor(w))),
+    Polynomial("erfinv_tail", "erfinv(a) = s + p(1 / s - 3/8), with s = sqrt(w) >= 2",
+               erfinv_tail(8, FLOAT32_BITS), erfinv_tail(30, FLOAT64_BITS)),
     Polynomial("lgamma_factor", "lgamma(2 + t) = t (t + 1) p(t), for |t| <= 1", None,
                Fit(28, -1, 1, lambda t: mp.loggamma(2 + t) / (t * (t + 1)), lambda t: 2)),
     Polynomial("stirling_tail", "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(1 / x^2) / x, for x >= 3", None,

@@ -118,6 +118,33 @@ inline constexpr Polynomial erfc_factor{
                 -0x1.f2510feb88e1ep-6, 0x1.6fce7158badffp-10, 0x1.3a51c7c908e1bp-7},
 };
 
+/// erfinv(a) = a p(w), with w = -log(1 - a^2) <= 4.
+/// Relative error: 2^-24.7 and 2^-54.4.
+inline constexpr Polynomial erfinv_factor{
+    .float32 = {0x1.c5bf88p-1, 0x1.db2a68p-3, 0x1.7a4b7p-7, -0x1.309d2cp-9, -0x1.27af06p-13, 0x1.ca362cp-15,
+                -0x1.c47794p-22, -0x1.ca2a2cp-21, 0x1.1f6ba4p-24},
+    .float64 = {0x1.c5bf891b4ef6bp-1,   0x1.db29fb2fee57p-3,    0x1.7a72e72c29f2bp-7,  -0x1.3211025ff52cap-9,
+                -0x1.0c86b78f7085fp-13, 0x1.8701411e94c23p-15,  0x1.0f209eb8c20e7p-19, -0x1.0fd7a07936836p-20,
+                -0x1.3e9a296e32255p-25, 0x1.8398b6cb56152p-26,  0x1.071ae44f4317ap-30, -0x1.6bb9e5e68d0b6p-31,
+                0x1.eebcbfbf9fad5p-35,  -0x1.32bec0a81da86p-36, 0x1.55acda07505bbp-37, -0x1.5f28cd53be617p-39,
+                0x1.95e43d759aa9p-42,   -0x1.19a25f5a5e249p-45, 0x1.bd29aa30265bfp-50, -0x1.37ba8b8f4af55p-55},
+};
+
+/// erfinv(a) = s + p(1 / s - 3/8), with s = sqrt(w) >= 2.
+/// Relative error: 2^-26.0 and 2^-55.6.
+inline constexpr Polynomial erfinv_tail{
+    .float32 = {-0x1.5663c8p-3, 0x1.784aa8p-6, 0x1.0080b8p-1, -0x1.f61a6ap-1, 0x1.bea2a8p-3, -0x1.004e98p-4,
+                0x1.0e869ep+3, -0x1.a7fa1ap+3},
+    .float64 = {-0x1.5663cc56c27b9p-3,  0x1.784c6b69d2d98p-6,   0x1.008a4df7d1cf7p-1,   -0x1.f6540806749a3p-1,
+                0x1.8cebf5ba38332p-3,   0x1.a995147640e3fp-5,   0x1.62540da87b9c8p+3,   -0x1.89c05931992b1p+4,
+                -0x1.83ee71b8bf38dp+6,  0x1.de5296b08603cp+8,   0x1.c9862289877b8p+8,   -0x1.08c0e0138c39fp+13,
+                0x1.25cc5ffced7e9p+14,  0x1.cd34547013538p+15,  -0x1.cc82231f74364p+18, 0x1.daef1098ac1ffp+19,
+                0x1.050bb511a1bd2p+22,  -0x1.072cd7e1d4e8bp+25, -0x1.b925960cfd83bp+25, 0x1.0e6226c578b07p+29,
+                0x1.6da90230da382p+32,  -0x1.8408277108b19p+31, -0x1.0b1007270a8c6p+38, -0x1.8fdf7a279e80ep+38,
+                0x1.6b22499e7091dp+42,  0x1.21bc9eeea48c6p+44,  -0x1.2a4b006323ec9p+45, -0x1.fb6d8746d23b2p+47,
+                -0x1.863beec81a54ap+48, -0x1.463cd577d2fa6p+47},
+};
+
 /// lgamma(2 + t) = t (t + 1) p(t), for |t| <= 1.
 /// Relative error: 2^-56.4.
 inline constexpr Polynomial lgamma_factor{

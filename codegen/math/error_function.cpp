@@ -22,6 +22,14 @@ Scalar erfc_body(Scalar x) {
   return select(x < 0, 2 - tail, tail);
 }
 
+/// In w = -log(1 - x^2) the function is smooth up to the last float below 1, and tends to sqrt(w).
+Scalar erfinv_body(Scalar x) {
+  const Scalar w = -log((1 - x) * (1 + x));
+  const Scalar root = sqrt(w);
+  const Scalar tail = root + horner(coefficients::erfinv_tail, 1 / root - 0.375);
+  return select(w < 4, x * horner(coefficients::erfinv_factor, w), copysign(tail, x));
+}
+
 }  // namespace
 
 Scalar erf(Scalar x) {
@@ -31,6 +39,11 @@ Scalar erf(Scalar x) {
 
 Scalar erfc(Scalar x) {
   static constexpr Routine routine{"erfc", body<erfc_body>, 85, Routine::Use::Outlined};
+  return call(routine, {x});
+}
+
+Scalar erfinv(Scalar x) {
+  static constexpr Routine routine{"erfinv", body<erfinv_body>, 90, Routine::Use::Outlined};
   return call(routine, {x});
 }
 

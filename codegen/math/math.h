@@ -39,6 +39,7 @@ Scalar atanh(Scalar x);
 
 Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
+Scalar erfinv(Scalar x);
 /// Negative arguments go through a reflection formula, here and in the next two. Their error is a few ULP of that
 /// formula's largest term, which is many ULP of the result near a root.
 Scalar lgamma(Scalar x);

@@ -9,6 +9,7 @@
 #include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
 #include <kroton/errors.h>
+#include <kroton/extend.h>
 #include <kroton/function.h>
 #include <kroton/grad.h>
 #include <kroton/graph.h>

@@ -31,7 +31,7 @@ void StableForms::visit(std::span<const Variable> roots) {
       reject<GradientError>(
           "an earlier gradient went through a stable form that skips {}; name it in that call to grad too", skipped);
     }
-    Matcher matcher([this](const Variable& operand) { return sight_of(operand); });
+    Matcher matcher(control_, [this](const Variable& operand) { return sight_of(operand); });
     Form form{stabilizing_rules().apply(variable, matcher), {}};
     if (!form.value.defined()) continue;
     visit({&form.value, 1});

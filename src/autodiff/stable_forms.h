@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/traversal.h"
+#include "rewrite/control.h"
 
 namespace kroton {
 
@@ -31,6 +32,7 @@ class StableForms {
   void visit(std::span<const Variable> roots);
   Variable sight_of(Variable variable) const;
 
+  RewriteControl control_{config()};
   VariableSet opaque_;
   VariableSet visited_;
   VariableMap<Form> forms_;

@@ -5,6 +5,8 @@
 #include <limits>
 #include <random>
 
+#include "ops/side_effects.h"
+
 namespace kroton {
 namespace {
 
@@ -62,6 +64,8 @@ std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, 
   try {
     return reference.run(pointers, [&](const Apply& /*node*/, Tensor& value) { jitter(value); });
   } catch (const Error&) {
+    return std::nullopt;
+  } catch (const CallbackFailure&) {
     return std::nullopt;
   }
 }

@@ -2,6 +2,7 @@
 
 #include "function/agreement.h"
 #include "graph/diagnostics.h"
+#include "ops/side_effects.h"
 
 namespace kroton {
 namespace {
@@ -49,7 +50,6 @@ std::string element_text(const Tensor& tensor, std::int64_t offset) {
 void run_and_compare(const FunctionGraph& graph, NativeCall& native, const ReferenceCall& reference, CallState& state,
                      Outputs& outputs) {
   const std::vector<const Tensor*> leaves = state.leaves;
-  const Outcome expected = attempt([&] { return reference.run(leaves); });
   Outcome found = attempt([&] {
     Outputs own;
     state.use_copies_of_targets();
@@ -59,6 +59,8 @@ void run_and_compare(const FunctionGraph& graph, NativeCall& native, const Refer
     return results;
   });
   state.use_shared_values();
+  const Silence silence;
+  const Outcome expected = attempt([&] { return reference.run(leaves); });
 
   if (found.error && expected.error) std::rethrow_exception(found.error);
   if (found.error || expected.error) {

@@ -99,8 +99,11 @@ class Assembly {
 
 }  // namespace
 
-FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options)
-    : input_count(static_cast<int>(given_inputs.size())), output_count(static_cast<int>(outputs.size())) {
+FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options,
+                             const Config& settings)
+    : control(settings),
+      input_count(static_cast<int>(given_inputs.size())),
+      output_count(static_cast<int>(outputs.size())) {
   const VariableMap<Variable> cuts = cut_at(given_inputs);
   for (const In& in : given_inputs) leaves.push_back(cuts.at(in.variable));
 
@@ -115,7 +118,10 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
     complain<GraphError>(options.on_unused_input,
                          fmt::format("the input {} is unused; on_unused_input can allow that", leaves[i]));
   }
-  results = stabilize(results);
+  const std::vector<Variable> written = std::move(results);
+  const bool has_rules = !options.rewrites.empty();
+  results = stabilize(has_rules ? apply_users_rules(written, options.rewrites, control) : written, control);
+  reference_results = has_rules && settings.mode == Mode::Debug ? stabilize(written, control.unobserved()) : results;
 }
 
 }  // namespace kroton

@@ -4,14 +4,27 @@
 #include "graph/diagnostics.h"
 #include "graph/shared_value.h"
 #include "graph/site.h"
+#include "ops/side_effects.h"
+#include "rewrite/user_rule.h"
 
 namespace kroton {
 namespace {
+
+void add_rewrite_names(std::vector<std::string>& names, const std::vector<std::string>& more,
+                       std::span<const RewriteRule> users_rules) {
+  names.insert(names.end(), more.begin(), more.end());
+  if (names.empty()) return;
+  std::vector<std::string> known = rewrite_names();
+  for (const RewriteRule& rule : users_rules) known.push_back(rule.impl().rule.name);
+  check_rewrite_names(names, known);
+}
 
 Config settings_for(const FunctionOptions& options) {
   Config settings = config();
   settings.mode = options.mode.value_or(settings.mode);
   if (settings.threads < 1) reject<ValueError>("config().threads is {}, and must be at least 1", settings.threads);
+  add_rewrite_names(settings.disable_rewrites, options.disable_rewrites, options.rewrites);
+  add_rewrite_names(settings.trace_rewrites, options.trace_rewrites, options.rewrites);
   return settings;
 }
 
@@ -47,7 +60,7 @@ class Function::Impl::Lease {
 Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where)
     : name(options.name),
       settings(settings_for(options)),
-      graph(inputs, outputs, options),
+      graph(inputs, outputs, options, settings),
       signature(inputs, graph, options.allow_input_downcast),
       origin_{where, name.empty() ? std::string_view("function") : name} {
   if (settings.mode != Mode::FastCompile) variants.emplace(graph, signature, settings);
@@ -56,7 +69,7 @@ Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const Fun
 
 Function::Impl::~Impl() { const std::unique_ptr<Workspace> idle(idle_workspace_); }
 
-void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) {
+void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
   const Site site(origin_);
   const Lease workspace(*this);
   CallState& state = workspace->state;
@@ -70,6 +83,8 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
   } else {
     run_and_compare(graph, *workspace->native, *reference, state, outputs);
   }
+} catch (const CallbackFailure& failure) {
+  failure.rethrow_nested();
 }
 
 Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {

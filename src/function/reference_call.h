@@ -11,7 +11,7 @@ namespace kroton {
 /// A function's stable graph in the reference evaluator.
 class ReferenceCall {
  public:
-  explicit ReferenceCall(const FunctionGraph& graph) : order_(graph.results) {
+  explicit ReferenceCall(const FunctionGraph& graph) : order_(graph.reference_results) {
     for (const Variable& leaf : graph.leaves) leaf_numbers_.emplace(leaf, leaf_numbers_.size());
   }
 

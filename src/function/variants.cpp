@@ -29,7 +29,7 @@ std::string describe_shapes(std::span<const Variable> leaves, std::span<const st
 
 Variants::Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings)
     : graph_(graph),
-      order_(optimize(graph.results)),
+      order_(optimize(graph.results, graph.control)),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)) {
   for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
@@ -40,7 +40,7 @@ Variants::Variants(const FunctionGraph& graph, const Signature& signature, const
 }
 
 LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents) const {
-  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves});
+  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves, graph_.control});
 }
 
 const Variant& Variants::find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {

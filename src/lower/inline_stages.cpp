@@ -113,8 +113,8 @@ class Inliner {
 
   bool is_inlinable(const Stage& stage) const {
     const Kernel* kernel = stage.kernel();
-    return kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner == 0 &&
-           !variant_.arrays[kernel->stores.front().buffer].is_pinned;
+    return variant_.request.control.is_enabled(fusion) && kernel != nullptr && kernel->kind == Kernel::Kind::Loops &&
+           kernel->inner == 0 && !variant_.arrays[kernel->stores.front().buffer].is_pinned;
   }
 
   static bool is_worth_inlining(const Readers& readers, const Weight& weight) {

@@ -1,8 +1,59 @@
 #include "lower/lower.h"
 
+#include <fmt/core.h>
+
+#include <chrono>
+
 #include "lower/passes.h"
 
 namespace kroton {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(StagedVariant&);
+  bool is_optional = false;
+};
+
+constexpr std::array passes{
+    Pass{"inlining", inline_stages},
+    Pass{fusion, fuse_stages, true},
+    Pass{"ordering", order_stages},
+    Pass{"grouping by rows", group_rows, true},
+    Pass{"in-place memory", share_memory, true},
+    Pass{"scheduling", schedule_stages},
+    Pass{"memory plan", plan_memory},
+};
+
+/// What the passes change, in a few numbers.
+std::string census(const StagedVariant& variant) {
+  int grouped = 0;
+  for (const Stage& stage : variant.stages) grouped += stage.passes_after > 0 ? 1 : 0;
+  int in_place = 0;
+  for (BufferId id = 0; id < std::ssize(variant.arrays); ++id)
+    in_place += variant.lowered.program.buffers[id].home != id ? 1 : 0;
+  return fmt::format("{} stages ({} grouped, {} arrays in place)", variant.stages.size(), grouped, in_place);
+}
+
+void run_pass(const Pass& pass, StagedVariant& variant) {
+  const RewriteControl& control = variant.request.control;
+  if (pass.is_optional && !control.is_enabled(pass.name)) return;
+  const std::string before = census(variant);
+  const auto start = std::chrono::steady_clock::now();
+  pass.run(variant);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  control.report({.name = pass.name, .summary = before + " -> " + census(variant), .seconds = time.count()});
+}
+
+}  // namespace
+
+std::vector<std::string> optional_pass_names() {
+  std::vector<std::string> names;
+  for (const Pass& pass : passes) {
+    if (pass.is_optional) names.emplace_back(pass.name);
+  }
+  return names;
+}
 
 LoweredVariant lower(const VariantRequest& request) {
   std::optional<StagedVariant> variant(request);
@@ -11,9 +62,7 @@ LoweredVariant lower(const VariantRequest& request) {
   if (!identities.empty()) build_stages(variant.emplace(request), identities);
   variant->lowered.stretched = identities.stretched;
 
-  constexpr std::array passes{inline_stages, fuse_stages,     order_stages, group_rows,
-                              share_memory,  schedule_stages, plan_memory};
-  for (const auto pass : passes) pass(*variant);
+  for (const Pass& pass : passes) run_pass(pass, *variant);
   return std::move(variant->lowered);
 }
 
@@ -21,7 +70,8 @@ std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Varia
                                  std::span<const Shape> leaf_shapes) {
   const codegen::Target any_target;
   const std::vector<std::optional<int>> no_updates(order.results().size());
-  VariantRequest request{order, any_target, leaves, {}, no_updates};
+  const RewriteControl any_control;
+  VariantRequest request{order, any_target, leaves, {}, no_updates, any_control};
   for (const Shape& shape : leaf_shapes) {
     for (const std::int64_t extent : shape) request.extents.push_back({extent});
   }

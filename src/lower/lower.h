@@ -11,6 +11,7 @@
 #include "codegen/target.h"
 #include "ops/failure.h"
 #include "ops/node_order.h"
+#include "rewrite/control.h"
 
 namespace kroton {
 
@@ -30,6 +31,7 @@ struct VariantRequest {
   std::vector<LeafExtent> extents;
   /// For each of the order's results, the leaf that it is the next value of, if any.
   const std::vector<std::optional<int>>& updated_leaves;
+  const RewriteControl& control;
 };
 
 /// Where the caller finds or provides one result.
@@ -73,6 +75,9 @@ struct LoweredVariant {
 
 /// Throws the error, if there is one, that the extents at hand would cause before any kernel ran.
 LoweredVariant lower(const VariantRequest& request);
+
+/// The passes that `lower` leaves out if the control says so.
+std::vector<std::string> optional_pass_names();
 
 /// The results' shapes, with 0 for each extent that values decide. It throws what `lower` would.
 std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Variable>& leaves,

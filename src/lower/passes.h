@@ -8,6 +8,9 @@
 
 namespace kroton {
 
+/// The name under which both `fuse_stages` and the inlining in `inline_stages` are switched off.
+inline constexpr std::string_view fusion = "fusion";
+
 /// Free leaf extents that are known to equal another or a constant, by their symbols.
 struct ExtentIdentities {
   std::map<int, int> same_as;

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <kroton/assertion.h>
 #include <kroton/elementwise.h>
 
@@ -14,6 +15,7 @@ class Assertion final : public PassThrough {
   explicit Assertion(std::string message) : message_(std::move(message)) {}
 
   std::string_view name() const override { return "assert_that"; }
+  std::string attributes() const override { return fmt::format("{:?}", message_); }
 
   void evaluate(const Evaluation& evaluation) const override {
     if (std::ranges::count(evaluation.input(1).data<bool>(), false) != 0) evaluation.shapes.fail(failure());

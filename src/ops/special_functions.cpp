@@ -1,5 +1,6 @@
 #include "ops/special_functions.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -72,6 +73,21 @@ std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent) {
     if (exponent % 2 == 1) power *= base;
   }
   return power;
+}
+
+double inverse_erf(double x) {
+  const Real a = std::abs(x);
+  if (!(a < 1)) return a == 1 ? x * HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
+  // Newton's method on log(erfc(y)), which is concave, so that from a start above the root it only falls.
+  const Real target = std::log1p(-a);
+  Real y = std::min(std::sqrt(-target), -target);
+  while (true) {
+    const Real tail = std::erfc(y);
+    const Real log_tail = y < 0.5 ? std::log1p(-std::erf(y)) : std::log(tail);
+    const Real next = y + (log_tail - target) * tail * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi_v<Real>);
+    if (!(next < y)) return std::copysign(static_cast<double>(y), x);
+    y = next;
+  }
 }
 
 double log_gamma(double x) {

@@ -19,6 +19,7 @@ Division<std::uint64_t> floored_division(std::uint64_t x, std::uint64_t y);
 
 std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent);
 
+double inverse_erf(double x);
 /// std::lgamma without its write to a global.
 double log_gamma(double x);
 /// Derivative number `order` of the digamma function.

@@ -10,6 +10,7 @@
 #include "ops/batched_index.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -166,7 +167,7 @@ Variable write_part(const Variable& part, const Variable& values, Combine combin
 
 bool adds_to_zeros(const Variable& x) {
   const auto* op = op_as<Scatter>(x);
-  return op != nullptr && op->adds() && x.node().inputs()[0].node().op().name() == "zeros_like";
+  return op != nullptr && op->adds() && is_op(x.node().inputs()[0].node(), "zeros_like");
 }
 
 }  // namespace

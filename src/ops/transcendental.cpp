@@ -166,6 +166,13 @@ constexpr ScalarOp erfc_op{
     .reference = [](double x) { return std::erfc(x); },
 };
 
+constexpr ScalarOp erfinv_op{
+    .name = "erfinv",
+    .value = [](Scalar x) { return math::erfinv(x); },
+    .slopes = {[](V, V z) { return (0.5 / inv_sqrtpi) * exp(square(z)); }},
+    .reference = [](double x) { return inverse_erf(x); },
+};
+
 constexpr ScalarOp lgamma_op{
     .name = "lgamma",
     .value = [](Scalar x) { return math::lgamma(x); },
@@ -265,6 +272,7 @@ Variable acosh(const Operand& x) { return apply(acosh_op, {x}); }
 Variable atanh(const Operand& x) { return apply(atanh_op, {x}); }
 Variable erf(const Operand& x) { return apply(erf_op, {x}); }
 Variable erfc(const Operand& x) { return apply(erfc_op, {x}); }
+Variable erfinv(const Operand& x) { return apply(erfinv_op, {x}); }
 Variable lgamma(const Operand& x) { return apply(lgamma_op, {x}); }
 Variable digamma(const Operand& x) { return apply(digamma_op, {x}); }
 Variable sigmoid(const Operand& x) { return apply(sigmoid_op, {x}); }

@@ -1,6 +1,7 @@
 #include "rewrite/gradient_marks.h"
 
 #include "ops/pass_through.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -19,8 +20,6 @@ class Mark final : public PassThrough {
   }
 };
 
-Variable first_input(const Apply& node, Matcher& /*matcher*/) { return node.inputs()[0]; }
-
 }  // namespace
 
 Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipped) {
@@ -31,7 +30,7 @@ Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipp
 
 std::span<const Variable> skipped_by(const Variable& variable) {
   const Apply& node = variable.node();
-  return node.op().name() == mark_name ? std::span(node.inputs()).subspan(1) : std::span<const Variable>();
+  return is_op(node, mark_name) ? std::span(node.inputs()).subspan(1) : std::span<const Variable>();
 }
 
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced) {
@@ -48,11 +47,10 @@ void check_replaceable(std::span<const Variable> roots, const VariableMap<Variab
   });
 }
 
-const RuleSet& unmarking_rules() {
-  static const RuleSet rules{{"drop mark", mark_name, first_input},
-                             {"drop stop_gradient", "stop_gradient", first_input},
-                             {"drop custom_grad", "custom_grad", first_input}};
-  return rules;
+Variable unmarked(const Variable& variable) {
+  const Apply& node = variable.node();
+  const bool is_mark = is_op(node, mark_name) || is_op(node, "stop_gradient") || is_op(node, "custom_grad");
+  return is_mark ? node.inputs()[0] : Variable();
 }
 
 }  // namespace kroton

@@ -4,7 +4,6 @@
 // would silently leave the gradient as it was. The gradient carries a mark that names them.
 
 #include "graph/traversal.h"
-#include "rewrite/rule.h"
 
 namespace kroton {
 
@@ -17,7 +16,8 @@ std::span<const Variable> skipped_by(const Variable& variable);
 /// A GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced);
 
-/// Removes these marks, `stop_gradient` and `custom_grad`, which mean nothing once no more derivatives will be taken.
-const RuleSet& unmarking_rules();
+/// What is under a mark, a `stop_gradient` or a `custom_grad`, which mean nothing once no more derivatives will be
+/// taken. Undefined for any other variable.
+Variable unmarked(const Variable& variable);
 
 }  // namespace kroton

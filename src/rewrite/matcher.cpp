@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/unique_op.h"
+
 namespace kroton {
 
 const Apply* Matcher::open(const Variable& variable) {
@@ -14,7 +16,7 @@ const Apply* Matcher::open(const Variable& variable) {
 
 const Apply* Matcher::open(const Variable& variable, std::string_view op) {
   const Apply* node = open(variable);
-  if (node == nullptr || node->op().name() == op) return node;
+  if (node == nullptr || is_op(*node, op)) return node;
   opened.pop_back();
   return nullptr;
 }
@@ -32,7 +34,7 @@ bool Matcher::same(const Variable& a, const Variable& b, int depth) {
   if (depth == 0 || a.type() != b.type()) return false;
   const Apply* first = open(a);
   const Apply* second = first != nullptr ? open(b, first->op().name()) : nullptr;
-  if (second == nullptr) return false;
+  if (second == nullptr || identity_of(first->op()) != nullptr) return false;
   if (first->inputs().empty()) {
     const Tensor* value = constant_value(first->output());
     return value != nullptr && *value == *constant_value(second->output());
@@ -43,8 +45,8 @@ bool Matcher::same(const Variable& a, const Variable& b, int depth) {
 }
 
 bool Matcher::match(const Apply& pattern, const Apply& node, VariableMap<Variable>& bindings) {
-  const std::string_view op = pattern.op().name();
-  const int orders = op == "add" || op == "mul" ? 2 : 1;
+  if (pattern.op().name() != node.op().name() || identity_of(pattern.op()) != identity_of(node.op())) return false;
+  const int orders = is_op(pattern, "add") || is_op(pattern, "mul") ? 2 : 1;
   const std::size_t count = pattern.inputs().size();
   const std::size_t opened_before = opened.size();
   for (int turn = 0; turn < orders; ++turn) {
@@ -63,12 +65,12 @@ bool Matcher::match(const Apply& pattern, const Apply& node, VariableMap<Variabl
 
 bool Matcher::match(const Variable& pattern, const Variable& variable, VariableMap<Variable>& bindings) {
   if (const Tensor* value = constant_value(pattern)) {
-    const auto wanted = value->item<double>();
+    const auto wanted = value->astype(is_float(variable.dtype()) ? variable.dtype() : DType::Float64).item<double>();
     const std::optional<double> found = number(variable);
     return found && *found == wanted && std::signbit(*found) == std::signbit(wanted);
   }
   if (pattern.owner() == nullptr) return same(bindings.emplace(pattern, variable).first->second, variable);
-  const Apply* node = open(variable, pattern.node().op().name());
+  const Apply* node = open(variable);
   return node != nullptr && match(pattern.node(), *node, bindings);
 }
 

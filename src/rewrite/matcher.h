@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "graph/traversal.h"
+#include "rewrite/control.h"
 
 namespace kroton {
+
+struct Rule;
 
 /// How a rule looks at what lies below the node that it is tried on.
 ///
@@ -19,11 +22,13 @@ class Matcher {
   /// What to see in a variable's place; undefined if it may not be looked into.
   using Sight = std::function<Variable(const Variable&)>;
 
-  explicit Matcher(Sight sight = {}) : sight_(std::move(sight)) {}
+  explicit Matcher(const RewriteControl& control, Sight sight = {}) : control_(control), sight_(std::move(sight)) {}
+
+  const RewriteControl& control() const { return control_; }
 
   /// The node behind the variable, a leaf's too; null if it may not be looked into.
   const Apply* open(const Variable& variable);
-  /// The same, but null unless the node's op has this name.
+  /// The same, but null unless the node's op is Kroton's own of this name.
   const Apply* open(const Variable& variable, std::string_view op);
   /// The value of a rank-0 constant, through any casts.
   std::optional<double> number(const Variable& variable);
@@ -36,10 +41,13 @@ class Matcher {
 
   /// The variables that have been looked into.
   std::vector<Variable> opened;
+  /// The rule that applied last.
+  const Rule* applied = nullptr;
 
  private:
   bool match(const Variable& pattern, const Variable& variable, VariableMap<Variable>& bindings);
 
+  const RewriteControl& control_;
   Sight sight_;
 };
 

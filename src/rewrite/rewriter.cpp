@@ -3,14 +3,17 @@
 #include <algorithm>
 
 #include "graph/diagnostics.h"
+#include "ops/composite.h"
 #include "ops/evaluator.h"
-#include "ops/primitive.h"
+#include "rewrite/gradient_marks.h"
 
 namespace kroton {
 namespace {
 
 /// Larger constants are merged only with themselves, and folding makes none larger than its inputs.
 constexpr std::int64_t small_constant = 256;
+/// Rules that are still rewriting their own results at this depth are taken to go on for ever.
+constexpr int deepest_rewriting = 200;
 
 template <class T>
 void append_bytes(std::string& key, std::span<const T> items) {
@@ -28,6 +31,8 @@ std::string structure_of(const Variable& variable) {
   }
   if (node.inputs().empty()) return {};
   std::string key = fmt::format("{}({}){};", node.op().name(), node.op().attributes(), variable.index());
+  const void* const op = identity_of(node.op());
+  append_bytes<const void*>(key, {&op, 1});
   for (const Variable& input : node.inputs()) {
     const std::array<std::uintptr_t, 2> identity{reinterpret_cast<std::uintptr_t>(&input.node()),
                                                  static_cast<std::uintptr_t>(input.index())};
@@ -53,30 +58,66 @@ Variable folded(const Variable& variable) {
   }
 }
 
+Variable unwrapped(const Variable& variable) {
+  const auto* composite = op_as<Composite>(variable);
+  if (composite == nullptr) return unmarked(variable);
+  const Site site(variable.node().origin());
+  return composite->formula(variable.node().inputs());
+}
+
 }  // namespace
 
-Rewriter::Rewriter(Options options)
-    : options_(std::move(options)), substitution_({}, [this](const Variable& variable) { return finish(variable); }) {}
+Rewriter::Rewriter(const RuleSet& rules, const RewriteControl& control, Options options)
+    : rules_(rules),
+      control_(control),
+      options_(options),
+      substitution_({}, [this](const Variable& variable) { return finish(variable); }) {}
+
+void Rewriter::check_leaves(const Rule& rule, const Variable& replacement) const {
+  post_order({&replacement, 1}, [&](const Variable& variable) -> std::span<const Variable> {
+    if (substitution_.has_met(variable)) return {};
+    if (variable.owner() == nullptr && constant_value(variable) == nullptr)
+      reject<GraphError>("the rule \"{}\" brings in {}, which the node does not depend on", rule.name, variable);
+    return variable.node().inputs();
+  });
+}
 
 Variable Rewriter::replacement_for(const Variable& variable) const {
-  if (options_.folds_constants) {
-    if (Variable value = folded(variable); value.defined()) return value;
+  if (options_.unwraps) {
+    if (Variable inner = unwrapped(variable); inner.defined()) return inner;
   }
-  Matcher matcher;
-  for (const RuleSet* rules : options_.rules) {
-    if (Variable replacement = rules->apply(variable, matcher); replacement.defined()) return replacement;
+  if (options_.folds_constants && control_.is_enabled(constant_folding)) {
+    if (Variable value = folded(variable); value.defined()) {
+      control_.report({constant_folding, variable, value});
+      return value;
+    }
   }
-  return {};
+  Matcher matcher(control_);
+  Variable replacement = rules_.apply(variable, matcher);
+  if (!replacement.defined() || !matcher.applied->is_users) return replacement;
+  const Site site(variable.node().origin());
+  if (depth_ >= deepest_rewriting) {
+    reject<GraphError>("the rule \"{}\" never comes to an end: after {} rewrites in a row it still applies to {}",
+                       matcher.applied->name, depth_, variable);
+  }
+  check_leaves(*matcher.applied, replacement);
+  return replacement;
 }
 
 Variable Rewriter::finish(const Variable& variable) {
-  std::string structure = structure_of(variable);
-  if (const auto twin = by_structure_.find(structure); twin != by_structure_.end()) return twin->second.first;
+  std::string structure = control_.is_enabled(merging) ? structure_of(variable) : std::string();
+  if (const auto twin = by_structure_.find(structure); twin != by_structure_.end()) {
+    const auto& [result, first] = twin->second;
+    if (variable.owner() != nullptr && !is(variable, first)) control_.report({merging, variable, result});
+    return result;
+  }
 
   Variable result = replacement_for(variable);
   if (result.defined()) {
-    if (!substitution_.has_met(result)) result.named(variable.name());
+    if (!substitution_.has_met(result) && !variable.name().empty()) result.named(variable.name());
+    ++depth_;
     result = substitution_(result);
+    --depth_;
   } else {
     result = variable;
     substitution_.keep(result);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -20,21 +21,33 @@ struct Rule {
   Rule(std::string_view rule_name, std::string_view root_op, Attempt rule_attempt)
       : name(rule_name), op(root_op), attempt(std::move(rule_attempt)) {}
 
-  std::string_view name;
+  std::string name;
   /// The name of the op that it is tried on.
-  std::string_view op;
+  std::string op;
   Attempt attempt;
+  /// The graph that it looks for, if it was made from one.
+  Variable pattern;
+  /// A user's rule is tried on users' ops too, and its mistakes are not Kroton's.
+  bool is_users = false;
 };
 
 class RuleSet {
  public:
-  RuleSet(std::initializer_list<Rule> rules);
+  explicit RuleSet(std::vector<Rule> rules);
+  RuleSet(std::initializer_list<Rule> rules) : RuleSet(std::vector(rules)) {}
+  RuleSet(const RuleSet&) = delete;
+  RuleSet& operator=(const RuleSet&) = delete;
+  ~RuleSet() = default;
 
-  /// The replacement that the first rule to apply gives, built at the variable's own origin; undefined if none does.
+  const std::vector<Rule>& rules() const { return rules_; }
+
+  /// The replacement that the first enabled rule to apply gives, built at the variable's own origin; undefined if none
+  /// does.
   Variable apply(const Variable& variable, Matcher& matcher) const;
 
  private:
-  std::unordered_map<std::string_view, std::vector<Rule>> by_op_;
+  std::vector<Rule> rules_;
+  std::unordered_map<std::string_view, std::vector<const Rule*>> by_op_;
 };
 
 }  // namespace kroton

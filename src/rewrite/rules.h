@@ -10,4 +10,7 @@ const RuleSet& stabilizing_rules();
 /// Cheaper forms that change no result beyond rounding.
 const RuleSet& algebraic_rules();
 
+/// Every table, for the list of names and for the test that each rule must pass.
+inline std::vector<const RuleSet*> rule_tables() { return {&stabilizing_rules(), &algebraic_rules()}; }
+
 }  // namespace kroton

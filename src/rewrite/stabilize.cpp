@@ -9,6 +9,7 @@
 #include "ops/reduce.h"
 #include "ops/scalar_op.h"
 #include "ops/statistics.h"
+#include "ops/unique_op.h"
 #include "rewrite/rules.h"
 
 namespace kroton {
@@ -62,7 +63,7 @@ std::optional<SumOfExponentials> as_softmax(const Apply& quotient, Matcher& matc
 /// Whether the maximum has been subtracted already, as it has in the stable forms.
 bool is_shifted(const Variable& exponent) {
   const Apply& node = exponent.node();
-  return node.op().name() == "sub" && is_exponent_shift(node.inputs()[1].node());
+  return is_op(node, "sub") && is_exponent_shift(node.inputs()[1].node());
 }
 
 Variable log_of_sum_of_exponentials(const Apply& log, Matcher& matcher) {
@@ -92,7 +93,7 @@ Variable log_of_softmax(const Apply& log_node, Matcher& matcher) {
 
 bool keeps_values(const Apply& node) {
   if (node.inputs().empty()) return false;
-  const bool widens = node.op().name() == "cast" && node.inputs()[0].dtype() == DType::Float32;
+  const bool widens = is_op(node, "cast") && node.inputs()[0].dtype() == DType::Float32;
   return widens || primitive_of(node).only_moves_elements();
 }
 
@@ -127,7 +128,7 @@ Variable complement_before_moving(const Apply& node, Matcher& matcher) {
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
-  // `0 - x` keeps the sign of a zero result, as `-x` would not.
+  // `0 - x` and `x + 0` give a zero result the sign that the formula gave it, as `-x` and `x` would not.
   // clang-format off
   return {
       {"logistic quotient",       exp(x) / (1 + exp(x)),  sigmoid(x)},
@@ -135,14 +136,15 @@ RuleSet make_rules() {
       {"logistic reciprocal",     reciprocal(1 + exp(x)), sigmoid(-x)},
       {"scaled logistic",         y / (1 + exp(x)),       scaled_logistic(y, x)},
       {"one minus sigmoid",       1 - sigmoid(x),         sigmoid(-x)},
-      {"log of sigmoid",          log(sigmoid(x)),        -softplus(-x)},
+      {"log of sigmoid",          log(sigmoid(x)),        0 - softplus(-x)},
       {"log1p of minus sigmoid",  log1p(-sigmoid(x)),     -softplus(x)},
-      {"log of one plus",         log(1 + x),             log1p(x)},
+      {"log of one plus exp",     log(1 + exp(x)),        softplus(x)},
+      {"log of one plus",         log(1 + x),             log1p(x) + 0},
       {"log of one minus",        log(1 - x),             log1p(0 - x)},
       {"log1p of exp",            log1p(exp(x)),          softplus(x)},
-      {"log of exp",              log(exp(x)),            x},
+      {"log of exp",              log(exp(x)),            x + 0},
       {"log of two exps",         log(exp(x) + exp(y)),   logaddexp(x, y)},
-      {"exp minus one",           exp(x) - 1,             expm1(x)},
+      {"exp minus one",           exp(x) - 1,             expm1(x) + 0},
       {"one minus exp",           1 - exp(x),             0 - expm1(x)},
       {"softmax",                 "div",                  unshifted_softmax},
       {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},

@@ -54,6 +54,15 @@ inline std::string warnings_of(const std::function<void()>& action) {
   return warnings;
 }
 
+/// What `action` prints or traces, a line each.
+inline std::string printed_by(const std::function<void()>& action) {
+  const ScopedConfig restored;
+  std::string lines;
+  config().print = [&](std::string_view line) { lines.append(line).append("\n"); };
+  action();
+  return lines;
+}
+
 /// "model.cpp:42: ", as errors begin.
 inline std::string place(Location where) {
   return std::filesystem::path(where.file_name()).filename().string() + ":" + std::to_string(where.line()) + ": ";

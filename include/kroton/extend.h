@@ -1,0 +1,116 @@
+#pragma once
+
+// Ops of your own. Copies of one are handles to the same op, and two with one name are still two.
+
+#include <kroton/variable.h>
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace kroton {
+
+namespace detail {
+
+inline constexpr std::size_t max_formula_arity = 16;
+
+template <std::size_t>
+using VariableArgument = const Variable&;
+
+/// The fewest variables that `F` can be called with; 0 if there is no such number.
+template <class F, std::size_t... I>
+consteval std::size_t arity_of(std::index_sequence<I...> /*tried*/ = {}) {
+  if constexpr (sizeof...(I) > 0 && std::invocable<const F&, VariableArgument<I>...>) {
+    return sizeof...(I);
+  } else if constexpr (sizeof...(I) < max_formula_arity) {
+    return arity_of<F>(std::make_index_sequence<sizeof...(I) + 1>());
+  } else {
+    return 0;
+  }
+}
+
+}  // namespace detail
+
+/// A function of some variables, such as `[](auto x, auto y) { return x * tanh(y); }`.
+struct ScalarFormula {
+  /// No formula.
+  ScalarFormula(std::nullptr_t = nullptr) {}
+
+  template <class F, std::size_t Arity = detail::arity_of<F>()>
+    requires(Arity > 0)
+  ScalarFormula(F formula)
+      : arity(Arity), call([formula = std::move(formula)](std::span<const Variable> arguments) {
+          return [&]<std::size_t... I>(std::index_sequence<I...>) {
+            return Variable(formula(arguments[I]...));
+          }(std::make_index_sequence<Arity>());
+        }) {}
+
+  std::size_t arity = 0;
+  std::function<Variable(std::span<const Variable>)> call;
+};
+
+struct ElementwiseOpDefinition {
+  /// Letters, digits and underscores.
+  std::string name;
+  /// One element of the result, from one of each operand, by elementwise ops and plain numbers.
+  ScalarFormula value;
+  /// The partial derivative in each operand, from the operands and, if it takes one more argument, the result.
+  /// `nullptr` for one that is undefined. With none at all, `value` is differentiated.
+  std::vector<ScalarFormula> slopes{};
+};
+
+/// A scalar op that broadcasts, promotes, fuses and vectorises as `exp` does. The formulas run in the constructor only.
+class ElementwiseOp {
+ public:
+  class Impl;
+  explicit ElementwiseOp(const ElementwiseOpDefinition& definition, Location where = Location::current());
+
+  template <std::convertible_to<Variable>... More>
+  Variable operator()(const Operand& first, const More&... more) const {
+    return call({first, Variable(more)...}, first.where());
+  }
+  Variable call(const Variables& operands, Location where = Location::current()) const;
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+struct ExternalOpDefinition {
+  /// Letters, digits and underscores.
+  std::string name;
+  /// The shape rule: for each result, any variable with its dtype and shape, such as `inputs[0]` or `zeros({n, 2})`.
+  /// Their shapes are checked, and their values are never computed.
+  std::function<Variables(const Variables& inputs)> results_like;
+  /// Fills or assigns the results, which arrive as zeros. The tensors are views that last for this call only.
+  /// It runs on the caller's thread, and must give the same results for the same inputs.
+  std::function<void(std::span<const Tensor> inputs, std::span<Tensor> results)> compute;
+  /// Given each result's gradient: a gradient for each input, undefined for zero. It must build on its arguments alone.
+  /// Without it, a gradient through the op is a GradientError.
+  std::function<Variables(const Variables& inputs, const Variables& results, const Variables& gradients)> gradient{};
+  /// The inputs in which a gradient is a GradientError all the same.
+  std::vector<int> undefined_gradients{};
+  /// For `vectorize`: the results from the inputs, all with one more axis in front.
+  std::function<Variables(const Variables& inputs)> batch{};
+};
+
+/// An op that your own C++ computes. An exception from it leaves the call as itself, and changes no shared variable.
+class ExternalOp {
+ public:
+  explicit ExternalOp(ExternalOpDefinition definition, Location where = Location::current());
+
+  template <std::convertible_to<Variable>... More>
+  std::vector<Variable> operator()(const Operand& first, const More&... more) const {
+    return call({first, Variable(more)...}, first.where());
+  }
+  std::vector<Variable> call(const Variables& inputs, Location where = Location::current()) const;
+
+ private:
+  std::shared_ptr<const ExternalOpDefinition> definition_;
+};
+
+}  // namespace kroton

@@ -1,0 +1,178 @@
+// A user's op with a callback. A variant calls out to it, as it does to a factorisation.
+
+#include <kroton/elementwise.h>
+#include <kroton/extend.h>
+#include <kroton/reductions.h>
+#include <kroton/shaping.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "autodiff/reverse.h"
+#include "extend/op_name.h"
+#include "ops/primitive.h"
+#include "ops/side_effects.h"
+#include "ops/unique_op.h"
+
+namespace kroton {
+namespace {
+
+using Definition = std::shared_ptr<const ExternalOpDefinition>;
+
+Variables results_of(const Apply& node) {
+  Variables results;
+  for (int i = 0; i < node.output_count(); ++i) results.push_back(node.output(i));
+  return results;
+}
+
+/// Inputs: the user's, then the extents of each result. A scalar has one too, a 1 that keeps its shape checks alive.
+class Callback final : public Primitive, public UniqueOp {
+ public:
+  Callback(Definition definition, int input_count, std::vector<Type> results)
+      : definition_(std::move(definition)), input_count_(input_count), results_(std::move(results)) {}
+
+  static Variables apply(const Definition& definition, const Variables& inputs) {
+    std::vector<Variable> all = inputs;
+    std::vector<Type> types;
+    for (const Variable& like : definition->results_like(inputs)) {
+      types.push_back(like.type());
+      for (const Variable& extent : like.ndim() == 0 ? Extents(size(like)) : shape(like)) all.push_back(extent);
+    }
+    if (types.empty()) reject<ValueError>("results_like gives no result");
+    const auto count = static_cast<int>(inputs.size());
+    return results_of(kroton::apply<Callback>(std::move(all), definition, count, std::move(types)).node());
+  }
+
+  const void* identity() const override { return definition_.get(); }
+  std::string_view name() const override { return definition_->name; }
+  std::string format(std::span<const std::string> inputs) const override {
+    return Op::format(inputs.first(input_count_));
+  }
+  Use use_of(int input) const override { return input < input_count_ ? Use::Value : Use::Extent; }
+  /// Only calls run the user's code; the compiler never does.
+  bool always_depends_on_values() const override { return true; }
+
+  std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override {
+    std::vector<DType> dtypes;
+    for (const Type& type : results_) dtypes.push_back(type.dtype);
+    return dtypes;
+  }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    std::vector<ExtentList> shapes;
+    int next = input_count_;
+    for (const Type& type : results_) {
+      ExtentList& shape = shapes.emplace_back();
+      for (int axis = 0; axis < type.ndim(); ++axis) shape.push_back(context.value(next + axis));
+      next += std::max(type.ndim(), 1);
+    }
+    return shapes;
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    std::vector<Tensor> inputs;
+    for (const Tensor* input : evaluation.inputs.first(input_count_)) inputs.push_back(input->view());
+    std::vector<Tensor> given;
+    for (Tensor& result : evaluation.results) {
+      std::ranges::fill(result.bytes(), std::byte{0});
+      given.push_back(result.view());
+    }
+    try {
+      definition_->compute(inputs, given);
+    } catch (...) {
+      throw CallbackFailure();
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) accept(given[i], i, evaluation.results[i]);
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
+
+  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+    const Variables inputs = std::span(pullback.node.inputs()).first(input_count_);
+    if (!definition_->gradient) reject<GradientError>("{} was defined without a gradient", name());
+    for (const int i : definition_->undefined_gradients) {
+      if (i < input_count_ && pullback.wanted[i])
+        reject<GradientError>("{} has no gradient in its input {}, {}", name(), i, inputs[i]);
+    }
+    const Variables results = results_of(pullback.node);
+    Variables cotangents = pullback.cotangents;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!cotangents[i].defined()) cotangents[i] = zeros_like(results[i]);
+    }
+    Variables gradients = definition_->gradient(inputs, results, cotangents);
+    if (gradients.size() != inputs.size())
+      reject<GradientError>("{} gives {} gradients for {} inputs", name(), gradients.size(), inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!pullback.wanted[i] || !gradients[i].defined()) continue;
+      gradients[i] = conform_derivative(gradients[i], inputs[i], "the gradient for");
+      if (pullback.masked) gradients[i] = without_untaken(gradients[i], cotangents);
+    }
+    return gradients;
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    if (!definition_->batch)
+      reject<GraphError>("{} was defined without a batch rule, so it cannot be vectorised", name());
+    Variables inputs;
+    for (int i = 0; i < input_count_; ++i) inputs.push_back(batching.spread(i));
+    const Variables batches = definition_->batch(inputs);
+    if (batches.size() != results_.size())
+      reject<TypeError>("the batch rule of {} gives {} results, not {}", name(), batches.size(), results_.size());
+    std::vector<Batched> checked;
+    auto extent = batching.inputs.begin() + input_count_;
+    for (int i = 0; i < std::ssize(batches); ++i) {
+      const Type& type = results_[i];
+      if (batches[i].dtype() != type.dtype || batches[i].ndim() != type.ndim() + 1)
+        reject<TypeError>("the batch rule gives {}, which is no batch of {}", batches[i], batching.node.output(i));
+      Extents extents{batching.count};
+      extents.insert(extents.end(), extent, extent + type.ndim());
+      extent += std::max(type.ndim(), 1);
+      checked.push_back({specify_shape(batches[i], extents)});
+    }
+    return checked;
+  }
+
+ private:
+  /// The callback may have put another tensor in the place of the one that it was given.
+  static void accept(const Tensor& given, std::size_t number, Tensor& result) {
+    if (given.dtype() != result.dtype())
+      reject<TypeError>("compute gives {} as result {}, but results_like says {}", given.dtype(), number,
+                        result.dtype());
+    if (given.shape() != result.shape()) {
+      reject<ShapeError>("compute gives the shape {} to result {}, but results_like says {}", given.shape(), number,
+                         result.shape());
+    }
+    if (given.bytes().data() != result.bytes().data())
+      std::memmove(result.bytes().data(), given.bytes().data(), given.bytes().size());
+  }
+
+  /// If `where` took nothing of the results, what is not finite in a gradient came from 0 times a slope.
+  static Variable without_untaken(const Variable& gradient, const Variables& cotangents) {
+    Variable is_spurious = !isfinite(gradient);
+    for (const Variable& cotangent : cotangents) is_spurious = is_spurious && all(cotangent == 0);
+    return where(is_spurious, 0, gradient);
+  }
+
+  Definition definition_;
+  int input_count_;
+  std::vector<Type> results_;
+};
+
+}  // namespace
+
+ExternalOp::ExternalOp(ExternalOpDefinition definition, Location where) {
+  const Site site(where, "ExternalOp");
+  const std::string_view name = lasting_op_name(definition.name);
+  if (!definition.results_like || !definition.compute) reject<ValueError>("{} needs results_like and compute", name);
+  for (const int input : definition.undefined_gradients) {
+    if (input < 0) reject<ValueError>("{} lists the negative input {} in undefined_gradients", name, input);
+  }
+  definition_ = std::make_shared<const ExternalOpDefinition>(std::move(definition));
+}
+
+std::vector<Variable> ExternalOp::call(const Variables& inputs, Location where) const {
+  const Site site(where, lasting_op_name(definition_->name));
+  return Callback::apply(definition_, inputs);
+}
+
+}  // namespace kroton

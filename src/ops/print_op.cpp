@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+#include <kroton/assertion.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/pass_through.h"
+#include "ops/side_effects.h"
+#include "ops/unique_op.h"
+
+namespace kroton {
+namespace {
+
+thread_local bool is_silent = false;
+
+class Print final : public PassThrough, public UniqueOp {
+ public:
+  explicit Print(std::string label) : label_(std::move(label)) {}
+
+  std::string_view name() const override { return "print"; }
+  std::string attributes() const override { return fmt::format("{:?}", label_); }
+  /// A constant, too, is printed by each call, and not by the compiler.
+  bool always_depends_on_values() const override { return true; }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    const Tensor& value = evaluation.input(0);
+    std::ranges::copy(value.bytes(), evaluation.result().bytes().begin());
+    if (is_silent || !config().print) return;
+    const std::string line = fmt::format("{}: {}", label_, to_string(value));
+    try {
+      config().print(line);
+    } catch (...) {
+      throw CallbackFailure();
+    }
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
+
+ private:
+  std::string label_;
+};
+
+}  // namespace
+
+Silence::Silence() : was_silent_(std::exchange(is_silent, true)) {}
+
+Silence::~Silence() { is_silent = was_silent_; }
+
+Variable print(const Operand& x, std::string label) {
+  const Site site(x, "print");
+  return apply<Print>({x}, std::move(label));
+}
+
+}  // namespace kroton

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <kroton/rewrite.h>
+
+#include "rewrite/rule.h"
+
+namespace kroton {
+
+struct RewriteRule::Impl {
+  Rule rule;
+};
+
+}  // namespace kroton
