@@ -7,21 +7,23 @@
 namespace kroton::testing {
 namespace {
 
-constexpr auto mish_formula = [](auto x) { return x * tanh(log(1 + exp(x))); };
+using V = const Variable&;
+
+constexpr auto mish_formula = [](const auto& x) { return x * tanh(log(1 + exp(x))); };
 
 ElementwiseOp make_hypot() {
   return ElementwiseOp({
       .name = "hypot",
-      .value = [](auto x, auto y) { return sqrt(x * x + y * y); },
-      .slopes = {[](auto x, auto, auto z) { return where(z == 0, 0, x / z); },
-                 [](auto, auto y, auto z) { return where(z == 0, 0, y / z); }},
+      .value = [](V x, V y) { return sqrt(x * x + y * y); },
+      .slopes = {[](V x, V, V z) { return where(z == 0, 0, x / z); },
+                 [](V, V y, V z) { return where(z == 0, 0, y / z); }},
   });
 }
 
 TEST_CASE("A user's scalar op broadcasts, promotes and is stabilised") {
   IN_EVERY_MODE();
   const ElementwiseOp mish({.name = "mish", .value = mish_formula}), hypot = make_hypot();
-  const ElementwiseOp first({"first", [](auto x, auto) { return x; }}), two({"two", [](auto) { return 2; }});
+  const ElementwiseOp first({"first", [](V x, V) { return x; }}), two({"two", [](V) { return 2; }});
   const Variable x = fvector("x"), n = lscalar("n");
   check_values({{x, floats({3, 1000})}, {n, 4}}, {
                                                      {mish(x), floats({3 * std::tanh(std::log1p(std::exp(3))), 1000})},
@@ -47,7 +49,7 @@ TEST_CASE("A user's scalar op is fused, and prints under its own name") {
 
 TEST_CASE("A user's scalar op has derivatives of every order, from its slopes or from its value") {
   const ElementwiseOp hypot = make_hypot();
-  const ElementwiseOp nested({"nested", [&](auto x, auto y) { return hypot(x, y) * mish_formula(x); }});
+  const ElementwiseOp nested({"nested", [&](V x, V y) { return hypot(x, y) * mish_formula(x); }});
   for (const ElementwiseOp& op : {hypot, nested}) {
     const std::vector<Tensor> point{array({{0.5, -1.0}, {2.0, 0.25}}), doubles({1.5, -0.75})};
     const auto first = [&](const Variables& v) { return op(v[0], v[1]) + op(v[0], v[0]); };
@@ -56,7 +58,7 @@ TEST_CASE("A user's scalar op has derivatives of every order, from its slopes or
   }
   IN_EVERY_MODE();
   const Variable x = dvector("x");
-  const ElementwiseOp root({"root", [](auto a) { return sqrt(a); }});
+  const ElementwiseOp root({"root", [](V a) { return sqrt(a); }});
   check_values({{x, doubles({0, 3})}}, {
                                            {grad(sum(hypot(x, 0)), x), doubles({0, 1})},
                                            {jacobian(hypot(x, 4), x), array({{0., 0.}, {0., 0.6}})},
@@ -68,7 +70,7 @@ TEST_CASE("A user's scalar op has derivatives of every order, from its slopes or
 TEST_CASE("Users' ops are not taken for Kroton's, or for each other, by their names") {
   IN_EVERY_MODE();
   const Variable x = dscalar("x");
-  const ElementwiseOp twice({"exp", [](auto a) { return 2 * a; }}), thrice({"exp", [](auto a) { return 3 * a; }});
+  const ElementwiseOp twice({"exp", [](V a) { return 2 * a; }}), thrice({"exp", [](V a) { return 3 * a; }});
   const auto adding = [](const std::string& name, double amount) {
     return ExternalOp({.name = name,
                        .results_like = [](const Variables& inputs) { return inputs; },
@@ -89,15 +91,15 @@ TEST_CASE("Users' ops are not taken for Kroton's, or for each other, by their na
 
 TEST_CASE("A scalar op that cannot work is refused") {
   const Variable w = dscalar("w"), x = dscalar("x");
-  const auto same = [](auto a) { return a; };
-  const auto product = [](auto a, auto b) { return a * b; };
-  CHECK_ERROR(ElementwiseOp({"f", [](auto a) { return sum(tile(a, {2})); }}), TypeError, "not elementwise");
-  CHECK_ERROR(ElementwiseOp({"f", [&](auto a) { return a * w; }}), GraphError, "w (float64[])", "operand");
+  const auto same = [](V a) { return a; };
+  const auto product = [](V a, V b) { return a * b; };
+  CHECK_ERROR(ElementwiseOp({"f", [](V a) { return sum(tile(a, {2})); }}), TypeError, "not elementwise");
+  CHECK_ERROR(ElementwiseOp({"f", [&](V a) { return a * w; }}), GraphError, "w (float64[])", "operand");
   CHECK_ERROR_HERE(ElementwiseOp({"f\n", same}), ValueError, "letters, digits");
   CHECK_ERROR_HERE(ElementwiseOp({"f", nullptr}), ValueError, "no formula");
   CHECK_ERROR_HERE(ElementwiseOp({"f", product, {product}}), TypeError, "2 operands and 1 slopes");
   CHECK_ERROR_HERE(ElementwiseOp({"f", product, {same, same}}), TypeError, "takes 1 arguments");
-  const ElementwiseOp scaled({"scaled", product, {[](auto, auto b) { return b; }, nullptr}});
+  const ElementwiseOp scaled({"scaled", product, {[](V, V b) { return b; }, nullptr}});
   CHECK_ERROR_HERE(scaled(x), TypeError, "scaled", "2 operands");
   CHECK_ERROR_HERE(grad(scaled(x, w), w), GradientError, "scaled", "operand 1, w");
   check_values({{w, 3.0}, {x, 1.0}}, {{grad(scaled(x, w), x) * x, 3.0}});

@@ -7,6 +7,8 @@
 namespace kroton::testing {
 namespace {
 
+using V = const Variable&;
+
 bool mentions(const Function& f, const std::string& op) { return debugprint(f).find(" " + op) != std::string::npos; }
 
 TEST_CASE("Rewrites have distinct names, and an unknown one is an error that lists them") {
@@ -128,8 +130,8 @@ TEST_CASE("A user's rule may be a function of a node, and may look for or make a
   check_close(f(floats({1, 2}))[0], 3.F);
   CHECK(mentions(f, "neg") == (config().mode == Mode::FastCompile));
 
-  const ElementwiseOp cube({"cube", [](auto x) { return x * x * x; }}), namesake({"cube", [](auto x) { return x; }});
-  const ElementwiseOp ninth({"ninth", [](auto x) { return pow(x, 9); }});
+  const ElementwiseOp cube({"cube", [](V x) { return x * x * x; }}), namesake({"cube", [](V x) { return x; }});
+  const ElementwiseOp ninth({"ninth", [](V x) { return pow(x, 9); }});
   const FunctionOptions options{.rewrites = {{"cube of cube", cube(cube(a)), ninth(a)}}};
   CHECK(mentions(function({v}, cube(cube(v)), options), "'ninth'"));
   check_close(function({v}, cube(cube(v)), options)(floats({2}))[0], floats({512}));

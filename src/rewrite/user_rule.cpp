@@ -66,7 +66,7 @@ RewriteRule::RewriteRule(std::string name, std::string op, Replace replace, Loca
   const Site site(where, "RewriteRule");
   if (!replace) reject<ValueError>("the rule \"{}\" has an empty function", name);
   const auto attempt = [name, replace = std::move(replace)](const Apply& node, Matcher& /*matcher*/) {
-    const Variable replacement = replace(node);
+    Variable replacement = replace(node);
     if (!replacement.defined() || is(replacement, node.output())) return Variable();
     if (node.output_count() != 1) reject<GraphError>("the rule \"{}\" cannot replace an op with several results", name);
     return replacement;
