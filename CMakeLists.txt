@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Kroton VERSION 0.1.0 DESCRIPTION "Theano's programming model as a C++20 library" LANGUAGES CXX)
 
-option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11 and zlib" ${PROJECT_IS_TOP_LEVEL})
 option(KROTON_BUILD_BENCHMARKS "Build kroton-bench, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
 option(KROTON_BUILD_TESTS "Build the tests, which need Catch2, CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
 

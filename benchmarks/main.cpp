@@ -42,14 +42,16 @@ bool verify(const std::string& name, const Json& expected) {
   for (int i = 0; i < 3; ++i) step();
 
   bool all_match = true;
-  const auto compare = [&](const std::string& what, double got, double want) {
-    const bool matches = std::abs(got - want) <= 1e-4 * want;
+  const auto compare = [&](const std::string& what, double got, double want, double tolerance) {
+    const bool matches = std::abs(got - want) <= tolerance * want;
     fmt::print("{} {}: {}, expected {}{}\n", name, what, got, want, matches ? "" : "  WRONG");
     all_match = all_match && matches;
   };
-  compare("check", step.check(), expected.at(name).at("check"));
+  compare("check", step.check(), expected.at(name).at("check"), workload.tolerance.check);
   std::map<std::string, double> moved = step.moved();
-  for (const auto& [param, want] : expected.at(name).at("moved").items()) compare("moved " + param, moved[param], want);
+  for (const auto& [param, want] : expected.at(name).at("moved").items()) {
+    compare("moved " + param, moved[param], want, workload.tolerance.moved);
+  }
   return all_match;
 }
 

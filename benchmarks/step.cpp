@@ -28,7 +28,14 @@ Function build_function(const Workload& workload, const std::vector<Shared>& par
   if (workload.rate) {
     const std::vector<Variable> slopes = grad(loss, params);
     for (std::size_t i = 0; i < params.size(); ++i) {
-      updates.emplace_back(params[i], params[i] - *workload.rate * slopes[i]);
+      Variable direction = slopes[i];
+      if (workload.momentum) {
+        const Tensor& first = workload.params[i].second;
+        const Shared velocity = shared(Tensor::zeros(first.shape(), first.dtype()));
+        direction = *workload.momentum * velocity + direction;
+        updates.emplace_back(velocity, direction);
+      }
+      updates.emplace_back(params[i], params[i] - *workload.rate * direction);
     }
   }
   return function(inputs, loss, {.updates = updates});

@@ -16,6 +16,12 @@ namespace kroton::bench {
 using Arrays = std::vector<std::pair<std::string, Tensor>>;
 using Symbols = std::map<std::string, Variable>;
 
+/// How far results may be from the expected ones, relatively. These are the limits of peers/compare.
+struct Tolerance {
+  double check = 1e-4;
+  double moved = 1e-4;
+};
+
 struct Workload {
   /// Shared variables.
   Arrays params;
@@ -24,7 +30,13 @@ struct Workload {
   std::function<Variable(const Symbols& params, const Symbols& data)> loss;
   /// If set, each call also does p -= rate * d loss / d p for every parameter.
   std::optional<double> rate{};
+  /// If set, that takes the velocity v = momentum * v + d loss / d p in place of the gradient.
+  std::optional<double> momentum{};
+  Tolerance tolerance{};
 };
+
+Workload gomoku_infer();
+Workload gomoku_train();
 
 /// In the order of peers/workloads.py.
 std::vector<std::string> workload_names();

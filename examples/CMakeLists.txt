@@ -17,3 +17,14 @@ target_include_directories(example-support PUBLIC .)
 
 add_executable(letters letters/main.cpp)
 target_link_libraries(letters PRIVATE example-support)
+
+find_package(ZLIB REQUIRED)
+add_library(example-idx STATIC fashion_mnist/idx.cpp)
+target_link_libraries(example-idx PUBLIC example-support ZLIB::ZLIB)
+add_executable(fashion_mnist fashion_mnist/main.cpp)
+target_link_libraries(fashion_mnist PRIVATE example-idx)
+
+add_library(example-gomoku STATIC train_gomoku/network.cpp train_gomoku/positions.cpp train_gomoku/records.cpp)
+target_link_libraries(example-gomoku PUBLIC example-support)
+add_executable(train_gomoku train_gomoku/main.cpp)
+target_link_libraries(train_gomoku PRIVATE example-gomoku)

@@ -6,3 +6,16 @@ add_output_test(examples/logistic_regression 0 logistic_regression.txt $<TARGET_
 add_output_test(examples/newton 0 newton.txt $<TARGET_FILE:newton>)
 add_output_test(examples/letters 0 letters.txt $<TARGET_FILE:letters>)
 add_output_test(examples/letters-untrained 1 letters-untrained.txt $<TARGET_FILE:letters> --steps 0)
+
+add_output_test(examples/fashion_mnist 0 fashion_mnist.txt $<TARGET_FILE:fashion_mnist> --epochs 0.1)
+add_output_test(examples/fashion_mnist-no-data 2 fashion_mnist-no-data.txt $<TARGET_FILE:fashion_mnist> --data missing)
+add_output_test(examples/train_gomoku 0 train_gomoku.txt $<TARGET_FILE:train_gomoku> ${CMAKE_CURRENT_SOURCE_DIR}/games
+                --steps 1)
+add_output_test(examples/train_gomoku-no-games 2 train_gomoku-no-games.txt $<TARGET_FILE:train_gomoku>
+                ${PROJECT_SOURCE_DIR}/cmake)
+
+# The files that the examples read and write.
+add_catch_program(kroton-example-tests gomoku_test.cpp idx_test.cpp plot_test.cpp)
+target_include_directories(kroton-example-tests PRIVATE ..)
+target_link_libraries(kroton-example-tests PRIVATE example-gomoku example-idx)
+add_test(NAME examples/files COMMAND kroton-example-tests)

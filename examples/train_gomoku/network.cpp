@@ -1,0 +1,75 @@
+#include "train_gomoku/network.h"
+
+#include <kroton/kroton.h>
+
+#include <array>
+#include <bit>
+#include <fstream>
+#include <stdexcept>
+
+#include "train_gomoku/positions.h"
+
+namespace gomoku {
+namespace {
+
+constexpr int filters = 64;
+constexpr int block_count = 5;
+constexpr std::uint32_t resn_magic = 0x5245534E;
+
+}  // namespace
+
+Unit::Unit(nn::Initializer& init, int inputs, int outputs, int kernel)
+    : conv(init, inputs, outputs, kernel, {.padding = kernel / 2}), norm(init, outputs) {}
+
+void Unit::list(nn::Members& members) {
+  members.add("conv", conv);
+  members.add("norm", norm);
+}
+
+Block::Block(nn::Initializer& init) : first(init, filters, filters, 3), second(init, filters, filters, 3) {}
+
+kr::Variable Block::operator()(const kr::Operand& x, nn::Phase phase) const {
+  return nn::relu(x + second(nn::relu(first(x, phase)), phase));
+}
+
+void Block::list(nn::Members& members) {
+  members.add("first", first);
+  members.add("second", second);
+}
+
+Network::Network(nn::Initializer& init)
+    : stem(init, plane_count, filters, 3),
+      policy(init, filters, 1, 1),
+      value(init, filters, 1, 1),
+      value_sum(init, point_count, 1) {
+  for (int i = 0; i < block_count; ++i) blocks.emplace_back(init);
+}
+
+Prediction Network::operator()(const kr::Operand& boards, nn::Phase phase) const {
+  kr::Variable x = nn::relu(stem(boards, phase));
+  for (const Block& block : blocks) x = block(x, phase);
+  const auto points = [&](const Unit& head) { return nn::flatten_each(nn::relu(head(x, phase))); };
+  return {points(policy), kr::tanh(kr::squeeze(value_sum(points(value)), 1))};
+}
+
+void Network::list(nn::Members& members) {
+  members.add("stem", stem);
+  members.add("blocks", blocks);
+  members.add("policy", policy);
+  members.add("value", value);
+  members.add("value_sum", value_sum);
+}
+
+void write_resn(const Network& network, const std::filesystem::path& file) {
+  static_assert(std::endian::native == std::endian::little);
+  std::ofstream out(file, std::ios::binary);
+  const auto write = [&](const auto& numbers) {
+    out.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
+  };
+  write(std::array<std::uint32_t, 3>{resn_magic, plane_count, block_count});
+  for (const nn::Named& named : network.state()) write(named.variable.get_value().to_vector<float>());
+  out.close();
+  if (!out) throw std::runtime_error("cannot write " + file.string());
+}
+
+}  // namespace gomoku

@@ -1,0 +1,42 @@
+#pragma once
+
+// Piskvork's .psq records of freestyle Gomoku.
+
+#include <cstdint>
+#include <filesystem>
+#include <ostream>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+namespace gomoku {
+
+inline constexpr int board_size = 20;
+inline constexpr int point_count = board_size * board_size;
+/// A move that places no stone.
+inline constexpr int pass = -1;
+
+enum class Colour : std::uint8_t { None, Black, White };
+
+struct Game {
+  /// Black's first. A point is `board_size * row + column`.
+  std::vector<int> moves;
+  Colour winner = Colour::None;
+
+  static Colour mover(std::size_t turn) { return turn % 2 == 0 ? Colour::Black : Colour::White; }
+  bool operator==(const Game&) const = default;
+};
+
+/// Its message is "LINE: CAUSE".
+class BrokenRecord : public std::runtime_error {
+ public:
+  BrokenRecord(int line, std::string_view cause);
+};
+
+Game parse_record(std::string_view text);
+
+/// The games of the .psq files at any depth under a folder, in the order of their paths.
+/// A record that cannot be used is left out, with a line to `complaints`.
+std::vector<Game> read_games(const std::filesystem::path& folder, std::ostream& complaints);
+
+}  // namespace gomoku
