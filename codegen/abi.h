@@ -20,7 +20,7 @@ struct Services {
   void* context;
   /// Returns once `task` has run for each number below `count`.
   void (*parallel_for)(void* context, Task task, void* frame, std::int64_t count);
-  /// Memory for a table entry whose size values decide, in place of what it had before. Null if there is none.
+  /// Memory for a table entry whose size values decide, which begins with what it held before. Null if there is none.
   void* (*allocate)(void* context, std::int64_t slot, std::int64_t bytes);
   /// Does work that is not generated code. The frame has each operand's address and then its extents. 0 if it fails.
   std::int32_t (*call_out)(void* context, std::int64_t number, const FrameWord* frame);

@@ -101,7 +101,7 @@ struct Check {
   Bind blame{};
 };
 
-/// Asks the caller for memory, and puts its address in the table.
+/// Asks the caller for memory, unless the entry of the table has enough already. What it held is kept.
 struct Allocate {
   int slot;
   Scalar bytes;
@@ -119,7 +119,24 @@ struct CallOut {
   std::vector<Operand> operands;
 };
 
-using Step = std::variant<Nest, Bind, Check, Allocate, CallOut>;
+/// The steps up to the matching `End` run only if the condition holds.
+struct If {
+  Scalar condition;
+};
+
+/// The steps up to the matching `End` run with the symbol at each number below `count`, which is positive.
+struct Repeat {
+  int symbol;
+  Scalar count;
+  bool backwards;
+};
+
+struct End {
+  /// If it is defined and holds, a `Repeat` ends early.
+  Scalar stop{};
+};
+
+using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End>;
 
 struct Program {
   std::vector<Buffer> buffers;

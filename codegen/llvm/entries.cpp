@@ -85,6 +85,15 @@ class Entry final : Environment {
   }
 
  private:
+  /// An `If` or a `Repeat` whose end is still to come.
+  struct Open {
+    llvm::BasicBlock* after;
+    /// Of a `Repeat`: how many steps are done, and how many there are.
+    llvm::PHINode* done = nullptr;
+    Value* count = nullptr;
+    int symbol = 0;
+  };
+
   llvm::Function* begin(std::string_view name, std::size_t pointers) {
     const std::vector<llvm::Type*> parameters(pointers, builder_.getPtrTy());
     auto* function =
@@ -109,6 +118,7 @@ class Entry final : Environment {
   }
 
   Value* value_of(int symbol) override {
+    if (Value* step = steps_.lookup(symbol)) return step;
     return builder_.CreateLoad(builder_.getInt64Ty(), word(builder_, symbols_, symbol));
   }
 
@@ -140,10 +150,69 @@ class Entry final : Environment {
   void emit(const Check& check) { return_unless(values_.emit(check.holds), check.number, check.blame); }
 
   void emit(const Allocate& allocate) {
-    Value* const address = call_service(offsetof(Services, allocate), builder_.getPtrTy(),
-                                        {builder_.getInt64(allocate.slot), values_.emit(allocate.bytes)});
+    llvm::Type* const size = builder_.getInt64Ty();
+    Value* const capacity = capacity_of(allocate.slot);
+    Value* const bytes = values_.emit(allocate.bytes);
+    Value* const held = builder_.CreateLoad(size, capacity);
+    open_if(builder_.CreateICmpSGT(bytes, held));
+    // Doubling keeps the calls few for a stack that grows with every step.
+    Value* const wanted = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, bytes, builder_.CreateAdd(held, held));
+    Value* const address =
+        call_service(offsetof(Services, allocate), builder_.getPtrTy(), {builder_.getInt64(allocate.slot), wanted});
     return_unless(builder_.CreateIsNotNull(address), out_of_memory);
     builder_.CreateStore(address, word(builder_, table_, allocate.slot));
+    builder_.CreateStore(wanted, capacity);
+    emit(End());
+  }
+
+  /// How many bytes this run has asked for; at first -1.
+  Value* capacity_of(int slot) {
+    Value*& capacity = capacities_[slot];
+    if (capacity != nullptr) return capacity;
+    auto* const memory = llvm::cast<llvm::Instruction>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
+    llvm::IRBuilder<>(memory->getParent(), std::next(memory->getIterator()))
+        .CreateStore(llvm::ConstantInt::getSigned(builder_.getInt64Ty(), -1), memory);
+    return capacity = memory;
+  }
+
+  void open_if(Value* condition) {
+    llvm::BasicBlock* const taken = new_block(builder_);
+    builder_.CreateCondBr(condition, taken, open_.emplace_back(Open{new_block(builder_)}).after);
+    builder_.SetInsertPoint(taken);
+  }
+
+  void emit(const If& branch) { open_if(values_.emit(branch.condition)); }
+
+  void emit(const Repeat& repeat) {
+    Value* const count = values_.emit(repeat.count);
+    llvm::BasicBlock* const before = builder_.GetInsertBlock();
+    llvm::BasicBlock* const top = new_block(builder_);
+    builder_.CreateBr(top);
+    builder_.SetInsertPoint(top);
+    llvm::PHINode* const done = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+    done->addIncoming(builder_.getInt64(0), before);
+    Value* const step = repeat.backwards ? builder_.CreateAdd(count, builder_.CreateNot(done)) : done;
+    // The caller reads it there if the step fails.
+    builder_.CreateStore(step, word(builder_, symbols_, repeat.symbol));
+    steps_[repeat.symbol] = step;
+    open_.push_back({new_block(builder_), done, count, repeat.symbol});
+  }
+
+  void emit(const End& end) {
+    const Open block = open_.back();
+    open_.pop_back();
+    if (block.done == nullptr) {
+      builder_.CreateBr(block.after);
+    } else {
+      Value* const next = builder_.CreateNSWAdd(block.done, builder_.getInt64(1));
+      Value* goes_on = builder_.CreateICmpSLT(next, block.count);
+      if (end.stop.defined()) goes_on = builder_.CreateAnd(goes_on, builder_.CreateNot(values_.emit(end.stop)));
+      block.done->addIncoming(next, builder_.GetInsertBlock());
+      builder_.CreateCondBr(goes_on, block.done->getParent(), block.after);
+      steps_.erase(block.symbol);
+    }
+    block.after->moveAfter(builder_.GetInsertBlock());
+    builder_.SetInsertPoint(block.after);
   }
 
   void emit(const CallOut& call) {
@@ -159,7 +228,7 @@ class Entry final : Environment {
 
   void emit(const Nest& nest) {
     // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
-    const int most_inlined = module_.program().effort == Effort::Full ? 64 : 0;
+    const int most_inlined = module_.program().effort != Effort::Full ? 0 : steps_.empty() ? 64 : 256;
     const bool is_one_task = nest.tasks.as_integer() == 1;
     if (is_one_task && nest.is_tiny && inlined_ < most_inlined) {
       ++inlined_;
@@ -197,6 +266,9 @@ class Entry final : Environment {
   Value* services_ = nullptr;
   llvm::AllocaInst* frame_ = nullptr;
   llvm::DenseMap<BufferId, Value*> on_stack_;
+  llvm::DenseMap<int, Value*> capacities_;
+  llvm::DenseMap<int, Value*> steps_;
+  std::vector<Open> open_;
   int inlined_ = 0;
 };
 

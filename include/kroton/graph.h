@@ -26,6 +26,8 @@ class Op {
   virtual std::vector<Type> result_types(std::span<const Variable> inputs) const = 0;
   /// An application as a formula, given each input's text: "(a + b)". By default "name(a, b, attributes)".
   virtual std::string format(std::span<const std::string> inputs) const;
+  /// For the ops that begin and end a loop: changes the inputs' `Apply::open_loops` into the results'.
+  virtual void bind_loops(std::vector<const Op*>& /*open*/) const {}
 };
 
 /// The call in the user's program that a node goes back to, through composition, differentiation and rewriting.
@@ -49,7 +51,10 @@ class Apply : public std::enable_shared_from_this<Apply> {
   const std::vector<Variable>& inputs() const { return inputs_; }
   int output_count() const { return static_cast<int>(types_.size()); }
   Variable output(int index = 0) const { return {shared_from_this(), index}; }
+  std::vector<Variable> outputs() const;
   const Origin& origin() const { return origin_; }
+  /// The loops whose bodies it is in, each as the op of its step.
+  const std::vector<const Op*>& open_loops() const { return open_loops_; }
 
   /// The same op, origin and names on other inputs.
   std::shared_ptr<const Apply> with_inputs(std::vector<Variable> inputs) const;
@@ -60,6 +65,7 @@ class Apply : public std::enable_shared_from_this<Apply> {
   std::shared_ptr<const Op> op_;
   std::vector<Variable> inputs_;
   std::vector<Type> types_;
+  std::vector<const Op*> open_loops_;
   Origin origin_;
   mutable std::vector<std::string> names_;
 };

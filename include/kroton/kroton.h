@@ -23,6 +23,7 @@
 #include <kroton/random.h>
 #include <kroton/reductions.h>
 #include <kroton/rewrite.h>
+#include <kroton/scan.h>
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 #include <kroton/tensor.h>

@@ -1,11 +1,13 @@
 #include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
+#include <kroton/indexing.h>
 #include <kroton/shaping.h>
 #include <kroton/transform.h>
 
 #include "autodiff/reverse.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/loop.h"
 #include "ops/scalar_op.h"
 
 namespace kroton {
@@ -21,11 +23,11 @@ std::vector<Seed> paired(std::span<const Variable> variables, std::span<const Va
   return seeds;
 }
 
-/// The first `count` tensors of the shape of `x` that have a single 1, as a batch.
-Variable basis_for(const Variable& x, const Variable& count) {
+/// A batch of tensors of the shape of `x`, each with a single 1 at one of the flat `positions`.
+Variable basis_for(const Variable& x, const Variable& positions) {
   Extents extents = shape(x);
-  extents.insert(extents.begin(), count);
-  return reshape(cast(expand_dims(arange(count), 1) == arange(size(x)), x.dtype()), extents);
+  extents.insert(extents.begin(), shape(positions, 0));
+  return reshape(cast(expand_dims(positions, 1) == arange(size(x)), x.dtype()), extents);
 }
 
 /// The flattened Jacobian if `is_used`, and otherwise an empty vector that costs nothing.
@@ -37,7 +39,15 @@ Variable flat_jacobian(const Variable& y, const Variable& wrt, bool forward, con
   const Variable v = input(seeded.type());
   const Variable product =
       forward ? Rop(y, wrt, v, disconnected) : Lop(y, wrt, v, {.disconnected_inputs = disconnected});
-  const Variable rows = reshape(vectorize(product, {{v, basis_for(seeded, count)}}), {count, size(other)});
+
+  // In even chunks, so that memory stays within a fixed multiple of one pass's.
+  constexpr int longest_chunk = 64;
+  const Variable chunks = floor_div(count + (longest_chunk - 1), longest_chunk);
+  const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
+  const Variable chunk = new_step(chunks);
+  const Variable batch = vectorize(product, {{v, basis_for(seeded, chunk * length + arange(length))}});
+  const Variable stacked = make_loop({.step = chunk, .collected = {batch}})->output();
+  const Variable rows = reshape(stacked, {chunks * length, size(other)})[slice(none, count)];
   return cast(flatten(forward ? transpose(rows) : rows), wrt.dtype());
 }
 

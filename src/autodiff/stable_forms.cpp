@@ -15,6 +15,13 @@ const StableForms::Form* StableForms::find(const Variable& variable) const {
   return found != forms_.end() ? &found->second : nullptr;
 }
 
+Detour StableForms::detour() const {
+  return [this](const Variable& variable) {
+    const Form* form = find(variable);
+    return form != nullptr ? &form->value : nullptr;
+  };
+}
+
 Variable StableForms::sight_of(Variable variable) const {
   while (!opaque_.contains(variable)) {
     const Form* form = find(variable);

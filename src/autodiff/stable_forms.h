@@ -23,13 +23,17 @@ class StableForms {
   /// No form skips a variable in `opaque`. If an earlier gradient among the roots did, that is a GradientError.
   StableForms(std::span<const Variable> roots, VariableSet opaque);
 
+  /// Takes in further roots.
+  void visit(std::span<const Variable> roots);
+  /// From each variable to its form.
+  Detour detour() const;
+
   /// Null if the variable is stable as it is.
   const Form* find(const Variable& variable) const;
   /// Whether the roots depend on the variable.
   bool reaches(const Variable& variable) const { return visited_.contains(variable); }
 
  private:
-  void visit(std::span<const Variable> roots);
   Variable sight_of(Variable variable) const;
 
   RewriteControl control_{config()};

@@ -4,7 +4,9 @@
 #include <algorithm>
 
 #include "graph/leaves.h"
-#include "ops/primitive.h"
+#include "graph/substitution.h"
+#include "ops/branch.h"
+#include "ops/loop.h"
 #include "rewrite/gradient_marks.h"
 
 namespace kroton {
@@ -38,7 +40,11 @@ class Vectorizer {
     const auto inputs_unless_replaced = [&](const Variable& variable) {
       return replaced_.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
     };
-    for (const Variable& variable : post_order(outputs, inputs_unless_replaced)) {
+    const std::vector<Variable> order = post_order(outputs, inputs_unless_replaced);
+    find_varying(order);
+    if (std::ranges::any_of(order, [&](const Variable& variable) { return takes_own_way(variable); }))
+      return one_by_one(outputs);
+    for (const Variable& variable : order) {
       if (!results_.contains(variable)) visit(variable.node());
     }
     std::vector<Variable> batched;
@@ -50,6 +56,49 @@ class Vectorizer {
   }
 
  private:
+  /// A state must be batched from its first step if any later step may need that.
+  void find_varying(std::span<const Variable> order) {
+    VariableMap<std::vector<Variable>> users;
+    for (const Variable& variable : order) {
+      const Apply& node = variable.node();
+      if (node.inputs().empty() || replaced_.contains(variable) || primitive_of(node).use_of(0) == Use::Shape) continue;
+      const Loop* loop = as_loop(node);
+      const Branch* branch = as_branch(node);
+      const auto link = [&](int input, const Variable& user) { users[node.inputs()[input]].push_back(user); };
+      if (loop != nullptr) {
+        for (int i = 0; i < loop->state_count; ++i) link(loop->next(i), node.inputs()[loop->state(i)]);
+        link(variable.index() + (variable.index() < loop->state_count ? loop->state(0) : loop->next(0)), variable);
+      } else if (branch != nullptr) {
+        for (const int side : {0, 1}) link(branch->input_for(side, variable.index()), variable);
+      } else {
+        for (int i = 0; i < std::ssize(node.inputs()); ++i) link(i, variable);
+      }
+    }
+    std::vector<Variable> batches;
+    for (const auto& [variable, batch] : replaced_) batches.push_back(variable);
+    for (const Variable& variable : post_order(batches, [&](const Variable& x) { return std::span(users[x]); }))
+      varying_.insert(variable);
+  }
+
+  /// Whether it is a loop or a branch whose course may differ within the batch.
+  bool takes_own_way(const Variable& variable) const {
+    const Apply& node = variable.node();
+    if ((as_loop(node) == nullptr && as_branch(node) == nullptr) || replaced_.contains(variable)) return false;
+    for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+      if (primitive_of(node).use_of(i) == Use::Extent && varying_.contains(node.inputs()[i])) return true;
+    }
+    return false;
+  }
+
+  /// A loop over the batch, so that each member runs only what it would alone.
+  std::vector<Variable> one_by_one(const Variables& outputs) const {
+    LoopParts parts{new_step(count_)};
+    VariableMap<Variable> members;
+    for (const auto& [variable, batch] : replaced_) members.emplace(variable, row_at(batch, parts.step));
+    parts.collected = Substitution(std::move(members))(outputs);
+    return make_loop(parts)->outputs();
+  }
+
   void visit(const Apply& node) {
     const Site site(node.origin());
     std::vector<Variable> inputs;
@@ -64,7 +113,7 @@ class Vectorizer {
       is_batched.push_back(input.has_new_axis);
     }
     std::vector<Batched> results;
-    if (std::ranges::count(is_batched, true) > 0) {
+    if (std::ranges::count(is_batched, true) > 0 || (is_state(node) && varying_.contains(node.output()))) {
       results = primitive_of(node).batch({node, inputs, is_batched, count_});
     } else {
       const auto rebuilt =
@@ -76,6 +125,7 @@ class Vectorizer {
 
   Variable count_;
   VariableMap<Variable> replaced_;
+  VariableSet varying_;
   VariableMap<Batched> results_;
 };
 

@@ -15,13 +15,8 @@ class KnownShapes final : public ShapeContext {
   }
 
  private:
-  const Tensor& value_for(const Variable& variable) const {
-    const auto input = std::ranges::find_if(inputs(), [&](const Variable& one) { return is(one, variable); });
-    return values_[input - inputs().begin()];
-  }
-
-  ExtentList shape_of(const Variable& variable) override { return to_extents(value_for(variable).shape()); }
-  Extent value_of(const Variable& variable) override { return value_for(variable).item<std::int64_t>(); }
+  ExtentList shape_of(int input) override { return to_extents(values_[input].shape()); }
+  Extent value_of(int input) override { return values_[input].item<std::int64_t>(); }
 
   std::span<const Tensor> values_;
 };

@@ -80,6 +80,8 @@ class Assembly {
   }
 
   void add_result(const Variable& result, std::optional<int> updated_leaf) {
+    if (!result.node().open_loops().empty())
+      reject<GraphError>("{} depends on a step of a scan, and is used outside it; `collect` it", result);
     for (const Variable& variable : newly_reached({&result, 1}, reached_)) {
       if (variable.owner() == nullptr && constant_value(variable) == nullptr) number_of(variable);
     }

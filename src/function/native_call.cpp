@@ -37,7 +37,12 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
     Tensor& memory = static_cast<NativeCall*>(context)->late_memory_[slot];
     try {
-      reserve_bytes(memory, bytes);
+      if (bytes > memory.size()) {
+        Tensor larger;
+        reserve_bytes(larger, bytes);
+        std::ranges::copy(memory.bytes(), larger.bytes().begin());
+        std::swap(memory, larger);
+      }
     } catch (const std::exception&) {
       return nullptr;  // An exception cannot pass through generated code.
     }
@@ -47,7 +52,9 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
                           const codegen::FrameWord* frame) noexcept -> std::int32_t {
     auto& call = *static_cast<NativeCall*>(context);
     try {
-      evaluate_in_place(*call.variant_->lowered.call_outs[number], frame);
+      const NodeAtSteps& place = call.variant_->lowered.call_outs[number];
+      const StepNote note(call.values_of(place.steps));
+      evaluate_in_place(*place.node, frame);
       return 1;
     } catch (...) {
       call.call_out_error_ = std::current_exception();
@@ -143,6 +150,12 @@ void NativeCall::collect_late_results(CallState& state, Outputs& outputs) {
   }
 }
 
+std::vector<std::int64_t> NativeCall::values_of(std::span<const int> symbols) const {
+  std::vector<std::int64_t> values;
+  for (const int symbol : symbols) values.push_back(symbols_[symbol]);
+  return values;
+}
+
 void NativeCall::report(std::int32_t status) {
   if (status == codegen::call_out_failed) std::rethrow_exception(std::exchange(call_out_error_, nullptr));
   if (status == codegen::out_of_memory)
@@ -156,9 +169,10 @@ void NativeCall::report(std::int32_t status) {
     return extents;
   };
   std::vector<Shape> shapes;
-  for (const ExtentList& shape : check.input_shapes) shapes.push_back(to_shape(concrete(shape)));
-  const Site site(check.node->origin());
-  raise({check.failure.kind, check.failure.message, concrete(check.failure.values)}, check.node->inputs(), shapes);
+  for (const ExtentList& shape : check.operand_shapes) shapes.push_back(to_shape(concrete(shape)));
+  const Site site(check.place.node->origin());
+  const StepNote note(values_of(check.place.steps));
+  raise({check.failure.kind, check.failure.message, concrete(check.failure.values)}, check.operands, shapes);
 }
 
 }  // namespace kroton

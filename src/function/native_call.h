@@ -25,6 +25,7 @@ class NativeCall {
   Shape result_shape(int result) const;
   Tensor& destination(int result, Outputs& outputs);
   void collect_late_results(CallState& state, Outputs& outputs);
+  std::vector<std::int64_t> values_of(std::span<const int> symbols) const;
   [[noreturn]] void report(std::int32_t status);
 
   const FunctionGraph& graph_;

@@ -45,6 +45,9 @@ std::string at_current_site(std::string_view message) {
   }
   if (!origin.operation.empty())
     text += fmt::format("{}{}: ", origin.is_gradient ? "gradient of " : "", origin.operation);
+  std::vector<std::string> steps;
+  for (const std::int64_t step : StepNote::current()) steps.insert(steps.begin(), fmt::format("step {}", step));
+  if (!steps.empty()) text += fmt::format("at {}: ", join(steps, " of "));
   return text.append(message);
 }
 

@@ -32,6 +32,18 @@ Apply::Apply(std::shared_ptr<const Op> op, std::vector<Variable> inputs, Origin 
     : op_(std::move(op)), inputs_(std::move(inputs)), origin_(origin) {
   const Site site(origin_);
   types_ = op_->result_types(inputs_);
+  for (const Variable& input : inputs_) {
+    for (const Op* loop : input.node().open_loops_) {
+      if (std::ranges::count(open_loops_, loop) == 0) open_loops_.push_back(loop);
+    }
+  }
+  op_->bind_loops(open_loops_);
+}
+
+std::vector<Variable> Apply::outputs() const {
+  std::vector<Variable> all;
+  for (int i = 0; i < output_count(); ++i) all.push_back(output(i));
+  return all;
 }
 
 Apply::~Apply() {

@@ -28,6 +28,22 @@ class Site {
   const Origin* outer_;
 };
 
+/// While one is open, errors name this step of a loop, after those of the loops around it.
+class StepNote {
+ public:
+  explicit StepNote(std::span<const std::int64_t> steps);
+  explicit StepNote(std::int64_t step) : StepNote({&step, 1}) {}
+  StepNote(const StepNote&) = delete;
+  StepNote& operator=(const StepNote&) = delete;
+  ~StepNote();
+
+  /// Outermost first.
+  static std::span<const std::int64_t> current();
+
+ private:
+  std::size_t outer_count_;
+};
+
 /// The first result of a new node at the current site.
 Variable make_node(std::shared_ptr<const Op> op, std::vector<Variable> inputs);
 

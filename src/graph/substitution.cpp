@@ -6,10 +6,15 @@ namespace kroton {
 
 Variable Substitution::operator()(const Variable& root) {
   const auto inputs_if_new = [&](const Variable& variable) {
-    return results_.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
+    return results_.contains(variable) ? std::span<const Variable>() : sources_of(variable, detour_);
   };
   for (const Variable& variable : post_order({&root, 1}, inputs_if_new)) {
-    if (!results_.contains(variable)) rebuild(variable.node());
+    if (results_.contains(variable)) continue;
+    if (const Variable* other = detour_ ? detour_(variable) : nullptr) {
+      results_.emplace(variable, is(*other, variable) ? variable : results_.at(*other));
+    } else {
+      rebuild(variable.node());
+    }
   }
   return results_.at(root);
 }

@@ -14,8 +14,9 @@ class Substitution {
   using Finish = std::function<Variable(const Variable&)>;
 
   /// The replacements are taken as they are, not searched for further replacements.
-  explicit Substitution(VariableMap<Variable> replacements, Finish finish = {})
-      : results_(std::move(replacements)), finish_(std::move(finish)) {}
+  /// The end of a detour is searched, unless it is the variable itself, which is then kept.
+  explicit Substitution(VariableMap<Variable> replacements, Finish finish = {}, Detour detour = {})
+      : results_(std::move(replacements)), finish_(std::move(finish)), detour_(std::move(detour)) {}
 
   Variable operator()(const Variable& root);
   std::vector<Variable> operator()(std::span<const Variable> roots);
@@ -29,6 +30,7 @@ class Substitution {
 
   VariableMap<Variable> results_;
   Finish finish_;
+  Detour detour_;
 };
 
 }  // namespace kroton

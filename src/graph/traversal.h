@@ -27,6 +27,16 @@ using VariableSet = std::unordered_set<Variable, Identity, Identity>;
 /// The variables that a walk goes on to from one that it has reached. They must outlive the walk.
 using Successors = std::function<std::span<const Variable>(const Variable&)>;
 
+/// Gives another variable of the same value to go to in place of a variable's inputs, or null. It must outlive the
+/// walk.
+using Detour = std::function<const Variable*(const Variable&)>;
+
+/// The detour's end if there is one, and otherwise the inputs.
+inline std::span<const Variable> sources_of(const Variable& variable, const Detour& detour) {
+  const Variable* other = detour ? detour(variable) : nullptr;
+  return other != nullptr ? std::span(other, 1) : variable.node().inputs();
+}
+
 /// Every variable that `roots` lead to, leaves included, each after those that it leads to.
 std::vector<Variable> post_order(std::span<const Variable> roots, const Successors& successors);
 /// The same, going from each variable to its node's inputs.

@@ -58,16 +58,36 @@ void ArrayBuilder::add_kernel(Kernel::Kind kind, const Scalars& domain, codegen:
   add_stage({Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}});
 }
 
-void ArrayBuilder::add_stage(Stage stage) {
+void ArrayBuilder::append(Stage stage) {
   stage.epoch = epoch_;
-  if (const Variable variable = variable_in_progress(); variable.defined()) stage.computes.push_back(variable);
+  stage.loop = loop_;
   variant_.stages.push_back(std::move(stage));
 }
 
+void ArrayBuilder::add_stage(Stage stage) {
+  if (const Variable variable = variable_in_progress(); variable.defined()) stage.computes.push_back(variable);
+  append(std::move(stage));
+}
+
 void ArrayBuilder::add_barrier(Stage stage) {
-  stage.epoch = epoch_++;
   stage.is_barrier = true;
-  variant_.stages.push_back(std::move(stage));
+  append(std::move(stage));
+  end_epoch();
+}
+
+void ArrayBuilder::within_loop(const codegen::Repeat& repeat, const std::function<void()>& body) {
+  add_barrier({repeat});
+  const int outer = std::exchange(loop_, repeat.symbol);
+  body();
+  loop_ = outer;
+}
+
+void ArrayBuilder::without_stages(const std::function<void()>& work) {
+  const auto stages = std::ssize(variant_.stages);
+  const int epoch = epoch_;
+  work();
+  variant_.stages.erase(variant_.stages.begin() + stages, variant_.stages.end());
+  epoch_ = epoch;
 }
 
 Scalar ArrayBuilder::read(const Array& array, const Scalars& position) {
@@ -130,6 +150,10 @@ Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
 
 Array ArrayBuilder::copy(const Array& array) {
   return snapshot(store_everywhere(array.shape, read(array, position_in(array.shape))));
+}
+
+void ArrayBuilder::assign(const Array& target, const Body& body) {
+  place(target, target.shape, [&](const Scalars& position) { return Placement{position, body(position)}; });
 }
 
 Array ArrayBuilder::snapshot(const Array& array) {
@@ -227,7 +251,7 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Offence(cons
   const int symbol = variant_.symbols.add_late();
   Failure report = failure;
   if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
-  variant_.stages.push_back({codegen::Check{blamed == no_offence, add_report(report), {symbol, blamed}}, epoch_});
+  append({codegen::Check{blamed == no_offence, add_report(report), {symbol, blamed}}});
 }
 
 }  // namespace kroton

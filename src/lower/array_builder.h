@@ -35,9 +35,16 @@ class ArrayBuilder : public Lowering {
   Array add_array(const Scalars& shape, DType dtype, ArrayInfo info = {});
   /// A stored copy.
   Array copy(const Array& array);
+  /// Has a stage write every element of an array that `add_array` made.
+  void assign(const Array& target, const Body& body);
   void add_stage(Stage stage);
   /// Ends the epoch with a step on late extents.
   void add_barrier(Stage stage);
+  void end_epoch() { ++epoch_; }
+  /// Opens a loop, for `body` to fill and close.
+  void within_loop(const codegen::Repeat& repeat, const std::function<void()>& body);
+  /// For a block that never runs, and yet has shapes.
+  void without_stages(const std::function<void()>& work);
 
   /// The variable that the stages being added are part of; undefined if none.
   virtual Variable variable_in_progress() = 0;
@@ -45,6 +52,7 @@ class ArrayBuilder : public Lowering {
   virtual int add_report(const Failure& failure) = 0;
 
  private:
+  void append(Stage stage);
   Scalars position_in(const Scalars& shape);
   Array store_everywhere(const Scalars& shape, Scalar value);
   codegen::Store store_at(const Array& target, const Scalars& position, Scalar value,
@@ -54,6 +62,7 @@ class ArrayBuilder : public Lowering {
 
   StagedVariant& variant_;
   int epoch_ = 0;
+  int loop_ = -1;
 };
 
 }  // namespace kroton

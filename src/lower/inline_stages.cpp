@@ -19,6 +19,8 @@ struct Readers {
   int count = 0;
   /// Some reader takes each element several times or in no known order, or needs it in memory.
   bool need_memory = false;
+  /// The loop that the first is in.
+  int loop = -1;
 };
 
 /// An upper bound on what an element takes, with all that is inlined into it.
@@ -43,7 +45,7 @@ class Inliner {
     for (Stage& stage : live_stages()) {
       const Weight weight = absorb_inlined(stage);
       stage.transform_expressions(expand_);
-      if (is_inlinable(stage) && is_worth_inlining(readers_[stage.stores().front().buffer], weight)) {
+      if (is_inlinable(stage) && is_worth_inlining(stage, weight)) {
         const codegen::Store& store = stage.stores().front();
         inlined_[store.buffer] = {store.value, weight, std::move(stage.computes)};
       } else {
@@ -82,6 +84,7 @@ class Inliner {
             std::ranges::any_of(access.operands(), [](Scalar x) { return x.reads_memory() && x.axes() != 0; });
         Readers& readers = readers_[access.buffer()];
         ++readers.count;
+        readers.loop = stage.loop;
         readers.need_memory |= access.opcode() == Opcode::Load || access.axes() != axes_of(stage) || is_gather;
       }
       live.push_back(std::move(stage));
@@ -117,9 +120,11 @@ class Inliner {
            kernel->inner == 0 && !variant_.arrays[kernel->stores.front().buffer].is_pinned;
   }
 
-  static bool is_worth_inlining(const Readers& readers, const Weight& weight) {
+  bool is_worth_inlining(const Stage& stage, const Weight& weight) const {
+    const Readers& readers = readers_[stage.stores().front().buffer];
     if (readers.need_memory || weight.nodes > most_nodes_inlined) return false;
-    return readers.count == 1 || (weight.cost <= cheap_to_repeat && weight.streams <= 1);
+    const bool is_read_once = readers.count == 1 && readers.loop == stage.loop;
+    return is_read_once || (weight.cost <= cheap_to_repeat && weight.streams <= 1);
   }
 
   Scalar expansion_of(Scalar read) {

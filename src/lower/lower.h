@@ -45,16 +45,25 @@ struct ResultPlan {
   bool in_place = false;
 };
 
+struct NodeAtSteps {
+  const Apply* node;
+  /// The symbols of the steps of the loops around it, outermost first.
+  std::vector<int> steps;
+};
+
 /// What to say if a check fails at run time.
 struct CheckReport {
-  const Apply* node;
+  NodeAtSteps place;
   Failure failure;
-  std::vector<ExtentList> input_shapes;
+  std::span<const Variable> operands;
+  std::vector<ExtentList> operand_shapes;
 };
 
 struct KernelSummary {
   std::string title;
   std::vector<Variable> computes;
+  /// How many loops it is in.
+  int loop_depth = 0;
 };
 
 struct LoweredVariant {
@@ -67,7 +76,7 @@ struct LoweredVariant {
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
   /// By the call-outs' numbers.
-  std::vector<const Apply*> call_outs;
+  std::vector<NodeAtSteps> call_outs;
   std::vector<KernelSummary> kernels;
   /// The leaves' extents that are free and yet held at 1, because they stretch.
   std::vector<int> stretched;

@@ -10,7 +10,9 @@ void order_stages(StagedVariant& variant) {
   std::vector<Stage>& stages = variant.stages;
   const std::vector<bool> is_update = variant.update_homes();
   std::vector<int> writers_left(variant.arrays.size());
+  std::vector<bool> is_continued(variant.arrays.size());
   for (const Stage& stage : stages) {
+    if (stage.continues) is_continued[*stage.continues] = true;
     for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];
   }
 
@@ -19,10 +21,12 @@ void order_stages(StagedVariant& variant) {
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
   const auto make_ready = [&](int number) {
     const Stage& stage = stages[number];
-    const auto writes_update = [&](const codegen::Store& store) {
-      return is_update[variant.buffer(store.buffer).home];
+    // It can go in place only after every reader of what it replaces.
+    const auto overwrites = [&](const codegen::Store& store) {
+      return is_update[variant.buffer(store.buffer).home] ||
+             (is_continued[store.buffer] && store.value.accesses_buffer());
     };
-    ready.emplace(stage.epoch, stage.is_barrier, std::ranges::any_of(stage.stores(), writes_update), number);
+    ready.emplace(stage.epoch, stage.is_barrier, std::ranges::any_of(stage.stores(), overwrites), number);
   };
   std::vector<std::vector<int>> waiting_for(variant.arrays.size());
   std::vector<int> waits(stages.size());

@@ -5,6 +5,7 @@
 
 #include "codegen/abi.h"
 #include "codegen/ir/arithmetic.h"
+#include "lower/nesting.h"
 #include "lower/passes.h"
 
 namespace kroton {
@@ -13,7 +14,7 @@ namespace {
 using codegen::Buffer;
 
 constexpr std::int64_t largest_on_stack = 128;
-constexpr std::int64_t stack_budget = 4096;
+constexpr std::int64_t stack_budget = 8192;
 
 std::vector<BufferId> buffers_of(const codegen::Step& step) {
   if (const auto* nest = std::get_if<codegen::Nest>(&step)) return nest->buffers;
@@ -22,9 +23,9 @@ std::vector<BufferId> buffers_of(const codegen::Step& step) {
     for (const codegen::CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
     return buffers;
   }
-  const auto* bind = std::get_if<codegen::Bind>(&step);
-  const Stage stage = bind != nullptr ? Stage{*bind} : Stage{std::get<codegen::Check>(step)};
-  return stage.dependencies();
+  if (const auto* bind = std::get_if<codegen::Bind>(&step)) return Stage{*bind}.dependencies();
+  const auto* check = std::get_if<codegen::Check>(&step);
+  return check != nullptr ? Stage{*check}.dependencies() : std::vector<BufferId>();
 }
 
 /// Numbered blocks, each used by one buffer at a time and as large as the largest of them.
@@ -65,21 +66,33 @@ class MemoryPlan {
 
   void run() {
     std::vector<codegen::Step> steps = std::exchange(program_.steps, {});
-    std::vector<std::vector<BufferId>> starting(steps.size());
-    std::vector<std::vector<BufferId>> ending(steps.size());
+    const Nesting nesting = Nesting::of<codegen::End>(steps, std::identity());
+    std::vector<std::vector<BufferId>> used(steps.size());
+    std::vector<BufferId> by_first_use;
     for (int i = 0; i < std::ssize(steps); ++i) {
       for (const BufferId id : buffers_of(steps[i])) {
-        Use& use = uses_[program_.buffers[id].home];
-        if (use.last < 0) starting[i].push_back(program_.buffers[id].home);
+        Use& use = uses_[used[i].emplace_back(program_.buffers[id].home)];
+        if (use.last < 0) by_first_use.push_back(used[i].back());
+        use.first = use.last < 0 ? i : use.first;
         use.last = i;
       }
     }
-    for (BufferId id = 0; id < std::ssize(uses_); ++id) {
-      if (uses_[id].last >= 0) ending[uses_[id].last].push_back(id);
+    std::vector<std::vector<BufferId>> starting(steps.size());
+    std::vector<std::vector<BufferId>> ending(steps.size());
+    for (const BufferId id : by_first_use) {
+      starting[nesting.kept_for(uses_[id].first, uses_[id].last).first].push_back(id);
+      ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
     }
 
-    for (std::size_t i = 0; i < steps.size(); ++i) {
+    for (int i = 0; i < std::ssize(steps); ++i) {
       for (const BufferId id : starting[i]) place(id);
+      for (const BufferId id : used[i]) {
+        Use& use = uses_[id];
+        if (!use.is_late || (use.allocated_at >= 0 && nesting.always_precedes(use.allocated_at, i))) continue;
+        use.allocated_at = i;
+        const Buffer& buffer = program_.buffers[id];
+        program_.steps.emplace_back(codegen::Allocate{buffer.slot, buffer.count * size_of(buffer.dtype)});
+      }
       program_.steps.push_back(std::move(steps[i]));
       for (const BufferId id : ending[i]) {
         if (uses_[id].blocks != nullptr) uses_[id].blocks->release(uses_[id].block);
@@ -90,7 +103,11 @@ class MemoryPlan {
 
  private:
   struct Use {
+    int first = -1;
     int last = -1;
+    /// Whether values decide its size, and the step before which it was last asked for.
+    bool is_late = false;
+    int allocated_at = -1;
     Blocks* blocks = nullptr;
     int block = 0;
   };
@@ -102,9 +119,10 @@ class MemoryPlan {
 
   void place(BufferId id) {
     Buffer& buffer = program_.buffers[id];
+    Use& use = uses_[id];
     const Scalar bytes = buffer.count * size_of(buffer.dtype);
     if (buffer.storage == Buffer::Storage::Table) {
-      if (late_result_slots_.contains(buffer.slot)) program_.steps.emplace_back(codegen::Allocate{buffer.slot, bytes});
+      use.is_late = late_result_slots_.contains(buffer.slot);
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
@@ -114,15 +132,13 @@ class MemoryPlan {
       return;
     }
 
-    Use& use = uses_[id];
-    const bool is_late = variant_.symbols.is_late(bytes);
-    use.blocks = is_late ? &late_blocks_ : &arena_blocks_;
+    use.is_late = variant_.symbols.is_late(bytes);
+    use.blocks = use.is_late ? &late_blocks_ : &arena_blocks_;
     use.block = use.blocks->take(variant_.symbols.estimate(bytes));
-    if (is_late) {
+    if (use.is_late) {
       buffer.storage = Buffer::Storage::Table;
       buffer.slot = first_late_slot_ + use.block;
       program_.table_size = std::max(program_.table_size, buffer.slot + 1);
-      program_.steps.emplace_back(codegen::Allocate{buffer.slot, bytes});
     } else if (use.block == std::ssize(block_bytes_)) {
       block_bytes_.push_back(bytes);
     } else {

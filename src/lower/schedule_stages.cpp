@@ -65,9 +65,15 @@ class StageScheduler {
         program_.steps.emplace_back(*bind);
       } else if (const auto* check = std::get_if<codegen::Check>(&stage.work)) {
         program_.steps.emplace_back(*check);
+      } else if (const auto* branch = std::get_if<codegen::If>(&stage.work)) {
+        open(*branch);
+      } else if (const auto* repeat = std::get_if<codegen::Repeat>(&stage.work)) {
+        open(*repeat);
+      } else if (const auto* closing = std::get_if<Closing>(&stage.work)) {
+        close(closing->end);
       } else if (const auto* external = std::get_if<External>(&stage.work)) {
         program_.steps.emplace_back(external->call);
-        variant_.lowered.kernels.push_back({"call out", stage.computes});
+        variant_.lowered.kernels.push_back({"call out", stage.computes, loop_depth()});
       } else {
         schedule(std::span(stages_).subspan(i, 1 + stage.passes_after), i + stage.passes_after);
       }
@@ -75,8 +81,30 @@ class StageScheduler {
   }
 
  private:
+  void open(codegen::Step step) {
+    open_.push_back(program_.steps.size());
+    program_.steps.push_back(std::move(step));
+  }
+
+  /// A block in which nothing is left to do is dropped.
+  void close(const codegen::End& end) {
+    if (open_.back() + 1 == program_.steps.size()) {
+      program_.steps.pop_back();
+    } else {
+      program_.steps.emplace_back(end);
+    }
+    open_.pop_back();
+  }
+
+  int loop_depth() const {
+    const auto is_loop = [&](std::size_t step) {
+      return std::holds_alternative<codegen::Repeat>(program_.steps[step]);
+    };
+    return static_cast<int>(std::ranges::count_if(open_, is_loop));
+  }
+
   void schedule(std::span<const Stage> passes, std::size_t last) {
-    variant_.lowered.kernels.push_back(summarize(passes));
+    variant_.lowered.kernels.emplace_back(summarize(passes)).loop_depth = loop_depth();
     codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_, program_.effort};
     for (const Stage& pass : passes) context.effort = std::min(context.effort, budget_.of(*pass.kernel()));
     if (passes.size() == 1) {
@@ -105,6 +133,8 @@ class StageScheduler {
   codegen::Estimator estimate_ = variant_.estimator();
   codegen::EffortBudget budget_{kernels_of(stages_), estimate_};
   codegen::Divisions divisions_;
+  /// The steps that have opened the blocks at hand.
+  std::vector<std::size_t> open_;
 };
 
 }  // namespace

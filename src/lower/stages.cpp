@@ -10,8 +10,9 @@ std::span<const codegen::Store> Stage::stores() const {
 std::vector<Scalar> Stage::expressions() const {
   if (const auto* external = std::get_if<External>(&work)) return external->loads;
   if (const auto* bind = std::get_if<codegen::Bind>(&work)) return {bind->value};
+  if (const auto* closing = std::get_if<Closing>(&work)) return closing->keeps;
   const auto* check = std::get_if<codegen::Check>(&work);
-  if (check == nullptr) return kernel()->expressions();
+  if (check == nullptr) return kernel() != nullptr ? kernel()->expressions() : std::vector<Scalar>();
   return check->blame.value.defined() ? std::vector{check->holds, check->blame.value} : std::vector{check->holds};
 }
 
@@ -42,6 +43,7 @@ std::vector<bool> StagedVariant::update_homes() const {
   std::vector<bool> homes(arrays.size());
   for (std::size_t i = 0; i < results.size(); ++i)
     homes[lowered.program.buffers[results[i]].home] = request.updated_leaves[i].has_value();
+  for (const Carried& one : carried) homes[lowered.program.buffers[one.next].home] = true;
   return homes;
 }
 

@@ -24,6 +24,8 @@ struct ArrayInfo {
   bool is_pinned = false;
   /// Several stages write it, or one that does not simply write each element at its own point.
   bool is_pieced = false;
+  /// It is where a loop keeps a state.
+  bool is_state = false;
 };
 
 /// A call-out, with a load of each input and a store to each result that stand for all that it does to them.
@@ -33,11 +35,20 @@ struct External {
   std::vector<codegen::Store> stores;
 };
 
+/// The end of a block, with a load of each state that the next step may read.
+struct Closing {
+  codegen::End end{};
+  std::vector<Scalar> keeps{};
+};
+
 struct Stage {
-  std::variant<Kernel, codegen::Bind, codegen::Check, External> work;
-  /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent.
+  std::variant<Kernel, codegen::Bind, codegen::Check, External, codegen::If, codegen::Repeat, Closing> work;
+  /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent, or opens
+  /// or ends a block.
   int epoch = 0;
   bool is_barrier = false;
+  /// The innermost loop that it is in, by the symbol of its step; -1 if there is none.
+  int loop = -1;
   /// The graph's variables that it computes.
   std::vector<Variable> computes{};
   /// The array whose memory it goes on to change.
@@ -57,6 +68,12 @@ struct Stage {
   std::vector<BufferId> dependencies() const;
 };
 
+/// A loop's state, and the array that each step ends by copying into it.
+struct Carried {
+  BufferId state;
+  BufferId next;
+};
+
 /// The passes of `lower` work on this in turn. An array and its buffer in the program have the same number.
 struct StagedVariant {
   explicit StagedVariant(const VariantRequest& variant_request);
@@ -66,7 +83,7 @@ struct StagedVariant {
   codegen::Estimator estimator() {
     return [this](Scalar extent) { return symbols.estimate(extent); };
   }
-  /// For each buffer, whether it is the home of an update.
+  /// For each buffer, whether it is the home of an update or of a state's next value.
   std::vector<bool> update_homes() const;
 
   const VariantRequest& request;
@@ -75,6 +92,7 @@ struct StagedVariant {
   std::vector<ArrayInfo> arrays;
   /// Each after those that it depends on.
   std::vector<Stage> stages;
+  std::vector<Carried> carried;
   /// The array of each leaf and of each result, and their whole shapes.
   std::vector<BufferId> leaves;
   std::vector<BufferId> results;

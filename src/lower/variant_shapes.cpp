@@ -54,13 +54,19 @@ void VariantShapes::guard(Scalar condition) {
 }
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
-  if (!required_.insert(condition.node()).second) return;
-  if (staged_.symbols.is_late(condition)) {
+  if (!staged_.symbols.is_late(condition)) {
+    if (!decide_expression(condition)) fail(failure);
+  } else if (find_in_scope(checked_, condition.node()) == nullptr) {
+    checked_[{region(), condition.node()}] = true;
     check_late(condition, failure);
-    return;
   }
-  if (staged_.symbols.hint(condition) == 0) fail(failure);
-  guard(condition);
+}
+
+bool VariantShapes::decide_expression(Scalar condition) {
+  if (staged_.symbols.is_late(condition)) return false;
+  const bool holds = staged_.symbols.hint(condition) != 0;
+  guard(holds ? condition : ~condition);
+  return holds;
 }
 
 bool VariantShapes::expression_stretches(const Extent& from, const Extent& to) {
@@ -95,11 +101,15 @@ std::int64_t VariantShapes::pin(const Extent& extent) {
 Extent VariantShapes::settle(const Extent& extent) {
   const Scalar value = extent.expression();
   if (!value.defined() || value.depth() <= deepest_extent) return extent;
-  Scalar& name = settled_[value.node()];
-  if (!name.defined()) {
-    name = staged_.symbols.is_late(value) ? bind_late(value) : staged_.pool().symbol(staged_.symbols.derive(value));
+  const bool is_late = staged_.symbols.is_late(value);
+  // A name that is bound in a region would make the extent that region's.
+  if (is_late && extent.is_decided_by_values() && extent.decided_at() < depth()) return extent;
+  const Scalar* name = find_in_scope(settled_, value.node());
+  if (name == nullptr) {
+    name = &(settled_[{is_late ? region() : 0, value.node()}] =
+                 is_late ? bind_late(value) : staged_.pool().symbol(staged_.symbols.derive(value)));
   }
-  return Extent(name).decided_by_values(extent.is_decided_by_values());
+  return Extent(*name).decided_at(extent.decided_at());
 }
 
 }  // namespace kroton

@@ -7,6 +7,10 @@
 
 namespace kroton {
 
+/// What has been worked out at run time, by the region that did so, which is where it holds.
+template <class Key, class Value>
+using RegionMap = std::map<std::pair<int, Key>, Value>;
+
 /// Shapes whose extents are expressions of a variant's symbols. What the call at hand decides (which extents are equal,
 /// which stretch) becomes a guard; what values decide is left for the subclass to bind and check at run time.
 class VariantShapes : public GraphShapes {
@@ -17,6 +21,29 @@ class VariantShapes : public GraphShapes {
   Extent settle(const Extent& extent) final;
 
  protected:
+  /// While one lives, stages are being added in this region.
+  class RegionScope {
+   public:
+    RegionScope(VariantShapes& shapes, int region) : regions_(shapes.regions_) { regions_.push_back(region); }
+    RegionScope(const RegionScope&) = delete;
+    RegionScope& operator=(const RegionScope&) = delete;
+    ~RegionScope() { regions_.pop_back(); }
+
+   private:
+    std::vector<int>& regions_;
+  };
+
+  int region() const { return regions_.back(); }
+
+  /// Looks in the present region and in those around it.
+  template <class Key, class Value>
+  const Value* find_in_scope(const RegionMap<Key, Value>& map, const Key& key) const {
+    for (const int open : regions_) {
+      if (const auto found = map.find({open, key}); found != map.end()) return &found->second;
+    }
+    return nullptr;
+  }
+
   const ExtentList& leaf_shape(int leaf) const { return leaf_shapes_[leaf]; }
   bool is_held_at_one(Scalar extent) const { return extent.as_integer() == 1 || ones_.contains(extent.node()); }
   /// Makes the variant serve only calls in which an early extent has its present value.
@@ -27,6 +54,7 @@ class VariantShapes : public GraphShapes {
 
  private:
   void require_expression(Scalar condition, const Failure& failure) final;
+  bool decide_expression(Scalar condition) final;
   bool expression_stretches(const Extent& from, const Extent& to) final;
   Extent in_this_call(const Extent& extent) final;
 
@@ -39,8 +67,9 @@ class VariantShapes : public GraphShapes {
   std::vector<ExtentList> leaf_shapes_;
   ExtentIdentities discovered_;
   std::unordered_set<const codegen::ScalarNode*> ones_;
-  std::unordered_set<const codegen::ScalarNode*> required_;
-  codegen::ScalarMap<Scalar> settled_;
+  std::vector<int> regions_{0};
+  RegionMap<const codegen::ScalarNode*, bool> checked_;
+  RegionMap<const codegen::ScalarNode*, Scalar> settled_;
 };
 
 }  // namespace kroton

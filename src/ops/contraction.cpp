@@ -68,6 +68,7 @@ class Contract final : public Primitive {
   explicit Contract(Contraction contraction)
       : labels_(std::move(contraction)), summed_(filter(labels_.left, labels_.result, false)) {}
 
+  const Contraction& labels() const { return labels_; }
   std::string_view name() const override { return "dot"; }
   bool masks_cotangents() const override { return labels_.absorbing; }
 
@@ -131,12 +132,7 @@ class Contract final : public Primitive {
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
-    char label = 'A';
-    while (has_label(labels_.left + labels_.right, label)) ++label;
-    Contraction labels = labels_;
-    if (batching.is_batched[0]) labels.left.insert(0, 1, label);
-    if (batching.is_batched[1]) labels.right.insert(0, 1, label);
-    labels.result.insert(0, 1, label);
+    const Contraction labels = with_leading_axis(labels_, batching.is_batched[0], batching.is_batched[1], true);
     return {{contract(batching.inputs[0], batching.inputs[1], labels)}};
   }
 
@@ -188,6 +184,20 @@ class Contract final : public Primitive {
 };
 
 }  // namespace
+
+Contraction with_leading_axis(Contraction labels, bool in_left, bool in_right, bool in_result) {
+  char label = 'A';
+  while (has_label(labels.left + labels.right, label)) ++label;
+  if (in_left) labels.left.insert(0, 1, label);
+  if (in_right) labels.right.insert(0, 1, label);
+  if (in_result) labels.result.insert(0, 1, label);
+  return labels;
+}
+
+const Contraction* as_contraction(const Apply& node) {
+  const auto* op = dynamic_cast<const Contract*>(&node.op());
+  return op != nullptr ? &op->labels() : nullptr;
+}
 
 Variable contract(const Variable& left, const Variable& right, Contraction contraction) {
   std::vector<Variable> operands = promoted({left, right});

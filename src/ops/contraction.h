@@ -21,6 +21,12 @@ struct Contraction {
 
 inline bool has_label(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 
+/// With a new first axis in each of the three that is named.
+Contraction with_leading_axis(Contraction labels, bool in_left, bool in_right, bool in_result);
+
+/// Null unless the node is a contraction.
+const Contraction* as_contraction(const Apply& node);
+
 /// The operands are promoted to one dtype.
 Variable contract(const Variable& left, const Variable& right, Contraction contraction);
 

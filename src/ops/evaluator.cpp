@@ -1,38 +1,43 @@
 #include "ops/evaluator.h"
 
+#include <algorithm>
 #include <new>
+#include <utility>
 
+#include "ops/branch.h"
 #include "ops/graph_shapes.h"
-#include "ops/primitive.h"
+#include "ops/loop.h"
 
 namespace kroton {
 namespace {
 
+using Entry = NodeOrder::Entry;
+
+/// The rows that a loop has collected for one of its results, in the order of the steps taken.
+struct Stack {
+  Shape row;
+  std::vector<std::byte> bytes;
+};
+
 class Run final : public GraphShapes {
  public:
   Run(const NodeOrder& order, const LeafValues& leaves, const ValueObserver& observer)
-      : GraphShapes(order), values_(order.variable_count()), readers_(order.variable_count()) {
-    for (const NodeOrder::Entry& entry : order.entries()) {
-      for (const int input : entry.inputs) ++readers_[input];
-    }
-    for (const Variable& result : order.results()) ++readers_[order.number_of(result)];
-
-    for (const NodeOrder::Entry& entry : order.entries()) {
-      const Site site(entry.node->origin());
-      if (entry.inputs.empty()) {
-        read_leaf(entry, leaves);
-        continue;
-      }
-      infer(entry);
-      if (entry.needs_value) compute(entry, observer);
-      for (const int input : entry.inputs) release(input);
+      : GraphShapes(order),
+        leaves_(leaves),
+        observer_(observer),
+        values_(order.variable_count()),
+        readers_(order.variable_count()) {
+    for (const Entry& entry : order.entries()) for_each_input(entry, [&](int input) { ++readers_[input]; });
+    for (const int result : order.result_numbers()) ++readers_[result];
+    for (const Entry& entry : order.entries()) {
+      run(entry);
+      for_each_input(entry, [&](int input) { release(input); });
     }
   }
 
   std::vector<Tensor> take_results() {
     std::vector<Tensor> results;
-    for (const Variable& result : order().results()) {
-      const int number = order().number_of(result);
+    for (const int number : order().result_numbers()) {
       Tensor& value = values_[number];
       results.push_back(--readers_[number] == 0 && !value.is_view() ? std::move(value) : value.copy());
     }
@@ -40,49 +45,187 @@ class Run final : public GraphShapes {
   }
 
  private:
-  void read_leaf(const NodeOrder::Entry& entry, const LeafValues& leaves) {
-    const Variable leaf = entry.node->output();
-    const Tensor* value = constant_value(leaf);
-    if (value != nullptr) {
-      infer(entry);
-    } else {
-      const LeafValue given = leaves(leaf);
-      set_leaf_shape(entry, to_extents(given.shape));
-      value = given.value;
+  /// Those of the entries in its blocks too, which may run again as long as it does.
+  void for_each_input(const Entry& entry, const std::function<void(int)>& action) const {
+    std::ranges::for_each(entry.inputs, action);
+    for (const int block : entry.blocks) {
+      for (const Entry& inner : order().entries(block)) for_each_input(inner, action);
     }
-    if (value != nullptr) values_[entry.first_result] = value->view();
-  }
-
-  void compute(const NodeOrder::Entry& entry, const ValueObserver& observer) {
-    const Apply& node = *entry.node;
-    const Primitive& op = primitive_of(node);
-    std::vector<const Tensor*> inputs;
-    for (int i = 0; i < std::ssize(entry.inputs); ++i) {
-      inputs.push_back(op.use_of(i) == Use::Shape ? nullptr : &values_[entry.inputs[i]]);
-    }
-    const auto results = std::span(values_).subspan(entry.first_result, node.output_count());
-    for (int i = 0; i < node.output_count(); ++i) {
-      results[i].resize(to_shape(shape_at(entry.first_result + i)), node.output(i).dtype());
-    }
-    try {
-      op.evaluate({*this, inputs, results});
-    } catch (const std::bad_alloc&) {
-      reject<MemoryError>("there is not enough memory to compute {}", node.output());
-    }
-    if (!observer) return;
-    for (Tensor& result : results) observer(node, result);
   }
 
   void release(int number) {
     if (--readers_[number] == 0) values_[number] = Tensor();
   }
 
-  Extent integer_value(const Variable& variable, bool /*decided_by_values*/) override {
-    return values_[order().number_of(variable)].item<std::int64_t>();
+  void run_block(int block) {
+    for (const Entry& entry : order().entries(block)) run(entry);
   }
 
+  void run(const Entry& entry) {
+    const Site site(entry.node->origin());
+    turn_to(entry);
+    try {
+      if (entry.inputs.empty()) return read_leaf();
+      if (const Loop* loop = as_loop(*entry.node)) return run_loop(entry, *loop);
+      if (const Branch* branch = as_branch(*entry.node)) return run_branch(entry, *branch);
+      infer();
+      if (entry.needs_value && !is_step(*entry.node) && !is_state(*entry.node)) compute();
+    } catch (const std::bad_alloc&) {
+      reject<MemoryError>("there is not enough memory to compute {}", entry.node->output());
+    }
+  }
+
+  /// For a block that does not run: works out what shapes alone tell, which its loop's or branch's rule asks for.
+  void skip_block(int block) {
+    const bool was_skipping = std::exchange(is_skipping_, true);
+    for (const Entry& entry : order().entries(block)) {
+      for (const int inner : entry.blocks) skip_block(inner);
+      turn_to(entry);
+      if (follows_failure() || !try_without_values()) mark_failed();
+    }
+    is_skipping_ = was_skipping;
+  }
+
+  bool try_without_values() {
+    try {
+      infer();
+      if (entry().needs_value && entry().feeds_extents && !depends_on_values(entry().first_result)) compute();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  void read_leaf() {
+    const Variable leaf = entry().node->output();
+    const Tensor* value = constant_value(leaf);
+    if (value != nullptr) {
+      infer();
+    } else {
+      const LeafValue given = leaves_(leaf);
+      set_leaf_shape(to_extents(given.shape));
+      value = given.value;
+    }
+    if (value != nullptr) values_[entry().first_result] = value->view();
+  }
+
+  Tensor& sized_result(int result) {
+    const int number = entry().first_result + result;
+    values_[number].resize(to_shape(shape_at(number)), entry().node->output(result).dtype());
+    return values_[number];
+  }
+
+  void compute() {
+    const Apply& node = *entry().node;
+    const Primitive& op = primitive_of(node);
+    std::vector<const Tensor*> inputs;
+    for (int i = 0; i < std::ssize(entry().inputs); ++i) {
+      inputs.push_back(op.use_of(i) == Use::Shape ? nullptr : &values_[entry().inputs[i]]);
+    }
+    for (int i = 0; i < node.output_count(); ++i) sized_result(i);
+    const auto results = std::span(values_).subspan(entry().first_result, node.output_count());
+    op.evaluate({*this, inputs, results});
+    if (!observer_ || is_skipping_) return;
+    for (Tensor& result : results) observer_(node, result);
+  }
+
+  void run_branch(const Entry& entry, const Branch& branch) {
+    const int side = values_[entry.inputs[0]].item<bool>() ? 0 : 1;
+    run_block(entry.blocks[side]);
+    skip_block(entry.blocks[1 - side]);
+    outcomes_.clear();
+    for (int i = 0; i < branch.result_count; ++i) {
+      const int taken = entry.inputs[branch.input_for(side, i)];
+      outcomes_.push_back(to_shape(shape_at(taken)));
+      if (order().needs_value(entry.first_result + i)) values_[entry.first_result + i] = values_[taken].copy();
+    }
+    turn_to(entry);
+    infer();
+  }
+
+  void run_loop(const Entry& entry, const Loop& loop) {
+    std::vector<Tensor> states(loop.state_count);
+    for (int i = 0; i < loop.state_count; ++i) {
+      if (order().needs_value(entry.inputs[loop.state(i)])) states[i] = values_[entry.inputs[Loop::initial(i)]].copy();
+    }
+    std::vector<Stack> stacks;
+    for (int i = 0; i < loop.stack_count; ++i)
+      stacks.push_back({std::vector<std::int64_t>(entry.node->inputs()[loop.collected(i)].ndim()), {}});
+
+    const auto count = values_[entry.inputs[Loop::count]].item<std::int64_t>();
+    const bool backwards = goes_backwards(entry.node->inputs()[Loop::step]);
+    std::int64_t taken = 0;
+    if (count > 0) {
+      run_block(entry.blocks[0]);
+      do {
+        run_step(entry, loop, backwards ? count - 1 - taken : taken, states);
+        collect_rows(entry, loop, stacks, taken++ == 0);
+      } while (taken < count && !(loop.has_stop && values_[entry.inputs[loop.stop()]].item<bool>()));
+    } else {
+      for (const int block : entry.blocks) skip_block(block);
+    }
+
+    outcomes_.assign(loop.state_count, {});
+    for (const Stack& stack : stacks) {
+      Shape& shape = outcomes_.emplace_back(Shape{taken});
+      for (const std::int64_t extent : stack.row) shape.push_back(extent);
+    }
+    turn_to(entry);
+    infer();
+    std::ranges::move(states, values_.begin() + entry.first_result);
+    for (int i = 0; i < loop.stack_count; ++i) {
+      if (order().needs_value(entry.first_result + loop.stack(i)))
+        fill_stack(sized_result(loop.stack(i)), stacks[i], backwards);
+    }
+  }
+
+  void run_step(const Entry& entry, const Loop& loop, std::int64_t step, std::vector<Tensor>& states) {
+    const StepNote note(step);
+    values_[entry.inputs[Loop::step]] = step;
+    for (int i = 0; i < loop.state_count; ++i) values_[entry.inputs[loop.state(i)]] = std::move(states[i]);
+    run_block(entry.blocks[1]);
+    for (int i = 0; i < loop.state_count; ++i) {
+      const bool is_carried = order().needs_value(entry.inputs[loop.state(i)]);
+      states[i] = is_carried ? values_[entry.inputs[loop.next(i)]].copy() : Tensor();
+    }
+  }
+
+  void collect_rows(const Entry& entry, const Loop& loop, std::vector<Stack>& stacks, bool is_first) {
+    for (int i = 0; i < loop.stack_count; ++i) {
+      const int number = entry.inputs[loop.collected(i)];
+      const Shape row = to_shape(shape_at(number));
+      if (!is_first && row != stacks[i].row) {
+        const StepNote note(values_[entry.inputs[Loop::step]].item<std::int64_t>());
+        const auto [now, before] = std::ranges::mismatch(row, stacks[i].row);
+        raise(changed_row(*now, *before), {}, {});
+      }
+      stacks[i].row = row;
+      if (!order().needs_value(entry.first_result + loop.stack(i))) continue;
+      const std::span<const std::byte> bytes = std::as_const(values_[number]).bytes();
+      stacks[i].bytes.insert(stacks[i].bytes.end(), bytes.begin(), bytes.end());
+    }
+  }
+
+  static void fill_stack(Tensor& result, const Stack& stack, bool backwards) {
+    const std::size_t size = stack.bytes.size();
+    const std::size_t row_size = size / std::max<std::int64_t>(result.shape()[0], 1);
+    for (std::size_t start = 0; start < size; start += row_size)
+      std::copy_n(&stack.bytes[start], row_size, &result.bytes()[backwards ? size - row_size - start : start]);
+  }
+
+  Extent integer_value(int number) override {
+    return is_skipping_ && depends_on_values(number) ? Extent() : values_[number].item<std::int64_t>();
+  }
+
+  Extent outcome_of(int result, int axis) override { return is_skipping_ ? Extent() : outcomes_[result][axis]; }
+
+  const LeafValues& leaves_;
+  const ValueObserver& observer_;
   std::vector<Tensor> values_;
   std::vector<int> readers_;
+  bool is_skipping_ = false;
+  /// The shapes of the results of the loop or branch that has just run.
+  std::vector<Shape> outcomes_;
 };
 
 }  // namespace

@@ -16,13 +16,13 @@ using codegen::Scalar;
 template <class Operation>
 Extent combine(const Extent& a, const Extent& b, Operation operation) {
   if (a.is_unknown() || b.is_unknown()) return {};
-  const bool decided = a.is_decided_by_values() || b.is_decided_by_values();
+  const int decided = std::max(a.decided_at(), b.decided_at());
   const auto x = a.constant();
   const auto y = b.constant();
-  if (x && y) return Extent(static_cast<std::int64_t>(operation(*x, *y))).decided_by_values(decided);
+  if (x && y) return Extent(static_cast<std::int64_t>(operation(*x, *y))).decided_at(decided);
   const Scalar model = x ? b.expression() : a.expression();
   return Extent(operation(x ? model.like(*x) : a.expression(), y ? model.like(*y) : b.expression()))
-      .decided_by_values(decided);
+      .decided_at(decided);
 }
 
 /// Wraps on overflow, as generated code does.
@@ -51,12 +51,11 @@ Extent differs(const Extent& a, const Extent& b) { return combine(a, b, std::not
 Extent either(const Extent& a, const Extent& b) { return combine(a, b, std::bit_or()); }
 
 Extent choose(const Extent& condition, const Extent& if_true, const Extent& if_false) {
-  const bool decided =
-      condition.is_decided_by_values() || if_true.is_decided_by_values() || if_false.is_decided_by_values();
-  if (const auto holds = condition.constant()) return (*holds != 0 ? if_true : if_false).decided_by_values(decided);
+  const int decided = std::max({condition.decided_at(), if_true.decided_at(), if_false.decided_at()});
+  if (const auto holds = condition.constant()) return (*holds != 0 ? if_true : if_false).decided_at(decided);
   if (condition.is_unknown() || if_true.is_unknown() || if_false.is_unknown()) return {};
   codegen::ScalarPool& pool = condition.expression().pool();
-  return Extent(select(condition.expression(), if_true.in(pool), if_false.in(pool))).decided_by_values(decided);
+  return Extent(select(condition.expression(), if_true.in(pool), if_false.in(pool))).decided_at(decided);
 }
 
 Extent smaller(const Extent& a, const Extent& b) { return choose(a < b, a, b); }

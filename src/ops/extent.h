@@ -27,17 +27,19 @@ class Extent {
   codegen::Scalar in(codegen::ScalarPool& pool) const { return constant_ ? pool.integer(*constant_) : expression_; }
 
   /// Whether a tensor's elements have a say in it. Such an extent never stretches.
-  bool is_decided_by_values() const { return decided_by_values_; }
-  Extent decided_by_values(bool decided) const {
+  bool is_decided_by_values() const { return decided_at_ > 0; }
+  /// The depth of the innermost region in which a value became part of it: see `NodeOrder::Entry`. 0 if none did.
+  int decided_at() const { return decided_at_; }
+  Extent decided_at(int depth) const {
     Extent result = *this;
-    result.decided_by_values_ = decided;
+    result.decided_at_ = depth;
     return result;
   }
 
  private:
   std::optional<std::int64_t> constant_;
   codegen::Scalar expression_;
-  bool decided_by_values_ = false;
+  int decided_at_ = 0;
 };
 
 using ExtentList = std::vector<Extent>;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "ops/node_order.h"
 #include "ops/shape_context.h"
 
@@ -15,27 +17,41 @@ class GraphShapes : public ShapeContext {
   const ExtentList& shape_at(int number) const { return facts_[number].shape; }
 
  protected:
+  /// Makes this the present entry.
+  void turn_to(const NodeOrder::Entry& entry) { entry_ = &entry; }
+  const NodeOrder::Entry& entry() const { return *entry_; }
+
   /// Gives an input or a shared variable its shape.
-  void set_leaf_shape(const NodeOrder::Entry& leaf, ExtentList shape);
-  /// Runs the shape rule of any other node.
-  void infer(const NodeOrder::Entry& entry);
+  void set_leaf_shape(ExtentList shape);
+  /// Runs the shape rule of any other node; of a loop or a branch, after those of its blocks.
+  void infer();
 
-  /// The value of an int64 scalar that has been computed, and whether a tensor's elements had a say in it.
-  virtual Extent integer_value(const Variable& variable, bool decided_by_values) = 0;
+  /// A node in a region may fail without failing the call, which need not enter it. Its type is then all that is known.
+  void mark_failed();
+  bool has_failed(int number) const { return facts_[number].has_failed; }
+  /// Whether a node that the present one cannot do without has failed.
+  bool follows_failure() const;
 
-  ExtentList shape_of(const Variable& variable) final { return shape_at(order_.number_of(variable)); }
+  /// Whether the elements depend on those of an argument or a shared variable.
+  bool depends_on_values(int number) const { return facts_[number].depends_on_values; }
+  /// The value of an int64 scalar that has been computed.
+  virtual Extent integer_value(int number) = 0;
+
+  int depth() const final { return entry_->depth; }
 
  private:
   struct Facts {
     ExtentList shape;
-    /// Whether the elements depend on those of an argument or a shared variable.
     bool depends_on_values = false;
+    bool has_failed = false;
   };
 
-  Extent value_of(const Variable& variable) final;
+  ExtentList shape_of(int input) final { return shape_at(entry_->inputs[input]); }
+  Extent value_of(int input) final;
 
   const NodeOrder& order_;
   std::vector<Facts> facts_;
+  const NodeOrder::Entry* entry_ = nullptr;
 };
 
 }  // namespace kroton

@@ -9,7 +9,9 @@
 
 namespace kroton {
 
-/// The nodes that some results depend on, numbered in an order in which they can run.
+/// The nodes that some results depend on, in blocks, and in an order in which they can run.
+///
+/// What only a branch or a loop needs is in one of its blocks. A node that several need is in each, with other numbers.
 class NodeOrder {
  public:
   struct Entry {
@@ -20,20 +22,43 @@ class NodeOrder {
     int first_result;
     /// False if only its shape is used. Its shape rule runs even so.
     bool needs_value = false;
+    /// Whether some extent may depend on its value.
+    bool feeds_extents = false;
+    /// Equal for entries that run in the same circumstances; 0 for those that always do.
+    int region = 0;
+    /// 1 outside every region, and one more in each.
+    int depth = 1;
+    /// Of an `ifelse`, the two sides. Of a loop, what runs once if there is any step, and then the body.
+    std::vector<int> blocks{};
   };
 
-  explicit NodeOrder(std::vector<Variable> results);
+  explicit NodeOrder(std::vector<Variable> results, const Detour& detour = {});
 
-  std::span<const Entry> entries() const { return entries_; }
-  int variable_count() const { return static_cast<int>(numbers_.size()); }
-  bool contains(const Variable& variable) const { return numbers_.contains(variable); }
-  int number_of(const Variable& variable) const { return numbers_.at(variable); }
+  /// Block 0 is the whole, and holds every leaf.
+  std::span<const Entry> entries(int block = 0) const { return blocks_[block]; }
+  int block_count() const { return static_cast<int>(blocks_.size()); }
+  int variable_count() const { return static_cast<int>(numbered_.size()); }
+  const Entry& entry_of(int number) const { return blocks_[numbered_[number].block][numbered_[number].index]; }
+  Variable variable(int number) const { return entry_of(number).node->output(number - entry_of(number).first_result); }
+  /// A loop or a branch may need the values of only some of its results.
+  bool needs_value(int number) const { return numbered_[number].needs_value; }
+
   const std::vector<Variable>& results() const { return results_; }
+  const std::vector<int>& result_numbers() const { return result_numbers_; }
 
  private:
+  class Builder;
+
+  struct Numbered {
+    int block;
+    int index;
+    bool needs_value;
+  };
+
   std::vector<Variable> results_;
-  std::vector<Entry> entries_;
-  VariableMap<int> numbers_;
+  std::vector<int> result_numbers_;
+  std::vector<std::vector<Entry>> blocks_;
+  std::vector<Numbered> numbered_;
 };
 
 }  // namespace kroton

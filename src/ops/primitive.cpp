@@ -11,9 +11,10 @@ class StaticShapes final : public ShapeContext {
   using ShapeContext::apply_rule;
 
  private:
-  ExtentList shape_of(const Variable& variable) override { return to_extents(variable.type().shape); }
+  ExtentList shape_of(int input) override { return to_extents(inputs()[input].type().shape); }
 
-  Extent value_of(const Variable& variable) override {
+  Extent value_of(int input) override {
+    const Variable& variable = inputs()[input];
     if (const Tensor* value = constant_value(variable)) return value->item<std::int64_t>();
     const Apply* node = variable.owner();
     return node != nullptr ? primitive_of(*node).value_from_shapes(node->inputs()) : Extent();

@@ -12,6 +12,7 @@
 #include "graph/site.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
+#include "ops/scan.h"
 
 namespace kroton {
 namespace {
@@ -89,7 +90,8 @@ void RandomStreams::seed(std::uint64_t seed) const { state_.set_value(first_stat
 
 Variable RandomStreams::bits(const Extents& extents, Location where) {
   const Site site(where, "bits");
-  const Variable key = threefry(threefry(state_[0], state_[1]), draws_++);
+  Variable key = threefry(threefry(state_[0], state_[1]), draws_++);
+  for (const Variable& step : steps_under_construction()) key = threefry(key, step);
   return threefry(key, reshape(arange(size(zeros(extents, DType::Bool))), extents));
 }
 

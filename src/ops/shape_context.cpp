@@ -30,19 +30,25 @@ void ShapeContext::require(const Extent& condition, const Failure& failure) {
   if (condition.expression().defined()) require_expression(condition.expression(), failure);
 }
 
+bool ShapeContext::decide(const Extent& condition) {
+  return condition.expression().defined() ? decide_expression(condition.expression()) : condition.constant() == 1;
+}
+
 void ShapeContext::fail(const Failure& failure) {
+  note_failure(failure);
   const auto concrete = [&](ExtentList extents) {
     for (Extent& extent : extents) extent = in_this_call(extent);
     return extents;
   };
   std::vector<Shape> shapes;
-  for (const Variable& input : inputs_) shapes.push_back(to_shape(concrete(shape_of(input))));
+  for (int input = 0; input < input_count(); ++input) shapes.push_back(to_shape(concrete(shape_of(input))));
   raise({failure.kind, failure.message, concrete(failure.values)}, inputs_, shapes);
 }
 
 Extent ShapeContext::equal(const Extent& a, const Extent& b, std::string_view message, Failure::Kind kind) {
   require(equals(a, b), {kind, message, {a, b}});
-  if (a.is_decided_by_values() != b.is_decided_by_values()) return a.is_decided_by_values() ? b : a;
+  if (a.is_unknown() || b.is_unknown()) return a.is_unknown() ? b : a;
+  if (a.decided_at() != b.decided_at()) return a.decided_at() > b.decided_at() ? b : a;
   return b.constant() ? b : a;
 }
 

@@ -20,9 +20,9 @@ class ShapeContext {
   virtual ~ShapeContext() = default;
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
-  ExtentList shape(int input) { return shape_of(inputs_[input]); }
+  ExtentList shape(int input) { return shape_of(input); }
   /// The value of an input that the op uses as an extent.
-  Extent value(int input) { return value_of(inputs_[input]); }
+  Extent value(int input) { return value_of(input); }
   /// The values of the inputs from `first` on, none of which may be negative.
   ExtentList extents_from(int first);
 
@@ -36,6 +36,13 @@ class ShapeContext {
   /// Requires that `from` broadcast to `to`, which has at least its rank.
   void broadcast_to(const ExtentList& from, const ExtentList& to);
 
+  /// Whether a condition is known to hold. A variant then serves only calls that give the same answer.
+  bool decide(const Extent& condition);
+  /// False for an extent that only running one of the node's own blocks would tell.
+  bool is_known_here(const Extent& extent) const { return !extent.is_unknown() && extent.decided_at() <= depth(); }
+  /// An extent of a loop's or a branch's result, as running it turns out.
+  Extent outcome(int result, int axis) { return outcome_of(result, axis).decided_at(depth()); }
+
   /// The same extent; a variant gives a long expression a short name, so that none grows with the graph.
   virtual Extent settle(const Extent& extent) { return extent; }
 
@@ -47,13 +54,19 @@ class ShapeContext {
   std::vector<ExtentList> apply_rule(const Primitive& op, std::span<const Variable> inputs);
   std::span<const Variable> inputs() const { return inputs_; }
 
-  virtual ExtentList shape_of(const Variable& variable) = 0;
-  virtual Extent value_of(const Variable& variable) = 0;
+  virtual ExtentList shape_of(int input) = 0;
+  virtual Extent value_of(int input) = 0;
+  /// See `NodeOrder::Entry`.
+  virtual int depth() const { return 1; }
+  virtual Extent outcome_of(int /*result*/, int /*axis*/) { return {}; }
 
   // Only a variant has extents that are expressions, so only it overrides these.
 
   /// Sees to it that a condition is checked.
   virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
+  virtual bool decide_expression(codegen::Scalar /*condition*/) { return false; }
+  /// Hears of a failure before it is thrown.
+  virtual void note_failure(const Failure& /*failure*/) {}
   /// Decides whether `from` is a 1 that stretches to `to`.
   virtual bool expression_stretches(const Extent& /*from*/, const Extent& /*to*/) { return false; }
   /// An extent as it is in the call at hand, for a message.

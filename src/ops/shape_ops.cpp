@@ -198,6 +198,10 @@ Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind k
   return axes.empty() ? x : apply<SpecifyShape>(with_extents(x, listed), std::move(axes), kind, message);
 }
 
+Variable expect_rows(const Variable& x, const Variable& count, std::string_view message) {
+  return apply<SpecifyShape>(with_extents(x, count), std::vector{0}, Failure::Kind::Shape, message);
+}
+
 Variable specify_shape(const Operand& x, const Extents& extents) {
   const Site site(x, "specify_shape");
   return expect_shape(x, extents, Failure::Kind::Shape, "an extent is {} where {} is expected");

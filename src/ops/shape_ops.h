@@ -15,6 +15,9 @@ std::optional<int> measured_axis(const Apply& node);
 /// `specify_shape`, with another kind of error and its own message, which gets the extent found and the one expected.
 Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind kind, std::string_view message);
 
+/// The same for the first axis alone, and a ShapeError.
+Variable expect_rows(const Variable& x, const Variable& count, std::string_view message);
+
 /// 0, 1, ... along one axis of `x`, in a shape that broadcasts to that of `x`.
 Variable positions_along(const Variable& x, int axis);
 

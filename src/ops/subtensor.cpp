@@ -188,11 +188,40 @@ Variable inc_subtensor(const Operand& part, const Operand& values) {
   return write_part(part, values, Combine::Add);
 }
 
-Variable add_gradients(const Variable& total, const Variable& term) {
-  if (!adds_to_zeros(term)) return adds_to_zeros(total) ? add_gradients(term, total) : total + term;
-  std::vector<Variable> inputs = term.node().inputs();
-  inputs[0] = total;
-  return term.node().with_inputs(std::move(inputs))->output();
+bool is_gather(const Apply& node) { return dynamic_cast<const Gather*>(&node.op()) != nullptr; }
+bool is_scatter(const Apply& node) { return dynamic_cast<const Scatter*>(&node.op()) != nullptr; }
+
+Variable sum_of_gradients(std::vector<Variable> terms) {
+  std::ranges::stable_partition(terms, std::not_fn(adds_to_zeros));
+  Variable total;
+  for (const Variable& term : terms) {
+    if (total.defined() && adds_to_zeros(term)) {
+      std::vector<Variable> inputs = term.node().inputs();
+      inputs[0] = total;
+      total = term.node().with_inputs(std::move(inputs))->output();
+    } else {
+      total = total.defined() ? total + term : term;
+    }
+  }
+  return total;
+}
+
+std::optional<RowRange> rows_picked(const Apply& node) {
+  const auto* op = dynamic_cast<const Gather*>(&node.op());
+  if (op == nullptr || op->pattern().items.empty()) return std::nullopt;
+  const IndexPattern::Item& item = op->pattern().items.front();
+  if (item.operand_count() == 0 || item.has_step) return std::nullopt;
+  std::vector<std::int64_t> bounds;
+  for (const Variable& operand : std::span(node.inputs()).subspan(1, item.operand_count())) {
+    const Tensor* value = constant_value(operand);
+    if (value == nullptr || value->ndim() != 0) return std::nullopt;
+    bounds.push_back(std::clamp(value->item<std::int64_t>(), -max_elements, max_elements));
+  }
+  if (item.kind == IndexPattern::Item::Kind::Positions) return RowRange{bounds[0], bounds[0] + 1};
+  const std::int64_t first = item.has_start ? bounds.front() : 0;
+  if (first < 0) return RowRange{first, 0};
+  if (!item.has_stop || bounds.back() < 0) return std::nullopt;
+  return RowRange{first, std::max(bounds.back(), first)};
 }
 
 }  // namespace kroton

@@ -2,6 +2,8 @@
 
 #include <kroton/indexing.h>
 
+#include <optional>
+
 #include "ops/selection.h"
 
 namespace kroton {
@@ -9,8 +11,20 @@ namespace kroton {
 /// The part of `x` that a pattern and its operands pick out.
 Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const Variable> operands);
 
-/// `total + term`, for two tensors of one type and shape. A term that scatters into zeros scatters into the total
-/// instead, so that the gradient of n single elements costs n writes and not n whole tensors.
-Variable add_gradients(const Variable& total, const Variable& term);
+bool is_gather(const Apply& node);
+bool is_scatter(const Apply& node);
+
+/// The sum of tensors of one type and shape; undefined for none. A term that scatters into zeros scatters into the
+/// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
+Variable sum_of_gradients(std::vector<Variable> terms);
+
+/// Rows `first` up to `stop`. If `first` is negative both count from the end, where a `stop` of 0 is.
+struct RowRange {
+  std::int64_t first;
+  std::int64_t stop;
+};
+
+/// If the node picks from rows of its first input that constants name, a range that holds them all.
+std::optional<RowRange> rows_picked(const Apply& node);
 
 }  // namespace kroton

@@ -31,7 +31,7 @@ std::optional<double> Matcher::number(const Variable& variable) {
 
 bool Matcher::same(const Variable& a, const Variable& b, int depth) {
   if (is(a, b)) return true;
-  if (depth == 0 || a.type() != b.type()) return false;
+  if (depth == 0 || a.type() != b.type() || a.index() != b.index()) return false;
   const Apply* first = open(a);
   const Apply* second = first != nullptr ? open(b, first->op().name()) : nullptr;
   if (second == nullptr || identity_of(first->op()) != nullptr) return false;

@@ -1,5 +1,6 @@
 #include "rewrite/pipeline.h"
 
+#include "rewrite/loops.h"
 #include "rewrite/rewriter.h"
 #include "rewrite/rules.h"
 #include "rewrite/user_rule.h"
@@ -15,15 +16,16 @@ std::vector<Variable> apply_users_rules(std::span<const Variable> results, std::
 }
 
 std::vector<Variable> stabilize(std::span<const Variable> results, const RewriteControl& control) {
-  return Rewriter(stabilizing_rules(), control, {.unwraps = true})(results);
+  return merge_loops(Rewriter(stabilizing_rules(), control, {.unwraps = true})(results), control);
 }
 
 std::vector<Variable> optimize(std::span<const Variable> results, const RewriteControl& control) {
-  return Rewriter(algebraic_rules(), control, {.folds_constants = true})(results);
+  return precompute_rows(Rewriter(algebraic_rules(), control, {.folds_constants = true})(results), control);
 }
 
 std::vector<std::string> graph_rewrite_names() {
-  std::vector<std::string> names{std::string(Rewriter::merging), std::string(Rewriter::constant_folding)};
+  std::vector<std::string> names{std::string(Rewriter::merging), std::string(Rewriter::constant_folding),
+                                 std::string(loop_merging), std::string(row_precomputation)};
   for (const RuleSet* set : rule_tables()) {
     for (const Rule& rule : set->rules()) names.push_back(rule.name);
   }

@@ -5,10 +5,12 @@
 #include <ranges>
 
 #include "ops/axes.h"
+#include "ops/loop.h"
 #include "ops/primitive.h"
 #include "ops/reduce.h"
 #include "ops/scalar_op.h"
 #include "ops/statistics.h"
+#include "ops/subtensor.h"
 #include "ops/unique_op.h"
 #include "rewrite/rules.h"
 
@@ -125,6 +127,28 @@ Variable complement_before_moving(const Apply& node, Matcher& matcher) {
   return before_moving(node.inputs()[1], [](const Operand& p) { return 1 - p; }, matcher);
 }
 
+/// Without this the gradient of `states[-1]` would be a whole stack, of zeros but for one row.
+Variable last_of_states(const Apply& gather, Matcher& matcher) {
+  const Variable& stack = gather.inputs()[0];
+  const std::optional<RowRange> rows = rows_picked(gather);
+  const Apply* node = rows && rows->first == -1 ? matcher.open(stack, "scan") : nullptr;
+  if (node == nullptr || matcher.number(gather.inputs()[1]) != -1) return {};
+  // A slice with an end may mean that row at some lengths only.
+  if (gather.output().ndim() >= stack.ndim()) return {};
+  const Loop& loop = *as_loop(*node);
+  if (stack.index() < loop.state_count || goes_backwards(node->inputs()[Loop::step])) return {};
+  for (int i = 0; i < loop.state_count; ++i) {
+    if (!is(node->inputs()[loop.next(i)], node->inputs()[loop.next(0) + stack.index()])) continue;
+    // No row if there was no step, which leaves the index out of range.
+    Extents extents = shape(node->output(i));
+    extents.insert(extents.begin(), minimum(shape(stack, 0), 1));
+    std::vector<Variable> inputs = gather.inputs();
+    inputs[0] = broadcast_to(node->output(i), extents);
+    return gather.with_inputs(std::move(inputs))->output().named("");
+  }
+  return {};
+}
+
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
@@ -152,6 +176,7 @@ RuleSet make_rules() {
       {"log of softmax",          "log",                  log_of_softmax},
       {"log before moving",       "log",                  log_before_moving},
       {"complement before moving", "sub",                 complement_before_moving},
+      {"last of states",          "subtensor",            last_of_states},
   };
   // clang-format on
 }

@@ -93,6 +93,30 @@ Variable build_tensordot(const Call& call) {
 }
 
 Variable build_einsum(const Call& call) { return einsum(call.option<std::string>("spec"), call.operands); }
+Variable build_ifelse(const Call& call) { return ifelse(call.operands[0], call.operands[1], call.operands[2]); }
+
+Variable build_scan(const Call& call) {
+  const auto listed = [&](const char* key) { return call.options.value(key, Json::array()); };
+  ScanOptions options;
+  for (const Json& pair : listed("sequences")) options.sequences.emplace_back(call.scope->build(pair[1]));
+  for (const Json& pair : listed("states")) options.states.emplace_back(call.scope->build(pair[1]));
+  if (call.options.contains("steps")) options.steps = call.scope->build(call.options["steps"]);
+
+  ScanResults results = scan(options, [&](const ScanStep& step) {
+    Scope scope = *call.scope;
+    for (std::size_t i = 0; i < step.slices.size(); ++i) scope.define(listed("sequences")[i][0], step.slices[i]);
+    for (std::size_t i = 0; i < step.states.size(); ++i) scope.define(listed("states")[i][0], step.states[i]);
+    for (const Json& pair : listed("let")) scope.define(pair[0], scope.build(pair[1]));
+    StepResults built;
+    for (const Json& expression : listed("next")) built.next.push_back(scope.build(expression));
+    for (const Json& expression : listed("collect")) built.collect.push_back(scope.build(expression));
+    if (call.options.contains("until")) built.until = scope.build(call.options["until"]);
+    return built;
+  });
+  results.states.insert(results.states.end(), results.collected.begin(), results.collected.end());
+  return results.states.at(call.option<std::size_t>("result"));
+}
+
 Variable build_grad(const Call& call) { return grad(call.operands[0], call.operands[1]); }
 Variable build_jacobian(const Call& call) { return jacobian(call.operands[0], call.operands[1]); }
 Variable build_hessian(const Call& call) { return hessian(call.operands[0], call.operands[1]); }
@@ -249,6 +273,9 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"conv2d", {2, build_conv2d}},
       {"max_pool2d", pooling(max_pool2d)},
       {"avg_pool2d", pooling(avg_pool2d)},
+
+      {"ifelse", {3, build_ifelse}},
+      {"scan", {0, build_scan}},
 
       {"grad", {2, build_grad}},
       {"jacobian", {2, build_jacobian}},

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <kroton/graph.h>
+
+#include <vector>
+
+#include "autodiff/stable_forms.h"
+
+namespace kroton {
+
+/// The pullback of one step of a loop, in terms of that step's own variables.
+struct BackwardStep {
+  /// A state's cotangent: after the last step, after this one (a stand-in), and before this one.
+  struct State {
+    Variable last;
+    Variable incoming;
+    Variable outgoing{};
+  };
+  /// What the step adds to the cotangent of a variable from outside.
+  struct Sum {
+    Variable target;
+    std::vector<Variable> terms;
+  };
+  struct Row {
+    Variable sequence;
+    Variable cotangent;
+  };
+
+  const Apply& loop;
+  std::vector<State> states{};
+  std::vector<Sum> sums{};
+  std::vector<Row> rows{};
+  /// The variables that the loop computes at every step.
+  VariableSet computed{};
+};
+
+/// The cotangents of the first states, of the sums' targets and of the whole sequences.
+struct LoopGradients {
+  std::vector<Variable> states;
+  std::vector<Variable> sums;
+  std::vector<Variable> rows;
+};
+
+/// Builds the loops that run the step from last to first. They hold only if there is at least one step.
+LoopGradients run_backwards(const BackwardStep& step, StableForms& forms);
+
+}  // namespace kroton

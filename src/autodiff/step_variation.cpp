@@ -1,0 +1,42 @@
+#include "autodiff/step_variation.h"
+
+#include <algorithm>
+
+#include "ops/branch.h"
+#include "ops/loop.h"
+
+namespace kroton {
+
+StepVariation::StepVariation(std::span<const Variable> roots, const Variable& step, const Detour& detour) {
+  variables_ = post_order(roots, [&](const Variable& variable) {
+    return varies_with(variable, step) ? sources_of(variable, detour) : std::span<const Variable>();
+  });
+  std::erase_if(variables_, [&](const Variable& variable) { return !varies_with(variable, step); });
+  for (const Variable& variable : variables_) {
+    const Variable* other = detour(variable);
+    Facts facts = other != nullptr ? facts_of(*other) : deduce(variable);
+    facts.in_value = facts.in_value || is(variable, step);
+    facts_.emplace(variable, facts);
+  }
+}
+
+StepVariation::Facts StepVariation::facts_of(const Variable& variable) const {
+  const auto found = facts_.find(variable);
+  return found != facts_.end() ? found->second : Facts();
+}
+
+StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
+  const Apply& node = variable.node();
+  Facts facts{.in_shape = as_loop(node) != nullptr || as_branch(node) != nullptr, .on_states = is_state(node)};
+  for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+    const Facts input = facts_of(node.inputs()[i]);
+    const Use use = primitive_of(node).use_of(i);
+    facts.in_value = facts.in_value || (use == Use::Shape ? input.in_shape : input.in_value);
+    facts.in_shape = facts.in_shape || input.in_shape || (use == Use::Extent && input.in_value);
+    facts.on_states = facts.on_states || (input.on_states && (use != Use::Shape || input.in_shape));
+  }
+  if (std::ranges::count(variable.type().shape, unknown) == 0) facts.in_shape = false;
+  return facts;
+}
+
+}  // namespace kroton

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <kroton/grad.h>
+
+#include <array>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "autodiff/cotangent.h"
+#include "autodiff/stable_forms.h"
+#include "ops/node_order.h"
+
+namespace kroton {
+
+class Branch;
+class Loop;
+struct BackwardStep;
+
+/// One sweep from some roots back to the variables asked for.
+///
+/// It goes through the blocks that the roots would run in. What a block passes back to variables outside it leaves
+/// through an `ifelse` on the block's condition, so the gradient of what does not run does not run either.
+class ReverseSweep {
+ public:
+  ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt, const Variables& constants);
+
+  /// Nothing else is added to a cotangent that is `known`.
+  void seed(std::size_t root, const Variable& cotangent, bool known);
+  /// A gradient for each variable asked for; undefined for zero.
+  std::vector<Variable> run();
+
+ private:
+  using Entry = NodeOrder::Entry;
+  /// By the variables' numbers.
+  using Exports = std::map<int, Cotangent>;
+
+  void find_paths(int block);
+  void find_paths_in_loop(const Entry& entry, const Loop& loop);
+  /// Notes whether a variable's gradient matters, given that of its sources. Returns whether that is news.
+  bool mark(int number, bool source_leads);
+
+  void add(int number, const Cotangent& cotangent);
+  /// Hands a variable's cotangent over, to be passed to its sources.
+  Cotangent take(int number);
+  /// The variable that a number stands for; those after the order's own are the gradients asked for.
+  Variable variable(int number) const;
+  /// Does `work` one region further in, and returns what that passed to variables outside it.
+  Exports within_region(const std::function<void()>& work);
+  void add_either(const Variable& condition, const std::array<Exports, 2>& sides, bool masks);
+
+  void sweep(int block);
+  void pull_back(const Entry& entry, const std::vector<Cotangent>& cotangents);
+  void pull_back(const Entry& entry, const Branch& branch, const std::vector<Cotangent>& cotangents);
+  void pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
+  void pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
+
+  /// The states that cotangents flow through, and whether one of them has none at the last step.
+  struct Flow {
+    std::vector<int> states;
+    bool starts_at_zero;
+  };
+  Flow flow_through(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) const;
+
+  StableForms& forms_;
+  NodeOrder order_;
+  std::vector<Variable> wrt_;
+  /// Where each of them first stands in the list.
+  VariableMap<int> wrt_positions_;
+  VariableSet constants_;
+  std::vector<bool> leads_to_wrt_;
+  std::vector<bool> is_known_;
+  std::vector<Cotangent> cotangents_;
+  /// The region at hand: its depth, and what it has passed out.
+  int depth_ = 1;
+  Exports exports_;
+};
+
+}  // namespace kroton

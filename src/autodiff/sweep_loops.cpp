@@ -1,0 +1,116 @@
+// The reverse sweep's way through a loop: it pulls back through one step, and has that run for every step.
+
+#include <kroton/shaping.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "autodiff/backward_loop.h"
+#include "autodiff/sweep.h"
+#include "ops/loop.h"
+
+namespace kroton {
+
+void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) {
+  const Exports with_steps = within_region([&] {
+    if (!std::ranges::all_of(cotangents, &Cotangent::is_zero)) pull_back_steps(entry, loop, cotangents);
+    sweep(entry.blocks[0]);
+  });
+  const Exports without_steps = within_region([&] {
+    for (int i = 0; i < loop.state_count; ++i) add(entry.inputs[Loop::initial(i)], cotangents[i]);
+  });
+  add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps}, false);
+}
+
+ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& loop,
+                                              const std::vector<Cotangent>& cotangents) const {
+  std::unordered_set<int> reached;
+  const auto reach_from = [&](int input) {
+    for (std::vector pending{entry.inputs[input]}; !pending.empty();) {
+      const int number = pending.back();
+      pending.pop_back();
+      if (!leads_to_wrt_[number] || !reached.insert(number).second) continue;
+      const Entry& source = order_.entry_of(number);
+      if (source.depth > depth_) pending.insert(pending.end(), source.inputs.begin(), source.inputs.end());
+    }
+  };
+
+  Flow flow{{}, false};
+  for (int i = 0; i < entry.node->output_count(); ++i) {
+    if (cotangents[i].is_zero()) continue;
+    reach_from(loop.next(0) + i);
+    if (i < loop.state_count) flow.states.push_back(i);
+  }
+  const std::unordered_set<int> at_last_step = reached;
+  for (std::size_t known = -1; known != flow.states.size();) {
+    known = flow.states.size();
+    for (int i = 0; i < loop.state_count; ++i) {
+      if (!reached.contains(entry.inputs[loop.state(i)]) || std::ranges::count(flow.states, i) != 0) continue;
+      flow.states.push_back(i);
+      reach_from(loop.next(i));
+      int next = entry.inputs[loop.next(i)];
+      if (order_.entry_of(next).node->op().name() == "specify_shape") next = order_.entry_of(next).inputs[0];
+      flow.starts_at_zero = flow.starts_at_zero || !at_last_step.contains(next);
+    }
+  }
+  return flow;
+}
+
+void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) {
+  const Variable& step_number = entry.node->inputs()[Loop::step];
+  const Flow flow = flow_through(entry, loop, cotangents);
+  BackwardStep step{.loop = *entry.node};
+  for (const int i : flow.states) {
+    const Variable last =
+        cotangents[i].is_zero() ? zeros_like(entry.node->inputs()[Loop::initial(i)]) : cotangents[i].total();
+    step.states.push_back({last, state_at(last, step_number, loop.state_count + i)});
+  }
+
+  // What the last step computes for no one must add nothing, whatever its slope.
+  bool masked =
+      flow.starts_at_zero || std::ranges::any_of(std::span(cotangents).first(loop.state_count), &Cotangent::masked);
+  std::vector<Cotangent> of_states;
+  Exports of_rows;
+  const auto sweep_body = [&] {
+    for (std::size_t k = 0; k < flow.states.size(); ++k)
+      add(entry.inputs[loop.next(flow.states[k])], {{step.states[k].incoming}, masked});
+    for (int i = 0; i < loop.stack_count; ++i) {
+      const Cotangent& whole = cotangents[loop.stack(i)];
+      if (!whole.is_zero())
+        add(entry.inputs[loop.collected(i)], {{bare_row_at(whole.total(), step_number)}, whole.masked});
+    }
+    sweep(entry.blocks[1]);
+    of_states.clear();
+    for (const int i : flow.states) of_states.push_back(take(entry.inputs[loop.state(i)]));
+    for (const Entry& inner : order_.entries(entry.blocks[1])) {
+      if (is_row(*inner.node) && !cotangents_[inner.first_result].is_zero())
+        of_rows[inner.first_result] = take(inner.first_result);
+    }
+  };
+  Exports of_outer = within_region(sweep_body);
+  if (!masked && std::ranges::any_of(of_states, &Cotangent::masked)) {
+    masked = true;
+    of_outer = within_region(sweep_body);
+  }
+
+  for (std::size_t k = 0; k < of_states.size(); ++k)
+    step.states[k].outgoing = of_states[k].is_zero() ? zeros_like(step.states[k].incoming) : of_states[k].total();
+  for (const auto& [number, cotangent] : of_outer) step.sums.push_back({variable(number), cotangent.terms});
+  for (const auto& [number, cotangent] : of_rows)
+    step.rows.push_back({variable(number).node().inputs()[0], cotangent.total()});
+  for (const Entry& inner : order_.entries(entry.blocks[1])) {
+    for (int i = 0; i < inner.node->output_count(); ++i) {
+      if (order_.needs_value(inner.first_result + i)) step.computed.insert(inner.node->output(i));
+    }
+  }
+
+  const LoopGradients gradients = run_backwards(step, forms_);
+  for (std::size_t k = 0; k < flow.states.size(); ++k)
+    add(entry.inputs[Loop::initial(flow.states[k])], {{gradients.states[k]}, masked});
+  for (auto next = gradients.sums.begin(); const auto& [number, cotangent] : of_outer)
+    add(number, {{*next++}, cotangent.masked});
+  for (auto next = gradients.rows.begin(); const auto& [number, cotangent] : of_rows)
+    add(order_.entry_of(number).inputs[0], {{*next++}, cotangent.masked});
+}
+
+}  // namespace kroton

@@ -1,0 +1,220 @@
+#include "lower/graph_lowering.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "graph/substitution.h"
+#include "ops/branch.h"
+#include "ops/evaluator.h"
+#include "ops/loop.h"
+#include "ops/shape_ops.h"
+#include "ops/subtensor.h"
+
+namespace kroton {
+
+GraphLowering::GraphLowering(StagedVariant& staged, const ExtentIdentities& known)
+    : VariantShapes(staged, known),
+      ArrayBuilder(staged),
+      arrays_(nodes().variable_count()),
+      kept_rows_(nodes()),
+      is_written_to_(arrays_.size()) {
+  for (int block = 0; block < nodes().block_count(); ++block) {
+    for (const Entry& one : nodes().entries(block)) {
+      if (one.needs_value && is_scatter(*one.node)) is_written_to_[one.inputs[0]] = true;
+    }
+  }
+}
+
+void GraphLowering::run() {
+  add_leaves();
+  lower_block(0);
+  is_finished_ = true;
+  for (const int result : nodes().result_numbers()) add_result(arrays_[result]);
+}
+
+void GraphLowering::put_in_table(BufferId id) {
+  codegen::Buffer& buffer = variant().buffer(id);
+  buffer.storage = codegen::Buffer::Storage::Table;
+  buffer.slot = variant().lowered.program.table_size++;
+}
+
+void GraphLowering::add_leaves() {
+  for (int number = 0; const Variable& leaf : variant().request.leaves) {
+    leaf_numbers_.emplace(leaf, number);
+    const Array array = add_array(to_scalars(leaf_shape(number++)), leaf.dtype());
+    put_in_table(array.id);
+    variant().leaves.push_back(array.id);
+    variant().leaf_shapes.push_back(array.shape);
+    leaves_.emplace(leaf, array);
+  }
+}
+
+Array GraphLowering::add_constant(const Tensor& value) {
+  Array array = add_array(result_shape(), value.dtype(), {.constant = &value});
+  // A single element is always read as an immediate.
+  if (value.size() == 1) return define(array.shape, [&](const Scalars& position) { return read(array, position); });
+  put_in_table(array.id);
+  variant().lowered.constants.push_back(&value);
+  return array;
+}
+
+void GraphLowering::add_result(const Array& value) {
+  const codegen::Buffer& home = variant().buffer(variant().buffer(value.id).home);
+  const bool is_unclaimed =
+      !variant().arrays[value.id].view.defined() && home.storage != codegen::Buffer::Storage::Table;
+  const Array array = is_unclaimed ? snapshot(value) : copy(value);
+  put_in_table(variant().buffer(array.id).home);
+  variant().results.push_back(array.id);
+  variant().result_shapes.push_back(array.shape);
+
+  const auto is_late = [&](Scalar extent) { return variant().symbols.is_late(extent); };
+  const ResultPlan plan{variant().lowered.program.table_size - 1, variant().lowered.program.symbol_count,
+                        std::ranges::any_of(array.shape, is_late)};
+  for (const Scalar extent : array.shape) {
+    if (is_late(extent)) {
+      bind_late(extent);
+    } else {
+      variant().symbols.derive(extent);
+    }
+  }
+  variant().lowered.results.push_back(plan);
+}
+
+void GraphLowering::lower_block(int block) {
+  const std::span<const Entry> entries = nodes().entries(block);
+  if (entries.empty()) return;
+  const RegionScope scope(*this, entries.front().region);
+  for (const Entry& next : entries) lower_entry(next);
+}
+
+void GraphLowering::lower_entry(const Entry& next) {
+  const Site site(next.node->origin());
+  turn_to(next);
+  if (follows_failure()) return mark_failed();
+  if (const Loop* loop = as_loop(*next.node)) return lower_loop(next, *loop);
+  if (const Branch* branch = as_branch(*next.node)) return lower_branch(next, *branch);
+  try {
+    lower_primitive();
+  } catch (const Error&) {
+    if (!std::exchange(has_noted_failure_, false)) throw;
+    mark_failed();
+  }
+}
+
+/// Within a region, what the extents at hand forbid is left for the call to report, if it enters the region.
+void GraphLowering::note_failure(const Failure& failure) {
+  if (depth() == 1 || !entry().blocks.empty()) return;
+  check_late(pool().constant(DType::Bool, false), failure);
+  has_noted_failure_ = true;
+}
+
+void GraphLowering::lower_primitive() {
+  const Apply& node = *entry().node;
+  const int first = entry().first_result;
+  const Tensor* value = constant_value(node.output());
+  if (node.inputs().empty() && value == nullptr) {
+    set_leaf_shape(leaf_shape(leaf_numbers_.at(node.output())));
+    arrays_[first] = leaves_.at(node.output());
+    return;
+  }
+  infer();
+  if (!entry().needs_value || is_step(node) || is_state(node)) return;
+  if (value != nullptr) {
+    arrays_[first] = add_constant(*value);
+    return;
+  }
+  std::ranges::move(primitive_of(node).lower(*this), arrays_.begin() + first);
+  // A part that is picked out now is not in the way when the rest is changed in place.
+  if (is_gather(node) && is_written_to_[entry().inputs[0]]) arrays_[first] = snapshot(arrays_[first]);
+}
+
+Extent GraphLowering::integer_value(int number) {
+  if (const Extent* known = find_in_scope(integers_, number)) return *known;
+  const Scalar value = element_of(number, {});
+  const bool is_early = value.reads_memory() && !depends_on_values(number);
+  const std::optional<std::int64_t> now = is_early ? evaluate_now(number) : std::nullopt;
+  const Extent extent = now ? Extent(*now) : value.reads_memory() ? Extent(bind_late(value)) : settle(Extent(value));
+  return integers_[{region(), number}] = extent;
+}
+
+std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
+  const auto is_given = [](const LeafExtent& extent) { return extent.value.has_value(); };
+  if (!std::ranges::all_of(variant().request.extents, is_given)) return std::nullopt;
+
+  const auto measures = [](const Entry& one) {
+    return !one.inputs.empty() && primitive_of(*one.node).use_of(0) == Use::Shape;
+  };
+  VariableMap<Variable> pinned;
+  std::unordered_set<int> seen;
+  for (std::vector pending{number}; !pending.empty();) {
+    const Entry& reached = nodes().entry_of(pending.back());
+    pending.pop_back();
+    if (!seen.insert(reached.first_result).second) continue;
+    if (!measures(reached)) {
+      pending.insert(pending.end(), reached.inputs.begin(), reached.inputs.end());
+      continue;
+    }
+    const std::optional<int> axis = measured_axis(*reached.node);
+    Type type{reached.node->inputs().front().dtype()};
+    for (const Extent& extent : shape_at(reached.inputs.front()))
+      type.shape.push_back(!axis || axis == type.ndim() ? pin(extent) : 1);
+    pinned.emplace(reached.node->output(), reached.node->with_inputs({kroton::input(type)})->output());
+  }
+  const NodeOrder pinned_order({Substitution(std::move(pinned))(nodes().variable(number))});
+  try {
+    const auto shape_only = [](const Variable& leaf) { return LeafValue{leaf.type().shape}; };
+    return evaluate(pinned_order, shape_only).front().item<std::int64_t>();
+  } catch (const Error&) {
+    if (depth() == 1) throw;
+    return std::nullopt;
+  }
+}
+
+std::vector<Array> GraphLowering::call_out() {
+  std::vector<NodeAtSteps>& calls = variant().lowered.call_outs;
+  External external{{static_cast<int>(calls.size()), {}}, {}, {}};
+  calls.push_back({entry().node, steps_});
+  const Scalar start = pool().integer(0);
+  for (const int number : entry().inputs) {
+    const Array& value = arrays_[number];
+    const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
+    external.call.operands.push_back({stored.id, stored.shape});
+    external.loads.push_back(pool().load(stored.dtype, stored.id, start));
+  }
+  std::vector<Array> results;
+  for (int i = 0; i < entry().node->output_count(); ++i) {
+    const Array& result =
+        results.emplace_back(allocate(to_scalars(shape_at(entry().first_result + i)), entry().node->output(i).dtype()));
+    external.call.operands.push_back({result.id, result.shape});
+    external.stores.push_back({result.id, start, pool().constant(result.dtype, 0)});
+  }
+  add_stage({std::move(external)});
+  return results;
+}
+
+Scalar GraphLowering::bind_late(Scalar value) {
+  const int symbol = variant().symbols.add_late();
+  add_barrier({codegen::Bind{symbol, value}});
+  return pool().symbol(symbol);
+}
+
+void GraphLowering::check_late(Scalar condition, const Failure& failure) {
+  add_barrier({codegen::Check{condition, add_report(failure)}});
+}
+
+int GraphLowering::add_report(const Failure& failure) {
+  CheckReport& report = variant().lowered.checks.emplace_back(CheckReport{{entry().node, steps_}, failure, {}, {}});
+  // A loop's own inputs would say nothing to the user.
+  if (entry().blocks.empty()) report.operands = entry().node->inputs();
+  for (std::size_t i = 0; i < report.operands.size(); ++i) report.operand_shapes.push_back(shape_at(entry().inputs[i]));
+  return static_cast<int>(variant().lowered.checks.size()) - 1;
+}
+
+ExtentIdentities build_stages(StagedVariant& variant, const ExtentIdentities& known) {
+  GraphLowering lowering(variant, known);
+  lowering.run();
+  return lowering.discovered();
+}
+
+}  // namespace kroton

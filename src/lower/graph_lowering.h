@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "lower/array_builder.h"
+#include "lower/kept_rows.h"
+#include "lower/variant_shapes.h"
+
+namespace kroton {
+
+class Branch;
+class Loop;
+
+/// Goes through the graph, and is both of the contexts that a primitive talks to.
+class GraphLowering final : public VariantShapes, ArrayBuilder {
+ public:
+  GraphLowering(StagedVariant& staged, const ExtentIdentities& known);
+
+  void run();
+
+ private:
+  using Entry = NodeOrder::Entry;
+
+  const NodeOrder& nodes() const { return GraphShapes::order(); }
+  void put_in_table(BufferId id);
+  void add_leaves();
+  Array add_constant(const Tensor& value);
+  void add_result(const Array& value);
+
+  void lower_block(int block);
+  void lower_entry(const Entry& next);
+  void lower_primitive();
+  /// For an extent that follows from shapes and constants, but by way of whole tensors.
+  std::optional<std::int64_t> evaluate_now(int number);
+
+  // In region_lowering.cpp.
+  void lower_branch(const Entry& own, const Branch& branch);
+  void lower_loop(const Entry& own, const Loop& loop);
+  /// The part of a loop's body that follows its nodes. Returns the late symbols in the results' shapes.
+  std::vector<int> end_step(const Entry& own, const Loop& loop, Scalar step, const std::vector<Array>& states);
+  void add_stack(const Entry& own, const Loop& loop, int stack, Scalar step);
+  /// A bool as an expression that reads no memory.
+  Scalar condition_of(int number);
+  /// Has the stages that `work` adds run only if the condition holds.
+  void when(Scalar condition, const std::function<void()>& work);
+  Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
+
+  Extent integer_value(int number) override;
+  Extent outcome_of(int result, int axis) override { return outcome_(result, axis); }
+  void note_failure(const Failure& failure) override;
+  Scalar bind_late(Scalar value) override;
+  void check_late(Scalar condition, const Failure& failure) override;
+  int add_report(const Failure& failure) override;
+  std::vector<Array> call_out() override;
+  Variable variable_in_progress() override { return is_finished_ ? Variable() : entry().node->output(); }
+  ShapeContext& shapes() override { return *this; }
+  const Array& input(int index) override { return arrays_[entry().inputs[index]]; }
+  Scalars result_shape() override { return to_scalars(shape_at(entry().first_result)); }
+  DType result_dtype() override { return entry().node->output().dtype(); }
+  bool is_one(Scalar extent) override { return is_held_at_one(extent); }
+
+  /// By the variables' numbers.
+  std::vector<Array> arrays_;
+  RegionMap<int, Extent> integers_;
+  RegionMap<int, Scalar> conditions_;
+  VariableMap<Array> leaves_;
+  VariableMap<int> leaf_numbers_;
+  KeptRows kept_rows_;
+  /// By the variables' numbers: whether a scatter goes on from it.
+  std::vector<bool> is_written_to_;
+  /// The symbols of the steps of the loops that are open, outermost first.
+  std::vector<int> steps_;
+  std::function<Extent(int result, int axis)> outcome_;
+  bool has_noted_failure_ = false;
+  bool is_finished_ = false;
+};
+
+}  // namespace kroton

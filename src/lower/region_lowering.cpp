@@ -1,0 +1,178 @@
+// Loops and branches as stages. A block's stages lie in the one list, between a stage that opens it and one that ends
+// it.
+
+#include <algorithm>
+
+#include "lower/graph_lowering.h"
+#include "ops/branch.h"
+#include "ops/loop.h"
+
+namespace kroton {
+
+Scalar GraphLowering::condition_of(int number) {
+  if (const Scalar* known = find_in_scope(conditions_, number)) return *known;
+  const Scalar holds = element_of(number, {});
+  return conditions_[{region(), number}] = holds.reads_memory() ? bind_late(cast(holds, DType::Int64)) != 0 : holds;
+}
+
+void GraphLowering::when(Scalar condition, const std::function<void()>& work) {
+  if (condition.as_integer() == 1) return work();
+  if (condition.as_integer() == 0) return without_stages(work);
+  add_barrier({codegen::If{condition}});
+  work();
+  add_barrier({Closing()});
+}
+
+void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
+  const Scalar holds = condition_of(own.inputs[0]);
+  const std::array sides{holds, ~holds};
+  for (const int side : {0, 1}) {
+    if (!nodes().entries(own.blocks[side]).empty()) when(sides[side], [&] { lower_block(own.blocks[side]); });
+  }
+
+  turn_to(own);
+  const auto value_of_side = [&](int side, int result) { return own.inputs[branch.input_for(side, result)]; };
+  outcome_ = [&](int result, int axis) {
+    const auto extent_of = [&](int side) {
+      const int number = value_of_side(side, result);
+      return has_failed(number) ? pool().integer(0) : shape_at(number)[axis].in(pool());
+    };
+    return Extent(select(holds, extent_of(0), extent_of(1)));
+  };
+  infer();
+
+  std::vector<int> results;
+  for (int i = 0; i < branch.result_count; ++i) {
+    if (nodes().needs_value(own.first_result + i)) results.push_back(i);
+  }
+  const auto shape_of_result = [&](int i) { return to_scalars(shape_at(own.first_result + i)); };
+  const auto element_of_side = [&](int side, int i) -> Body {
+    const int number = value_of_side(side, i);
+    const Scalar nothing = pool().constant(own.node->output(i).dtype(), 0);
+    return [=, this](const Scalars& position) { return has_failed(number) ? nothing : element_of(number, position); };
+  };
+  if (const auto constant = holds.as_integer()) {
+    for (const int i : results)
+      arrays_[own.first_result + i] = view(shape_of_result(i), element_of_side(*constant == 1 ? 0 : 1, i));
+    return;
+  }
+  for (const int i : results)
+    arrays_[own.first_result + i] = add_array(shape_of_result(i), own.node->output(i).dtype(), {.is_pinned = true});
+  for (const int side : {0, 1}) {
+    when(sides[side], [&] {
+      for (const int i : results) assign(arrays_[own.first_result + i], element_of_side(side, i));
+    });
+  }
+}
+
+void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
+  const Scalar runs = condition_of(own.inputs[Loop::runs]);
+  const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
+  std::vector<Array> states(loop.state_count);
+  for (int i = 0; i < loop.state_count; ++i) {
+    if (!nodes().needs_value(own.inputs[loop.state(i)])) continue;
+    states[i] = arrays_[own.inputs[loop.state(i)]] = copy(arrays_[own.inputs[Loop::initial(i)]]);
+    variant().arrays[states[i].id].is_state = true;
+  }
+
+  std::vector<int> outcomes;
+  when(runs, [&] {
+    lower_block(own.blocks[0]);
+    const int symbol = steps_.emplace_back(variant().symbols.add_late());
+    const Scalar step = pool().symbol(symbol);
+    arrays_[own.inputs[Loop::step]] = view({}, [&](const Scalars&) { return step; });
+    within_loop({symbol, count, goes_backwards(own.node->inputs()[Loop::step])}, [&] {
+      lower_block(own.blocks[1]);
+      const RegionScope scope(*this, nodes().entry_of(own.inputs[Loop::step]).region);
+      outcomes = end_step(own, loop, step, states);
+    });
+    steps_.pop_back();
+  });
+
+  for (const int symbol : outcomes) {
+    if (runs.as_integer() != 1) add_barrier({codegen::Bind{symbol, select(runs, pool().symbol(symbol), 0)}});
+  }
+  // A copy, so that a small state can live in registers whoever reads it afterwards. A large one shares its memory.
+  for (int i = 0; i < loop.state_count; ++i) {
+    Array& last = arrays_[own.first_result + i];
+    if (nodes().needs_value(own.first_result + i)) last = copy(runs.as_integer() == 0 ? states[i] : last);
+  }
+}
+
+std::vector<int> GraphLowering::end_step(const Entry& own, const Loop& loop, Scalar step,
+                                         const std::vector<Array>& states) {
+  turn_to(own);
+  const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
+  const Scalar is_first = step == (goes_backwards(own.node->inputs()[Loop::step]) ? count - 1 : count.like(0));
+  std::vector<int> outcomes;
+  outcome_ = [&](int result, int axis) {
+    const int number = own.inputs[loop.next(0) + result];
+    if (axis > 0 && has_failed(number)) return Extent(0);
+    const Scalar now = axis == 0 ? step + 1 : shape_at(number)[axis - 1].in(pool());
+    const int symbol = outcomes.emplace_back(variant().symbols.add_late());
+    const Scalar before = pool().symbol(symbol);
+    if (axis > 0) check_late(is_first | (now == before), changed_row(Extent(now), Extent(before)));
+    add_barrier({codegen::Bind{symbol, now}});
+    return Extent(before);
+  };
+  infer();
+  for (int i = 0; i < loop.stack_count; ++i) {
+    if (nodes().needs_value(own.first_result + loop.stack(i))) add_stack(own, loop, i, step);
+  }
+
+  Closing closing;
+  if (loop.has_stop && !has_failed(own.inputs[loop.stop()])) {
+    const int symbol = variant().symbols.add_late();
+    add_stage({codegen::Bind{symbol, cast(element_of(own.inputs[loop.stop()], {}), DType::Int64)}});
+    closing.end.stop = pool().symbol(symbol) != 0;
+  }
+
+  // Every next value is computed before any state changes. Where it can, `share_memory` makes the two one.
+  std::vector<Array> next(loop.state_count);
+  for (int i = 0; i < loop.state_count; ++i) {
+    if (states[i].id < 0) continue;
+    const int number = own.inputs[loop.next(i)];
+    const Array& value = has_failed(number) ? states[i] : arrays_[number];
+    next[i] = add_array(states[i].shape, value.dtype, {.is_pinned = true});
+    assign(next[i], [&](const Scalars& position) { return read(value, position); });
+    variant().carried.push_back({states[i].id, next[i].id});
+  }
+  end_epoch();
+  for (int i = 0; i < loop.state_count; ++i) {
+    if (states[i].id < 0) continue;
+    const Array last = arrays_[own.first_result + i] =
+        add_array(states[i].shape, states[i].dtype, {.is_pinned = true, .is_state = true});
+    variant().buffer(last.id).home = states[i].id;
+    assign(last, [&](const Scalars& position) { return read(next[i], position); });
+    for (const BufferId id : {states[i].id, last.id})
+      closing.keeps.push_back(pool().load(last.dtype, id, count.like(0)));
+  }
+  add_barrier({std::move(closing)});
+  return outcomes;
+}
+
+void GraphLowering::add_stack(const Entry& own, const Loop& loop, int stack, Scalar step) {
+  const int number = own.first_result + loop.stack(stack);
+  const int collected = own.inputs[loop.collected(stack)];
+  const Scalars shape = to_scalars(shape_at(number));
+  const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
+  const auto window = goes_backwards(own.node->inputs()[Loop::step]) ? std::nullopt : kept_rows_.of(number);
+  const auto slot_of = [&](Scalar row) { return window ? window->slot_of(row, count) : row; };
+
+  Scalars stored = shape;
+  if (window) stored[0] = min(shape[0], window->size());
+  const Array rows = allocate(stored, nodes().variable(number).dtype());
+  if (!has_failed(collected)) {
+    place(rows, {shape.begin() + 1, shape.end()}, [&](const Scalars& position) {
+      Scalars to = position;
+      to.insert(to.begin(), slot_of(step));
+      return Placement{to, element_of(collected, position)};
+    });
+  }
+  arrays_[number] = !window ? rows : view(shape, [&](Scalars position) {
+    position[0] = slot_of(position[0]);
+    return read(rows, position);
+  });
+}
+
+}  // namespace kroton

@@ -1,0 +1,67 @@
+#include "ops/branch.h"
+
+#include <kroton/elementwise.h>
+#include <kroton/scan.h>
+
+#include <algorithm>
+
+#include "ops/promotion.h"
+
+namespace kroton {
+
+std::vector<DType> Branch::result_dtypes(std::span<const Variable> inputs) const {
+  std::vector<DType> dtypes;
+  for (int i = 0; i < result_count; ++i) dtypes.push_back(inputs[input_for(0, i)].dtype());
+  return dtypes;
+}
+
+std::vector<ExtentList> Branch::result_shapes(ShapeContext& context) const {
+  std::vector<ExtentList> shapes;
+  for (int i = 0; i < result_count; ++i) {
+    const ExtentList first = context.shape(input_for(0, i));
+    const ExtentList second = context.shape(input_for(1, i));
+    ExtentList& shape = shapes.emplace_back();
+    for (int axis = 0; axis < std::ssize(first); ++axis) {
+      const Extent& a = first[axis];
+      const Extent& b = second[axis];
+      const bool agree = context.is_known_here(a) && context.is_known_here(b) && context.decide(equals(a, b));
+      shape.push_back(agree ? (b.constant() ? b : a).decided_at(std::max(a.decided_at(), b.decided_at()))
+                            : context.outcome(i, axis));
+    }
+  }
+  return shapes;
+}
+
+std::vector<Batched> Branch::batch(const Batching& batching) const {
+  std::vector<Variable> inputs(batching.inputs.begin(), batching.inputs.end());
+  std::vector<Batched> results(result_count);
+  for (int i = 0; i < result_count; ++i) {
+    results[i].has_new_axis = batching.is_batched[input_for(0, i)] || batching.is_batched[input_for(1, i)];
+    if (!results[i].has_new_axis) continue;
+    for (const int side : {0, 1}) inputs[input_for(side, i)] = batching.spread(input_for(side, i));
+  }
+  const auto branch = batching.node.with_inputs(std::move(inputs));
+  for (int i = 0; i < result_count; ++i) results[i].value = branch->output(i);
+  return results;
+}
+
+std::vector<Variable> ifelse(const Operand& condition, const Variables& if_true, const Variables& if_false) {
+  const Site site(condition, "ifelse");
+  if (condition.ndim() != 0) reject<TypeError>("the condition {} is not a scalar; `where` takes any shape", condition);
+  if (if_true.size() != if_false.size())
+    reject<TypeError>("one branch has {} results, and the other {}", if_true.size(), if_false.size());
+  const auto count = static_cast<int>(if_true.size());
+  if (count == 0) return {};
+
+  std::vector<Variable> inputs(1 + 2 * if_true.size());
+  inputs[0] = cast(condition, DType::Bool);
+  for (int i = 0; i < count; ++i) {
+    if (if_true[i].ndim() != if_false[i].ndim()) reject<TypeError>("{} and {} differ in rank", if_true[i], if_false[i]);
+    const std::vector<Variable> pair = promoted({if_true[i], if_false[i]});
+    inputs[1 + i] = pair[0];
+    inputs[1 + count + i] = pair[1];
+  }
+  return apply<Branch>(std::move(inputs), count).node().outputs();
+}
+
+}  // namespace kroton

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <kroton/errors.h>
+
+#include "ops/primitive.h"
+
+namespace kroton {
+
+/// The base of the ops that make up loops and branches. They decide what else runs, so the evaluator, the lowering
+/// and the reverse sweep each deal with them directly.
+class Control : public Primitive {
+ public:
+  bool always_depends_on_values() const final { return true; }
+  void evaluate(const Evaluation& /*evaluation*/) const final {
+    throw InternalError("a control op is evaluated alone");
+  }
+  std::vector<Array> lower(Lowering& /*lowering*/) const final { throw InternalError("a control op is lowered alone"); }
+  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const final { return {}; }
+};
+
+}  // namespace kroton

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/traversal.h"
+#include "ops/primitive.h"
+
+namespace kroton {
+
+/// A graph's nodes, each once and after its inputs, and which variables' values can matter in any circumstances.
+class Liveness {
+ public:
+  struct Node {
+    const Apply* apply;
+    /// Null for a leaf, and for a node whose one input is a detour.
+    const Primitive* op;
+    std::vector<int> inputs;
+    int first_result;
+
+    Use use_of(int input) const { return op != nullptr ? op->use_of(input) : Use::Value; }
+  };
+
+  Liveness(std::span<const Variable> results, const Detour& detour);
+
+  std::span<const Node> nodes() const { return nodes_; }
+  const std::vector<int>& results() const { return results_; }
+  /// The position among the nodes of a variable's.
+  int node_of(int variable) const { return node_of_[variable]; }
+  bool is_needed(int variable) const { return needed_[variable]; }
+  bool feeds_extents(int node) const { return feeds_extents_[node]; }
+
+ private:
+  void find_needed();
+  void find_extent_feeders();
+
+  std::vector<Node> nodes_;
+  std::vector<int> results_;
+  std::vector<int> node_of_;
+  std::vector<bool> needed_;
+  std::vector<bool> feeds_extents_;
+};
+
+}  // namespace kroton

@@ -1,0 +1,85 @@
+#pragma once
+
+// Where a node runs, given where it is needed.
+
+#include <kroton/graph.h>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+namespace kroton {
+
+/// A tree of regions, and of the blocks that they are laid out in.
+///
+/// A *region* is a circumstance: that a condition holds, that it does not, or being at a step of one loop. Each
+/// `ifelse` and loop opens two *blocks*. Blocks of one region see each other's results, so a branch's gradient
+/// reads what the branch computed.
+class Regions {
+ public:
+  static constexpr int top = 0;
+
+  /// That a node's shape, or its value too, is needed in a block.
+  struct Demand {
+    int block = top;
+    bool value = false;
+  };
+
+  /// The blocks for a condition that holds and one that does not. `position` orders the blocks within their parent.
+  std::array<int, 2> open_branch(int parent, int position, const Variable& condition);
+  /// The block that runs once if there is any step, and the body within it.
+  std::array<int, 2> open_loop(int parent, int position, const Variable& runs, const Op& step);
+
+  int block_count() const { return static_cast<int>(blocks_.size()); }
+  int region_of(int block) const { return blocks_[block].region; }
+  /// 1 at the top, and one more in each region.
+  int depth_of(int block) const { return regions_[region_of(block)].depth; }
+  /// The innermost body of the step's loop that holds `block`, if any does.
+  std::optional<int> body_around(int block, const Op& step) const;
+  int parent_of(int block) const { return blocks_[block].parent; }
+
+  /// Adds to the places where a node must run, keeping them as few as can serve every demand so far.
+  void add(std::vector<Demand>& places, Demand demand, const Apply& node) const;
+  /// Sorts the places from the outermost in, and moves each to a block no later than the others that it encloses.
+  void finish(std::vector<Demand>& places, const Apply& node) const;
+  /// Whether running the node at `place` meets the demand.
+  bool serves(const Demand& place, const Demand& demand, const Apply& node) const {
+    return (place.value || !demand.value) && enclosing(demand.block, region_of(place.block), node);
+  }
+
+ private:
+  struct Region {
+    /// The step, if it is a loop's body.
+    const Op* loop = nullptr;
+    int depth = 1;
+    /// How many loops and branches it lies in.
+    int nesting = 0;
+    /// The region of the other side of its condition, if it has one.
+    int opposite = -1;
+  };
+
+  struct Block {
+    int region = top;
+    int parent = top;
+    int position = 0;
+  };
+
+  int conditional_region(int parent_block, const Variable& condition);
+  int add_block(int region, int parent, int position);
+  const Op* loop_of(int block) const { return regions_[region_of(block)].loop; }
+  /// The block of `region` around `block`, unless one of the node's own loops lies between them.
+  std::optional<int> enclosing(int block, int region, const Apply& node) const;
+  /// Of two blocks of one region.
+  int earlier(int a, int b) const;
+  /// A place outside both, where one run of the node serves two demands.
+  std::optional<Demand> joint(const Demand& a, const Demand& b, const Apply& node) const;
+
+  std::vector<Region> regions_{Region()};
+  std::vector<Block> blocks_{Block()};
+  /// By the parent region and the condition, the region in which it holds. The opposite one comes next.
+  std::map<std::tuple<int, const Apply*, int>, int> conditional_;
+};
+
+}  // namespace kroton

@@ -1,0 +1,157 @@
+#include "rewrite/loops.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/substitution.h"
+#include "ops/contraction.h"
+#include "ops/loop.h"
+#include "ops/node_order.h"
+#include "ops/precomputed.h"
+#include "ops/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+/// Variables and their replacements, which are searched for further ones. In the graph's order, for the reports.
+using Detours = std::vector<std::pair<Variable, Variable>>;
+
+std::vector<Variable> with_detours(std::span<const Variable> results, const Detours& detours, std::string_view name,
+                                   const RewriteControl& control) {
+  if (detours.empty() || !control.is_enabled(name)) return {results.begin(), results.end()};
+  for (const auto& [before, after] : detours) control.report({name, before, after});
+  const VariableMap<Variable> ends(detours.begin(), detours.end());
+  return Substitution({}, {}, [&](const Variable& variable) {
+    const auto found = ends.find(variable);
+    return found != ends.end() ? &found->second : nullptr;
+  })(results);
+}
+
+/// A loop's inputs without its records, by identity.
+std::vector<std::pair<const Apply*, int>> original_of(const Apply& node, const Loop& loop) {
+  std::vector<std::pair<const Apply*, int>> inputs;
+  for (const Variable& input : node.inputs()) inputs.emplace_back(&input.node(), input.index());
+  inputs.erase(inputs.begin() + loop.stop() - loop.options.recorded, inputs.begin() + loop.stop());
+  return inputs;
+}
+
+void merge(std::span<const Apply* const> copies, Detours& detours) {
+  const Site site(copies.front()->origin());
+  LoopParts merged = parts_of(*copies.front());
+  VariableMap<int> stacks;
+  for (int i = 0; i < std::ssize(merged.collected); ++i) stacks.emplace(merged.collected[i], i);
+  for (const Apply* copy : copies) {
+    for (const Variable& value : parts_of(*copy).collected) {
+      if (!stacks.emplace(value, merged.collected.size()).second) continue;
+      merged.collected.push_back(value);
+      ++merged.options.recorded;
+    }
+  }
+  const auto whole = make_loop(merged);
+  for (const Apply* copy : copies) {
+    const Loop& loop = *as_loop(*copy);
+    for (int i = 0; i < copy->output_count(); ++i) {
+      const int result = i < loop.state_count ? i : loop.stack(stacks.at(copy->inputs()[loop.next(0) + i]));
+      detours.emplace_back(copy->output(i), whole->output(result));
+      if (const std::string name = copy->output(i).name(); !name.empty()) whole->output(result).named(name);
+    }
+  }
+}
+
+/// A variable of a loop's body for all its steps, and the row that it comes from.
+struct AllSteps {
+  Variable values;
+  Variable row;
+};
+
+class Precomputation {
+ public:
+  Precomputation(const Variable& step, Detours& detours) : step_(step), detours_(detours) {}
+
+  void visit(const Apply& node) {
+    const Variable variable = node.output();
+    if (is_row(node)) {
+      known_.emplace(variable, AllSteps{node.inputs()[0], variable});
+      return;
+    }
+    // None of these can fail on values, so no error loses its step.
+    const ScalarOp* scalar = variable.ndim() == 0 && is_float(variable.dtype()) ? scalar_op_of(node) : nullptr;
+    const bool is_product = as_contraction(node) != nullptr;
+    const bool is_view = node.op().name() == "dimshuffle" || node.op().name() == "cast";
+    if (scalar == nullptr && !is_product && !is_view) return;
+
+    const Site site(node.origin());
+    const std::optional<AllSteps> all = for_all_steps(node);
+    if (!all) return;
+    if (!is_product) known_.emplace(variable, *all);
+    const bool is_function = scalar != nullptr && scalar->domain == Domain::Floats && scalar->symbol.empty();
+    if (is_product || is_function) {
+      const Variable in_loop = node.with_inputs(node.inputs())->output();
+      detours_.emplace_back(variable, precomputed(in_loop, all->values, step_, all->row));
+    }
+  }
+
+ private:
+  std::optional<AllSteps> for_all_steps(const Apply& node) const {
+    std::vector<Variable> inputs;
+    std::vector<bool> is_batched;
+    Variable row;
+    for (const Variable& input : node.inputs()) {
+      const auto found = known_.find(input);
+      if (found == known_.end() && varies_with(input, step_)) return std::nullopt;
+      is_batched.push_back(found != known_.end());
+      inputs.push_back(is_batched.back() ? found->second.values : input);
+      if (is_batched.back()) row = found->second.row;
+    }
+    if (node.output().ndim() == max_rank) return std::nullopt;
+    return AllSteps{primitive_of(node).batch({node, inputs, is_batched, count_of(step_)}).front().value, row};
+  }
+
+  Variable step_;
+  Detours& detours_;
+  VariableMap<AllSteps> known_;
+};
+
+bool has_loops(std::span<const Variable> results) {
+  return std::ranges::any_of(nodes_in_order(results), [](const Apply* node) { return as_loop(*node) != nullptr; });
+}
+
+}  // namespace
+
+std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control) {
+  std::map<std::vector<std::pair<const Apply*, int>>, std::size_t> groups;
+  std::vector<std::vector<const Apply*>> copies;
+  for (const Apply* node : nodes_in_order(results)) {
+    const Loop* loop = as_loop(*node);
+    if (loop == nullptr) continue;
+    const auto [group, is_new] = groups.emplace(original_of(*node, *loop), copies.size());
+    (is_new ? copies.emplace_back() : copies[group->second]).push_back(node);
+  }
+  Detours detours;
+  for (const std::vector<const Apply*>& nodes : copies) {
+    if (nodes.size() > 1) merge(nodes, detours);
+  }
+  return with_detours(results, detours, loop_merging, control);
+}
+
+std::vector<Variable> precompute_rows(std::span<const Variable> results, const RewriteControl& control) {
+  if (!has_loops(results)) return {results.begin(), results.end()};
+  const NodeOrder order({results.begin(), results.end()});
+  Detours detours;
+  for (int block = 0; block < order.block_count(); ++block) {
+    for (const NodeOrder::Entry& entry : order.entries(block)) {
+      const Loop* loop = as_loop(*entry.node);
+      if (loop == nullptr || loop->has_stop) continue;
+      bool keeps_steps = entry.node->origin().is_gradient;
+      for (int i = 0; i < loop->stack_count; ++i) keeps_steps |= order.needs_value(entry.first_result + loop->stack(i));
+      if (!keeps_steps) continue;
+      Precomputation precomputation(entry.node->inputs()[Loop::step], detours);
+      for (const NodeOrder::Entry& inner : order.entries(entry.blocks[1])) {
+        if (inner.needs_value) precomputation.visit(*inner.node);
+      }
+    }
+  }
+  return with_detours(results, detours, row_precomputation, control);
+}
+
+}  // namespace kroton
