@@ -46,6 +46,37 @@ Workload hierarchical() {
           .rate = 1e-6};
 }
 
+/// Fit gravity and damping through 1000 Runge-Kutta steps.
+Workload pendulum() {
+  const auto loss = [](const Symbols& p, const Symbols& d) {
+    const Variable gravity = p.at("k")[0];
+    const Variable damping = p.at("k")[1];
+    const double h = 0.01;
+    const auto pull = [&](const Variable& angle, const Variable& speed) {
+      return -gravity * sin(angle) - damping * speed;
+    };
+    const auto step = [&](const ScanStep& at) {
+      const Variable &q = at.states[0], &v = at.states[1], &error = at.states[2];
+      const Variable a1 = pull(q, v);
+      const Variable v2 = v + h / 2 * a1;
+      const Variable a2 = pull(q + h / 2 * v, v2);
+      const Variable v3 = v + h / 2 * a2;
+      const Variable a3 = pull(q + h / 2 * v2, v3);
+      const Variable v4 = v + h * a3;
+      const Variable a4 = pull(q + h * v3, v4);
+      const Variable angle = q + h / 6 * (v + 2 * v2 + 2 * v3 + v4);
+      return StepResults{
+          .next = {angle, v + h / 6 * (a1 + 2 * a2 + 2 * a3 + a4), error + pow(angle - at.slices[0], 2)}};
+    };
+    const Variable& start = d.at("start");
+    return scan({.sequences = {d.at("targets")}, .states = {start[0], start[1], start[2]}}, step).last[2] / 1000;
+  };
+  return {.params = {{"k", array({9.8, 0.2})}},
+          .data = {{"start", array({1.0, 0.0, 0.0})}, {"targets", noise({1000}, 1, 1, f64)}},
+          .loss = loss,
+          .rate = 0.001};
+}
+
 /// The 32-64-32 softsign letter classifier, 200 samples a step.
 Workload letters() {
   const auto softsign = [](const Variable& x) { return x / (1 + abs(x)); };
@@ -106,6 +137,32 @@ Workload mlp() {
           .rate = 0.01};
 }
 
+/// A peephole LSTM: 50 steps, batch 16, 32 inputs, 64 cells, trained through time.
+Workload lstm() {
+  const auto loss = [](const Symbols& p, const Symbols& d) {
+    const auto step = [&](const ScanStep& at) {
+      const Variable &h = at.states[0], &c = at.states[1], &peep = p.at("peep");
+      const Variable gates = dot(at.slices[0], p.at("wx")) + dot(h, p.at("wh")) + p.at("b");
+      const auto gate = [&](int first) { return gates(slice(), slice(first, first + 64)); };
+      const Variable keep = sigmoid(gate(0) + peep[0] * c);
+      const Variable take = sigmoid(gate(64) + peep[1] * c);
+      const Variable cell = keep * c + take * tanh(gate(128));
+      return StepResults{.next = {sigmoid(gate(192) + peep[2] * cell) * tanh(cell), cell}};
+    };
+    const ScanResults run = scan({.sequences = {d.at("x")}, .states = {d.at("zero"), d.at("zero")}}, step);
+    return mean(pow(run.last[0] - d.at("y"), 2));
+  };
+  return {.params = {{"wx", noise({32, 256}, 1, 0.2, f32)},
+                     {"wh", noise({64, 256}, 2, 0.2, f32)},
+                     {"b", noise({256}, 3, 0.2, f32)},
+                     {"peep", noise({3, 64}, 4, 0.2, f32)}},
+          .data = {{"x", noise({50, 16, 32}, 5, 1, f32)},
+                   {"y", noise({16, 64}, 6, 1, f32)},
+                   {"zero", Tensor::zeros({16, 64}, f32)}},
+          .loss = loss,
+          .rate = 0.5};
+}
+
 /// One 1024 x 1024 x 1024 product; the result is the whole array.
 Workload gemm() {
   return {.params = {},
@@ -116,11 +173,13 @@ Workload gemm() {
 constexpr std::array makers{
     std::pair{"rosenbrock", &rosenbrock},
     std::pair{"hierarchical", &hierarchical},
+    std::pair{"pendulum", &pendulum},
     std::pair{"letters", &letters},
     std::pair{"logistic", &logistic},
     std::pair{"formula", &formula},
     std::pair{"mixture", &mixture},
     std::pair{"mlp", &mlp},
+    std::pair{"lstm", &lstm},
     std::pair{"gemm", &gemm},
     std::pair{"gomoku_infer", &gomoku_infer},
     std::pair{"gomoku_train", &gomoku_train},

@@ -48,6 +48,9 @@ Variable on_columns(const Variable& pattern, const Variable& pairs) {
 Variables examples_of(const Rule& rule, const Variable& m) {
   if (rule.pattern.defined()) return on_columns(rule.pattern, m);
   const Variable total = sum(exp(m), {.axis = 1, .keepdims = true});
+  const auto multiply = [](const ScanStep& at) { return StepResults{.next = at.states[0] * at.slices[0]}; };
+  const Variable running_products =
+      scan({.sequences = {transpose(m)}, .states = {ones_like(m(slice(), 0))}}, multiply).states[0];
   std::map<std::string, Variables> examples{
       {"softmax", {exp(m) / total, exp(m) / expand_dims(sum(exp(m), {.axis = 1}), 1)}},
       {"log of sum of exp", {log(total), log(sum(exp(m), {.axis = 1}))}},
@@ -55,6 +58,7 @@ Variables examples_of(const Rule& rule, const Variable& m) {
       {"log of softmax", {log(softmax(m))}},
       {"log before moving", {log(flatten(sigmoid(m))), log(softmax(m)(slice(), 0)), log(transpose(1 + m))}},
       {"complement before moving", {1 - transpose(sigmoid(m)), 1 - exp(m)(slice(), 1)}},
+      {"last of states", {running_products[-1], running_products(-1, 1)}},
       {"constant power", {pow(m, 0), pow(m, 0.5), pow(m, 1), pow(m, 2), pow(m, 7), pow(m, -1), pow(m, -2), pow(m, -3)}},
       {"exact reciprocal", {m / 4, m / -0.5}},
   };

@@ -1,0 +1,94 @@
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+TEST_CASE("Only the branch taken runs, with several results and in the gradient") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), i = lscalar("i");
+  const Variable picked = print(x[i], "taken");
+  const auto results = ifelse(i < shape(x, 0), {square(picked), x * picked}, {print(sum(x), "other"), 0 * x});
+  const Function f = function({x, i}, {results[0], results[1], grad(results[0], x)});
+  Outputs got;
+  CHECK(printed_by([&] { got = f(doubles({2, 3}), 1); }) == "taken: 3\n");
+  CHECK(got[1] == doubles({6, 9}));
+  CHECK(got[2] == doubles({0, 6}));
+  CHECK(printed_by([&] { got = f(doubles({2, 3}), 7); }) == "other: 5\n");
+  CHECK(got[2] == doubles({1, 1}));
+}
+
+TEST_CASE("Shapes that do not fit matter only in the branch taken") {
+  IN_EVERY_MODE();
+  const Variable a = dvector("a"), b = dvector("b"), adds = scalar("adds", DType::Bool);
+  const Variable y = ifelse(adds, a + b, concatenate({a, b}));
+  const Function f = function({a, b, adds}, {y, grad(sum(square(y)), a)});
+  for (const std::int64_t length : {3, 2, 4, 5}) {
+    CHECK(f(doubles({1, 2}), Tensor::zeros({length}), false)[0].shape() == Shape{2 + length});
+    CHECK(f(doubles({1, 2}), Tensor::zeros({length}), false)[1] == doubles({2, 4}));
+    if (length == 2) continue;
+    CHECK_ERROR(f(doubles({1, 2}), Tensor::zeros({length}), true), ShapeError,
+                "add: ", "2 and " + std::to_string(length));
+  }
+  CHECK(f(doubles({1, 2}), doubles({3, 3}), true)[1] == doubles({8, 10}));
+}
+
+TEST_CASE("An extent stretches only if both branches have it") {
+  IN_EVERY_MODE();
+  const Variable a = dvector("a"), b = dvector("b"), c = bscalar("c");
+  const Function f = function({a, b, c}, ifelse(c, a, b) + doubles({10, 20}));
+  CHECK(f(doubles({1, 2}), doubles({3, 4, 5}), 1)[0] == doubles({11, 22}));
+  CHECK(f(doubles({1}), doubles({3}), 0)[0] == doubles({13, 23}));
+  CHECK_ERROR(f(doubles({1}), doubles({3, 4}), 1), ShapeError, "never stretches");
+}
+
+TEST_CASE("What two conditions each need runs only for those that hold") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), i = lscalar("i");
+  const Variable root = sqrt(x[i]);
+  const Variable y = ifelse(i == 0, root, 1.0) + ifelse(i == 1, 3 * root, 1.0);
+  const Function f = function({x, i}, {y, grad(y, x), hessian(y, x)});
+  CHECK(f(doubles({0, 4}), 1)[1] == doubles({0, 0.75}));
+  CHECK(f(doubles({0, 4}), 5)[0] == Tensor(2.0));
+  CHECK(f(doubles({0, 4}), 5)[2] == Tensor::zeros({2, 2}));
+}
+
+TEST_CASE("The side that is not taken adds exactly 0, also through what the condition computed") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), root = sqrt(x), inner = exp(root);
+  const Variable y = ifelse(root > 0, inner, 2 * x);
+  const auto gradients = grad(y, {x, inner});
+  check_values({{x, 0.0}}, {{gradients[0], 2.0}, {gradients[1], 0.0}});
+  check_values({{x, 4.0}}, {{gradients[0], std::exp(2.0) / 4}, {gradients[1], 1.0}});
+}
+
+TEST_CASE("Each member of a batch takes its own branch") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), i = lscalar("i"), is = lvector("is");
+  const Variable y = ifelse(i < shape(x, 0), x[i], -1.0);
+  check_values(
+      {{x, doubles({5, 6})}, {i, 1}, {is, integers({1, 9, 0})}},
+      {{vectorize(y, {{i, is}}), doubles({6, -1, 5})}, {vectorize(y, {{x, stack({x, 2 * x})}}), doubles({6, 12})}});
+}
+
+TEST_CASE("Branches in layers do not multiply the graph") {
+  const Variable x = dscalar("x"), gates = vector("gates", DType::Bool);
+  Variable y = x;
+  for (int layer = 0; layer < 24; ++layer) y = ifelse(gates[2 * layer], y, 0.0) + ifelse(gates[2 * layer + 1], y, 0.0);
+  const Function f = function({x, gates}, y, {.mode = Mode::FastCompile});
+  CHECK(f(1.0, Tensor::ones({48}, DType::Bool))[0] == Tensor(0x1p24));
+}
+
+TEST_CASE("A mistake in an ifelse is named, and so is nesting past the limit") {
+  const Variable x = dvector("x"), c = dscalar("c");
+  CHECK_ERROR_HERE(ifelse(x > 0, x, x), TypeError, "not a scalar", "where");
+  CHECK_ERROR_HERE(ifelse(c, x, c), TypeError, "differ in rank");
+  CHECK_ERROR_HERE(ifelse(c, {x, x}, {x}), TypeError, "2 results, and the other 1");
+
+  Variable table = -1.0;
+  for (int i = 0; i < max_nesting; ++i) table = ifelse(c == i, c * i, table);
+  CHECK(function({c}, table)(3.0)[0] == Tensor(9.0));
+  CHECK_ERROR(function({c}, ifelse(c > 0, table, c)), GraphError, "at most 256 deep");
+}
+
+}  // namespace
+}  // namespace kroton::testing

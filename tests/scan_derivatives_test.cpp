@@ -1,0 +1,159 @@
+// Derivatives through loops, against the same loops unrolled.
+
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+Tensor wavy(const Shape& shape) {
+  Tensor values = counting(shape);
+  for (double& value : values.data<double>()) value = std::sin(1.7 * value + 1);
+  return values;
+}
+
+void check_pairs_agree(const Outputs& outputs) {
+  for (std::size_t i = 0; i < outputs.size(); i += 2) {
+    INFO("pair " << i / 2 << ": " << outputs[i] << " and " << outputs[i + 1]);
+    CHECK(outputs[i].shape() == outputs[i + 1].shape());
+    const auto is_close = [](double a, double b) { return std::abs(a - b) <= 1e-12 * (1 + std::abs(b)); };
+    CHECK(std::ranges::equal(outputs[i].to_vector<double>(), outputs[i + 1].to_vector<double>(), is_close));
+  }
+}
+
+/// A recurrent layer over five steps, with a cost on every step.
+struct Recurrent {
+  static constexpr int steps = 5;
+  Variable x = dtensor3("x"), w = dmatrix("w"), h = dmatrix("h");
+
+  Variable step(const Variable& state, const Variable& row) const {
+    return tanh(dot(row, w) + dot(state, transpose(w)));
+  }
+
+  Variable looped(ScanOptions options = {}) const {
+    options.sequences = {x};
+    options.states = {h};
+    const auto body = [&](const ScanStep& at) {
+      return StepResults{.next = step(at.states[0], at.slices[0]), .collect = sum(at.states[0] * (at.number + 1))};
+    };
+    const ScanResults run = scan(options, body);
+    return sum(square(run.collected[0])) + sum(run.states[0][-1]);
+  }
+
+  /// No gradient goes back past step `first`.
+  Variable unrolled(int first = 0) const {
+    Variable state = h, cost = 0.0;
+    for (int i = 0; i < steps; ++i) {
+      cost += square(sum(state * (i + 1)));
+      state = step(state, x[i]);
+      if (i + 1 == first) std::tie(state, cost) = std::pair(stop_gradient(state), stop_gradient(cost));
+    }
+    return cost + sum(state);
+  }
+
+  void check(const Variables& pairs) const {
+    check_pairs_agree(function({x, w, h}, pairs)(wavy({steps, 2, 3}), wavy({3, 3}), wavy({2, 3})));
+  }
+
+  void check_gradients(const Variable& cost, const Variable& expected) const {
+    Variables pairs{cost, expected};
+    for (const Variable& wrt : {x, w, h}) pairs.insert(pairs.end(), {grad(cost, wrt), grad(expected, wrt)});
+    check(pairs);
+  }
+};
+
+TEST_CASE("Checkpoints change no gradient") {
+  IN_EVERY_MODE();
+  const Recurrent net;
+  net.check_gradients(net.looped({.checkpoint_every = GENERATE(2, 9)}), net.unrolled());
+}
+
+TEST_CASE("A truncated gradient goes through the last steps only") {
+  IN_EVERY_MODE();
+  const Recurrent net;
+  const int limit = GENERATE(2, 5);
+  net.check_gradients(net.looped({.truncate_gradient = limit}), net.unrolled(Recurrent::steps - limit));
+}
+
+TEST_CASE("Derivatives of a loop nest to the third order, in either direction") {
+  const ScopedConfig mode(GENERATE(as<std::string>(), "mode=FAST_RUN", "mode=FAST_COMPILE"));
+  const Recurrent net;
+  const auto third = [&](const Variable& cost) {
+    const Variable second = Rop(grad(cost, net.w), net.h, cos(net.h));
+    return grad(sum(square(second)), net.x);
+  };
+  const Variable cost = net.looped({.checkpoint_every = GENERATE(std::optional<std::int64_t>(), 2)});
+  net.check({third(cost), third(net.unrolled())});
+}
+
+TEST_CASE("vectorize maps over a loop, whichever of its parts has the batch") {
+  IN_EVERY_MODE();
+  const Recurrent net;
+  const Variable cost = net.looped(), expected = net.unrolled();
+  Variables pairs;
+  for (const Variable& part : {net.x, net.w, net.h}) {
+    const Replacements batch{{part, stack({part, -2 * part})}};
+    pairs.insert(pairs.end(), {vectorize(cost, batch), vectorize(expected, batch)});
+  }
+  net.check(pairs);
+}
+
+TEST_CASE("Members of a batch may stop at different steps") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), xs = dvector("xs");
+  const ScanResults doubled = scan({.states = {x}}, [](const ScanStep& at) {
+    return StepResults{.next = 2 * at.states[0], .until = at.states[0] > 4};
+  });
+  const auto batch = vectorize({doubled.last[0], grad(doubled.last[0], x)}, {{x, xs}});
+  check_values({{xs, doubles({1, 5, 3})}}, {{batch[0], doubles({16, 10, 12})}, {batch[1], doubles({16, 2, 4})}});
+}
+
+TEST_CASE("What the last step computes for no one adds nothing, whatever its slope") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const ScanResults run = scan({.states = {x, x}, .steps = 2}, [](const ScanStep& at) {
+    return StepResults{.next = {sqrt(at.states[0] - 3), sqrt(at.states[1] - 12)}, .collect = at.states[0]};
+  });
+  check_values({{x, 12.0}}, {{grad(sum(run.collected[0]), x), 1 + 1.0 / 6}});
+}
+
+TEST_CASE("Padding that where masks leaves a product's gradient finite, across steps") {
+  IN_EVERY_MODE();
+  const Variable x = dmatrix("x"), w = dmatrix("w"), keep = vector("keep", DType::Bool);
+  const auto last = [&](const Variable& rows, const Variable& mask) {
+    const auto body = [&](const ScanStep& at) {
+      return StepResults{.next = where(at.slices[1], tanh(dot(at.states[0] + at.slices[0], w)), at.states[0])};
+    };
+    return sum(scan({.sequences = {rows, mask}, .states = {w[0]}}, body).last[0]);
+  };
+  const Variable padded = last(x, keep), plain = last(x[keep], keep[keep]);
+  const Tensor rows = array({{1.0, 2.0}, {not_a_number, infinity}, {0.5, -1.0}, {not_a_number, 0.0}});
+  const Function f = function({x, w, keep}, {grad(padded, w), grad(plain, w), grad(padded, x), grad(plain, x),
+                                             hessian(padded, w), hessian(plain, w)});
+  check_pairs_agree(f(rows, wavy({2, 2}), bools({1, 0, 1, 0})));
+}
+
+TEST_CASE("A carried array is read and written an element at a time") {
+  IN_EVERY_MODE();
+  const Variable start = dvector("start"), ids = lvector("ids");
+  const auto write = [](const Variable& all, const Variable& i) {
+    return set_subtensor(all[i], sin(all[i - 1]) * all[i] + all[0]);
+  };
+  Variable expected = start;
+  for (int i = 0; i < 4; ++i) expected = write(expected, ids[i]);
+  const Variable got = foldl(write, ids, start);
+  const Function f =
+      function({start, ids}, {got, expected, grad(sum(square(got)), start), grad(sum(square(expected)), start)});
+  check_pairs_agree(f(wavy({100}), integers({3, 4, 0, 4})));
+}
+
+TEST_CASE("A Jacobian with more columns than a chunk is whole") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const Variable y = cumsum(square(x));
+  const Variable expected = tril(broadcast_to(2 * x, {shape(x, 0), shape(x, 0)}));
+  const Function f = function({x}, {jacobian(y, x), expected, jacobian(y, x, {Direction::Reverse}), expected});
+  for (const std::int64_t size : {131, 64, 0}) check_pairs_agree(f(wavy({size})));
+}
+
+}  // namespace
+}  // namespace kroton::testing
