@@ -125,7 +125,7 @@ TEST_CASE("A mistake in a scan is named in the user's terms") {
 
   const Function grows = function({m, h}, scan({.sequences = {m}, .states = {h}}, running_sum).last[0]);
   CHECK_ERROR(grows(counting({2, 3}), doubles({1})), ShapeError, "a state's next value has the extent 3, and not 1");
-  const Function counted = function({n}, scan({.steps = n}, giving({.collect = 1.0})).collected[0]);
+  const Function counted = function({n}, scan({.steps = n}, giving({.collect = {1.0}})).collected[0]);
   CHECK_ERROR(counted(-2), ShapeError, "`steps` is -2");
 
   Variable leaked;

@@ -102,9 +102,9 @@ void GraphLowering::lower_entry(const Entry& next) {
   }
 }
 
-/// Within a region, what the extents at hand forbid is left for the call to report, if it enters the region.
+/// What the extents at hand forbid in a block that may not run is left for a call that enters it to report.
 void GraphLowering::note_failure(const Failure& failure) {
-  if (depth() == 1 || !entry().blocks.empty()) return;
+  if (is_sure_to_run_ || !entry().blocks.empty()) return;
   check_late(pool().constant(DType::Bool, false), failure);
   has_noted_failure_ = true;
 }
@@ -166,7 +166,7 @@ std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
     const auto shape_only = [](const Variable& leaf) { return LeafValue{leaf.type().shape}; };
     return evaluate(pinned_order, shape_only).front().item<std::int64_t>();
   } catch (const Error&) {
-    if (depth() == 1) throw;
+    if (is_sure_to_run_) throw;
     return std::nullopt;
   }
 }

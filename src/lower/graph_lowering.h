@@ -46,6 +46,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Scalar condition_of(int number);
   /// Has the stages that `work` adds run only if the condition holds.
   void when(Scalar condition, const std::function<void()>& work);
+  /// A variable that has failed has none.
+  Scalar extent_or_zero(int number, int axis);
   Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
 
   Extent integer_value(int number) override;
@@ -74,6 +76,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   /// The symbols of the steps of the loops that are open, outermost first.
   std::vector<int> steps_;
   std::function<Extent(int result, int axis)> outcome_;
+  /// Whether the call at hand is known to come to the present block.
+  bool is_sure_to_run_ = true;
   bool has_noted_failure_ = false;
   bool is_finished_ = false;
 };

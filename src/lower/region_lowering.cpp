@@ -2,6 +2,7 @@
 // it.
 
 #include <algorithm>
+#include <utility>
 
 #include "lower/graph_lowering.h"
 #include "ops/branch.h"
@@ -15,12 +16,21 @@ Scalar GraphLowering::condition_of(int number) {
   return conditions_[{region(), number}] = holds.reads_memory() ? bind_late(cast(holds, DType::Int64)) != 0 : holds;
 }
 
+Scalar GraphLowering::extent_or_zero(int number, int axis) {
+  return has_failed(number) ? pool().integer(0) : shape_at(number)[axis].in(pool());
+}
+
 void GraphLowering::when(Scalar condition, const std::function<void()>& work) {
   if (condition.as_integer() == 1) return work();
-  if (condition.as_integer() == 0) return without_stages(work);
-  add_barrier({codegen::If{condition}});
-  work();
-  add_barrier({Closing()});
+  const bool was_sure = std::exchange(is_sure_to_run_, is_sure_to_run_ && variant().symbols.hint(condition) == 1);
+  if (condition.as_integer() == 0) {
+    without_stages(work);
+  } else {
+    add_barrier({codegen::If{condition}});
+    work();
+    add_barrier({Closing()});
+  }
+  is_sure_to_run_ = was_sure;
 }
 
 void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
@@ -33,11 +43,8 @@ void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
   turn_to(own);
   const auto value_of_side = [&](int side, int result) { return own.inputs[branch.input_for(side, result)]; };
   outcome_ = [&](int result, int axis) {
-    const auto extent_of = [&](int side) {
-      const int number = value_of_side(side, result);
-      return has_failed(number) ? pool().integer(0) : shape_at(number)[axis].in(pool());
-    };
-    return Extent(select(holds, extent_of(0), extent_of(1)));
+    const Scalar first = extent_or_zero(value_of_side(0, result), axis);
+    return Extent(select(holds, first, extent_or_zero(value_of_side(1, result), axis)));
   };
   infer();
 
@@ -82,6 +89,7 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     const Scalar step = pool().symbol(symbol);
     arrays_[own.inputs[Loop::step]] = view({}, [&](const Scalars&) { return step; });
     within_loop({symbol, count, goes_backwards(own.node->inputs()[Loop::step])}, [&] {
+      const StepNote first_to_fail(0);
       lower_block(own.blocks[1]);
       const RegionScope scope(*this, nodes().entry_of(own.inputs[Loop::step]).region);
       outcomes = end_step(own, loop, step, states);
@@ -107,8 +115,7 @@ std::vector<int> GraphLowering::end_step(const Entry& own, const Loop& loop, Sca
   std::vector<int> outcomes;
   outcome_ = [&](int result, int axis) {
     const int number = own.inputs[loop.next(0) + result];
-    if (axis > 0 && has_failed(number)) return Extent(0);
-    const Scalar now = axis == 0 ? step + 1 : shape_at(number)[axis - 1].in(pool());
+    const Scalar now = axis == 0 ? step + 1 : extent_or_zero(number, axis - 1);
     const int symbol = outcomes.emplace_back(variant().symbols.add_late());
     const Scalar before = pool().symbol(symbol);
     if (axis > 0) check_late(is_first | (now == before), changed_row(Extent(now), Extent(before)));
