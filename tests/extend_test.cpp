@@ -232,12 +232,12 @@ TEST_CASE("A gradient that a user's op lacks or gets wrong is an error that name
   CHECK_NOTHROW(grad(stop_gradient(total()) * scale, scale));
 }
 
-TEST_CASE("An op with a callback is vectorised by its batch rule") {
+TEST_CASE("An op with a callback is vectorised by its batch rule, or else by a loop") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), xs = dmatrix("xs");
   ExternalOpDefinition definition = running_total();
   const auto batched = [&] { return vectorize(ExternalOp(definition)(x, 2.0), {{x, xs}}); };
-  CHECK_ERROR(batched(), GraphError, "running_total", "batch rule");
+  check_values({{xs, counting({2, 2})}}, {{batched()[0], array({{0., 2.}, {4., 10.}})}});
   definition.batch = [](const Variables& in) {
     const Variable terms = in[0] * expand_dims(in[1], 1);
     return Variables{cumsum(terms, {.axis = 1}), sum(terms, {.axis = 1})};

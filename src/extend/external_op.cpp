@@ -10,6 +10,7 @@
 
 #include "autodiff/reverse.h"
 #include "extend/op_name.h"
+#include "ops/loop.h"
 #include "ops/primitive.h"
 #include "ops/side_effects.h"
 #include "ops/unique_op.h"
@@ -111,8 +112,7 @@ class Callback final : public Primitive, public UniqueOp {
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
-    if (!definition_->batch)
-      reject<GraphError>("{} was defined without a batch rule, so it cannot be vectorised", name());
+    if (!definition_->batch) return one_by_one(batching);
     Variables inputs;
     for (int i = 0; i < input_count_; ++i) inputs.push_back(batching.spread(i));
     const Variables batches = definition_->batch(inputs);
@@ -133,6 +133,17 @@ class Callback final : public Primitive, public UniqueOp {
   }
 
  private:
+  static std::vector<Batched> one_by_one(const Batching& batching) {
+    LoopParts parts{new_step(batching.count)};
+    std::vector<Variable> inputs;
+    for (int i = 0; i < std::ssize(batching.inputs); ++i)
+      inputs.push_back(batching.is_batched[i] ? row_at(batching.inputs[i], parts.step) : batching.inputs[i]);
+    parts.collected = batching.node.with_inputs(std::move(inputs))->outputs();
+    std::vector<Batched> results;
+    for (const Variable& stack : make_loop(parts)->outputs()) results.push_back({stack});
+    return results;
+  }
+
   /// The callback may have put another tensor in the place of the one that it was given.
   static void accept(const Tensor& given, std::size_t number, Tensor& result) {
     if (given.dtype() != result.dtype())

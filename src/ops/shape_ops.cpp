@@ -16,6 +16,8 @@
 namespace kroton {
 namespace {
 
+constexpr std::string_view users_message = "an extent is {} where {} is expected";
+
 class ShapeOf final : public Primitive {
  public:
   explicit ShapeOf(int axis) : axis_(axis) {}
@@ -57,6 +59,12 @@ class SpecifyShape final : public PassThrough {
 
   std::string_view name() const override { return kind_ == Failure::Kind::Shape ? "specify_shape" : "check_mask"; }
   std::string attributes() const override { return "axes=" + list_text(axes_); }
+
+  /// A formula shows only the checks that the user wrote.
+  std::string format(std::span<const std::string> inputs) const override {
+    return message_ == users_message ? Op::format(inputs) : inputs[0];
+  }
+
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
   bool only_moves_elements() const override { return true; }
 
@@ -204,7 +212,7 @@ Variable expect_rows(const Variable& x, const Variable& count, std::string_view 
 
 Variable specify_shape(const Operand& x, const Extents& extents) {
   const Site site(x, "specify_shape");
-  return expect_shape(x, extents, Failure::Kind::Shape, "an extent is {} where {} is expected");
+  return expect_shape(x, extents, Failure::Kind::Shape, users_message);
 }
 
 Variable zeros_like(const Operand& x) {
