@@ -17,6 +17,8 @@ target_include_directories(example-support PUBLIC .)
 
 add_executable(letters letters/main.cpp)
 target_link_libraries(letters PRIVATE example-support)
+add_executable(words words/main.cpp words/text.cpp)
+target_link_libraries(words PRIVATE example-support)
 
 find_package(ZLIB REQUIRED)
 add_library(example-idx STATIC fashion_mnist/idx.cpp)

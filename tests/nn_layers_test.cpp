@@ -73,6 +73,13 @@ TEST_CASE("Activations") {
                 {nn::flatten_each(counting({0, 3, 2})), counting({0, 6})}});
 }
 
+TEST_CASE("One-hot rows") {
+  IN_EVERY_MODE();
+  check_values({}, {{nn::one_hot(integers({1, -1}), 2), floats({0, 1, 0, 0}).reshape({2, 2})},
+                    {nn::most_likely(array({{1.0, 3.0, 3.0}})), array({{0.0, 1.0, 0.0}})}});
+  CHECK_ERROR_HERE(nn::one_hot(integers({2}), 2).eval(), ValueError, "one_hot: ", "an id is too large");
+}
+
 TEST_CASE("Attention weighs values by the softmax of scaled products") {
   IN_EVERY_MODE();
   // Scaled by 1/2, the first query's products are 0 and log 3.

@@ -94,6 +94,15 @@ TEST_CASE("Batch norm refuses what would spoil its statistics") {
   CHECK_ERROR_HERE(nn::BatchNorm(init, 2, {.momentum = 2}), ValueError, "momentum is 2");
 }
 
+TEST_CASE("Batch norm in a scan trains only if its running statistics are left out") {
+  nn::Initializer init(0, DType::Float64);
+  const nn::BatchNorm norm(init, 2);
+  const Variable x = constant(init.normal({3, 4, 2}));
+  const Variable y = map([&](const Variable& batch) { return norm(batch, nn::training); }, x);
+  CHECK_ERROR(function({}, y), GraphError, "BatchNorm: running_mean", "inside a scan");
+  check_near(function({}, y[2], {.no_default_updates = true})()[0], norm(x[2], nn::training).eval(), 1e-12);
+}
+
 TEST_CASE("Batch norm and its gradient go over the batch three times") {
   nn::Initializer init;
   const nn::BatchNorm norm(init, 8);

@@ -109,3 +109,16 @@ TEST_CASE("Layer norm, GELU and attention train as in PyTorch") {
   replay.train("attention", block, {2, 3, 3},
                [&](const Variable& x, nn::Phase) { return nn::attention(x, x, block(x), {.causal = true}); });
 }
+
+TEST_CASE("Recurrent layers train as in PyTorch, on sequences of unequal lengths") {
+  Replay replay;
+  const auto train = [&](const std::string& name, const nn::Recurrent& layer, const Variable& lengths) {
+    replay.train(name, layer, {4, 3, 3}, [&](const Variable& x, nn::Phase) {
+      const auto [outputs, state] = layer(x, {.lengths = lengths});
+      return concatenate({outputs, stack(state)});
+    });
+  };
+  train("lstm", nn::LSTM(replay.init, 3, 2), integers({2, 4, 1}));
+  train("gru", nn::GRU(replay.init, 3, 2), integers({2, 4, 1}));
+  train("peepholes", nn::LSTM(replay.init, 3, 2, {.peepholes = true}), {});
+}

@@ -77,7 +77,7 @@ int main(int argc, char** argv) try {
   int steps = 500;
   CLI::App app("Learns the language of 30 letters. The exit status is 1 if it gets any wrong.", "letters");
   app.option_defaults()->always_capture_default();
-  app.add_option("--seed", seed, "For the first weights")->check(CLI::NonNegativeNumber);
+  app.add_option("--seed", seed, "For the first weights")->check(CLI::Range(0, 1'000'000'000));
   app.add_option("--steps", steps, "How many steps to train for")->check(CLI::Range(0, 10'000'000));
   CLI11_PARSE(app, argc, argv);
   return run(seed, steps);

@@ -11,4 +11,6 @@
 #include <kroton/nn/module.h>
 #include <kroton/nn/normalization.h>
 #include <kroton/nn/optimizers.h>
+#include <kroton/nn/recurrent.h>
+#include <kroton/nn/seq2seq.h>
 #include <kroton/nn/sequential.h>

@@ -4,6 +4,7 @@
 
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
+#include "graph/site.h"
 #include "graph/substitution.h"
 #include "ops/with_update.h"
 #include "rewrite/gradient_marks.h"
@@ -57,6 +58,10 @@ class Assembly {
       }
       for (const auto& [target, next] : carried_.combined()) {
         if (!is_open(target)) continue;
+        if (!next.node().open_loops().empty()) {
+          const Site site(next.node().origin());
+          reject<GraphError>("{} cannot be updated from inside a scan; no_default_updates leaves it out", target);
+        }
         updated_.insert(target);
         add_result(conform(next, target, "the update of"), number_of(target));
       }

@@ -1,5 +1,7 @@
 #include "nn/checks.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <kroton/shaping.h>
 
 #include <cmath>
@@ -29,6 +31,10 @@ void require_below_one(std::string_view name, double value) {
 
 void require_axes(const Variable& x, int least) {
   if (x.ndim() < least) refuse<TypeError>("{} needs {} or more axes", CallSite::describe(x), least);
+}
+
+void require_layout(const Variable& x, std::initializer_list<std::string_view> axes) {
+  if (x.ndim() != std::ssize(axes)) refuse<TypeError>("{} is not [{}]", CallSite::describe(x), fmt::join(axes, ", "));
 }
 
 void require_float(const Variable& x) {

@@ -24,6 +24,8 @@ void require_fraction(std::string_view name, double value);
 void require_below_one(std::string_view name, double value);
 
 void require_axes(const Variable& x, int least);
+/// Exactly these axes.
+void require_layout(const Variable& x, std::initializer_list<std::string_view> axes);
 void require_float(const Variable& x);
 void require_bool(const Variable& mask);
 void require_dtype_of(const Variable& parameter, const Variable& x);

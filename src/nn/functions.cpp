@@ -1,4 +1,4 @@
-#include <kroton/indexing.h>
+#include <kroton/assertion.h>
 #include <kroton/nn/functions.h>
 #include <kroton/products.h>
 #include <kroton/reductions.h>
@@ -53,6 +53,18 @@ Variable flatten_each(const Operand& x) {
   Variable rest = 1;
   for (int axis = 1; axis < x.ndim(); ++axis) rest *= shape(x, axis);
   return reshape(x, {shape(x, 0), rest});
+}
+
+Variable one_hot(const Operand& ids, const Variable& count, DType dtype) {
+  const CallSite site(ids, "one_hot");
+  if (!is_integer(ids.dtype())) refuse<TypeError>("the ids {} are not integers", CallSite::describe(ids));
+  const Variable positions = cast(ids, DType::Int64);
+  return cast(expand_dims(assert_that(positions, positions < count, "an id is too large"), -1) == arange(count), dtype);
+}
+
+Variable most_likely(const Operand& logits) {
+  const CallSite site(logits, "most_likely");
+  return cast(argmax(logits, {.axis = -1, .keepdims = true}) == arange(shape(logits, -1)), logits.dtype());
 }
 
 Variable attention(const Operand& queries, const Operand& keys, const Operand& values,

@@ -69,7 +69,7 @@ void Members::detach(Module& copy, const Module& original, Location where) {
   std::unordered_map<const Apply*, Shared> variables;
   std::unordered_map<const Apply*, std::shared_ptr<RandomStreams>> streams;
   for (const Entry& entry : entries) {
-    const Shared old = entry.state();
+    const Shared& old = entry.state();
     if (entry.variable != nullptr) {
       Shared& fresh = variables[&old.node()];
       if (!fresh.defined()) fresh = shared(old.get_value(), old.name());

@@ -6,6 +6,9 @@ add_output_test(examples/logistic_regression 0 logistic_regression.txt $<TARGET_
 add_output_test(examples/newton 0 newton.txt $<TARGET_FILE:newton>)
 add_output_test(examples/letters 0 letters.txt $<TARGET_FILE:letters>)
 add_output_test(examples/letters-untrained 1 letters-untrained.txt $<TARGET_FILE:letters> --steps 0)
+add_output_test(examples/letters-help 0 letters-help.txt $<TARGET_FILE:letters> --help)
+add_output_test(examples/words 0 words.txt $<TARGET_FILE:words>)
+add_output_test(examples/words-untrained 1 words-untrained.txt $<TARGET_FILE:words> --steps 0)
 
 add_output_test(examples/fashion_mnist 0 fashion_mnist.txt $<TARGET_FILE:fashion_mnist> --epochs 0.1)
 add_output_test(examples/fashion_mnist-no-data 2 fashion_mnist-no-data.txt $<TARGET_FILE:fashion_mnist> --data missing)
@@ -14,8 +17,8 @@ add_output_test(examples/train_gomoku 0 train_gomoku.txt $<TARGET_FILE:train_gom
 add_output_test(examples/train_gomoku-no-games 2 train_gomoku-no-games.txt $<TARGET_FILE:train_gomoku>
                 ${PROJECT_SOURCE_DIR}/cmake)
 
-# The files that the examples read and write.
-add_catch_program(kroton-example-tests gomoku_test.cpp idx_test.cpp plot_test.cpp)
+# What the examples read, write and show.
+add_catch_program(kroton-example-tests gomoku_test.cpp idx_test.cpp plot_test.cpp progress_test.cpp)
 target_include_directories(kroton-example-tests PRIVATE ..)
 target_link_libraries(kroton-example-tests PRIVATE example-gomoku example-idx)
 add_test(NAME examples/files COMMAND kroton-example-tests)

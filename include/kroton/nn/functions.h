@@ -21,6 +21,12 @@ Variable gelu(const Operand& x);
 /// From [batch, ...] to [batch, all the rest].
 Variable flatten_each(const Operand& x);
 
+/// A new last axis of `count` zeros, with a 1 at each id. A negative id, as for padding, gives zeros alone; one past
+/// the end is a ValueError.
+Variable one_hot(const Operand& ids, const Variable& count, DType dtype = DType::Float32);
+/// 1 at the largest logit along the last axis, and 0 at the others.
+Variable most_likely(const Operand& logits);
+
 struct AttentionOptions {
   /// Bools that broadcast to [..., queries, keys], true where a query may look. One that sees no key gives zeros.
   Variable mask{};
