@@ -1,6 +1,7 @@
 // A user's scalar ops, and ops with callbacks.
 
 #include <new>
+#include <optional>
 
 #include "support/helpers.h"
 
@@ -237,7 +238,10 @@ TEST_CASE("An op with a callback is vectorised by its batch rule, or else by a l
   const Variable x = dvector("x"), xs = dmatrix("xs");
   ExternalOpDefinition definition = running_total();
   const auto batched = [&] { return vectorize(ExternalOp(definition)(x, 2.0), {{x, xs}}); };
-  check_values({{xs, counting({2, 2})}}, {{batched()[0], array({{0., 2.}, {4., 10.}})}});
+  check_values({{xs, counting({2, 2})}}, {{batched()[0], array({{0., 2.}, {4., 10.}})},
+                                          {batched()[1], doubles({2, 10})},
+                                          {grad(sum(batched()[0]), xs), array({{4., 2.}, {4., 2.}})}});
+  CHECK(batched()[0].eval({{xs, counting({0, 3})}}).shape() == Shape{0, 3});
   definition.batch = [](const Variables& in) {
     const Variable terms = in[0] * expand_dims(in[1], 1);
     return Variables{cumsum(terms, {.axis = 1}), sum(terms, {.axis = 1})};
@@ -246,6 +250,44 @@ TEST_CASE("An op with a callback is vectorised by its batch rule, or else by a l
                {{batched()[0], array({{0., 2.}, {4., 10.}})}, {batched()[1], doubles({2, 10})}});
   definition.batch = [](const Variables& in) { return Variables{in[0], in[0]}; };
   CHECK_ERROR(batched(), TypeError, "running_total", "no batch of");
+}
+
+TEST_CASE("A Jacobian goes through a gradient that is itself an op with a callback") {
+  IN_EVERY_MODE();
+  // A reversal is its own adjoint.
+  std::optional<ExternalOp> reversed;
+  reversed.emplace(ExternalOpDefinition{
+      .name = "reversed",
+      .results_like = [](const Variables& in) { return in; },
+      .compute =
+          [](std::span<const Tensor> in, std::span<Tensor> out) {
+            std::ranges::reverse_copy(in[0].data<double>(), out[0].data<double>().begin());
+          },
+      .gradient = [&](auto&, auto&, const Variables& g) { return Variables(reversed.value()(g[0])); },
+  });
+  const Variable x = dvector("x"), y = reversed.value()(square(x))[0];
+  check_values({{x, doubles({1, 3})}},
+               {{jacobian(y, x), array({{0., 6.}, {2., 0.}})},
+                {jacobian(y, x, {.direction = Direction::Reverse}), array({{0., 6.}, {2., 0.}})},
+                {hessian(dot(y, x), x), array({{6., 8.}, {8., 2.}})}});
+}
+
+TEST_CASE("Users' ops, their rules and prints work in loops, and in a branch only if it is taken") {
+  IN_EVERY_MODE();
+  const ElementwiseOp hypot = make_hypot();
+  const ExternalOp total(running_total());
+  const Variable xs = dvector("xs"), a = dscalar("a");
+  const Variable length = foldl([&](V so_far, V x) { return hypot(so_far, print(x, "x")); }, xs, constant(0.0));
+  const Variable scaled = map([&](V x) { return total(xs, x)[1]; }, xs);
+  const Variable chosen = ifelse(length > 0, print(length, "taken"), print(-length, "untaken"));
+  const Function f =
+      function({xs}, {chosen, scaled, map([](V x) { return -x; }, xs)}, {.rewrites = {{"negation", -a, a * -1}}});
+  Outputs got;
+  CHECK(printed_by([&] { got = f(doubles({3, 4})); }) == "x: 3\nx: 4\ntaken: 5\n");
+  check_close(got[0], 5.0);
+  check_close(got[1], doubles({21, 28}));
+  check_close(got[2], doubles({-3, -4}));
+  printed_by([&] { check_values({{xs, doubles({3, 4})}}, {{grad(length, xs), doubles({0.6, 0.8})}}); });
 }
 
 }  // namespace
