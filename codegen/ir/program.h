@@ -136,7 +136,12 @@ struct End {
   Scalar stop{};
 };
 
-using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End>;
+/// Binds the symbol to the processor's cycle counter.
+struct ReadClock {
+  int symbol;
+};
+
+using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End, ReadClock>;
 
 struct Program {
   std::vector<Buffer> buffers;

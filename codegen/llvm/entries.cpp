@@ -147,6 +147,11 @@ class Entry final : Environment {
     builder_.CreateStore(values_.emit(bind.value), word(builder_, symbols_, bind.symbol));
   }
 
+  void emit(const ReadClock& clock) {
+    Value* const cycles = builder_.CreateIntrinsic(builder_.getInt64Ty(), llvm::Intrinsic::readcyclecounter, {});
+    builder_.CreateStore(cycles, word(builder_, symbols_, clock.symbol));
+  }
+
   void emit(const Check& check) { return_unless(values_.emit(check.holds), check.number, check.blame); }
 
   void emit(const Allocate& allocate) {

@@ -46,11 +46,14 @@ struct Config {
   int vector_bits = 0;
   /// Receives what `Policy::Warn` has to say; at first it writes to standard error.
   std::function<void(std::string_view)> warn;
-  /// Receives each line from a `print` op or a traced rewrite; at first it writes to standard output.
+  /// Receives each line from a `print` op, a traced rewrite or a profile; at first it writes to standard output.
   std::function<void(std::string_view)> print;
   /// Rewrites to leave out, in `grad` too, and to report: any of `rewrite_names()`, or "all".
   std::vector<std::string> disable_rewrites;
   std::vector<std::string> trace_rewrites;
+  /// For a function whose options do not say. One that is profiled because of this prints its profile when it is freed.
+  bool nan_guard = false;
+  bool profile = false;
 };
 
 /// The process's settings, read from the environment variable KROTON_FLAGS on first use.

@@ -64,6 +64,12 @@ class MismatchError : public Error {
   using Error::Error;
 };
 
+/// `nan_guard` found a NaN or an infinity among a call's results.
+class NonFiniteError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A file could not be written, or a helper program could not be run.
 class IoError : public Error {
  public:

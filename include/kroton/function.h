@@ -2,6 +2,7 @@
 
 #include <kroton/config.h>
 #include <kroton/outputs.h>
+#include <kroton/profile.h>
 #include <kroton/rewrite.h>
 #include <kroton/shared.h>
 #include <kroton/variable.h>
@@ -63,6 +64,10 @@ struct FunctionOptions {
   /// Names of rewrites to leave out and to report, beside those that `config()` lists.
   std::vector<std::string> disable_rewrites{};
   std::vector<std::string> trace_rewrites{};
+  /// Make a NaN or an infinity among the results a NonFiniteError that names its source. By default, as in `config()`.
+  std::optional<bool> nan_guard{};
+  /// Time each kernel, for `Function::profile`. By default, as in `config()`.
+  std::optional<bool> profile{};
 };
 
 /// One argument of a call: a tensor, a plain number, or a range of numbers. It copies only what it must.
@@ -139,6 +144,8 @@ class Function {
   const std::string& name() const;
   Mode mode() const;
   FunctionStats stats() const;
+  /// Where the time has gone so far. A GraphError unless the function is profiled.
+  Profile profile() const;
 
   /// The newest variant, as optimised LLVM IR and as assembly. Before the first call, every unknown extent is free.
   /// In FastCompile these show what FastRun would make.

@@ -20,6 +20,7 @@
 #include <kroton/numeric.h>
 #include <kroton/print.h>
 #include <kroton/products.h>
+#include <kroton/profile.h>
 #include <kroton/random.h>
 #include <kroton/reductions.h>
 #include <kroton/rewrite.h>

@@ -33,6 +33,12 @@ void Function::freeze() const {
 const std::string& Function::name() const { return impl().name; }
 Mode Function::mode() const { return impl().settings.mode; }
 FunctionStats Function::stats() const { return impl().variants ? impl().variants->stats() : FunctionStats(); }
+
+Profile Function::profile() const {
+  if (!impl().profiler) throw GraphError("the function is not profiled; make it with the option `.profile = true`");
+  return impl().profiler->profile();
+}
+
 std::string Function::llvm_ir() const { return impl().show(codegen::llvm_ir); }
 std::string Function::assembly() const { return impl().show(codegen::assembly); }
 

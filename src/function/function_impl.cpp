@@ -1,5 +1,7 @@
 #include "function/function_impl.h"
 
+#include <ranges>
+
 #include "function/debug_call.h"
 #include "graph/diagnostics.h"
 #include "graph/shared_value.h"
@@ -22,6 +24,8 @@ void add_rewrite_names(std::vector<std::string>& names, const std::vector<std::s
 Config settings_for(const FunctionOptions& options) {
   Config settings = config();
   settings.mode = options.mode.value_or(settings.mode);
+  settings.nan_guard = options.nan_guard.value_or(settings.nan_guard);
+  settings.profile = options.profile.value_or(settings.profile);
   if (settings.threads < 1) reject<ValueError>("config().threads is {}, and must be at least 1", settings.threads);
   add_rewrite_names(settings.disable_rewrites, options.disable_rewrites, options.rewrites);
   add_rewrite_names(settings.trace_rewrites, options.trace_rewrites, options.rewrites);
@@ -60,14 +64,26 @@ class Function::Impl::Lease {
 Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where)
     : name(options.name),
       settings(settings_for(options)),
-      graph(inputs, outputs, options, settings),
+      profiler(settings.profile ? std::make_unique<Profiler>(name.empty() ? place_text(where) : name) : nullptr),
+      graph(timed(profiler.get(), "stabilising the graph",
+                  [&] { return FunctionGraph(inputs, outputs, options, settings); })),
       signature(inputs, graph, options.allow_input_downcast),
-      origin_{where, name.empty() ? std::string_view("function") : name} {
-  if (settings.mode != Mode::FastCompile) variants.emplace(graph, signature, settings);
+      origin_{where, name.empty() ? std::string_view("function") : name},
+      prints_profile_(settings.profile && !options.profile && settings.print) {
+  if (settings.mode != Mode::FastCompile) variants.emplace(graph, signature, settings, profiler.get());
   if (settings.mode != Mode::FastRun) reference.emplace(graph);
 }
 
-Function::Impl::~Impl() { const std::unique_ptr<Workspace> idle(idle_workspace_); }
+Function::Impl::~Impl() {
+  const std::unique_ptr<Workspace> idle(idle_workspace_);
+  if (!prints_profile_) return;
+  try {
+    const std::string text = to_string(profiler->profile());
+    for (const auto line : std::views::split(text, '\n')) settings.print({line.begin(), line.end()});
+  } catch (...) {
+    return;  // A destructor has no one to tell that the user's printer failed.
+  }
+}
 
 void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
   const Site site(origin_);

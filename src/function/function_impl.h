@@ -27,6 +27,8 @@ class Function::Impl {
 
   const std::string name;
   const Config settings;
+  /// Null unless the function is profiled.
+  const std::unique_ptr<Profiler> profiler;
   const FunctionGraph graph;
   const Signature signature;
   /// Each is there if the mode uses it.
@@ -38,6 +40,7 @@ class Function::Impl {
   class Lease;
 
   Origin origin_;
+  bool prints_profile_;
   /// Null while a call has it; a call that finds none makes its own.
   std::atomic<Workspace*> idle_workspace_ = nullptr;
 };

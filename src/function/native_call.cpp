@@ -130,7 +130,12 @@ void NativeCall::run(CallState& state, Outputs& outputs) {
     }
   }
 
-  const std::int32_t status = variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
+  const auto run_code = [&] {
+    return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
+  };
+  Profiler* const profiler = variants_.profiler();
+  const std::int32_t status =
+      profiler == nullptr ? run_code() : profiler->measure(variant_->lowered, symbols_, run_code);
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
   for (int update = 0; update < std::ssize(spares_); ++update) {

@@ -27,9 +27,11 @@ std::string describe_shapes(std::span<const Variable> leaves, std::span<const st
 
 }  // namespace
 
-Variants::Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings)
+Variants::Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings, Profiler* profiler)
     : graph_(graph),
-      order_(optimize(graph.results, graph.control)),
+      profiler_(profiler),
+      order_(
+          timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)) {
   for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
@@ -40,7 +42,11 @@ Variants::Variants(const FunctionGraph& graph, const Signature& signature, const
 }
 
 LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents) const {
-  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves, graph_.control});
+  const bool is_profiled = profiler_ != nullptr;
+  RewriteControl control = graph_.control;
+  if (is_profiled)
+    control.add_observer([&](const RewriteReport& report) { profiler_->add_pass(report.name, report.seconds); });
+  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves, control, is_profiled});
 }
 
 const Variant& Variants::find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {
@@ -72,7 +78,8 @@ void Variants::compile(std::span<const std::int64_t> extents) {
                              describe_shapes(graph_.leaves, extents));
   }
   for (const int extent : lowered.stretched) history[extent].has_stretched = true;
-  variants_.emplace_back(std::move(lowered), target_);
+  timed(profiler_, "LLVM", [&] { variants_.emplace_back(std::move(lowered), target_); });
+  if (profiler_ != nullptr) profiler_->add_variant(variants_.back().lowered);
   history_ = std::move(history);
   compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }

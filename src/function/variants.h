@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/jit.h"
+#include "function/profiler.h"
 #include "function/signature.h"
 #include "lower/lower.h"
 
@@ -24,9 +25,12 @@ struct Variant {
 /// A function's optimised graph, and the variants that it has been compiled to.
 class Variants {
  public:
-  Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings);
+  Variants(const FunctionGraph& graph, const Signature& signature, const Config& settings,
+           Profiler* profiler = nullptr);
 
   const NodeOrder& order() const { return order_; }
+  /// Null unless the function is profiled.
+  Profiler* profiler() const { return profiler_; }
 
   /// The oldest variant that serves these extents of the leaves, compiled now if there is none.
   /// `symbols` is left as its shapes entry made it.
@@ -49,6 +53,7 @@ class Variants {
   LoweredVariant lower_for(std::vector<LeafExtent> extents) const;
 
   const FunctionGraph& graph_;
+  Profiler* profiler_;
   NodeOrder order_;
   codegen::Target target_;
 

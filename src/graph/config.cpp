@@ -76,6 +76,11 @@ void set_names(Config& settings, std::string_view text) {
   }
 }
 
+template <bool Config::* Switch>
+void set_switch(Config& settings, std::string_view text) {
+  settings.*Switch = choose<bool>("truth value", text, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
+}
+
 void set_flag(Config& settings, std::string_view flag) {
   const std::size_t equals = flag.find('=');
   const auto setter = choose<decltype(&set_mode)>("setting", trim(flag.substr(0, equals)),
@@ -86,7 +91,9 @@ void set_flag(Config& settings, std::string_view flag) {
                                                    {"cpu", set_cpu},
                                                    {"vector_bits", set_vector_bits},
                                                    {"disable_rewrites", set_names<&Config::disable_rewrites>},
-                                                   {"trace_rewrites", set_names<&Config::trace_rewrites>}});
+                                                   {"trace_rewrites", set_names<&Config::trace_rewrites>},
+                                                   {"nan_guard", set_switch<&Config::nan_guard>},
+                                                   {"profile", set_switch<&Config::profile>}});
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
 }
 

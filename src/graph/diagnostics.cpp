@@ -36,13 +36,15 @@ std::string describe(const Variable& variable, const Shape& shape) {
 
 std::string describe(const Variable& variable) { return describe(variable, variable.type().shape); }
 
+std::string place_text(Location where) {
+  const std::string_view path = where.file_name();
+  return fmt::format("{}:{}", path.substr(path.find_last_of('/') + 1), where.line());
+}
+
 std::string at_current_site(std::string_view message) {
   const Origin origin = Site::current();
   std::string text;
-  if (origin.where.line() != 0) {
-    const std::string_view path = origin.where.file_name();
-    text = fmt::format("{}:{}: ", path.substr(path.find_last_of('/') + 1), origin.where.line());
-  }
+  if (origin.where.line() != 0) text = place_text(origin.where) + ": ";
   if (!origin.operation.empty())
     text += fmt::format("{}{}: ", origin.is_gradient ? "gradient of " : "", origin.operation);
   std::vector<std::string> steps;

@@ -18,6 +18,8 @@ std::string brief(const Variable& variable);
 std::string describe(const Variable& variable, const Shape& shape);
 std::string describe(const Variable& variable);
 
+/// "model.cpp:42"
+std::string place_text(Location where);
 /// "model.cpp:42: dot: " and the message, for the current site.
 std::string at_current_site(std::string_view message);
 

@@ -35,14 +35,18 @@ std::string census(const StagedVariant& variant) {
   return fmt::format("{} stages ({} grouped, {} arrays in place)", variant.stages.size(), grouped, in_place);
 }
 
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 void run_pass(const Pass& pass, StagedVariant& variant) {
   const RewriteControl& control = variant.request.control;
   if (pass.is_optional && !control.is_enabled(pass.name)) return;
   const std::string before = census(variant);
   const auto start = std::chrono::steady_clock::now();
   pass.run(variant);
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  control.report({.name = pass.name, .summary = before + " -> " + census(variant), .seconds = time.count()});
+  const double seconds = seconds_since(start);
+  control.report({.name = pass.name, .summary = before + " -> " + census(variant), .seconds = seconds});
 }
 
 }  // namespace
@@ -56,11 +60,13 @@ std::vector<std::string> optional_pass_names() {
 }
 
 LoweredVariant lower(const VariantRequest& request) {
+  const auto start = std::chrono::steady_clock::now();
   std::optional<StagedVariant> variant(request);
   // Extents that turn out equal must be one symbol from the start, or stages over them would not fuse.
   const ExtentIdentities identities = build_stages(*variant, {});
   if (!identities.empty()) build_stages(variant.emplace(request), identities);
   variant->lowered.stretched = identities.stretched;
+  request.control.report({.name = "building stages", .summary = census(*variant), .seconds = seconds_since(start)});
 
   for (const Pass& pass : passes) run_pass(pass, *variant);
   return std::move(variant->lowered);

@@ -32,6 +32,8 @@ struct VariantRequest {
   /// For each of the order's results, the leaf that it is the next value of, if any.
   const std::vector<std::optional<int>>& updated_leaves;
   const RewriteControl& control;
+  /// Whether the code is to keep `Meters` for each kernel.
+  bool is_profiled = false;
 };
 
 /// Where the caller finds or provides one result.
@@ -59,11 +61,20 @@ struct CheckReport {
   std::vector<ExtentList> operand_shapes;
 };
 
+/// The symbols in which profiled code adds up what a kernel has done.
+struct Meters {
+  int cycles;
+  int runs;
+  int flops;
+  int bytes;
+};
+
 struct KernelSummary {
   std::string title;
   std::vector<Variable> computes;
   /// How many loops it is in.
   int loop_depth = 0;
+  std::optional<Meters> meters{};
 };
 
 struct LoweredVariant {
@@ -78,6 +89,8 @@ struct LoweredVariant {
   /// By the call-outs' numbers.
   std::vector<NodeAtSteps> call_outs;
   std::vector<KernelSummary> kernels;
+  /// Of the whole run.
+  std::optional<Meters> meters;
   /// The leaves' extents that are free and yet held at 1, because they stretch.
   std::vector<int> stretched;
 };

@@ -3,6 +3,7 @@
 
 #include "codegen/schedule/effort.h"
 #include "graph/diagnostics.h"
+#include "lower/meters.h"
 #include "lower/passes.h"
 
 namespace kroton {
@@ -61,6 +62,7 @@ class StageScheduler {
   void run() {
     for (std::size_t i = 0; i < stages_.size(); i += 1 + stages_[i].passes_after) {
       const Stage& stage = stages_[i];
+      const std::size_t first_step = program_.steps.size();
       if (const auto* bind = std::get_if<codegen::Bind>(&stage.work)) {
         program_.steps.emplace_back(*bind);
       } else if (const auto* check = std::get_if<codegen::Check>(&stage.work)) {
@@ -77,7 +79,12 @@ class StageScheduler {
       } else {
         schedule(std::span(stages_).subspan(i, 1 + stage.passes_after), i + stage.passes_after);
       }
+      if (variant_.request.is_profiled && (stage.kernel() != nullptr || std::holds_alternative<External>(stage.work))) {
+        variant_.lowered.kernels.back().meters =
+            add_meters(variant_, first_step, std::span(stages_).subspan(i, 1 + stage.passes_after));
+      }
     }
+    if (variant_.request.is_profiled) variant_.lowered.meters = add_meters(variant_, 0, {});
   }
 
  private:

@@ -85,6 +85,11 @@ std::string op_label(const Op& op) {
   return attributes.empty() ? name : fmt::format("{}{{{}}}", name, attributes);
 }
 
+std::string loop_note(int depth) {
+  if (depth == 0) return "";
+  return depth == 1 ? " (in a loop)" : fmt::format(" (in {} loops)", depth);
+}
+
 void expect_defined(std::span<const Variable> variables, std::string_view caller) {
   if (std::ranges::all_of(variables, &Variable::defined)) return;
   throw GraphError(fmt::format("{}: a variable is undefined: its handle was never given a value", caller));

@@ -23,6 +23,9 @@ std::string value_label(const Tensor& value);
 /// "sum{axis=[0]}"
 std::string op_label(const Op& op);
 
+/// " (in a loop)", " (in 2 loops)", or nothing for a depth of 0.
+std::string loop_note(int depth);
+
 /// Throws a GraphError that names `caller` if any of `variables` is undefined.
 void expect_defined(std::span<const Variable> variables, std::string_view caller);
 
