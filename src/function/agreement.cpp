@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "ops/primitive.h"
 #include "ops/side_effects.h"
 
 namespace kroton {
@@ -59,10 +60,11 @@ std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, 
   };
   std::vector<Tensor> jittered;
   for (const Tensor* leaf : leaves) jitter(jittered.emplace_back(leaf->copy()));
-  std::vector<const Tensor*> pointers;
-  for (const Tensor& leaf : jittered) pointers.push_back(&leaf);
   try {
-    return reference.run(pointers, [&](const Apply& /*node*/, Tensor& value) { jitter(value); });
+    return reference.run(pointers_to(jittered), [&](const Apply& node, const Evaluation& evaluation) {
+      primitive_of(node).evaluate(evaluation);
+      std::ranges::for_each(evaluation.results, jitter);
+    });
   } catch (const Error&) {
     return std::nullopt;
   } catch (const CallbackFailure&) {

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "function/native_call.h"
-#include "function/reference_call.h"
+#include "function/function_impl.h"
 
 namespace kroton {
 
-/// Runs native code and the reference, and commits the native results unless they differ by more than rounding can
-/// explain, which is a MismatchError.
-void run_and_compare(const FunctionGraph& graph, NativeCall& native, const ReferenceCall& reference, CallState& state,
-                     Outputs& outputs);
+/// Runs native code and the reference, and gives the native results unless they differ by more than rounding can
+/// explain. That is a MismatchError, which names the rewrite or the kernel at fault.
+std::vector<Tensor> run_and_compare(const Function::Impl& function, NativeCall& native, CallState& state);
 
 }  // namespace kroton

@@ -19,6 +19,8 @@ struct FunctionDescription {
     std::string title;
     /// The variables that it computes. A cheap one may be in several kernels; a view is index arithmetic and in none.
     std::vector<Variable> computes;
+    /// How many loops it is in.
+    int loop_depth = 0;
   };
 
   std::string name;

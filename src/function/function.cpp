@@ -65,7 +65,8 @@ FunctionDescription describe(const Function& function) {
   }
   if (!impl.variants) return description;
   impl.variants->inspect([&](const LoweredVariant& lowered, const codegen::Target& /*target*/) {
-    for (const KernelSummary& kernel : lowered.kernels) description.kernels.push_back({kernel.title, kernel.computes});
+    for (const KernelSummary& kernel : lowered.kernels)
+      description.kernels.push_back({kernel.title, kernel.computes, kernel.loop_depth});
     for (int i = 0; i < graph.update_count(); ++i)
       description.updates[i].in_place = lowered.results[graph.output_count + i].in_place;
   });

@@ -125,10 +125,13 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
     complain<GraphError>(options.on_unused_input,
                          fmt::format("the input {} is unused; on_unused_input can allow that", leaves[i]));
   }
-  const std::vector<Variable> written = std::move(results);
-  const bool has_rules = !options.rewrites.empty();
-  results = stabilize(has_rules ? apply_users_rules(written, options.rewrites, control) : written, control);
-  reference_results = has_rules && settings.mode == Mode::Debug ? stabilize(written, control.unobserved()) : results;
+  if (settings.mode == Mode::Debug) {
+    written = results;
+    users_rules = options.rewrites;
+  }
+  results =
+      stabilize(options.rewrites.empty() ? results : apply_users_rules(results, options.rewrites, control), control);
+  reference_results = users_rules.empty() ? results : stabilize(written, control.unobserved());
 }
 
 }  // namespace kroton

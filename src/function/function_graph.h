@@ -27,6 +27,9 @@ struct FunctionGraph {
   std::vector<Variable> results;
   /// What the reference evaluator computes. In Debug mode it lacks the user's rules, so that they are checked too.
   std::vector<Variable> reference_results;
+  /// In Debug mode, what it takes to do the rewriting again.
+  std::vector<Variable> written;
+  std::vector<RewriteRule> users_rules;
   int output_count = 0;
   /// For each result, the leaf that it is the next value of, if any.
   std::vector<std::optional<int>> updated_leaves;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "function/debug_call.h"
+#include "function/nan_guard.h"
 #include "graph/diagnostics.h"
 #include "graph/shared_value.h"
 #include "graph/site.h"
@@ -92,13 +93,15 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
   state.use_shared_values();
   signature.bind(arguments, state);
   state.separate_from_writes(outputs);
-  if (!reference) {
-    workspace->native->run(state, outputs);
-  } else if (!variants) {
-    state.commit_all(reference->run(state.leaves), outputs);
-  } else {
-    run_and_compare(graph, *workspace->native, *reference, state, outputs);
+  if (!reference) return workspace->native->run(state, outputs, settings.nan_guard);
+
+  const std::vector<const Tensor*> leaves = state.leaves;
+  std::vector<Tensor> results = variants ? run_and_compare(*this, *workspace->native, state) : reference->run(leaves);
+  if (settings.nan_guard) {
+    const std::span<const Tensor> all = results;
+    guard_against_nan(graph, leaves, all.first(graph.output_count), all.subspan(graph.output_count));
   }
+  state.commit_all(std::move(results), outputs);
 } catch (const CallbackFailure& failure) {
   failure.rethrow_nested();
 }

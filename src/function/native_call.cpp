@@ -5,6 +5,7 @@
 #include "codegen/ir/analysis.h"
 #include "codegen/runtime/thread_pool.h"
 #include "function/call_out.h"
+#include "function/nan_guard.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 
@@ -112,7 +113,7 @@ Outputs NativeCall::prepare(std::span<const Shape> leaf_shapes) {
   return outputs;
 }
 
-void NativeCall::run(CallState& state, Outputs& outputs) {
+void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
   if (has_new_extents(state) || variant_ == nullptr) select_variant();
   const std::vector<ResultPlan>& plans = variant_->lowered.results;
   const int first_update = graph_.output_count;
@@ -138,6 +139,7 @@ void NativeCall::run(CallState& state, Outputs& outputs) {
       profiler == nullptr ? run_code() : profiler->measure(variant_->lowered, symbols_, run_code);
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
+  if (guards_against_nan) guard_against_nan(graph_, state.leaves, {outputs.begin(), outputs.end()}, spares_);
   for (int update = 0; update < std::ssize(spares_); ++update) {
     if (!plans[first_update + update].in_place || state.targets[update]->is_read_only())
       state.commit(update, spares_[update]);

@@ -14,7 +14,10 @@ class NativeCall {
  public:
   NativeCall(const FunctionGraph& graph, Variants& variants, int threads);
 
-  void run(CallState& state, Outputs& outputs);
+  /// With `guards_against_nan`, the variants must write no update in place.
+  void run(CallState& state, Outputs& outputs, bool guards_against_nan = false);
+  /// The one that served the last call; null if none did.
+  const Variant* variant() const { return variant_; }
 
   /// Compiles for leaves of these shapes, and sets aside all that a run with them needs.
   Outputs prepare(std::span<const Shape> leaf_shapes);

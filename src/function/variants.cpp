@@ -32,7 +32,9 @@ Variants::Variants(const FunctionGraph& graph, const Signature& signature, const
       profiler_(profiler),
       order_(
           timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
-      target_(codegen::host_target(settings.cpu, settings.vector_bits)) {
+      target_(codegen::host_target(settings.cpu, settings.vector_bits)),
+      overwritable_leaves_(graph.updated_leaves) {
+  if (settings.nan_guard) std::ranges::fill(overwritable_leaves_, std::nullopt);
   for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
       history_.push_back(
@@ -46,7 +48,7 @@ LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents) const {
   RewriteControl control = graph_.control;
   if (is_profiled)
     control.add_observer([&](const RewriteReport& report) { profiler_->add_pass(report.name, report.seconds); });
-  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves, control, is_profiled});
+  return lower({order_, target_, graph_.leaves, std::move(extents), overwritable_leaves_, control, is_profiled});
 }
 
 const Variant& Variants::find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {

@@ -21,10 +21,10 @@ struct Stack {
 
 class Run final : public GraphShapes {
  public:
-  Run(const NodeOrder& order, const LeafValues& leaves, const ValueObserver& observer)
+  Run(const NodeOrder& order, const LeafValues& leaves, const NodeRunner& runner)
       : GraphShapes(order),
         leaves_(leaves),
-        observer_(observer),
+        runner_(runner),
         values_(order.variable_count()),
         readers_(order.variable_count()) {
     for (const Entry& entry : order.entries()) for_each_input(entry, [&](int input) { ++readers_[input]; });
@@ -124,9 +124,8 @@ class Run final : public GraphShapes {
     }
     for (int i = 0; i < node.output_count(); ++i) sized_result(i);
     const auto results = std::span(values_).subspan(entry().first_result, node.output_count());
+    if (runner_ && !is_skipping_) return runner_(node, {*this, inputs, results});
     op.evaluate({*this, inputs, results});
-    if (!observer_ || is_skipping_) return;
-    for (Tensor& result : results) observer_(node, result);
   }
 
   void run_branch(const Entry& entry, const Branch& branch) {
@@ -220,7 +219,7 @@ class Run final : public GraphShapes {
   Extent outcome_of(int result, int axis) override { return is_skipping_ ? Extent() : outcomes_[result][axis]; }
 
   const LeafValues& leaves_;
-  const ValueObserver& observer_;
+  const NodeRunner& runner_;
   std::vector<Tensor> values_;
   std::vector<int> readers_;
   bool is_skipping_ = false;
@@ -230,8 +229,8 @@ class Run final : public GraphShapes {
 
 }  // namespace
 
-std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const ValueObserver& observer) {
-  return Run(order, leaves, observer).take_results();
+std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const NodeRunner& runner) {
+  return Run(order, leaves, runner).take_results();
 }
 
 }  // namespace kroton

@@ -15,10 +15,11 @@ struct LeafValue {
 };
 
 using LeafValues = std::function<LeafValue(const Variable&)>;
-/// Sees each tensor that a run computes, and may change it.
-using ValueObserver = std::function<void(const Apply&, Tensor&)>;
+struct Evaluation;
+/// Is called in place of each op's `evaluate`, at its node's site and step, to watch a run or to change it.
+using NodeRunner = std::function<void(const Apply&, const Evaluation&)>;
 
 /// The reference evaluator: computes the order's results one node at a time, without LLVM.
-std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const ValueObserver& observer = {});
+std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const NodeRunner& runner = {});
 
 }  // namespace kroton

@@ -4,23 +4,23 @@
 #include <kroton/shaping.h>
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "ops/axes.h"
 #include "ops/shape_ops.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
 
 /// Input: the count. Each of these ops stands for one loop.
-class StepNumber final : public Control {
+class StepNumber final : public Control, public UniqueOp {
  public:
   explicit StepNumber(bool backwards) : backwards_(backwards) {}
 
   bool backwards() const { return backwards_; }
   std::string_view name() const override { return "step"; }
-  std::string attributes() const override { return fmt::format("loop={}{}", id_, backwards_ ? ", backwards" : ""); }
+  std::string attributes() const override { return backwards_ ? "backwards" : ""; }
   std::string format(std::span<const std::string> /*inputs*/) const override { return "step"; }
   void bind_loops(std::vector<const Op*>& open) const override { open.push_back(this); }
   Use use_of(int /*input*/) const override { return Use::Extent; }
@@ -31,9 +31,6 @@ class StepNumber final : public Control {
   }
 
  private:
-  static inline std::atomic<std::uint64_t> loops_made = 0;
-
-  std::uint64_t id_ = ++loops_made;
   bool backwards_;
 };
 

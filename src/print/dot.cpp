@@ -3,12 +3,14 @@
 
 #include <initializer_list>
 #include <iterator>
+#include <ranges>
 #include <utility>
 
 #include "function/description.h"
-#include "ops/primitive.h"
+#include "ops/loop.h"
 #include "ops/shape_ops.h"
 #include "print/labels.h"
+#include "print/scopes.h"
 
 namespace kroton {
 namespace {
@@ -26,6 +28,12 @@ constexpr std::string_view update =
 constexpr std::string_view kernel =
     R"(style="rounded,filled"; fillcolor="#f2effa"; color="#a395cf"; fontcolor="#55448f"; )"
     "fontsize=11; labelloc=b; labeljust=l";
+constexpr std::string_view body =
+    R"(style="rounded,filled,bold"; fillcolor="#eaf6f6"; color="#2b8a8a"; fontcolor="#1d6363"; )"
+    "fontsize=12; labelloc=t; labeljust=l";
+constexpr std::string_view side =
+    R"(style="rounded,filled,dashed"; fillcolor="#fdf4ea"; color="#c2762b"; fontcolor="#8f5319"; )"
+    "fontsize=12; labelloc=t; labeljust=l";
 constexpr std::string_view defaults =
     R"(  graph [fontname="Helvetica", labelloc=t, ranksep=0.4, nodesep=0.3];
   node [fontname="Helvetica", fontsize=12, width=0.3, height=0.3];
@@ -53,16 +61,24 @@ std::string quote(std::initializer_list<std::string_view> lines) {
 
 std::string name_label(const Variable& variable) { return printable(variable.name()); }
 
+bool has_scopes(const Apply& node) { return !role_of(node, 0).empty(); }
+
 Use use_of(const Apply& node, int operand) {
   const auto* const primitive = dynamic_cast<const Primitive*>(&node.op());
   return primitive != nullptr ? primitive->use_of(operand) : Use::Value;
+}
+
+/// Whether it is an operand of a loop that the picture of its body already shows.
+bool is_bookkeeping(const Apply& node, int operand) {
+  const Loop* const loop = as_loop(node);
+  return loop != nullptr && (operand < loop->next(0) || is(node.inputs()[operand], node.inputs()[Loop::step]));
 }
 
 /// How an operand appears in the picture.
 enum class Link : std::uint8_t {
   Edge,     ///< An edge from the variable's one vertex.
   OwnCopy,  ///< A plain number is drawn beside each op that uses it, which spares long edges.
-  Hidden,   ///< In the compact form, an extent read off another tensor. Gradients are full of them.
+  Hidden,   ///< In the compact form, a loop's bookkeeping, or one of a gradient's many extents read off a tensor.
 };
 
 class DotWriter {
@@ -71,17 +87,20 @@ class DotWriter {
       : graph_(graph),
         compact_(options.compact),
         ids_(roots_of(graph)),
+        scopes_(ids_, results_of(graph)),
         kernels_of_(ids_.nodes().size()),
         is_drawn_(ids_.nodes().size()) {
     for (std::size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
       for (const Variable& variable : graph.kernels[kernel].computes) {
+        // Kernels on both sides of its outlines move its values, so it is drawn in none of them.
+        if (has_scopes(variable.node())) continue;
         std::vector<std::size_t>& kernels = kernels_of_[ids_.number(variable.node())];
         if (kernels.empty() || kernels.back() != kernel) kernels.push_back(kernel);
       }
     }
     for (const Variable& root : roots_of(graph)) is_drawn_[ids_.number(root.node())] = true;
-    for (const Apply* node : ids_.nodes()) {
-      for (int i = 0; i < std::ssize(node->inputs()); ++i) {
+    for (const Apply* node : std::views::reverse(ids_.nodes())) {
+      for (int i = 0; i < std::ssize(node->inputs()) && is_drawn_[ids_.number(*node)]; ++i) {
         if (link(*node, i) == Link::Edge) is_drawn_[ids_.number(node->inputs()[i].node())] = true;
       }
     }
@@ -89,9 +108,10 @@ class DotWriter {
 
   std::string write() && {
     line("digraph kroton {{\n{}", style::defaults);
-    if (!graph_.kernels.empty() && ids_.nodes().size() <= max_nodes_for_newrank) line("  newrank=true;");
+    const bool has_clusters = !graph_.kernels.empty() || scopes_.count() > 1;
+    if (has_clusters && ids_.nodes().size() <= max_nodes_for_newrank) line("  newrank=true;");
     if (!graph_.name.empty()) line("  label={};", quote({printable(graph_.name)}));
-    write_nodes();
+    write_contents(gather_clusters(), cluster_of(Scopes::top));
     for (const Apply* node : ids_.nodes()) {
       if (is_drawn_[ids_.number(*node)]) write_operand_edges(*node);
     }
@@ -126,9 +146,11 @@ class DotWriter {
 
   Link link(const Apply& node, int operand) const {
     const Variable& variable = node.inputs()[operand];
+    if (compact_ && is_bookkeeping(node, operand)) return Link::Hidden;
     if (!variable.name().empty()) return Link::Edge;
     if (constant_value(variable) != nullptr && variable.ndim() == 0) return Link::OwnCopy;
-    if (compact_ && use_of(node, operand) == Use::Extent && measured_axis(variable.node())) return Link::Hidden;
+    if (compact_ && use_of(node, operand) == Use::Extent && measured_axis(variable.node()) && !is_step(node))
+      return Link::Hidden;
     return Link::Edge;
   }
 
@@ -137,22 +159,49 @@ class DotWriter {
     return fmt::format("{}_operand{}", vertex_of(node), operand);
   }
 
-  /// Clusters cannot overlap, so a node that several kernels compute is drawn in the first of them.
-  void write_nodes() {
-    std::vector<std::vector<const Apply*>> clusters(graph_.kernels.size());
+  /// What is drawn within one outline.
+  struct Cluster {
+    std::string title;
+    std::string_view look;
+    std::vector<const Apply*> nodes{};
+    std::vector<std::size_t> inner{};
+  };
+
+  /// The kernels', and then the scopes'. They cannot overlap, so a node that several kernels compute is in the first.
+  std::vector<Cluster> gather_clusters() const {
+    std::vector<Cluster> clusters;
+    for (std::size_t i = 0; i < graph_.kernels.size(); ++i)
+      clusters.push_back({kernel_label(graph_, i), style::kernel});
+    for (int scope = 0; scope < scopes_.count(); ++scope) {
+      if (scope != Scopes::top) clusters[cluster_of(scopes_[scope].parent)].inner.push_back(cluster_of(scope));
+      clusters.push_back({scopes_[scope].title, scopes_[scope].loop != nullptr ? style::body : style::side});
+    }
+    for (std::size_t i = 0; i < graph_.kernels.size(); ++i)
+      clusters[cluster_of(innermost_scope(graph_.kernels[i].computes))].inner.push_back(i);
     for (const Apply* node : ids_.nodes()) {
       if (!is_drawn_[ids_.number(*node)]) continue;
       const std::vector<std::size_t>& kernels = kernels_of_[ids_.number(*node)];
-      if (kernels.empty()) {
-        write_node(*node);
-      } else {
-        clusters[kernels.front()].push_back(node);
-      }
+      clusters[kernels.empty() ? cluster_of(scopes_.of(*node)) : kernels.front()].nodes.push_back(node);
     }
-    for (std::size_t kernel = 0; kernel < clusters.size(); ++kernel) {
-      const std::string title = fmt::format("kernel {}: {}", kernel, printable(graph_.kernels[kernel].title));
-      line("  subgraph cluster_{} {{\n  label={}; {};", kernel, quote({title}), style::kernel);
-      for (const Apply* node : clusters[kernel]) write_node(*node);
+    return clusters;
+  }
+
+  std::size_t cluster_of(int scope) const { return graph_.kernels.size() + scope; }
+
+  int innermost_scope(std::span<const Variable> variables) const {
+    int innermost = Scopes::top;
+    for (const Variable& variable : variables) {
+      const int scope = scopes_.of(variable.node());
+      if (scopes_[scope].depth > scopes_[innermost].depth) innermost = scope;
+    }
+    return innermost;
+  }
+
+  void write_contents(std::span<const Cluster> clusters, std::size_t cluster) {
+    for (const Apply* node : clusters[cluster].nodes) write_node(*node);
+    for (const std::size_t inner : clusters[cluster].inner) {
+      line("  subgraph cluster_{} {{\n  label={}; {};", inner, quote({clusters[inner].title}), clusters[inner].look);
+      write_contents(clusters, inner);
       line("  }}");
     }
   }
@@ -164,16 +213,21 @@ class DotWriter {
     }
     if (!draws_results(node)) {
       const std::string name = name_label(node.output());
-      const std::string op = op_label(node.op());
+      const std::string op = box_label(node);
       return vertex(vertex_of(node), style::op, {name.empty() ? op : name + " = " + op, recomputation_note(node)});
     }
-    vertex(vertex_of(node), style::op, {op_label(node.op()), recomputation_note(node)});
+    vertex(vertex_of(node), style::op, {box_label(node), recomputation_note(node)});
     for (int i = 0; i < node.output_count(); ++i) {
       const Variable result = node.output(i);
       vertex(vertex_of(result), style::intermediate,
              {name_label(result), ids_.label(result) + " : " + to_string(result.type())});
       line("  {} -> {} [arrowhead=none, weight=8];", vertex_of(node), vertex_of(result));
     }
+  }
+
+  /// A loop or a branch has its id, by which its clusters name it.
+  std::string box_label(const Apply& node) const {
+    return (has_scopes(node) ? fmt::format("#{} ", ids_.number(node)) : "") + op_label(node.op());
   }
 
   std::string recomputation_note(const Apply& node) const {
@@ -200,7 +254,8 @@ class DotWriter {
       if (link(node, i) != Link::Hidden) operands.push_back(i);
     }
     for (const int i : operands) {
-      const std::string position = operands.size() > 1 ? std::to_string(i) : "";
+      std::string position = role_of(node, i);
+      if (position.empty() && operands.size() > 1) position = std::to_string(i);
       // An edge's `label` takes part in the layout, and among clusters can make dot fail with "trouble in init_rank".
       line("  {} -> {} [headlabel={}, style={}];", vertex_of_operand(node, i), vertex_of(node), quote({position}),
            use_of(node, i) == Use::Value ? "solid" : "dotted");
@@ -229,6 +284,7 @@ class DotWriter {
   const FunctionDescription& graph_;
   bool compact_;
   NodeIds ids_;
+  Scopes scopes_;
   std::vector<std::vector<std::size_t>> kernels_of_;
   std::vector<bool> is_drawn_;
   std::string text_;

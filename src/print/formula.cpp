@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 #include <kroton/print.h>
 
+#include <algorithm>
 #include <ostream>
 #include <unordered_map>
 #include <utility>
 
 #include "graph/traversal.h"
+#include "ops/branch.h"
+#include "ops/loop.h"
 #include "print/labels.h"
 
 namespace kroton {
@@ -42,6 +45,23 @@ class NameSupply {
   std::unordered_map<std::string, int> last_suffix_;
   int last_temporary_ = 0;
 };
+
+/// "scan(step < 10, h = x -> sin(h), collect=[step], until=(h > 1))"
+std::string loop_text(const Apply& node, const Loop& loop, std::span<const std::string> operands) {
+  const bool backwards = goes_backwards(node.inputs()[Loop::step]);
+  std::string text =
+      fmt::format("scan({} < {}{}", operands[Loop::step], operands[Loop::count], backwards ? " backwards" : "");
+  for (int i = 0; i < loop.state_count; ++i)
+    text += fmt::format(", {} = {} -> {}", operands[loop.state(i)], operands[Loop::initial(i)], operands[loop.next(i)]);
+  text += fmt::format(", collect=[{}]", join(operands.subspan(loop.collected(0), loop.stack_count)));
+  return text + (loop.has_stop ? fmt::format(", until={})", operands[loop.stop()]) : ")");
+}
+
+/// "ifelse(c, [a, b], [x, y])"
+std::string branch_text(const Branch& branch, std::span<const std::string> operands) {
+  const auto side = [&](int which) { return join(operands.subspan(branch.input_for(which, 0), branch.result_count)); };
+  return fmt::format("ifelse({}, [{}], [{}])", operands[0], side(0), side(1));
+}
 
 class FormulaPrinter {
  public:
@@ -80,13 +100,34 @@ class FormulaPrinter {
     std::vector<std::string> operands;
     for (const Variable& input : node.inputs()) operands.push_back(use(input));
     Term& term = terms_.at(&node);
-    term.text = node.op().format(operands);
-    if (is_root || term.text.size() <= (term.uses_left > 1 ? max_repeated_text : max_nested_text)) return;
+    term.text = application_text(node, operands);
+    if (is_root || is_step(node) || is_state(node) ||
+        term.text.size() <= (term.uses_left > 1 ? max_repeated_text : max_nested_text))
+      return;
 
     const std::string given = node.output_count() == 1 ? node.output().name() : "";
     std::string name = given.empty() ? names_.temporary() : names_.variant_of(printable(given));
-    definitions_ += fmt::format("{} = {}\n", name, term.text);
+    definitions_ += fmt::format("{} = {}{}\n", name, term.text, steps_note(node));
     term.text.swap(name);
+  }
+
+  /// Each step and state has a name of its own, which its loop's text binds.
+  std::string application_text(const Apply& node, std::span<const std::string> operands) {
+    if (is_step(node)) return step_names_[&node.op()] = names_.variant_of("step");
+    if (is_state(node)) return names_.variant_of("state");
+    if (is_row(node)) return fmt::format("{}[{}]", operands[0], operands[1]);
+    if (const Loop* loop = as_loop(node)) return loop_text(node, *loop, operands);
+    if (const Branch* branch = as_branch(node); branch != nullptr && branch->result_count > 1)
+      return branch_text(*branch, operands);
+    return node.op().format(operands);
+  }
+
+  /// "  for each step", or nothing outside every loop.
+  std::string steps_note(const Apply& node) const {
+    std::vector<std::string> steps;
+    for (const Op* loop : node.open_loops()) steps.push_back(step_names_.at(loop));
+    std::ranges::sort(steps);
+    return steps.empty() ? "" : printable("  for each " + join(steps));
   }
 
   /// The text of `variable`, which is let go of at its last use.
@@ -97,6 +138,7 @@ class FormulaPrinter {
   }
 
   std::unordered_map<const Apply*, Term> terms_;
+  std::unordered_map<const Op*, std::string> step_names_;
   NameSupply names_;
   std::string definitions_;
 };

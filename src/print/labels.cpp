@@ -90,6 +90,11 @@ std::string loop_note(int depth) {
   return depth == 1 ? " (in a loop)" : fmt::format(" (in {} loops)", depth);
 }
 
+std::string kernel_label(const FunctionDescription& function, std::size_t kernel) {
+  const FunctionDescription::Kernel& which = function.kernels[kernel];
+  return fmt::format("kernel {}{}: {}", kernel, loop_note(which.loop_depth), printable(which.title));
+}
+
 void expect_defined(std::span<const Variable> variables, std::string_view caller) {
   if (std::ranges::all_of(variables, &Variable::defined)) return;
   throw GraphError(fmt::format("{}: a variable is undefined: its handle was never given a value", caller));
@@ -104,11 +109,16 @@ std::string NodeIds::label(const Variable& variable) const {
   return fmt::format("#{}{}", number(variable.node()), result_suffix(variable));
 }
 
+std::vector<Variable> results_of(const FunctionDescription& function) {
+  std::vector<Variable> results = function.outputs;
+  for (const auto& update : function.updates) results.push_back(update.value);
+  return results;
+}
+
 std::vector<Variable> roots_of(const FunctionDescription& function) {
   std::vector<Variable> roots = function.inputs;
   for (const auto& update : function.updates) roots.push_back(update.shared);
-  roots.insert(roots.end(), function.outputs.begin(), function.outputs.end());
-  for (const auto& update : function.updates) roots.push_back(update.value);
+  std::ranges::copy(results_of(function), std::back_inserter(roots));
   for (const auto& kernel : function.kernels) roots.insert(roots.end(), kernel.computes.begin(), kernel.computes.end());
   return roots;
 }

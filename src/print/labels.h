@@ -26,6 +26,9 @@ std::string op_label(const Op& op);
 /// " (in a loop)", " (in 2 loops)", or nothing for a depth of 0.
 std::string loop_note(int depth);
 
+/// "kernel 2 (in a loop): map [100]"
+std::string kernel_label(const FunctionDescription& function, std::size_t kernel);
+
 /// Throws a GraphError that names `caller` if any of `variables` is undefined.
 void expect_defined(std::span<const Variable> variables, std::string_view caller);
 
@@ -45,6 +48,8 @@ class NodeIds {
   std::unordered_map<const Apply*, std::size_t> numbers_;
 };
 
+/// The outputs, then the updates' values.
+std::vector<Variable> results_of(const FunctionDescription& function);
 /// Every variable that a dump of `function` mentions, with the inputs first.
 std::vector<Variable> roots_of(const FunctionDescription& function);
 

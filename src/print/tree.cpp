@@ -7,6 +7,7 @@
 
 #include "function/description.h"
 #include "print/labels.h"
+#include "print/scopes.h"
 
 namespace kroton {
 namespace {
@@ -19,7 +20,8 @@ std::string quoted_name(std::string_view name) { return name.empty() ? "" : fmt:
 
 class TreePrinter {
  public:
-  explicit TreePrinter(std::span<const Variable> roots) : ids_(roots), expanded_(ids_.nodes().size()) {}
+  TreePrinter(std::span<const Variable> roots, std::span<const Variable> results)
+      : ids_(roots), scopes_(ids_, results), expanded_(ids_.nodes().size()) {}
 
   template <class... Values>
   void line(fmt::format_string<Values...> format, Values&&... values) {
@@ -46,13 +48,14 @@ class TreePrinter {
   std::string text() && { return std::move(text_); }
 
  private:
-  /// "#4 sum{axis=[0]} 'cost' : float32[3]"
+  /// "#4 sum{axis=[0]} 'cost' : float32[3] [body of #7]"
   std::string heading(const Variable& variable) const {
     const Op& op = variable.node().op();
     const Tensor* const value = constant_value(variable);
-    return fmt::format("{} {}{}{} : {}", ids_.label(variable), variable.owner() ? op_label(op) : printable(op.name()),
-                       quoted_name(variable.name()), value ? " " + value_label(*value) : "",
-                       to_string(variable.type()));
+    const int scope = scopes_.of(variable.node());
+    return fmt::format("{} {}{}{} : {}{}", ids_.label(variable), variable.owner() ? op_label(op) : printable(op.name()),
+                       quoted_name(variable.name()), value ? " " + value_label(*value) : "", to_string(variable.type()),
+                       scope == Scopes::top ? "" : fmt::format(" [{}]", scopes_[scope].title));
   }
 
   /// `lead` goes before the variable's own line, and `indent` before the lines under it.
@@ -65,13 +68,16 @@ class TreePrinter {
     }
     expanded_[ids_.number(variable.node())] = true;
     line("{}{}", lead, heading(variable));
-    for (const Variable& input : inputs) {
-      const bool is_last = &input == &inputs.back();
-      branch(input, indent + (is_last ? "└─ " : "├─ "), indent + (is_last ? "   " : "│  "), depth + 1);
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      const bool is_last = i + 1 == std::ssize(inputs);
+      const std::string role = role_of(variable.node(), i);
+      branch(inputs[i], indent + (is_last ? "└─ " : "├─ ") + (role.empty() ? "" : role + ": "),
+             indent + (is_last ? "   " : "│  "), depth + 1);
     }
   }
 
   NodeIds ids_;
+  Scopes scopes_;
   std::vector<bool> expanded_;
   std::queue<Variable> put_off_;
   std::string text_;
@@ -79,7 +85,7 @@ class TreePrinter {
 
 void print_kernels(const FunctionDescription& function, TreePrinter& printer) {
   for (std::size_t i = 0; i < function.kernels.size(); ++i) {
-    printer.line("kernel {}: {}", i, printable(function.kernels[i].title));
+    printer.line("{}", kernel_label(function, i));
     for (const Variable& variable : function.kernels[i].computes) {
       if (printer.is_expanded(variable)) {
         printer.line("  {}", printer.mention(variable));
@@ -94,14 +100,14 @@ void print_kernels(const FunctionDescription& function, TreePrinter& printer) {
 
 std::string debugprint(const Variables& variables) {
   expect_defined(variables, "debugprint");
-  TreePrinter printer(variables);
+  TreePrinter printer(variables, variables);
   for (const Variable& variable : variables) printer.tree(variable, "");
   return std::move(printer).text();
 }
 
 std::string debugprint(const Function& function) {
   const FunctionDescription description = describe(function);
-  TreePrinter printer(roots_of(description));
+  TreePrinter printer(roots_of(description), results_of(description));
   printer.line("function{} ({})", quoted_name(description.name), name_of(description.mode));
   if (!description.inputs.empty()) printer.line("inputs:");
   for (const Variable& input : description.inputs) printer.tree(input, "  ");

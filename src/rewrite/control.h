@@ -40,6 +40,8 @@ void check_rewrite_names(std::span<const std::string> given, std::span<const std
 class RewriteControl {
  public:
   using Observer = std::function<void(const RewriteReport&)>;
+  /// Has the last word when a rule applies: gives what is to replace `before`, or nothing to leave it.
+  using Reviewer = std::function<Variable(const RewriteReport&)>;
 
   /// Everything runs, and nothing is traced.
   RewriteControl() = default;
@@ -47,14 +49,17 @@ class RewriteControl {
 
   bool is_enabled(std::string_view name) const { return !disabled_.contains(name); }
   void report(const RewriteReport& report) const;
+  Variable review(const RewriteReport& report) const { return reviewer_ ? reviewer_(report) : report.after; }
 
   void add_observer(Observer observer) { observers_.push_back(std::move(observer)); }
+  void set_reviewer(Reviewer reviewer) { reviewer_ = std::move(reviewer); }
   /// The same choices, for work that repeats what has been reported.
   RewriteControl unobserved() const;
 
  private:
   RewriteNames disabled_;
   std::vector<Observer> observers_;
+  Reviewer reviewer_;
 };
 
 }  // namespace kroton

@@ -62,6 +62,7 @@ Variable RuleSet::apply(const Variable& variable, Matcher& matcher) const {
   for (const Rule* rule : candidates->second) {
     if (!(is_krotons_op || rule->is_users) || !matcher.control().is_enabled(rule->name)) continue;
     Variable replacement = rule->attempt(node, matcher);
+    if (replacement.defined()) replacement = matcher.control().review({rule->name, variable, replacement});
     if (!replacement.defined()) {
       matcher.opened.resize(opened_before);
       continue;

@@ -1,0 +1,22 @@
+#pragma once
+
+// Finding out why native code has not met the standard. Each search may run the call many times, and gives the start
+// of a message if it finds a culprit.
+
+#include "function/function_impl.h"
+#include "function/standard.h"
+
+namespace kroton {
+
+/// The application of a rule after which the graph, in the reference evaluator, no longer meets the standard.
+std::optional<std::string> blame_rule(const Standard& standard);
+
+/// The first node of the optimised graph whose native code is wrong for the operands that the call gives it, when it
+/// is compiled alone, or else with what it reads in its kernel.
+std::optional<std::string> blame_kernel(const Function::Impl& function, const Variant& variant,
+                                        const Standard& standard);
+
+/// The last rewrite without which native code meets the standard. It finds faults that lie between kernels.
+std::optional<std::string> blame_pass(const Function::Impl& function, const Standard& standard);
+
+}  // namespace kroton
