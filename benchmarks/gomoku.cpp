@@ -46,7 +46,7 @@ Arrays gomoku_params(nn::Phase phase) {
 /// A convolution and batch norm. In training that also keeps running statistics, which the peers do not.
 Variable layer(const Symbols& p, const std::string& name, const Variable& x, nn::Phase phase) {
   const Shared filter(p.at(name + "_w"));
-  const Shape extents = filter.get_value({.borrow = true}).shape();
+  const Shape extents = filter.get_value().shape();
   nn::Initializer init;
   nn::BatchNorm norm(init, extents[0]);
   norm.weight = Shared(p.at(name + "_gamma"));

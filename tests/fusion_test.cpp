@@ -1,5 +1,6 @@
 // What FastRun makes of a graph: its kernels, its in-place updates and its vector code.
 
+#include "function/description.h"
 #include "support/ballast.h"
 #include "support/helpers.h"
 
@@ -38,6 +39,45 @@ TEST_CASE("Elementwise work after a product goes into its kernel") {
   const Variable layer = tanh(dot(x, w) + b);
   CHECK(kernels({x, w, b}, layer, shapes) == 1);
   CHECK(kernels({x, w, b}, relu(dot(layer, transpose(w)) + b), shapes) == 2);
+}
+
+/// The titles of a compiled function's kernels, in order.
+std::vector<std::string> titles_of(const Function& f) {
+  std::vector<std::string> titles;
+  for (const auto& kernel : describe(f).kernels) titles.push_back(kernel.title);
+  return titles;
+}
+
+TEST_CASE("A convolutional network stays channels-last, with its elementwise work in the tiles' stores") {
+  const Variable x = ftensor4("x"), w = ftensor4("w"), scale = fvector("scale");
+  const auto layer = [&](const Variable& in) {
+    return conv2d(in, w, {.padding = 1}) * dimshuffle(scale, {0, 'x', 'x'});
+  };
+  const Variable first = relu(layer(x));
+  const Function f = function({x, w, scale}, max_pool2d(relu(first + layer(relu(layer(first)))), {.window = 2}));
+  f.compile({{2, 16, 10, 12}, {16, 16, 3, 3}, {16}});
+  const std::vector<std::string> titles = titles_of(f);
+  INFO(debugprint(f));
+  CHECK(std::ranges::count(titles, "product [2, 10, 12, 16] over [3, 3, 16]") == 3);
+  CHECK(std::ranges::count(titles, "map [2, 10, 12, 16]") == 1);  // The argument's, into its margins.
+  CHECK(std::ranges::count(titles, "map [2, 16, 10, 12]") == 0);
+}
+
+TEST_CASE("A recurrent layer's input products and weight gradients are one product each, and its loop runs once") {
+  const Variable x = ftensor3("x"), u = fmatrix("u"), w = fmatrix("w"), h = fmatrix("h");
+  const auto body = [&](const ScanStep& at) {
+    return StepResults{.next = tanh(dot(at.slices[0], u) + dot(at.states[0], w))};
+  };
+  const Variable cost = sum(scan({.sequences = {x}, .states = {h}}, body).states[0]);
+  const std::vector<Variable> slopes = grad(cost, {u, w, x});
+  const Function f = function({x, u, w, h}, {cost, slopes[0], slopes[1], slopes[2]});
+  f.compile({{7, 8, 24}, {24, 32}, {32, 32}, {8, 32}});
+  const std::vector<std::string> titles = titles_of(f);
+  INFO(debugprint(f));
+  for (const char* once : {"product [7, 8, 32] over [24]", "product [24, 32] over [7, 8]",
+                           "product [32, 32] over [7, 8]", "product [7, 8, 24] over [32]"})
+    CHECK(std::ranges::count(titles, once) == 1);
+  CHECK(std::ranges::count(titles, "product [8, 32] over [32]") == 2);
 }
 
 TEST_CASE("An update goes in place unless its old value is still needed") {

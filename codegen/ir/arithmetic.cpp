@@ -91,6 +91,10 @@ Scalar maximum(Scalar a, Scalar b) { return select(is_nan(a), a, max(a, b)); }
 
 Scalar absorbing_mul(Scalar a, Scalar b) { return select((a == 0) | (b == 0), 0, a * b); }
 
+Scalar absorbing_mul(Scalar a, Scalar b, Scalar condition) {
+  return select(((a == 0) | (b == 0)) & condition, 0, a * b);
+}
+
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b) {
   const auto [dividend, divisor] = resolve<2>({a, b});
   return (dividend + (divisor - 1)) / divisor;

@@ -62,6 +62,8 @@ Scalar minimum(Scalar a, Scalar b);
 Scalar maximum(Scalar a, Scalar b);
 /// a * b, but 0 if either is 0, even beside an infinity or a NaN.
 Scalar absorbing_mul(Scalar a, Scalar b);
+/// The same where the condition holds, and elsewhere a * b.
+Scalar absorbing_mul(Scalar a, Scalar b, Scalar condition);
 /// a / b rounded up, for a >= 0 and b > 0.
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
 

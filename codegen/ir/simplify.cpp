@@ -126,6 +126,8 @@ Scalar simplify_integers(Scalar x, Scalar a, Scalar b) {
       return merge_constants(x);
     case Opcode::Mul:
       return b_is_zero ? b : merge_constants(x);
+    case Opcode::Rem:
+      return equals(b, 1) ? x.like(0) : Scalar();
     case Opcode::Sub:
       if (b.is_constant()) return a + -b;
       [[fallthrough]];

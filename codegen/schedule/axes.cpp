@@ -1,6 +1,7 @@
 // Choosing a kernel's axes: their order, and which of them are really one.
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "codegen/ir/analysis.h"
@@ -63,6 +64,23 @@ void follow_memory_order(Kernel& reduction, const Estimator& estimate) {
     if (contains(before.inner, order[axis]) != contains(before.inner, axis)) reduction.inner ^= axis_bit(axis);
   }
   reduction.transform_expressions(index_replacer(positions));
+}
+
+int flatten_axes(Kernel& kernel, AxisSet axes) {
+  const std::vector<int> list = axes_in(axes);
+  if (list.size() == 1) return list.back();
+  const Scalar count = kernel.count(axes);
+  std::vector<Scalar> positions(kernel.rank());
+  // Unsigned, which divides in fewer instructions.
+  Scalar rest = cast(kernel.pool().index(list.back()), DType::UInt64);
+  for (const int axis : std::views::reverse(list)) {
+    const Scalar extent = cast(max(kernel.extents[axis], 1), DType::UInt64);
+    positions[axis] = cast(axis == list.front() ? rest : rest - rest / extent * extent, DType::Int64);
+    rest = rest / extent;
+    kernel.extents[axis] = axis == list.back() ? count : count.like(1);
+  }
+  kernel.transform_expressions(index_replacer(positions));
+  return list.back();
 }
 
 void simplify_axes(Kernel& kernel) {

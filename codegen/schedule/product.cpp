@@ -5,6 +5,7 @@
 //       for each tile of rows:    multiply in registers, reading the left operand in place
 //
 // Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
+// A right operand that many blocks, steps or calls share is packed whole beforehand.
 
 #include <algorithm>
 #include <bit>
@@ -20,33 +21,35 @@ namespace {
 
 class ProductSchedule {
  public:
-  ProductSchedule(const Kernel& kernel, const ScheduleContext& context)
-      : kernel_(kernel),
+  ProductSchedule(Kernel kernel, const ScheduleContext& context)
+      : kernel_(std::move(kernel)),
         context_(context),
-        pool_(kernel.pool()),
+        pool_(kernel_.pool()),
         nest_(pool_, context),
-        roles_(kernel, context),
-        dtype_(kernel.term.dtype()),
-        tiling_(choose_tiling({context.estimate(kernel.count(roles_.batches)), context.estimate(extent(roles_.rows)),
-                               context.estimate(extent(roles_.columns)), context.estimate(extent(roles_.depth))},
-                              dtype_, context.target, roles_.divides_columns)),
+        roles_(kernel_, context),
+        dtype_(kernel_.term.dtype()),
+        laps_(roles_.laps ? extent(*roles_.laps) : pool_.integer(1)),
+        tiling_(tiling_if(false)),
         panel_width_(tiling_.columns.unit),
-        block_width_(tiling_.columns.longest_part()),
-        panel_(nest_.local(dtype_, tiling_.depth.longest_part() * panel_width_)),
-        block_(nest_.local(dtype_, tiling_.rows.longest_part() * block_width_)) {}
+        packed_(pack_whole()) {
+    if (packed_ && left_streams()) tiling_ = tiling_if(true);
+    block_width_ = tiling_.columns.longest_part();
+    panel_ = nest_.local(dtype_, tiling_.laps.longest_part() * tiling_.depth.longest_part() * panel_width_);
+    block_ = nest_.local(dtype_, tiling_.rows.longest_part() * block_width_);
+  }
 
   void build() {
-    const Scalar blocks =
-        kernel_.count(roles_.batches) * parts(roles_.rows, tiling_.rows) * parts(roles_.columns, tiling_.columns);
+    const Scalar blocks = kernel_.count(roles_.batches) * parts(extent(roles_.rows), tiling_.rows) *
+                          parts(extent(roles_.columns), tiling_.columns);
     const std::int64_t products_worth_sharing = cycles_worth_sharing * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / products_worth_sharing), 1));
     // Stray bits in the padding could be denormals, which are slow.
-    if ((extent(roles_.columns) % panel_width_).as_integer() != 0) nest_.clear(panel_, tiling_.lanes);
+    if (!packed_ && !fills_panels()) nest_.clear(panel_, tiling_.lanes);
     nest_.loop(share_of(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
       locate_block(block);
       multiply_block(false);
       // Only a NaN in the result shows that a zero may have had something to absorb.
-      if (roles_.factors.absorbing) nest_.when(block_has_nan(), [&] { multiply_block(true); });
+      if (roles_.factors.absorbs.defined()) nest_.when(block_has_nan(), [&] { multiply_block(true); });
       store_block();
     });
     nest_.finish(tasks, false);
@@ -56,26 +59,72 @@ class ProductSchedule {
   /// The panel at hand.
   struct Panel {
     Scalar first_column;
+    Range laps;
     Range depth;
   };
 
   Scalar extent(int axis) const { return kernel_.extents[axis]; }
   Scalar index(int axis) const { return pool_.index(axis); }
 
-  /// A free extent gets as many parts as it needs, none longer than was planned.
-  Scalar parts(int axis, const Cut& cut) const {
-    return extent(axis).is_constant() ? pool_.integer(cut.parts) : ceil_div(extent(axis), cut.longest_part());
+  Tiling tiling_if(bool stream) const {
+    const Estimator& estimate = context_.estimate;
+    const ProductSize size{estimate(kernel_.count(roles_.batches)), estimate(extent(roles_.rows)),
+                           estimate(extent(roles_.columns)), estimate(extent(roles_.depth)), estimate(laps_)};
+    return choose_tiling(size, dtype_, context_.target, roles_.divides_columns, stream);
   }
 
-  Range part_of(int axis, const Cut& cut, Scalar part) const {
-    const Range units = share_of(ceil_div(extent(axis), cut.unit), parts(axis, cut), part);
-    return {units.begin * cut.unit, min(units.end * cut.unit, extent(axis))};
+  bool left_streams() const {
+    const Scalar left = roles_.factors.left;
+    const auto stride = left.accesses_buffer() ? stride_along(left.operand(0), roles_.depth) : std::nullopt;
+    return stride && stride->as_integer() == 1;
+  }
+
+  Scalar lap() const { return roles_.laps ? index(*roles_.laps) : pool_.integer(0); }
+  bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
+
+  /// A free extent gets as many parts as it needs, none longer than was planned.
+  static Scalar parts(Scalar length, const Cut& cut) {
+    return length.is_constant() ? length.like(cut.parts) : ceil_div(length, cut.longest_part());
+  }
+
+  static Range part_of(Scalar length, const Cut& cut, Scalar part) {
+    const Range units = share_of(ceil_div(length, cut.unit), parts(length, cut), part);
+    return {units.begin * cut.unit, min(units.end * cut.unit, length)};
+  }
+
+  /// Every panel, one after another, if that saves packing each again and again.
+  std::optional<BufferId> pack_whole() {
+    const Scalar right = roles_.factors.right;
+    if ((right.axes() & roles_.batches) != 0) return std::nullopt;
+    Kernel packing{.extents = {ceil_div(extent(roles_.columns), panel_width_), laps_, extent(roles_.depth),
+                               pool_.integer(panel_width_)}};
+    std::vector<Scalar> positions(kernel_.rank());
+    const Scalar column = index(0) * panel_width_ + index(3);
+    positions[roles_.columns] = fills_panels() ? column : min(column, extent(roles_.columns) - 1);
+    if (roles_.laps) positions[*roles_.laps] = index(1);
+    positions[roles_.depth] = index(2);
+    Scalar count = pool_.integer(1);
+    for (const Scalar length : packing.extents) count = count * length;
+    const BufferId whole = context_.program.add_buffer(dtype_, count);
+    const Scalar offset = row_major_offset(pool_, packing.extents, std::array{index(0), index(1), index(2), index(3)});
+    packing.stores = {{whole, offset, index_replacer(positions)(right)}};
+    if (context_.hoist(packing)) return whole;
+
+    constexpr std::int64_t fewest_sharers = 4;
+    constexpr std::int64_t most_bytes = std::int64_t{16} << 20;
+    const bool is_small = context_.estimate(count) * size_of(dtype_) <= most_bytes;
+    if (tiling_.rows.parts < fewest_sharers || !is_small || !count.is_constant() || !left_streams())
+      return std::nullopt;
+    schedule(packing, context_);
+    return whole;
   }
 
   /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
   void locate_block(Scalar number) {
     const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
-    const auto next_part = [&](int axis, const Cut& cut) { return part_of(axis, cut, next_digit(parts(axis, cut))); };
+    const auto next_part = [&](int axis, const Cut& cut) {
+      return part_of(extent(axis), cut, next_digit(parts(extent(axis), cut)));
+    };
     if (roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
     columns_ = next_part(roles_.columns, tiling_.columns);
     if (!roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
@@ -97,35 +146,40 @@ class ProductSchedule {
   }
 
   Scalar panel_offset(const Panel& panel) const {
-    return (index(roles_.depth) - panel.depth.begin) * panel_width_ + nest_.lane();
+    const Scalar row =
+        (lap() - panel.laps.begin) * tiling_.depth.longest_part() + (index(roles_.depth) - panel.depth.begin);
+    return row * panel_width_ + nest_.lane();
+  }
+
+  Scalar from_panel(const Panel& panel, int first_lane) const {
+    if (!packed_) return nest_.reload(panel_, panel_offset(panel) + first_lane);
+    const Scalar first = (panel.first_column * laps_ + lap() * panel_width_) * extent(roles_.depth);
+    return pool_.load(dtype_, *packed_, first + (index(roles_.depth) * panel_width_ + nest_.lane() + first_lane));
+  }
+
+  void along_panel(const Panel& panel, const NestBuilder::Body& body) {
+    const auto one_lap = [&] { nest_.loop(roles_.depth, panel.depth, 1, body); };
+    roles_.laps ? nest_.loop(*roles_.laps, panel.laps, 1, one_lap) : one_lap();
   }
 
   void multiply_block(bool absorbing) {
-    const Scalar runs = parts(roles_.depth, tiling_.depth);
-    const bool accumulates = runs.as_integer() != 1 || std::popcount(kernel_.inner) > 1;
+    const Scalar runs_a_lap = parts(extent(roles_.depth), tiling_.depth);
+    const Scalar runs = parts(laps_, tiling_.laps) * runs_a_lap;
+    const bool accumulates = runs.as_integer() != 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
-    loops(kernel_.inner & ~axis_bit(roles_.depth), [&] {
-      nest_.loop({pool_.integer(0), runs}, 1, [&](Scalar run) {
-        nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
-          const Panel panel{first_column, part_of(roles_.depth, tiling_.depth, run)};
-          pack(panel);
-          nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
-            prefetch_next_panel(panel);
-            if (!accumulates) prefetch_for_stores(panel);
-            multiply_tile(panel, absorbing, accumulates);
-          });
+    nest_.loop({pool_.integer(0), runs}, 1, [&](Scalar run) {
+      const Range laps = part_of(laps_, tiling_.laps, run / runs_a_lap);
+      const Range depth = part_of(extent(roles_.depth), tiling_.depth, roles_.laps ? run % runs_a_lap : run);
+      nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
+        const Panel panel{first_column, laps, depth};
+        if (!packed_) pack(panel);
+        nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
+          prefetch_next_panel(panel);
+          if (!accumulates) prefetch_for_stores(panel);
+          multiply_tile(panel, absorbing, accumulates);
         });
       });
     });
-  }
-
-  void loops(AxisSet axes, const NestBuilder::Body& body) {
-    if (axes == 0) {
-      body();
-      return;
-    }
-    const int axis = std::countr_zero(axes);
-    nest_.loop(axis, {pool_.integer(0), extent(axis)}, 1, [&] { loops(axes & ~axis_bit(axis), body); });
   }
 
   void pack(const Panel& panel) {
@@ -135,7 +189,7 @@ class ProductSchedule {
     const Range columns{panel.first_column, min(panel.first_column + panel_width_, extent(roles_.columns))};
     nest_.sweep(roles_.columns, columns, extent(roles_.columns),
                 sweep_widths(tiling_.lanes, panel_width_ / tiling_.lanes),
-                [&](int lanes) { nest_.loop(roles_.depth, panel.depth, 1, [&] { nest_.write(lanes, {copy}); }); });
+                [&](int lanes) { along_panel(panel, [&] { nest_.write(lanes, {copy}); }); });
   }
 
   /// Whether the load takes short runs from far apart in a large array, which hardware does not foresee.
@@ -148,7 +202,7 @@ class ProductSchedule {
 
   /// Each tile asks for a few rows, so that they arrive while the multiplier is busy.
   void prefetch_next_panel(const Panel& panel) {
-    if (!needs_prefetching(roles_.factors.right)) return;
+    if (packed_ || roles_.laps || !needs_prefetching(roles_.factors.right)) return;
     const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
     const Scalar column = select(wraps, columns_.begin, panel.first_column + panel_width_);
     const std::int64_t share = tiling_.depth.most_units() / tiling_.rows.most_units() + 1;
@@ -176,20 +230,26 @@ class ProductSchedule {
     std::vector<Assignment> finish;
     for (int i = 0; i < tiling_.rows.unit; ++i) {
       const Scalar row = index(roles_.rows) + i;
-      const Scalar left = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1))(roles_.factors.left);
+      ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
+      const Scalar left = in_row(roles_.factors.left);
       for (int first_lane = 0; first_lane < panel_width_; first_lane += tiling_.lanes) {
         const BufferId accumulator = nest_.local(dtype_, tiling_.lanes);
         const Scalar total = nest_.reload(accumulator, lane);
-        const Scalar right = nest_.reload(panel_, panel_offset(panel) + first_lane);
+        const Scalar right = from_panel(panel, first_lane);
         const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
-        const Scalar next = mul_add(left, right, total);
+        Scalar next = mul_add(left, right, total);
+        if (absorbing) {
+          const Scalar column = panel.first_column + first_lane + lane;
+          const Scalar absorbs = at(roles_.columns, column)(in_row(roles_.factors.absorbs));
+          next = select(((left == 0) | (right == 0)) & absorbs, total, next);
+        }
         start.push_back({accumulator, lane, total.like(0)});
-        step.push_back({accumulator, lane, absorbing ? select((left == 0) | (right == 0), total, next) : next});
+        step.push_back({accumulator, lane, next});
         finish.push_back({block_, offset, accumulates ? nest_.reload(block_, offset) + total : total});
       }
     }
     nest_.write(tiling_.lanes, std::move(start));
-    nest_.loop(roles_.depth, panel.depth, 1, [&] { nest_.write(tiling_.lanes, std::move(step)); });
+    along_panel(panel, [&] { nest_.write(tiling_.lanes, std::move(step)); });
     nest_.write(tiling_.lanes, std::move(finish));
   }
 
@@ -220,14 +280,16 @@ class ProductSchedule {
     for_each_result([&](int lanes) { nest_.write(lanes, assignments); });
   }
 
-  const Kernel& kernel_;
+  Kernel kernel_;
   const ScheduleContext& context_;
   ScalarPool& pool_;
   NestBuilder nest_;
   ProductRoles roles_;
   DType dtype_;
+  Scalar laps_;
   Tiling tiling_;
   int panel_width_;
+  std::optional<BufferId> packed_;
   std::int64_t block_width_;
   BufferId panel_;
   BufferId block_;

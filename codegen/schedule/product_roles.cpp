@@ -5,6 +5,7 @@
 
 #include "codegen/ir/analysis.h"
 #include "codegen/ir/arithmetic.h"
+#include "codegen/schedule/schedules.h"
 
 namespace kroton::codegen {
 namespace {
@@ -12,9 +13,16 @@ namespace {
 std::optional<Factors> factors_of(Scalar term) {
   const Scalar product = term.opcode() == Opcode::Select ? term.operand(2) : term;
   if (product.opcode() != Opcode::Mul) return std::nullopt;
-  const Factors factors{product.operand(0), product.operand(1), !product.is(term)};
-  if (factors.absorbing && !term.is(absorbing_mul(factors.left, factors.right))) return std::nullopt;
-  return factors;
+  Factors factors{product.operand(0), product.operand(1), {}};
+  if (product.is(term)) return factors;
+  const Scalar condition = term.operand(0);
+  std::vector<Scalar> candidates{condition.like(true)};
+  if (condition.opcode() == Opcode::And) candidates.assign(condition.operands().begin(), condition.operands().end());
+  for (const Scalar absorbs : candidates) {
+    factors.absorbs = absorbs;
+    if (!absorbs.reads_memory() && term.is(absorbing_mul(factors.left, factors.right, absorbs))) return factors;
+  }
+  return std::nullopt;
 }
 
 AxisSet only_in(Scalar factor, Scalar other, const Kernel& kernel) {
@@ -28,8 +36,10 @@ class Division {
     const auto add = [&](BufferId buffer, Scalar offset) {
       const BufferId home = context.program.buffers[buffer].home;
       const std::optional<Scalar> stride = stride_along(offset, axis);
-      const bool is_divided = stride && contains(offset.axes(), axis);
-      const std::int64_t period = is_divided ? context.estimate(*stride * kernel.extents[axis]) : 0;
+      const bool is_divided = contains(offset.axes(), axis) && !offset.reads_memory();
+      // A flattened axis has no stride, and runs through the whole buffer.
+      const std::int64_t period =
+          context.estimate(stride ? *stride * kernel.extents[axis] : context.program.buffers[home].count);
       const auto before = context.divisions.find(home);
       if (!is_divided || (before != context.divisions.end() && before->second != period)) {
         crossing_ += context.estimate(kernel.count(offset.axes()));
@@ -52,22 +62,22 @@ class Division {
 
 }  // namespace
 
-ProductRoles::ProductRoles(const Kernel& kernel, const ScheduleContext& context)
-    : factors(factors_of(kernel.term).value()) {
+ProductRoles::ProductRoles(Kernel& kernel, const ScheduleContext& context) : factors(factors_of(kernel.term).value()) {
   // Vectors run along the last axis that only one factor has, as the results do in memory.
-  if (only_in(factors.left, factors.right, kernel) > only_in(factors.right, factors.left, kernel)) {
-    std::swap(factors.left, factors.right);
-  }
-  const auto longest = [&](AxisSet axes) {
-    std::vector<int> list = axes_in(axes);
-    std::ranges::reverse(list);
-    return std::ranges::max(list, {}, [&](int axis) { return context.estimate(kernel.extents[axis]); });
-  };
-  rows = longest(only_in(factors.left, factors.right, kernel));
-  columns = axes_in(only_in(factors.right, factors.left, kernel)).back();
-  depth = longest(kernel.inner);
-  batches = kernel.outer() & ~axis_bit(rows) & ~axis_bit(columns);
+  const auto [row_axes, column_axes] =
+      std::minmax({only_in(factors.left, factors.right, kernel), only_in(factors.right, factors.left, kernel)});
+  columns = axes_in(column_axes).back();
+  rows = flatten_axes(kernel, row_axes);
 
+  constexpr std::int64_t shortest_lap = 4;
+  const auto length_of = [&](int axis) { return context.estimate(kernel.extents[axis]); };
+  depth = kernel.rank() - 1;
+  if (length_of(depth) < shortest_lap) depth = std::ranges::max(axes_in(kernel.inner), {}, length_of);
+  if (kernel.inner != axis_bit(depth)) laps = flatten_axes(kernel, kernel.inner & ~axis_bit(depth));
+
+  factors = factors_of(kernel.term).value();
+  if (contains(factors.left.axes(), columns)) std::swap(factors.left, factors.right);
+  batches = kernel.outer() & ~row_axes & ~axis_bit(columns);
   const Division by_rows(kernel, context, rows);
   const Division by_columns(kernel, context, columns);
   divides_columns = by_columns.crossing() < by_rows.crossing();

@@ -26,6 +26,9 @@ struct ScheduleContext {
   Program& program;
   Divisions& divisions;
   Effort effort;
+  /// Schedules a kernel at a place that runs less often than the present one, if its inputs allow. Says whether they
+  /// do.
+  std::function<bool(const Kernel&)> hoist;
 };
 
 void schedule(Kernel kernel, const ScheduleContext& context);

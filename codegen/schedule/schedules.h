@@ -9,6 +9,9 @@ namespace kroton::codegen {
 /// Drops axes of extent 1, and joins neighbouring axes that every access runs through as one.
 void simplify_axes(Kernel& kernel);
 
+/// Makes the last of some axes run through the points of them all, and leaves the others an extent of 1. Returns it.
+int flatten_axes(Kernel& kernel, AxisSet axes);
+
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context);
 void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);

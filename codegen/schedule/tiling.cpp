@@ -12,6 +12,8 @@ namespace {
 constexpr std::int64_t most_block_bytes = std::int64_t{64} * 1024;
 /// Each panel is packed once for this many rows, whose part of the left operand must stay in the second-level cache.
 constexpr std::int64_t most_block_rows = 144;
+/// Operands that stream come in from any cache as fast as they are used, so only rounding limits the terms in one run.
+constexpr std::int64_t longest_run = 1024;
 constexpr int most_tile_rows = 8;
 constexpr int most_tile_vectors = 4;
 
@@ -64,15 +66,20 @@ void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
 
 }  // namespace
 
-Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns) {
-  Tiling tiling{target.lanes(dtype), {}, {}, cut_into(size.depth, 1)};
-  const double cycles = choose_tile(tiling, size, target) * static_cast<double>(size.depth);
+Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns, bool stream) {
+  Tiling tiling{target.lanes(dtype), {}, {}, cut_into(size.depth, 1), cut_into(size.laps, 1)};
+  const double cycles = choose_tile(tiling, size, target) * static_cast<double>(size.depth * size.laps);
 
   // Half the cache for the panel, unless that would make the tile's loads and stores count.
   constexpr std::int64_t least_depth = 128;
   const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
-  tiling.depth.parts = parts_of(size.depth, std::max(target.l1_bytes / 2 / panel_row_bytes, least_depth));
-  tiling.rows.parts = parts_of(tiling.rows.units, most_block_rows / tiling.rows.unit);
+  const std::int64_t panel_rows = stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, least_depth);
+  tiling.depth.parts = parts_of(size.depth, panel_rows);
+  tiling.laps.parts = parts_of(size.laps, panel_rows / tiling.depth.longest_part());
+  const std::int64_t run_bytes = tiling.laps.longest_part() * tiling.depth.longest_part() * size_of(dtype);
+  const std::int64_t block_rows =
+      std::clamp<std::int64_t>(target.l2_bytes * 3 / 4 / run_bytes, tiling.rows.unit, most_block_rows);
+  tiling.rows.parts = parts_of(tiling.rows.units, block_rows / tiling.rows.unit);
   const std::int64_t most_panels = most_block_bytes / (tiling.rows.longest_part() * panel_row_bytes);
   tiling.columns.parts = parts_of(tiling.columns.units, std::max<std::int64_t>(most_panels, 1));
 

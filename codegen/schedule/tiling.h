@@ -10,6 +10,7 @@ struct ProductSize {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;
+  std::int64_t laps;
 };
 
 /// How one axis is cut: into units that a tile spans, and into parts of as even a number of units as can be.
@@ -29,9 +30,12 @@ struct Tiling {
   Cut rows;
   Cut columns;
   Cut depth;
+  /// A panel takes several laps if the depth is short.
+  Cut laps;
 };
 
-/// Threads will have different columns if `by_columns`, and otherwise different rows.
-Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns);
+/// Threads will have different columns if `by_columns`, and otherwise different rows. The tile is the same whether or
+/// not both operands `stream`: lie in memory in the order of the depth, the right one packed beforehand.
+Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns, bool stream);
 
 }  // namespace kroton::codegen

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "function/function_graph.h"
+#include "graph/shared_value.h"
 
 namespace kroton {
 
@@ -27,6 +28,13 @@ class CallState {
   }
   /// Stages a copy of each leaf that the call would write over while it still reads it.
   void separate_from_writes(const Outputs& outputs);
+
+  /// Whether no shared variable that the function only reads has changed since this was last asked.
+  bool is_steady();
+  /// To be called once the updates have landed.
+  void advance_versions() {
+    for (Version* version : updated_versions_) version->advance();
+  }
 
   /// A ShapeError if the update's target is borrowed memory of another shape.
   void check_fits(int update, const Shape& shape) const;
@@ -54,6 +62,13 @@ class CallState {
 
   const FunctionGraph& graph_;
   std::vector<Tensor*> shared_values_;
+  struct Watched {
+    const Tensor* value;
+    const Version* version;
+    std::uint64_t seen = 0;
+  };
+  std::vector<Watched> watched_;
+  std::vector<Version*> updated_versions_;
   std::vector<Tensor> staged_;
   std::vector<bool> is_updated_;
   std::vector<Write> writes_;

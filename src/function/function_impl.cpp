@@ -93,7 +93,11 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
   state.use_shared_values();
   signature.bind(arguments, state);
   state.separate_from_writes(outputs);
-  if (!reference) return workspace->native->run(state, outputs, settings.nan_guard);
+  if (!reference) {
+    workspace->native->run(state, outputs, settings.nan_guard);
+    state.advance_versions();
+    return;
+  }
 
   const std::vector<const Tensor*> leaves = state.leaves;
   std::vector<Tensor> results = variants ? run_and_compare(*this, *workspace->native, state) : reference->run(leaves);
@@ -102,6 +106,7 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
     guard_against_nan(graph, leaves, all.first(graph.output_count), all.subspan(graph.output_count));
   }
   state.commit_all(std::move(results), outputs);
+  state.advance_versions();
 } catch (const CallbackFailure& failure) {
   failure.rethrow_nested();
 }

@@ -80,6 +80,7 @@ Shape NativeCall::result_shape(int result) const {
 
 void NativeCall::select_variant() {
   variant_ = nullptr;
+  is_prepared_ = false;
   const Variant& variant = variants_.find(extents_, symbols_);
   const LoweredVariant& lowered = variant.lowered;
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
@@ -131,6 +132,10 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
     }
   }
 
+  if (const std::optional<int> stale = variant_->lowered.stale_symbol) {
+    const bool is_steady = state.is_steady();
+    symbols_[*stale] = std::exchange(is_prepared_, true) && is_steady ? 0 : 1;
+  }
   const auto run_code = [&] {
     return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
   };

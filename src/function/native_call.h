@@ -43,6 +43,8 @@ class NativeCall {
   std::vector<std::int64_t> symbols_;
   std::vector<Shape> result_shapes_;
   bool has_late_results_ = false;
+  /// Whether the arena holds what the variant keeps from call to call.
+  bool is_prepared_ = false;
 
   std::vector<DType> result_dtypes_;
   std::vector<void*> table_;

@@ -48,6 +48,7 @@ class SharedLeaf final : public Op {
   }
 
   mutable Tensor value;
+  mutable Version version;
   mutable std::optional<DetachedUpdate> default_update;
 };
 
@@ -68,6 +69,7 @@ Shared::Shared(const Variable& variable) : Variable(variable) { leaf_of(variable
 
 Tensor Shared::get_value(BorrowOption option) const {
   Tensor& value = storage_of(*this);
+  if (option.borrow) version_of(*this).lend();
   return option.borrow ? value.view() : value.copy();
 }
 
@@ -85,6 +87,7 @@ void Shared::set_value(Tensor value, BorrowOption option) const {
                       value.ndim() == ndim() ? "; convert it with astype" : "");
   }
   storage_of(*this) = to_store(std::move(value), option);
+  version_of(*this).advance();
 }
 
 void Shared::set_default_update(const Variable& update) const {
@@ -107,6 +110,8 @@ Shared shared(Tensor value, std::string name, BorrowOption option, Location wher
 Shared shared(Tensor value, BorrowOption option, Location where) { return shared(std::move(value), "", option, where); }
 
 bool is_shared(const Variable& variable) { return op_as<SharedLeaf>(variable) != nullptr; }
+
+Version& version_of(const Variable& shared) { return leaf_of(shared).version; }
 
 Tensor& storage_of(const Variable& shared) { return leaf_of(shared).value; }
 

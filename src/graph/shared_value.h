@@ -2,7 +2,29 @@
 
 #include <kroton/shared.h>
 
+#include <cstdint>
+#include <utility>
+
 namespace kroton {
+
+/// Tells whether a shared variable's value may have changed. Its address never changes.
+class Version {
+ public:
+  void advance() {
+    ++number_;
+    is_lent_ = false;
+  }
+  /// The user has a view, through which the value can change unseen until it is replaced.
+  void lend() { is_lent_ = true; }
+  /// Whether it is sure to be what it was when `seen` was noted, which it is anew.
+  bool is_still(std::uint64_t& seen) const { return std::exchange(seen, number_) == number_ && !is_lent_; }
+
+ private:
+  std::uint64_t number_ = 0;
+  bool is_lent_ = false;
+};
+
+Version& version_of(const Variable& shared);
 
 /// The tensor in which a shared variable keeps its value: a view if the memory is borrowed. Its address never changes.
 Tensor& storage_of(const Variable& shared);

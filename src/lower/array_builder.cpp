@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <utility>
+
+#include "lower/layout.h"
 
 namespace kroton {
 namespace {
@@ -145,7 +149,45 @@ Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
   // Arithmetic on constants and extents, or a read that simplification has left bare.
   const bool is_free = element.accesses_buffer() ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
                                                  : !element.reads_memory() && element.axes() == 0;
-  return is_free ? view(shape, [&](const Scalars&) { return element; }) : store_everywhere(shape, element);
+  if (is_free) return view(shape, [&](const Scalars&) { return element; });
+  return in_followed_order(shape, std::vector<bool>(shape.size()), element,
+                           [this](const Scalars& extents, Scalar value) { return store_everywhere(extents, value); });
+}
+
+void ArrayBuilder::lead_layout(const Array& array) {
+  const Scalar element = read(array, position_in(array.shape));
+  if (element.accesses_buffer()) variant_.arrays[element.buffer()].leads_layout = true;
+}
+
+Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
+                                      const std::function<Array(const Scalars&, Scalar)>& make) {
+  const Scalars position = position_in(shape);
+  // For each index that may move, its axis among all of the shape's.
+  std::map<int, std::size_t> axis_of;
+  codegen::AxisSet movable = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (stays[axis] || is_unit(shape[axis])) continue;
+    axis_of.emplace(position[axis].payload(), axis);
+    movable |= position[axis].axes();
+  }
+  const std::vector<int> order = followed_order(element, movable, variant_.arrays);
+  if (order.size() < 2) return make(shape, element);
+
+  Scalars extents = shape;
+  Scalars indices(shape.size());
+  for (auto next = order.begin(); const auto& [index, axis] : axis_of) {
+    extents[axis] = shape[axis_of.at(*next)];
+    indices[*next++] = pool().index(index);
+  }
+  const Array stored = make(extents, codegen::index_replacer(indices)(element));
+  variant_.arrays[stored.id].leads_layout = true;
+  Scalars own = stored.shape;
+  for (const auto& [index, axis] : axis_of) own[axis] = shape[axis];
+  return view(own, [&](const Scalars& at) {
+    Scalars from = at;
+    for (auto next = order.begin(); const auto& [index, axis] : axis_of) from[axis] = at[axis_of.at(*next++)];
+    return read(stored, from);
+  });
 }
 
 Array ArrayBuilder::copy(const Array& array) {
@@ -184,9 +226,12 @@ Array ArrayBuilder::reduce(const Scalars& domain, const std::vector<bool>& reduc
     return define(shape,
                   [&](const Scalars&) { return is_empty ? identity_of(combine, pool(), value.dtype()) : value; });
   }
-  Array array = add_array(shape, value.dtype());
-  add_kernel(Kernel::Kind::Loops, domain, inner, store_at(array, position, value, combine));
-  return array;
+  return in_followed_order(domain, reduced, value, [&](const Scalars& extents, Scalar term) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = reduced[axis] ? shape[axis] : extents[axis];
+    Array array = add_array(shape, term.dtype());
+    add_kernel(Kernel::Kind::Loops, extents, inner, store_at(array, position, term, combine));
+    return array;
+  });
 }
 
 Array ArrayBuilder::recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,

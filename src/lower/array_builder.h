@@ -25,6 +25,7 @@ class ArrayBuilder : public Lowering {
   Array scatter(const Array& source, const Scalars& domain, Combine combine, bool points_may_meet,
                 const PlacementBody& body) final;
   Array snapshot(const Array& array) final;
+  void lead_layout(const Array& array) final;
   bool is_fill(const Array& array) final;
   void check(const Scalars& domain, const std::function<Offence(const Scalars&)>& body, const Failure& failure) final;
 
@@ -53,6 +54,9 @@ class ArrayBuilder : public Lowering {
 
  private:
   void append(Stage stage);
+  /// Has `make` define an array with some axes in the order that its element calls for, and undoes that with a view.
+  Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
+                          const std::function<Array(const Scalars& shape, Scalar element)>& make);
   Scalars position_in(const Scalars& shape);
   Array store_everywhere(const Scalars& shape, Scalar value);
   codegen::Store store_at(const Array& target, const Scalars& position, Scalar value,

@@ -193,6 +193,16 @@ std::vector<Array> GraphLowering::call_out() {
   return results;
 }
 
+Array GraphLowering::copy_once(int input, const Scalars& key, const std::function<Copy()>& make) {
+  const int number = entry().inputs[input];
+  std::vector<std::int64_t> whole_key{number};
+  for (const Scalar part : key) whole_key.push_back(part.id());
+  if (const Array* known = find_in_scope(copies_, whole_key)) return *known;
+  const Copy made = make();
+  if (nodes().entry_of(number).region == region()) arrays_[number] = made.input;
+  return copies_[{region(), whole_key}] = made.whole;
+}
+
 Scalar GraphLowering::bind_late(Scalar value) {
   const int symbol = variant().symbols.add_late();
   add_barrier({codegen::Bind{symbol, value}});

@@ -57,6 +57,7 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   void check_late(Scalar condition, const Failure& failure) override;
   int add_report(const Failure& failure) override;
   std::vector<Array> call_out() override;
+  Array copy_once(int input, const Scalars& key, const std::function<Copy()>& make) override;
   Variable variable_in_progress() override { return is_finished_ ? Variable() : entry().node->output(); }
   ShapeContext& shapes() override { return *this; }
   const Array& input(int index) override { return arrays_[entry().inputs[index]]; }
@@ -68,6 +69,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   std::vector<Array> arrays_;
   RegionMap<int, Extent> integers_;
   RegionMap<int, Scalar> conditions_;
+  /// By the variable's number and then the ids of the key.
+  RegionMap<std::vector<std::int64_t>, Array> copies_;
   VariableMap<Array> leaves_;
   VariableMap<int> leaf_numbers_;
   KeptRows kept_rows_;

@@ -17,6 +17,7 @@ struct Pass {
 
 constexpr std::array passes{
     Pass{"inlining", inline_stages},
+    Pass{"caching between calls", prepare_stages, true},
     Pass{fusion, fuse_stages, true},
     Pass{"ordering", order_stages},
     Pass{"grouping by rows", group_rows, true},

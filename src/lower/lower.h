@@ -84,6 +84,9 @@ struct LoweredVariant {
   std::vector<const Tensor*> constants;
   std::vector<ResultPlan> results;
   int arena_bytes_symbol = 0;
+  /// If the arena keeps arrays from call to call: a symbol for the caller to set, to 1 if they must be computed anew.
+  /// They depend on the shared variables that the function does not update.
+  std::optional<int> stale_symbol;
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
   /// By the call-outs' numbers.

@@ -1,10 +1,40 @@
 #include <algorithm>
+#include <map>
 #include <queue>
 #include <tuple>
 
 #include "lower/passes.h"
 
 namespace kroton {
+namespace {
+
+/// A stage that reads nothing is ready from the start, and would hold its memory from then on. It goes just before the
+/// first stage of its epoch that uses its array.
+std::vector<Stage> with_fills_last(std::vector<Stage> stages) {
+  std::vector<Stage> ordered;
+  std::multimap<BufferId, Stage> waiting;
+  const auto release = [&](auto first, auto end) {
+    for (auto fill = first; fill != end; ++fill) ordered.push_back(std::move(fill->second));
+    waiting.erase(first, end);
+  };
+  for (Stage& stage : stages) {
+    if (stage.is_barrier || (!waiting.empty() && waiting.begin()->second.epoch != stage.epoch))
+      release(waiting.begin(), waiting.end());
+    std::vector<BufferId> used = stage.dependencies();
+    if (used.empty() && stage.stores().size() == 1) {
+      const BufferId array = stage.stores().front().buffer;
+      waiting.emplace(array, std::move(stage));
+      continue;
+    }
+    for (const codegen::Store& store : stage.stores()) used.push_back(store.buffer);
+    for (const BufferId array : used) std::apply(release, waiting.equal_range(array));
+    ordered.push_back(std::move(stage));
+  }
+  release(waiting.begin(), waiting.end());
+  return ordered;
+}
+
+}  // namespace
 
 void order_stages(StagedVariant& variant) {
   std::vector<Stage>& stages = variant.stages;
@@ -51,7 +81,7 @@ void order_stages(StagedVariant& variant) {
     }
   }
   if (ordered.size() != stages.size()) throw InternalError("fusion has made kernels that wait for each other");
-  stages = std::move(ordered);
+  stages = with_fills_last(std::move(ordered));
 }
 
 }  // namespace kroton

@@ -29,6 +29,9 @@ ExtentIdentities build_stages(StagedVariant& variant, const ExtentIdentities& kn
 /// Afterwards every access is a load.
 void inline_stages(StagedVariant& variant);
 
+/// Finds the steady arrays, and moves the stages that compute them to the front.
+void prepare_stages(StagedVariant& variant);
+
 /// Joins stages over one domain into one kernel, and elementwise stages to the products that they follow.
 void fuse_stages(StagedVariant& variant);
 

@@ -81,7 +81,10 @@ class MemoryPlan {
     std::vector<std::vector<BufferId>> ending(steps.size());
     for (const BufferId id : by_first_use) {
       starting[nesting.kept_for(uses_[id].first, uses_[id].last).first].push_back(id);
-      ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
+      // The preparation is the first block.
+      uses_[id].is_kept = variant_.lowered.stale_symbol && !nesting.always_precedes(1, uses_[id].last) &&
+                          nesting.always_precedes(1, uses_[id].first);
+      if (!uses_[id].is_kept) ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
     }
 
     for (int i = 0; i < std::ssize(steps); ++i) {
@@ -105,6 +108,8 @@ class MemoryPlan {
   struct Use {
     int first = -1;
     int last = -1;
+    /// Whether the next call reads it too.
+    bool is_kept = false;
     /// Whether values decide its size, and the step before which it was last asked for.
     bool is_late = false;
     int allocated_at = -1;
@@ -126,7 +131,8 @@ class MemoryPlan {
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
-    if (program_.effort == codegen::Effort::Full && fixed_bytes <= largest_on_stack && stack_bytes_ < stack_budget) {
+    if (program_.effort == codegen::Effort::Full && !use.is_kept && fixed_bytes <= largest_on_stack &&
+        stack_bytes_ < stack_budget) {
       buffer.storage = Buffer::Storage::Stack;
       stack_bytes_ += fixed_bytes;
       return;

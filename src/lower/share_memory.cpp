@@ -118,6 +118,7 @@ class MemorySharing {
     const BufferId source = home_of(load.buffer());
     const Buffer& from = variant_.buffer(source);
     const Buffer& to = variant_.buffer(target);
+    if (variant_.arrays[load.buffer()].is_steady) return false;
     if (is_small_state(store.buffer) || is_small_state(load.buffer())) return false;
     if (from.storage == Buffer::Storage::Table || from.dtype != to.dtype || !same_product(from.count, to.count) ||
         !may_overwrite(number, store, source, last_use_[source], loads)) {

@@ -1,5 +1,7 @@
 #include "lower/stages.h"
 
+#include <algorithm>
+
 namespace kroton {
 
 std::span<const codegen::Store> Stage::stores() const {
@@ -37,6 +39,15 @@ std::vector<BufferId> Stage::dependencies() const {
 StagedVariant::StagedVariant(const VariantRequest& variant_request)
     : request(variant_request), symbols(lowered.program, variant_request.extents) {
   lowered.pool = std::make_unique<codegen::ScalarPool>(request.target.arithmetic);
+}
+
+bool StagedVariant::depends_only_on(const Kernel& kernel, const std::function<bool(BufferId)>& qualifies) {
+  std::vector<Scalar> expressions = kernel.expressions();
+  const std::vector<Scalar> loads = codegen::accesses_of(expressions);
+  if (loads.empty() || !std::ranges::all_of(loads, qualifies, &Scalar::buffer)) return false;
+  expressions.insert(expressions.end(), kernel.extents.begin(), kernel.extents.end());
+  return std::ranges::none_of(codegen::nodes_of(expressions),
+                              [&](Scalar x) { return x.opcode() == codegen::Opcode::Symbol && symbols.is_late(x); });
 }
 
 std::vector<bool> StagedVariant::update_homes() const {

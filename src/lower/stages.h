@@ -26,6 +26,10 @@ struct ArrayInfo {
   bool is_pieced = false;
   /// It is where a loop keeps a state.
   bool is_state = false;
+  /// See `Lowering::lead_layout`.
+  bool leads_layout = false;
+  /// It changes only with shared variables that the function does not update.
+  bool is_steady = false;
 };
 
 /// A call-out, with a load of each input and a store to each result that stand for all that it does to them.
@@ -40,6 +44,9 @@ struct Closing {
   codegen::End end{};
   std::vector<Scalar> keeps{};
 };
+
+/// That of the stages which compute steady arrays. They run only in a call that finds a shared variable changed.
+inline constexpr int preparation_epoch = -1;
 
 struct Stage {
   std::variant<Kernel, codegen::Bind, codegen::Check, External, codegen::If, codegen::Repeat, Closing> work;
@@ -85,6 +92,8 @@ struct StagedVariant {
   }
   /// For each buffer, whether it is the home of an update or of a state's next value.
   std::vector<bool> update_homes() const;
+  /// Whether the kernel reads some arrays, all of which qualify, and no late symbol.
+  bool depends_only_on(const Kernel& kernel, const std::function<bool(BufferId)>& qualifies);
 
   const VariantRequest& request;
   LoweredVariant lowered;

@@ -148,7 +148,7 @@ constexpr ScalarOp relu_op{
     .name = "relu",
     .domain = Domain::BoolsAsInt8,
     .value = [](Scalar x) { return codegen::max(0, x); },
-    .slopes = {[](V x, V) { return x > 0; }},
+    .slopes = {[](V, V z) { return z > 0; }},
     .reference = [](auto x) { return x <= 0 ? 0 : x; },
 };
 

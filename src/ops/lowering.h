@@ -79,6 +79,15 @@ class Lowering {
 
   /// The same elements, stored, so that nothing that they were computed from is read again.
   virtual Array snapshot(const Array& array) = 0;
+  /// Has `define` and `reduce` store what follows from the array with its axes in the same order as it has in memory.
+  virtual void lead_layout(const Array& array) = 0;
+  /// An input in another arrangement, and a view that finds the input's own elements there.
+  struct Copy {
+    Array whole;
+    Array input;
+  };
+  /// Makes a copy unless an earlier node has made one with the same key. Later nodes read the input through its view.
+  virtual Array copy_once(int input, const Scalars& key, const std::function<Copy()>& make) = 0;
   /// Whether every element is the same number, known without reading memory.
   virtual bool is_fill(const Array& array) = 0;
 

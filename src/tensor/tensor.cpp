@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <kroton/tensor.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -10,6 +11,10 @@
 namespace kroton {
 namespace {
 
+constexpr std::size_t page_bytes = 4096;
+/// Kernels cross a large array's small pages faster than the processor can look them up.
+constexpr std::size_t fewest_bytes_in_huge_pages = std::size_t{4} << 20;
+
 /// A cache line, and the widest vector.
 constexpr std::align_val_t heap_alignment{64};
 
@@ -17,7 +22,12 @@ std::string summary(DType dtype, const Shape& shape) { return fmt::format("{}{}"
 
 std::byte* allocate(std::size_t bytes, DType dtype, const Shape& shape) {
   try {
-    return static_cast<std::byte*>(::operator new(bytes, heap_alignment));
+    auto* const memory = static_cast<std::byte*>(::operator new(bytes, heap_alignment));
+    if (bytes >= fewest_bytes_in_huge_pages) {
+      const std::size_t to_page = -reinterpret_cast<std::uintptr_t>(memory) % page_bytes;
+      madvise(memory + to_page, bytes - to_page, MADV_HUGEPAGE);  // Only advice, so its failure is no error.
+    }
+    return memory;
   } catch (const std::bad_alloc&) {
     throw MemoryError(fmt::format("out of memory: a {} tensor needs {} bytes", summary(dtype, shape), bytes));
   }

@@ -1,0 +1,58 @@
+#include <kroton/shared.h>
+
+#include <algorithm>
+
+#include "lower/nesting.h"
+#include "lower/passes.h"
+
+namespace kroton {
+namespace {
+
+/// The arrays that only plain kernels write, and that the caller does not see.
+std::vector<bool> keepable_arrays(StagedVariant& variant) {
+  std::vector<bool> is_keepable;
+  for (BufferId id = 0; id < std::ssize(variant.arrays); ++id) {
+    const codegen::Buffer& buffer = variant.buffer(id);
+    is_keepable.push_back(buffer.home == id && buffer.storage != codegen::Buffer::Storage::Table &&
+                          !variant.arrays[id].is_state && !variant.symbols.is_late(buffer.count));
+  }
+  for (const Stage& stage : variant.stages) {
+    if (stage.continues) is_keepable[*stage.continues] = false;
+  }
+  return is_keepable;
+}
+
+}  // namespace
+
+void prepare_stages(StagedVariant& variant) {
+  const std::vector<Variable>& leaves = variant.request.leaves;
+  for (std::size_t i = 0; i < leaves.size(); ++i) variant.arrays[variant.leaves[i]].is_steady = is_shared(leaves[i]);
+  for (const std::optional<int> leaf : variant.request.updated_leaves) {
+    if (leaf) variant.arrays[variant.leaves[*leaf]].is_steady = false;
+  }
+  if (std::ranges::none_of(variant.arrays, &ArrayInfo::is_steady)) return;
+
+  std::vector<Stage>& stages = variant.stages;
+  const Nesting nesting = Nesting::of<Closing>(stages, &Stage::work);
+  const std::vector<bool> is_keepable = keepable_arrays(variant);
+  std::vector<int> writers_left(variant.arrays.size());
+  for (const Stage& stage : stages) {
+    for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];
+  }
+  const auto is_steady = [&](BufferId id) { return variant.arrays[id].is_steady; };
+  for (int i = 0; i < std::ssize(stages); ++i) {
+    const Kernel* kernel = stages[i].kernel();
+    if (kernel == nullptr || !nesting.always_precedes(i, static_cast<int>(stages.size()))) continue;
+    const BufferId array = kernel->stores.front().buffer;
+    if (is_keepable[array] && variant.depends_only_on(*kernel, is_steady) && --writers_left[array] == 0)
+      variant.arrays[array].is_steady = true;
+  }
+
+  const auto is_prepared = [&](const Stage& stage) {
+    return stage.kernel() && is_steady(stage.stores().front().buffer);
+  };
+  for (Stage& stage : stages) stage.epoch = is_prepared(stage) ? preparation_epoch : stage.epoch;
+  std::ranges::stable_partition(stages, is_prepared);
+}
+
+}  // namespace kroton
