@@ -236,5 +236,17 @@ TEST_CASE("Bad geometry that only the call shows throws there, with free extents
   CHECK_ERROR(f(counting({1, 2, 3, 4}), counting({2, 2, 3, 3})), ShapeError, "max_pool2d", "spans 2");
 }
 
+TEST_CASE("An infinite weight or gradient reaches only the pixels that it has terms for") {
+  const Variable y = dtensor4("y"), w = dtensor4("w");
+  const Variable image =
+      conv_transpose2d(y, w, {.stride = GENERATE(1, 2, 3), .padding = 1, .dilation = GENERATE(1, 2)});
+  Tensor outputs = Tensor::ones({2, 9, 6, 7}), weights = Tensor::ones({9, 10, 3, 3});
+  weights.data<double>()[0] = infinity;
+  outputs.data<double>()[500] = infinity;
+  const Tensor expected = function({y, w}, image, {.mode = Mode::FastCompile})(outputs, weights)[0];
+  CHECK(std::ranges::none_of(expected.data<double>(), [](double x) { return std::isnan(x); }));
+  check_close(function({y, w}, image)(outputs, weights)[0], expected);
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -170,6 +170,29 @@ TEST_CASE("A new length takes no third compilation") {
   CHECK(f.stats().compilations == 2);
 }
 
+TEST_CASE("A product in a loop reads the operand of its own step, and packs ahead only one that stays") {
+  const Variable x = dtensor3("x"), w = dmatrix("w");
+  const auto inner = [&](const Variable& state, const Variable& row) {
+    const Variable doubled = state + row;
+    const auto body = [&](const Variable& h, const Variable& one) {
+      return tanh(dot(h, w) + dot(h, doubled) + dot(h, transpose(state)) + dot(one, h) + dot(h, one)) / 24;
+    };
+    return foldl(body, x, row);
+  };
+  const Variable cost = sum(square(foldl(inner, x, w)));
+  const Function native = function({x, w}, {cost, grad(cost, w)});
+  const Function reference = function({x, w}, {cost, grad(cost, w)}, {.mode = Mode::FastCompile});
+  for (const std::int64_t side : {20, 27}) {
+    const Tensor rows = (sin(x) / 9).eval({{x, counting({3, side, side})}}),
+                 weights = cos(w).eval({{w, counting({side, side})}});
+    const Outputs got = native(rows, weights), wanted = reference(rows, weights);
+    for (const int i : {0, 1}) {
+      const std::vector<double> a = got[i].to_vector<double>(), b = wanted[i].to_vector<double>();
+      CHECK(std::ranges::equal(a, b, [](double p, double q) { return std::abs(p - q) < 1e-13; }));
+    }
+  }
+}
+
 TEST_CASE("The code is the same size for ten steps as for a million") {
   const Variable x = dvector("x");
   const auto code_for = [&](int steps) {
