@@ -204,5 +204,13 @@ TEST_CASE("value_and_grad lays its parameters out in turn, and changes none") {
   CHECK_ERROR(f(std::vector<double>{1, 2}, gradient), ShapeError, "3 parameters");
 }
 
+TEST_CASE("Rop keeps the direction of an output that another output indexes") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), v = dvector("v"), y = inc_subtensor(x[0], 1.0);
+  const auto moved = Rop({y, y[1], 2 * x}, x, v);
+  check_values({{x, doubles({1, 2})}, {v, doubles({3, 5})}},
+               {{moved[0], doubles({3, 5})}, {moved[1], 5.0}, {moved[2], doubles({6, 10})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -146,6 +146,13 @@ TEST_CASE("A carried array is read and written an element at a time") {
   check_pairs_agree(f(wavy({100}), integers({3, 4, 0, 4})));
 }
 
+TEST_CASE("The gradient of a chain of loops does not count as nesting") {
+  const Variable x = dvector("x");
+  Variable y = x;
+  for (int i = 0; i <= max_nesting; ++i) y = map([](const Variable& row) { return -row; }, y);
+  CHECK(function({x}, grad(sum(y), x), {.mode = Mode::FastCompile})(doubles({1, 2}))[0] == doubles({-1, -1}));
+}
+
 TEST_CASE("A Jacobian with more columns than a chunk is whole") {
   IN_EVERY_MODE();
   const Variable x = dvector("x");

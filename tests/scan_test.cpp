@@ -204,6 +204,22 @@ TEST_CASE("The code is the same size for ten steps as for a million") {
   CHECK(code_for(1'000'000) < code_for(10) * 3 / 2);
 }
 
+TEST_CASE("A loop of which only a shape is used still gives its step to the blocks in its body") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const auto body = [&](const ScanStep& at) {
+    const Variable part = ifelse(x[0] > 0, x[slice(at.number, at.number + 2)], x);
+    return StepResults{.collect = part};
+  };
+  check_values({{x, doubles({1, 2, 3, 4})}}, {{shape(scan({.steps = 3}, body).collected[0], 1), std::int64_t{2}}});
+}
+
+TEST_CASE("A stack that would be too large is an error") {
+  const Variable x = dvector("x"), steps = lscalar("steps");
+  const Variable rows = scan({.steps = steps}, [&](const ScanStep&) { return StepResults{.collect = x}; }).collected[0];
+  CHECK_THROWS_AS(function({x, steps}, rows)(Tensor::ones({1 << 17}), std::int64_t{1} << 44), Error);
+}
+
 TEST_CASE("Only the rows that are read are kept, and they are the right ones") {
   IN_EVERY_MODE();
   const Variable limit = lscalar("limit"), stop = dscalar("stop");

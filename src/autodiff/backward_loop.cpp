@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autodiff/cotangent.h"
 #include "autodiff/step_variation.h"
 #include "graph/substitution.h"
 #include "ops/contraction.h"
@@ -72,6 +73,12 @@ class LoopBuilder {
   std::shared_ptr<const Apply> loop_;
 };
 
+bool is_recording_copy(const Apply& copy, const Apply& loop) {
+  const auto original = std::span(loop.inputs()).first(as_loop(loop)->stop());
+  return copy.inputs().size() > loop.inputs().size() &&
+         std::ranges::equal(original, std::span(copy.inputs()).first(original.size()), Identity());
+}
+
 class LoopReversal {
  public:
   LoopReversal(const BackwardStep& step, const std::vector<Variable>& roots, Detour detour)
@@ -79,7 +86,7 @@ class LoopReversal {
         forward_(parts_of(step.loop)),
         taken_(steps_taken(step.loop)),
         detour_(std::move(detour)),
-        variation_(with_next_values(roots), forward_.step, detour_) {
+        variation_(with_forward_values(roots), forward_.step, detour_) {
     post_order(roots, [&](const Variable& variable) {
       if (!is_recorded(variable))
         return in_body(variable) ? sources_of(variable, detour_) : std::span<const Variable>();
@@ -99,23 +106,38 @@ class LoopReversal {
  private:
   bool in_body(const Variable& variable) const { return varies_with(variable, forward_.step); }
 
-  std::vector<Variable> with_next_values(std::vector<Variable> roots) const {
+  std::vector<Variable> with_forward_values(std::vector<Variable> roots) const {
     roots.insert(roots.end(), forward_.next.begin(), forward_.next.end());
+    for (const auto& [element, value] : step_.picked) roots.push_back(value);
     return roots;
+  }
+
+  /// Whether a step can collect it for no more than the cost of storing it.
+  bool is_at_hand(const Variable& variable) const {
+    const auto is_copied = [&](const Apply* inner) { return is_recording_copy(variable.node(), *inner); };
+    return step_.computed.contains(variable) || step_.picked.contains(variable) ||
+           (as_loop(variable.node()) != nullptr && std::ranges::any_of(step_.inner_loops, is_copied));
+  }
+
+  /// For each record, what a step collects.
+  std::vector<Variable> recorded_values() const {
+    std::vector<Variable> values = records_;
+    for (Variable& value : values) value = step_.picked.contains(value) ? step_.picked.at(value) : value;
+    return values;
   }
 
   /// The rest is computed again: what sequences alone give, views, and what may not fit in a stack.
   bool is_recorded(const Variable& variable) const {
     const Apply& node = variable.node();
     if (is_state(node)) return std::ranges::any_of(forward_.states, [&](const Variable& x) { return is(x, variable); });
-    if (!step_.computed.contains(variable) || !variation_.depends_on_states(variable)) return false;
+    if (!is_at_hand(variable) || !variation_.depends_on_states(variable)) return false;
     const bool is_view = primitive_of(node).only_moves_elements() && !is_gather(node);
     return !is_view && !variation_.may_change_shape(variable);
   }
 
   std::vector<Variable> recorded_stacks() const {
     LoopParts parts = forward_;
-    parts.collected.insert(parts.collected.end(), records_.begin(), records_.end());
+    std::ranges::copy(recorded_values(), std::back_inserter(parts.collected));
     parts.options.recorded += static_cast<int>(records_.size());
     const std::vector<Variable> results = make_loop(parts)->outputs();
     return {results.end() - std::ssize(records_), results.end()};
@@ -253,7 +275,7 @@ class LoopReversal {
     for (std::size_t i = 0; i < step_.rows.size(); ++i)
       gradients.rows[i] = back.add_state(zeros_like(step_.rows[i].sequence));
     const Stretch stretch = stretch_at(back.step());
-    const std::vector<Variable> replayed = replay(stretch, starts, records_);
+    const std::vector<Variable> replayed = replay(stretch, starts, recorded_values());
     const LoopGradients next = reverse(stretch, std::span(replayed).last(records_.size()), gradients);
 
     constexpr std::array lists{&LoopGradients::states, &LoopGradients::sums, &LoopGradients::rows};

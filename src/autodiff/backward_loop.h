@@ -32,6 +32,10 @@ struct BackwardStep {
   std::vector<Row> rows{};
   /// The variables that the loop computes at every step.
   VariableSet computed{};
+  /// The loops among their nodes.
+  std::vector<const Apply*> inner_loops{};
+  /// Elements that are picked out under branches, each with what the step can record: the element, or else 0.
+  VariableMap<Variable> picked{};
 };
 
 /// The cotangents of the first states, of the sums' targets and of the whole sequences.

@@ -4,9 +4,11 @@
 
 #include <vector>
 
-#include "ops/subtensor.h"
-
 namespace kroton {
+
+/// The sum of tensors of one type and shape; undefined for none. A term that scatters into zeros scatters into the
+/// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
+Variable sum_of_gradients(std::vector<Variable> terms);
 
 /// What has been passed back to one variable.
 struct Cotangent {

@@ -80,7 +80,8 @@ std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt,
   std::vector<Seed> seeds;
   for (const Variable& y : ys) {
     require_float(y);
-    seeds.push_back({y, cotangents.emplace_back(zeros_like(y))});
+    // Bare zeros could be left out of a sum, if a gradient's rule is the caller.
+    seeds.push_back({y, cotangents.emplace_back(abs(zeros_like(y)))});
   }
   const std::vector<Variable> pulled = pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs});
   for (std::size_t i = 0; i < tangents.size(); ++i) tangents[i].variable = pulled[i];

@@ -6,6 +6,11 @@
 #include "ops/loop.h"
 
 namespace kroton {
+namespace {
+
+bool has_fixed_shape(const Variable& variable) { return std::ranges::count(variable.type().shape, unknown) == 0; }
+
+}  // namespace
 
 StepVariation::StepVariation(std::span<const Variable> roots, const Variable& step, const Detour& detour) {
   variables_ = post_order(roots, [&](const Variable& variable) {
@@ -27,7 +32,7 @@ StepVariation::Facts StepVariation::facts_of(const Variable& variable) const {
 
 StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
   const Apply& node = variable.node();
-  Facts facts{.in_shape = as_loop(node) != nullptr || as_branch(node) != nullptr, .on_states = is_state(node)};
+  Facts facts{.in_shape = as_branch(node) != nullptr, .on_states = is_state(node)};
   for (int i = 0; i < std::ssize(node.inputs()); ++i) {
     const Facts input = facts_of(node.inputs()[i]);
     const Use use = primitive_of(node).use_of(i);
@@ -35,8 +40,16 @@ StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
     facts.in_shape = facts.in_shape || input.in_shape || (use == Use::Extent && input.in_value);
     facts.on_states = facts.on_states || (input.on_states && (use != Use::Shape || input.in_shape));
   }
-  if (std::ranges::count(variable.type().shape, unknown) == 0) facts.in_shape = false;
+  if (const Loop* loop = as_loop(node)) facts.in_shape = result_may_change_shape(node, *loop, variable.index());
+  if (has_fixed_shape(variable)) facts.in_shape = false;
   return facts;
+}
+
+/// Within an inner loop's body only types are trusted, since a state there does not show what its next value needs.
+bool StepVariation::result_may_change_shape(const Apply& node, const Loop& loop, int result) const {
+  const std::vector<Variable>& inputs = node.inputs();
+  if (result < loop.state_count) return may_change_shape(inputs[Loop::initial(result)]);
+  return loop.has_stop || facts_of(inputs[Loop::count]).in_value || !has_fixed_shape(inputs[loop.next(0) + result]);
 }
 
 }  // namespace kroton

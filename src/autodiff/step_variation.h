@@ -7,6 +7,8 @@
 
 namespace kroton {
 
+class Loop;
+
 /// How the variables of a loop's body change from step to step.
 class StepVariation {
  public:
@@ -27,6 +29,7 @@ class StepVariation {
 
   Facts facts_of(const Variable& variable) const;
   Facts deduce(const Variable& variable) const;
+  bool result_may_change_shape(const Apply& node, const Loop& loop, int result) const;
 
   std::vector<Variable> variables_;
   VariableMap<Facts> facts_;

@@ -1,24 +1,77 @@
 // The reverse sweep's way through a loop: it pulls back through one step, and has that run for every step.
 
+#include <kroton/elementwise.h>
+#include <kroton/scan.h>
 #include <kroton/shaping.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "autodiff/backward_loop.h"
 #include "autodiff/sweep.h"
+#include "ops/after.h"
+#include "ops/branch.h"
 #include "ops/loop.h"
+#include "ops/subtensor.h"
 
 namespace kroton {
+namespace {
+
+/// A side of a branch.
+struct Guard {
+  Variable condition;
+  bool holds;
+};
+
+/// Without a record of the single elements that a branch picks out, its gradient would need the whole array of
+/// every step.
+void note_picked(const NodeOrder& order, const NodeOrder::Entry& branch, std::vector<Guard>& guards,
+                 VariableMap<Variable>& picked) {
+  for (const int side : {0, 1}) {
+    guards.push_back({branch.node->inputs()[0], side == 0});
+    for (const NodeOrder::Entry& entry : order.entries(branch.blocks[side])) {
+      if (as_branch(*entry.node) != nullptr) note_picked(order, entry, guards, picked);
+      Variable value = entry.node->output();
+      if (!entry.needs_value || !is_gather(*entry.node) || value.ndim() > 0) continue;
+      Variable& elsewhere = picked.try_emplace(value, cast(0, value.dtype())).first->second;
+      for (const auto& [condition, holds] : std::views::reverse(guards))
+        value = holds ? ifelse(condition, value, elsewhere) : ifelse(condition, elsewhere, value);
+      elsewhere = value;
+    }
+    guards.pop_back();
+  }
+}
+
+void note_computed(const NodeOrder& order, int body, BackwardStep& step) {
+  std::vector<Guard> guards;
+  for (const NodeOrder::Entry& entry : order.entries(body)) {
+    for (int i = 0; i < entry.node->output_count(); ++i) {
+      if (order.needs_value(entry.first_result + i)) step.computed.insert(entry.node->output(i));
+    }
+    if (as_loop(*entry.node) != nullptr && entry.needs_value) step.inner_loops.push_back(entry.node);
+    if (as_branch(*entry.node) != nullptr) note_picked(order, entry, guards, step.picked);
+  }
+}
+
+}  // namespace
 
 void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) {
   const Exports with_steps = within_region([&] {
     if (!std::ranges::all_of(cotangents, &Cotangent::is_zero)) pull_back_steps(entry, loop, cotangents);
     sweep(entry.blocks[0]);
   });
-  const Exports without_steps = within_region([&] {
+  Exports without_steps = within_region([&] {
     for (int i = 0; i < loop.state_count; ++i) add(entry.inputs[Loop::initial(i)], cotangents[i]);
   });
+  // Were they needed only if there is a step, the gradients of a chain of loops would lie inside one another.
+  Variables of_stacks;
+  for (const Cotangent& cotangent : std::span(cotangents).subspan(loop.state_count))
+    of_stacks.insert(of_stacks.end(), cotangent.terms.begin(), cotangent.terms.end());
+  for (const int number : std::views::keys(with_steps)) {
+    Cotangent& idle = without_steps[number];
+    idle.terms = {after(idle.is_zero() ? zeros_like(variable(number)) : idle.total(), of_stacks)};
+  }
   add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps}, false);
 }
 
@@ -98,11 +151,7 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
   for (const auto& [number, cotangent] : of_outer) step.sums.push_back({variable(number), cotangent.terms});
   for (const auto& [number, cotangent] : of_rows)
     step.rows.push_back({variable(number).node().inputs()[0], cotangent.total()});
-  for (const Entry& inner : order_.entries(entry.blocks[1])) {
-    for (int i = 0; i < inner.node->output_count(); ++i) {
-      if (order_.needs_value(inner.first_result + i)) step.computed.insert(inner.node->output(i));
-    }
-  }
+  note_computed(order_, entry.blocks[1], step);
 
   const LoopGradients gradients = run_backwards(step, forms_);
   for (std::size_t k = 0; k < flow.states.size(); ++k)

@@ -17,8 +17,10 @@ class Nesting {
     Nesting nesting;
     for (const Item& item : items) {
       const auto& work = std::invoke(work_of, item);
-      const bool is_loop = std::holds_alternative<codegen::Repeat>(work);
-      nesting.add(is_loop || std::holds_alternative<codegen::If>(work), is_loop, std::holds_alternative<Ending>(work));
+      nesting.around_.push_back(nesting.open_);
+      if (const auto* branch = std::get_if<codegen::If>(&work)) nesting.open(branch->condition);
+      if (std::holds_alternative<codegen::Repeat>(work)) nesting.open({});
+      if (std::holds_alternative<Ending>(work)) nesting.close();
     }
     return nesting;
   }
@@ -33,15 +35,22 @@ class Nesting {
   Span kept_for(int position, int other) const;
   /// Whether running `later` implies that `position` has run.
   bool always_precedes(int position, int later) const;
+  /// Whether the two lie under opposite conditions.
+  bool excludes(int position, int other) const;
+  int loops_around(int position) const;
 
  private:
   struct Block {
     Span span;
-    bool is_loop;
+    /// Undefined for a loop.
+    codegen::Scalar condition;
     int parent;
+
+    bool is_loop() const { return !condition.defined(); }
   };
 
-  void add(bool opens, bool is_loop, bool ends);
+  void open(codegen::Scalar condition);
+  void close();
 
   std::vector<Block> blocks_;
   /// By position, the innermost block around it; -1 for none.

@@ -47,16 +47,18 @@ void order_stages(StagedVariant& variant) {
   }
 
   // Of the stages that are ready, the one with the smallest of these goes next. No stage depends on a later epoch.
-  using Rank = std::tuple<int, bool, bool, int>;
+  using Rank = std::tuple<int, bool, std::int64_t, int>;
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
   const auto make_ready = [&](int number) {
     const Stage& stage = stages[number];
-    // It can go in place only after every reader of what it replaces.
-    const auto overwrites = [&](const codegen::Store& store) {
-      return is_update[variant.buffer(store.buffer).home] ||
-             (is_continued[store.buffer] && store.value.accesses_buffer());
-    };
-    ready.emplace(stage.epoch, stage.is_barrier, std::ranges::any_of(stage.stores(), overwrites), number);
+    // It can go in place only after every reader of what it replaces. That matters most to the largest.
+    std::int64_t overwritten = -1;
+    for (const codegen::Store& store : stage.stores()) {
+      const codegen::Buffer& buffer = variant.buffer(store.buffer);
+      if (is_update[buffer.home] || (is_continued[store.buffer] && store.value.accesses_buffer()))
+        overwritten = std::max(overwritten, stage.loop < 0 ? 0 : variant.symbols.estimate(buffer.count));
+    }
+    ready.emplace(stage.epoch, stage.is_barrier, overwritten, number);
   };
   std::vector<std::vector<int>> waiting_for(variant.arrays.size());
   std::vector<int> waits(stages.size());

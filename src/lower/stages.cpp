@@ -50,6 +50,25 @@ bool StagedVariant::depends_only_on(const Kernel& kernel, const std::function<bo
                               [&](Scalar x) { return x.opcode() == codegen::Opcode::Symbol && symbols.is_late(x); });
 }
 
+BufferId StagedVariant::home_of(BufferId id) {
+  while (buffer(id).home != id) {
+    // Halving the path keeps a long chain of in-place steps from costing its length at each step.
+    BufferId& home = buffer(id).home;
+    id = home = buffer(home).home;
+  }
+  return id;
+}
+
+bool StagedVariant::is_small_state(BufferId id) {
+  constexpr std::int64_t most_elements = 16;
+  return arrays[id].is_state && symbols.estimate(buffer(id).count) <= most_elements;
+}
+
+int StagedVariant::end_of_turns(int stage) const {
+  const bool is_a_pass = stages[stage].passes_after > 0 || (stage > 0 && stages[stage - 1].passes_after > 0);
+  return is_a_pass ? stage + stages[stage].passes_after + 1 : stage;
+}
+
 std::vector<bool> StagedVariant::update_homes() const {
   std::vector<bool> homes(arrays.size());
   for (std::size_t i = 0; i < results.size(); ++i)

@@ -90,6 +90,12 @@ struct StagedVariant {
   codegen::Estimator estimator() {
     return [this](Scalar extent) { return symbols.estimate(extent); };
   }
+  /// The array whose memory this one lives in.
+  BufferId home_of(BufferId id);
+  /// It stays apart from what kernels outside its loop use, so that it can live in registers.
+  bool is_small_state(BufferId id);
+  /// Passes over the same rows take turns, so what one of them uses is in use until after the last.
+  int end_of_turns(int stage) const;
   /// For each buffer, whether it is the home of an update or of a state's next value.
   std::vector<bool> update_homes() const;
   /// Whether the kernel reads some arrays, all of which qualify, and no late symbol.

@@ -43,13 +43,15 @@ class NodeOrder::Builder {
     const Node& node = graph_.nodes()[position];
     // These cost nothing and cannot fail, and others rely on finding them there.
     if (node.inputs.empty()) demand.block = Regions::top;
-    if (is_row(*node.apply)) demand.block = body_for(node, demand.block).value_or(demand.block);
+    if (is_row(*node.apply) || is_state(*node.apply) || is_step(*node.apply))
+      demand.block = body_for(node, demand.block).value_or(demand.block);
     regions_.add(places_[position], demand, *node.apply);
   }
 
-  /// There is none if the order is for a derivative within the body.
-  std::optional<int> body_for(const Node& row, int block) const {
-    return regions_.body_around(block, row.apply->inputs()[1].node().op());
+  /// The body that is given a step, a state or a row. There is none if the order is for a derivative within the body.
+  std::optional<int> body_for(const Node& given, int block) const {
+    const Apply& step = is_step(*given.apply) ? *given.apply : given.apply->inputs()[1].node();
+    return regions_.body_around(block, step.op());
   }
 
   void place(int position) {

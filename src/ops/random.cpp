@@ -1,6 +1,7 @@
 // Random numbers, as a counter-based generator and ordinary ops on its bits.
 
 #include <kroton/assertion.h>
+#include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/random.h>
 #include <kroton/reductions.h>
@@ -91,7 +92,9 @@ void RandomStreams::seed(std::uint64_t seed) const { state_.set_value(first_stat
 Variable RandomStreams::bits(const Extents& extents, Location where) {
   const Site site(where, "bits");
   Variable key = threefry(threefry(state_[0], state_[1]), draws_++);
-  for (const Variable& step : steps_under_construction()) key = threefry(key, step);
+  // The xor hides the loop's counter from LLVM, which would take seconds to follow it through the rounds' additions.
+  for (const Variable& step : steps_under_construction())
+    key = threefry(key, bitwise_xor(key, cast(step, DType::UInt64)));
   return threefry(key, reshape(arange(size(zeros(extents, DType::Bool))), extents));
 }
 

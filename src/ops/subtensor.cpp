@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "graph/leaves.h"
+#include "ops/after.h"
 #include "ops/batched_index.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
-#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -119,7 +119,9 @@ class Scatter final : public Primitive {
     if (adds()) return {cotangent, sum_to(picked, values_shape)};
 
     const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
-    return {scatter(cotangent, cast(0, cotangent.dtype()), pattern_, operands, Combine::Assign),
+    // With the part picked out first, it can be cleared in place.
+    const Variable zero = after(cast(0, cotangent.dtype()), pullback.wanted[1] ? Variables(picked) : Variables());
+    return {scatter(cotangent, zero, pattern_, operands, Combine::Assign),
             sum_to(may_repeat ? select(is_last_write(cotangent, picked, operands), picked, 0) : picked, values_shape)};
   }
 
@@ -165,11 +167,6 @@ Variable write_part(const Variable& part, const Variable& values, Combine combin
   return scatter(inputs[0], fitted, op->pattern(), inputs.subspan(1), combine);
 }
 
-bool adds_to_zeros(const Variable& x) {
-  const auto* op = op_as<Scatter>(x);
-  return op != nullptr && op->adds() && is_op(x.node().inputs()[0].node(), "zeros_like");
-}
-
 }  // namespace
 
 Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const Variable> operands) {
@@ -190,21 +187,6 @@ Variable inc_subtensor(const Operand& part, const Operand& values) {
 
 bool is_gather(const Apply& node) { return dynamic_cast<const Gather*>(&node.op()) != nullptr; }
 bool is_scatter(const Apply& node) { return dynamic_cast<const Scatter*>(&node.op()) != nullptr; }
-
-Variable sum_of_gradients(std::vector<Variable> terms) {
-  std::ranges::stable_partition(terms, std::not_fn(adds_to_zeros));
-  Variable total;
-  for (const Variable& term : terms) {
-    if (total.defined() && adds_to_zeros(term)) {
-      std::vector<Variable> inputs = term.node().inputs();
-      inputs[0] = total;
-      total = term.node().with_inputs(std::move(inputs))->output();
-    } else {
-      total = total.defined() ? total + term : term;
-    }
-  }
-  return total;
-}
 
 std::optional<RowRange> rows_picked(const Apply& node) {
   const auto* op = dynamic_cast<const Gather*>(&node.op());

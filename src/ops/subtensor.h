@@ -14,10 +14,6 @@ Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const 
 bool is_gather(const Apply& node);
 bool is_scatter(const Apply& node);
 
-/// The sum of tensors of one type and shape; undefined for none. A term that scatters into zeros scatters into the
-/// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
-Variable sum_of_gradients(std::vector<Variable> terms);
-
 /// Rows `first` up to `stop`. If `first` is negative both count from the end, where a `stop` of 0 is.
 struct RowRange {
   std::int64_t first;

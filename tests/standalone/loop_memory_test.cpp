@@ -61,5 +61,29 @@ TEST_CASE("Checkpoints give the same gradient in a small part of the memory, and
   CHECK(bytes_kept(gradient({.truncate_gradient = 10}), counting({1000}), 10'000, truncated) < whole / 500);
 }
 
+TEST_CASE("A state that is written an element at a time is neither copied nor recorded at each step") {
+  using Write = std::function<Variable(const Variable& all, const Variable& i)>;
+  const Write plain = [](auto& all, auto& i) { return set_subtensor(all[i], sin(all[i - 1]) * all[i]); };
+  const Write in_branch = [&](auto& all, auto& i) { return ifelse(i % 3 == 0, all, plain(all, i)); };
+  const Write read_in_branch = [](auto& all, auto& i) {
+    return set_subtensor(all[i], sin(ifelse(i % 3 == 0, 1.0, all[i - 1])));
+  };
+  const Write in_loop = [&](auto& all, auto& i) {
+    const auto body = [&](const ScanStep& at) { return StepResults{.next = in_branch(at.states[0], i - at.number)}; };
+    return scan({.states = {all}, .steps = 2}, body).last[0];
+  };
+  for (int number = 0; const Write& write : {plain, in_branch, read_in_branch, in_loop}) {
+    CAPTURE(number++);
+    const Variable x = dvector("x"), steps = lscalar("steps");
+    const auto body = [&](const ScanStep& at) { return StepResults{.next = write(at.states[0], at.number)}; };
+    const Variable cost = sum(square(scan({.states = {x}, .steps = steps}, body).last[0]));
+    const Function f = function({x, steps}, grad(cost, x), {.profile = true});
+    Outputs outputs;
+    CHECK(bytes_kept(f, Tensor::ones({5000}), 500, outputs) < megabyte / 8);
+    for (const Profile::Kernel& kernel : f.profile().kernels)
+      CHECK((kernel.title.find("5000") == std::string::npos || kernel.calls <= 2));
+  }
+}
+
 }  // namespace
 }  // namespace kroton::testing

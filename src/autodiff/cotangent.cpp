@@ -1,0 +1,64 @@
+#include "autodiff/cotangent.h"
+
+#include <kroton/elementwise.h>
+#include <kroton/scan.h>
+
+#include <algorithm>
+
+#include "graph/leaves.h"
+#include "ops/branch.h"
+#include "ops/subtensor.h"
+#include "ops/unique_op.h"
+
+namespace kroton {
+namespace {
+
+/// A gradient that is zero but for a few parts, as that of indexing is, whichever way its branches go.
+class SparseTerm {
+ public:
+  static bool describes(const Variable& term) { return SparseTerm().check(term); }
+
+  /// `total + term`, by adding to those parts alone.
+  static Variable added_to(const Variable& total, const Variable& term) {
+    const Apply& node = term.node();
+    if (is_zeros(node)) return total;
+    std::vector<Variable> inputs = node.inputs();
+    if (const Branch* branch = as_branch(node)) {
+      const auto side = [&](int number) { return added_to(total, inputs[branch->input_for(number, term.index())]); };
+      return ifelse(inputs[0], side(0), side(1));
+    }
+    inputs[0] = added_to(total, inputs[0]);
+    return node.with_inputs(std::move(inputs))->output();
+  }
+
+ private:
+  /// A user's zeros may be a variable that a later derivative is taken by.
+  static bool is_zeros(const Apply& node) { return is_op(node, "zeros_like") && node.origin().is_gradient; }
+
+  bool check(const Variable& term) {
+    const Apply& node = term.node();
+    if (is_zeros(node)) return true;
+    if (!node.origin().is_gradient || --nodes_left_ < 0) return false;
+    if (const Branch* branch = as_branch(node)) {
+      const auto side = [&](int number) { return check(node.inputs()[branch->input_for(number, term.index())]); };
+      return side(0) && side(1);
+    }
+    return (is_op(node, "inc_subtensor") || is_op(node, "specify_shape")) && check(node.inputs()[0]);
+  }
+
+  /// Or a long chain would be searched again at each of its links.
+  int nodes_left_ = 32;
+};
+
+}  // namespace
+
+Variable sum_of_gradients(std::vector<Variable> terms) {
+  if (terms.size() <= 1) return terms.empty() ? Variable() : terms.front();
+  const auto first_sparse = std::ranges::stable_partition(terms, std::not_fn(SparseTerm::describes)).begin();
+  Variable total = terms.front();
+  for (auto term = terms.begin() + 1; term != terms.end(); ++term)
+    total = term < first_sparse ? total + *term : SparseTerm::added_to(total, *term);
+  return total;
+}
+
+}  // namespace kroton
