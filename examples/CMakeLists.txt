@@ -9,11 +9,15 @@ add_executable(rosenbrock rosenbrock/main.cpp rosenbrock/picture.cpp)
 add_executable(eight_schools eight_schools/main.cpp)
 add_executable(logistic_regression logistic_regression/main.cpp)
 add_executable(newton newton/main.cpp)
+add_executable(kalman kalman/main.cpp)
 
 # What the training programs share.
 file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
 add_library(example-support STATIC ${support_files})
 target_include_directories(example-support PUBLIC .)
+
+add_executable(pendulum pendulum/main.cpp)
+target_link_libraries(pendulum PRIVATE example-support)
 
 add_executable(letters letters/main.cpp)
 target_link_libraries(letters PRIVATE example-support)

@@ -4,6 +4,8 @@ add_output_test(examples/rosenbrock-diverges 1 rosenbrock-diverges.txt $<TARGET_
 add_output_test(examples/eight_schools 0 eight_schools.txt $<TARGET_FILE:eight_schools>)
 add_output_test(examples/logistic_regression 0 logistic_regression.txt $<TARGET_FILE:logistic_regression>)
 add_output_test(examples/newton 0 newton.txt $<TARGET_FILE:newton>)
+add_output_test(examples/pendulum 0 pendulum.txt $<TARGET_FILE:pendulum>)
+add_output_test(examples/kalman 0 kalman.txt $<TARGET_FILE:kalman>)
 add_output_test(examples/letters 0 letters.txt $<TARGET_FILE:letters>)
 add_output_test(examples/letters-untrained 1 letters-untrained.txt $<TARGET_FILE:letters> --steps 0)
 add_output_test(examples/letters-help 0 letters-help.txt $<TARGET_FILE:letters> --help)
