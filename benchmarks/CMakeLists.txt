@@ -10,4 +10,7 @@ target_link_libraries(kroton-bench PRIVATE kroton-workloads CLI11::CLI11)
 add_executable(kroton-bench-derivatives derivatives.cpp)
 target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
 
+add_executable(kroton-bench-loops loops.cpp)
+target_link_libraries(kroton-bench-loops PRIVATE Kroton::kroton fmt::fmt)
+
 add_test(NAME benchmarks/results COMMAND kroton-bench --verify ${CMAKE_CURRENT_SOURCE_DIR}/peers/expected.json)
