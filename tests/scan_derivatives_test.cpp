@@ -146,6 +146,18 @@ TEST_CASE("A carried array is read and written an element at a time") {
   check_pairs_agree(f(wavy({100}), integers({3, 4, 0, 4})));
 }
 
+TEST_CASE("An extent of 1 that comes out of a branch in a body stretches in the gradient too") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), one = dvector("one");
+  const ScanResults run = scan({.states = {one, x}, .steps = 2}, [](const ScanStep& at) {
+    const Variable factor = ifelse(at.number == 0, 2 * at.states[0], at.states[0]);
+    return StepResults{.next = {at.states[0], at.states[1] * broadcast_to(at.states[0], shape(factor))}};
+  });
+  const Variable slope = grad(sum(run.last[1]), one);
+  check_values({{x, doubles({1, 2})}, {one, doubles({3})}},
+               {{slope, doubles({18})}, {grad(sum(slope), one), doubles({6})}});
+}
+
 TEST_CASE("The gradient of a chain of loops does not count as nesting") {
   const Variable x = dvector("x");
   Variable y = x;

@@ -38,7 +38,8 @@ StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
     const Use use = primitive_of(node).use_of(i);
     facts.in_value = facts.in_value || (use == Use::Shape ? input.in_shape : input.in_value);
     facts.in_shape = facts.in_shape || input.in_shape || (use == Use::Extent && input.in_value);
-    facts.on_states = facts.on_states || (input.on_states && (use != Use::Shape || input.in_shape));
+    // A record of an extent would be one that values decide, which does not stretch.
+    facts.on_states = facts.on_states || (input.on_states && use != Use::Shape);
   }
   if (const Loop* loop = as_loop(node)) facts.in_shape = result_may_change_shape(node, *loop, variable.index());
   if (has_fixed_shape(variable)) facts.in_shape = false;

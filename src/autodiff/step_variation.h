@@ -16,7 +16,7 @@ class StepVariation {
 
   /// Those of the body that the roots depend on, each after its inputs.
   const std::vector<Variable>& variables() const { return variables_; }
-  /// If not, the variable can be computed again from the sequences alone.
+  /// If not, the variable can be computed again from the sequences and shapes alone.
   bool depends_on_states(const Variable& variable) const { return facts_of(variable).on_states; }
   bool may_change_shape(const Variable& variable) const { return facts_of(variable).in_shape; }
 
