@@ -70,14 +70,46 @@ TEST_CASE("A call that fails leaves what is kept whole, and a kept index is stil
 TEST_CASE("Only the first call after a change runs the kernels on shared variables alone") {
   const Shared w = shared(filled(1), "w");
   const Variable x = dvector("x");
-  const Function f = function({x}, x * sum(exp(w)), {.profile = true});
+  const Shared other = shared(doubles({1, 2, 3}), "other");
+  const Function f = function({In(x, {.free_axes = {0}})}, x * sum(exp(w)) + max(other), {.profile = true});
   for (int call = 0; call < 5; ++call) {
     if (call == 3) w.set_value(filled(2));
-    f(doubles({1, 2}));
+    other.set_value(doubles({1, 2, 3}));
+    f(Tensor::ones({2 + 1000 * (call % 2)}));
   }
   std::map<std::string, std::int64_t> calls;
   for (const auto& kernel : f.profile().kernels) calls[kernel.title] = kernel.calls;
-  CHECK(calls == std::map<std::string, std::int64_t>{{"reduce [] over [24, 24]", 2}, {"map [2]", 5}});
+  CHECK(calls ==
+        std::map<std::string, std::int64_t>{{"reduce [] over [24, 24]", 2}, {"reduce [] over [3]", 5}, {"map [?]", 5}});
+}
+
+TEST_CASE("What is kept stays whole in a function that is profiled") {
+  const Shared w = shared(Tensor::ones({6})), rate = shared(0.25);
+  const Function f = function({}, {}, {.updates = {{w, w * (1 - rate * 2)}}, .profile = true});
+  for (int call = 0; call < 3; ++call) f();
+  CHECK(w.get_value() == Tensor::full({6}, 0.125));
+}
+
+TEST_CASE("Weights are packed once for a loop's steps, or for many calls, but a broadcast or borrowed operand is not") {
+  const Variable x = dmatrix("x"), w = dmatrix("w");
+  Tensor owned = filled(1);
+  const Shared kept = shared(filled(1)), borrowed = shared(owned.view(), {.borrow = true}),
+               wide = shared(Tensor::ones({9000}));
+  const auto packings = [&](const Variable& right, bool in_loop) {
+    const auto body = [&](const ScanStep& at) { return StepResults{.next = dot(at.states[0], right) / side}; };
+    const Variable y = in_loop ? scan({.states = {x}, .steps = 5}, body).last[0] : dot(x, right);
+    const Function f = function({x, w}, y, {.on_unused_input = Policy::Ignore, .profile = true});
+    for (int call = 0; call < 3; ++call)
+      CHECK(f(filled(1), filled(1))[0].to_vector<double>().back() == (in_loop ? 1 : side));
+    std::int64_t runs = 0;
+    for (const auto& kernel : f.profile().kernels) runs += kernel.title == "pack for a product" ? kernel.calls : 0;
+    return runs;
+  };
+  CHECK(packings(w, true) == 3);
+  CHECK(packings(kept, true) == 1);
+  CHECK(packings(kept, false) == 1);
+  CHECK(packings(borrowed, false) == 0);
+  CHECK(packings(broadcast_to(wide, {side, 9000}), false) == 0);
 }
 
 }  // namespace

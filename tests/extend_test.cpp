@@ -36,6 +36,14 @@ TEST_CASE("A user's scalar op broadcasts, promotes and is stabilised") {
                                                  });
 }
 
+TEST_CASE("The side that a scalar op's own where does not take adds 0") {
+  IN_EVERY_MODE();
+  const ElementwiseOp gate(
+      {.name = "gate", .value = [](const Variable& a, const Variable& b) { return where(a > 0, b, 0); }});
+  const Variable x = dvector("x");
+  check_values({{x, doubles({-1, 4})}}, {{grad(sum(gate(x, sqrt(x))), x), doubles({0, 0.25})}});
+}
+
 TEST_CASE("A user's scalar op is fused, and prints under its own name") {
   const ElementwiseOp mish({.name = "mish", .value = mish_formula});
   const Variable x = dvector("x"), cost = sum(mish(2 * x) + 1);

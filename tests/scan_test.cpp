@@ -113,7 +113,7 @@ TEST_CASE("A mistake in a scan is named in the user's terms") {
   const Variable x = fvector("x"), m = dmatrix("m"), h = dvector("h"), n = lscalar("n");
   const auto giving = [](const StepResults& results) { return [=](const ScanStep&) { return results; }; };
   CHECK_ERROR_HERE(scan({.sequences = {x}, .states = {0}}, running_sum), TypeError, "the next value of",
-                   "another dtype");
+                   "another dtype", "the literal 0");
   CHECK_ERROR_HERE(scan({.sequences = {m}, .states = {0.0}}, running_sum), TypeError, "another rank");
   CHECK_ERROR_HERE(scan({.states = {h}, .steps = 1}, giving({})), TypeError, "0 next values for 1 states");
   CHECK_ERROR_HERE(scan({.states = {h}}, giving({.next = h})), ValueError, "nothing ends the loop");
@@ -127,6 +127,11 @@ TEST_CASE("A mistake in a scan is named in the user's terms") {
   CHECK_ERROR(grows(counting({2, 3}), doubles({1})), ShapeError, "a state's next value has the extent 3, and not 1");
   const Function counted = function({n}, scan({.steps = n}, giving({.collect = {1.0}})).collected[0]);
   CHECK_ERROR(counted(-2), ShapeError, "`steps` is -2");
+
+  CHECK_ERROR(scan({.sequences = {x}}, running_sum), IndexError, "0 states", "index 0");
+  CHECK_ERROR(scan({.steps = 1}, giving({})).collected[0], IndexError, "0 collected values");
+  const Variable few = scan({.sequences = {h}, .states = {0.0}, .steps = n}, running_sum).last[0];
+  CHECK_ERROR(function({h, n}, few)(doubles({1, 2, 3}), -1), ShapeError, "at least 0 steps, but `steps` is -1");
 
   Variable leaked;
   map([&](const Variable& row) { return leaked = row; }, m);

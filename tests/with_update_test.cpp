@@ -41,6 +41,27 @@ TEST_CASE("Updates of one target take turns in the order in which they were buil
   CHECK(digits.get_value() == Tensor(1234.0));
 }
 
+TEST_CASE("A carried update happens only in a call that computes its value") {
+  IN_EVERY_MODE();
+  const Shared count = shared(0.0, "count");
+  const Variable x = dvector("x"), i = lscalar("i");
+  const Variable counted = with_update(x, count, count + x[i]);
+  const Function f = function({x, i}, ifelse(i == 0, counted, x) + ifelse(i != 1, x, 2 * counted));
+  for (const int position : {0, 7, 1}) f(doubles({1, 10}), position);
+  CHECK(count.get_value() == Tensor(11.0));
+  function({x, i}, shape(counted, 0), {.on_unused_input = Policy::Ignore})(doubles({1, 10}), 0);
+  CHECK(count.get_value() == Tensor(11.0));
+}
+
+TEST_CASE("A carried update that has no one meaning is refused") {
+  const Shared total = shared(0.0, "total");
+  const Variable x = dscalar("x"), xs = dvector("xs"), y = with_update(x, total, total + x);
+  CHECK_ERROR(function({xs}, vectorize(y, {{x, xs}})), GraphError, "total", "vectorised batch");
+  total.set_default_update(total + 1);
+  CHECK_ERROR(function({x}, y), GraphError, "both a default update and one from with_update");
+  CHECK_ERROR(function({x}, y + total), GraphError, "both a default update and one from with_update");
+}
+
 TEST_CASE("Carried updates and default updates bring in each other") {
   const Shared a = shared(0.0, "a"), b = shared(0.0, "b"), c = shared(0.0, "c");
   b.set_default_update(with_update(b + 2, c, c + 3));

@@ -92,6 +92,16 @@ class ProductSchedule {
     return {units.begin * cut.unit, min(units.end * cut.unit, length)};
   }
 
+  /// Whether a packed copy of so many elements is small, or else of modest size and not much larger than its source.
+  bool is_worth_keeping(Scalar count) const {
+    constexpr std::int64_t most_bytes = std::int64_t{16} << 20;
+    const Scalar right = roles_.factors.right;
+    const std::int64_t elements = context_.estimate(count);
+    if (elements <= context_.target.l2_bytes / size_of(dtype_)) return true;
+    return elements <= most_bytes / size_of(dtype_) && right.accesses_buffer() &&
+           elements <= 2 * context_.estimate(context_.program.buffers[right.buffer()].count);
+  }
+
   /// Every panel, one after another, if that saves packing each again and again.
   std::optional<BufferId> pack_whole() {
     const Scalar right = roles_.factors.right;
@@ -105,16 +115,15 @@ class ProductSchedule {
     positions[roles_.depth] = index(2);
     Scalar count = pool_.integer(1);
     for (const Scalar length : packing.extents) count = count * length;
+    if (!is_worth_keeping(count)) return std::nullopt;
+
     const BufferId whole = context_.program.add_buffer(dtype_, count);
     const Scalar offset = row_major_offset(pool_, packing.extents, std::array{index(0), index(1), index(2), index(3)});
     packing.stores = {{whole, offset, index_replacer(positions)(right)}};
     if (context_.hoist(packing)) return whole;
 
     constexpr std::int64_t fewest_sharers = 4;
-    constexpr std::int64_t most_bytes = std::int64_t{16} << 20;
-    const bool is_small = context_.estimate(count) * size_of(dtype_) <= most_bytes;
-    if (tiling_.rows.parts < fewest_sharers || !is_small || !count.is_constant() || !left_streams())
-      return std::nullopt;
+    if (tiling_.rows.parts < fewest_sharers || !count.is_constant() || !left_streams()) return std::nullopt;
     schedule(packing, context_);
     return whole;
   }

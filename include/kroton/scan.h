@@ -50,12 +50,24 @@ struct ScanOptions {
   std::optional<std::int64_t> checkpoint_every{};
 };
 
+/// Some of a scan's variables. Asking for one that the scan does not have is an IndexError.
+class ScanValues : public Variables {
+ public:
+  /// `kind` is their name in that error, and outlives them.
+  explicit ScanValues(const char* kind, const std::vector<Variable>& values = {}) : Variables(values), kind_(kind) {}
+
+  const Variable& operator[](std::size_t index) const;
+
+ private:
+  const char* kind_;
+};
+
 /// What a scan's body is given. It may also use any variable from outside.
 struct ScanStep {
   /// In the order of the sequences, and of each one's taps.
-  Variables slices;
+  ScanValues slices{"slices"};
   /// The values before this step, in the same manner.
-  Variables states;
+  ScanValues states{"states"};
   /// 0, 1, ..., as an int64.
   Variable number;
 };
@@ -71,10 +83,10 @@ struct StepResults {
 
 struct ScanResults {
   /// Each state's value after every step, along a new first axis.
-  std::vector<Variable> states;
-  std::vector<Variable> collected;
+  ScanValues states{"states"};
+  ScanValues collected{"collected values"};
   /// Each state's value after the last step; without any step, its first.
-  std::vector<Variable> last;
+  ScanValues last{"states"};
   /// How many steps were taken.
   Variable steps;
 };

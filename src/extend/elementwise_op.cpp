@@ -52,6 +52,15 @@ Trace trace(const ElementwiseOpDefinition& definition, DType dtype) {
   return result;
 }
 
+/// Whether one of the formulas has a `where`, whose zeros must stay zeros.
+bool has_untaken_side(const Trace& trace) {
+  std::vector<Variable> formulas{trace.value};
+  std::ranges::copy_if(trace.slopes, std::back_inserter(formulas), &Variable::defined);
+  return std::ranges::any_of(post_order(formulas), [](const Variable& variable) {
+    return variable.owner() != nullptr && primitive_of(variable.node()).masks_cotangents();
+  });
+}
+
 /// A copy of a traced formula on other arguments. Its nodes are all new, and have the current site as their origin.
 Variable copied(const Variable& formula, std::span<const Variable> stand_ins, std::span<const Variable> arguments) {
   VariableMap<Variable> copies;
@@ -73,10 +82,12 @@ class ElementwiseOp::Impl final : public Composite {
   explicit Impl(const ElementwiseOpDefinition& definition)
       : name_(lasting_op_name(definition.name)),
         in_float32_(trace(definition, DType::Float32)),
-        in_float64_(trace(definition, DType::Float64)) {}
+        in_float64_(trace(definition, DType::Float64)),
+        masks_(has_untaken_side(in_float64_)) {}
 
   std::size_t arity() const { return in_float64_.arguments.size() - 1; }
   std::string_view name() const override { return name_; }
+  bool masks_cotangents() const override { return masks_; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -108,7 +119,7 @@ class ElementwiseOp::Impl final : public Composite {
       const Variable slope = slope_in(trace, i);
       if (!slope.defined())
         reject<GradientError>("{} has no gradient in its operand {}, {}", name_, i, pullback.input(i));
-      gradients[i] = chain(pullback.cotangent(), copied(slope, trace.arguments, arguments), pullback.masked);
+      gradients[i] = chain(pullback.cotangent(), copied(slope, trace.arguments, arguments), pullback.masked || masks_);
       if (may_stretch) gradients[i] = sum_to(gradients[i], shape(pullback.input(i)));
     }
     return gradients;
@@ -134,6 +145,7 @@ class ElementwiseOp::Impl final : public Composite {
   std::string_view name_;
   Trace in_float32_;
   Trace in_float64_;
+  bool masks_;
 };
 
 ElementwiseOp::ElementwiseOp(const ElementwiseOpDefinition& definition, Location where) {

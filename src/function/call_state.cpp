@@ -29,17 +29,9 @@ CallState::CallState(const FunctionGraph& graph)
   for (int i = 0; i < graph.update_count(); ++i) is_updated_[graph.leaf_of_update(i)] = true;
   writes_.reserve(graph.results.size());
   for (std::size_t leaf = graph.input_count; leaf < graph.leaves.size(); ++leaf) {
-    const Tensor* value = shared_values_.emplace_back(&storage_of(graph.leaves[leaf]));
-    Version* version = &version_of(graph.leaves[leaf]);
-    is_updated_[leaf] ? updated_versions_.push_back(version) : watched_.push_back({value, version});
+    shared_values_.push_back(&storage_of(graph.leaves[leaf]));
+    if (is_updated_[leaf]) updated_versions_.push_back(&version_of(graph.leaves[leaf]));
   }
-}
-
-bool CallState::is_steady() {
-  bool steady = true;
-  // The owner of borrowed memory writes to it unseen.
-  for (Watched& one : watched_) steady &= one.version->is_still(one.seen) && !one.value->is_view();
-  return steady;
 }
 
 void CallState::use_shared_values() {

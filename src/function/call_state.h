@@ -29,8 +29,6 @@ class CallState {
   /// Stages a copy of each leaf that the call would write over while it still reads it.
   void separate_from_writes(const Outputs& outputs);
 
-  /// Whether no shared variable that the function only reads has changed since this was last asked.
-  bool is_steady();
   /// To be called once the updates have landed.
   void advance_versions() {
     for (Version* version : updated_versions_) version->advance();
@@ -62,12 +60,6 @@ class CallState {
 
   const FunctionGraph& graph_;
   std::vector<Tensor*> shared_values_;
-  struct Watched {
-    const Tensor* value;
-    const Version* version;
-    std::uint64_t seen = 0;
-  };
-  std::vector<Watched> watched_;
   std::vector<Version*> updated_versions_;
   std::vector<Tensor> staged_;
   std::vector<bool> is_updated_;

@@ -48,6 +48,7 @@ class Assembly {
   void add_default_updates(const SharedSelection& left_out) {
     if (left_out.all) return;
     const VariableSet listed(left_out.listed.begin(), left_out.listed.end());
+    const VariableSet given = updated_;
     const auto is_open = [&](const Variable& target) { return !updated_.contains(target) && !listed.contains(target); };
     std::size_t leaf = graph_.input_count;
     do {
@@ -57,11 +58,9 @@ class Assembly {
         if (const Variable update = variable.default_update(); update.defined()) add_update(variable, update);
       }
       for (const auto& [target, next] : carried_.combined()) {
+        if (given.contains(target) || listed.contains(target)) continue;
+        check_carried(target, next);
         if (!is_open(target)) continue;
-        if (!next.node().open_loops().empty()) {
-          const Site site(next.node().origin());
-          reject<GraphError>("{} cannot be updated from inside a scan; no_default_updates leaves it out", target);
-        }
         updated_.insert(target);
         add_result(conform(next, target, "the update of"), number_of(target));
       }
@@ -72,6 +71,17 @@ class Assembly {
   bool uses(const Variable& variable) const { return reached_.contains(variable); }
 
  private:
+  static void check_carried(const Variable& target, const Variable& next) {
+    const Site site(next.node().origin());
+    if (Shared(target).default_update().defined())
+      reject<GraphError>("{} has both a default update and one from with_update", target);
+    const bool is_batched = next.ndim() != target.ndim();
+    if (is_batched || !next.node().open_loops().empty()) {
+      reject<GraphError>("{} cannot be updated {}; no_default_updates leaves it out", target,
+                         is_batched ? "by each member of a vectorised batch" : "from inside a scan");
+    }
+  }
+
   int number_of(const Variable& leaf) {
     const auto [entry, is_new] = leaf_numbers_.emplace(leaf, static_cast<int>(graph_.leaves.size()));
     if (is_new && !is_shared(leaf)) reject<GraphError>("the results depend on {}, which is not among the inputs", leaf);

@@ -80,7 +80,6 @@ Shape NativeCall::result_shape(int result) const {
 
 void NativeCall::select_variant() {
   variant_ = nullptr;
-  is_prepared_ = false;
   const Variant& variant = variants_.find(extents_, symbols_);
   const LoweredVariant& lowered = variant.lowered;
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
@@ -88,6 +87,9 @@ void NativeCall::select_variant() {
   late_memory_.resize(std::max(late_memory_.size(), table_.size()));
   std::ranges::transform(lowered.constants, table_.begin() + std::ssize(graph_.leaves),
                          [](const Tensor* value) { return address_of(*value); });
+  kept_ = lowered.preparations.empty() ? nullptr
+                                       : &kept_by_variant_.try_emplace(&variant, lowered, graph_.leaves).first->second;
+  if (kept_ != nullptr) kept_->fill(table_);
 
   variant_ = &variant;
   has_late_results_ = std::ranges::any_of(lowered.results, &ResultPlan::is_late);
@@ -132,10 +134,7 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
     }
   }
 
-  if (const std::optional<int> stale = variant_->lowered.stale_symbol) {
-    const bool is_steady = state.is_steady();
-    symbols_[*stale] = std::exchange(is_prepared_, true) && is_steady ? 0 : 1;
-  }
+  if (kept_ != nullptr) kept_->mark_stale(symbols_);
   const auto run_code = [&] {
     return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
   };

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <exception>
+#include <map>
 #include <vector>
 
 #include "function/call_state.h"
+#include "function/kept_arrays.h"
 #include "function/variants.h"
 
 namespace kroton {
@@ -43,8 +45,9 @@ class NativeCall {
   std::vector<std::int64_t> symbols_;
   std::vector<Shape> result_shapes_;
   bool has_late_results_ = false;
-  /// Whether the arena holds what the variant keeps from call to call.
-  bool is_prepared_ = false;
+  /// For each variant that keeps any; and the present one's, or null.
+  std::map<const Variant*, KeptArrays> kept_by_variant_;
+  KeptArrays* kept_ = nullptr;
 
   std::vector<DType> result_dtypes_;
   std::vector<void*> table_;

@@ -77,6 +77,19 @@ struct KernelSummary {
   std::optional<Meters> meters{};
 };
 
+/// A block of the program that computes kept arrays from shared variables which the function does not update.
+struct Preparation {
+  /// For the caller to set: 1 if the block must run.
+  int stale_symbol;
+  std::vector<int> leaves;
+};
+
+/// An entry of the table whose memory the caller keeps from call to call.
+struct KeptArray {
+  int slot;
+  std::int64_t bytes;
+};
+
 struct LoweredVariant {
   std::unique_ptr<codegen::ScalarPool> pool;
   codegen::Program program;
@@ -84,9 +97,8 @@ struct LoweredVariant {
   std::vector<const Tensor*> constants;
   std::vector<ResultPlan> results;
   int arena_bytes_symbol = 0;
-  /// If the arena keeps arrays from call to call: a symbol for the caller to set, to 1 if they must be computed anew.
-  /// They depend on the shared variables that the function does not update.
-  std::optional<int> stale_symbol;
+  std::vector<Preparation> preparations;
+  std::vector<KeptArray> kept;
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
   /// By the call-outs' numbers.

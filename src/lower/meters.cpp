@@ -38,12 +38,12 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
 
 }  // namespace
 
-Meters add_meters(StagedVariant& variant, std::size_t first_step, std::span<const Stage> stages) {
+Meters add_meters(StagedVariant& variant, std::span<const Stage> stages) {
   codegen::ScalarPool& pool = variant.pool();
   std::vector<codegen::Step>& steps = variant.lowered.program.steps;
   const int start = variant.symbols.add_late();
   const int stop = variant.symbols.add_late();
-  steps.emplace(steps.begin() + static_cast<std::ptrdiff_t>(first_step), codegen::ReadClock{start});
+  steps.emplace(steps.begin(), codegen::ReadClock{start});
   steps.emplace_back(codegen::ReadClock{stop});
 
   const auto meter = [&](Scalar amount) {

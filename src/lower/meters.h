@@ -6,7 +6,7 @@
 
 namespace kroton {
 
-/// Surrounds the program's steps from `first_step` on with steps that add up their time, and the work of `stages`.
-Meters add_meters(StagedVariant& variant, std::size_t first_step, std::span<const Stage> stages);
+/// Surrounds the program's steps with steps that add up their time, and the work of `stages`.
+Meters add_meters(StagedVariant& variant, std::span<const Stage> stages);
 
 }  // namespace kroton

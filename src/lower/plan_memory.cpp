@@ -16,18 +16,6 @@ using codegen::Buffer;
 constexpr std::int64_t largest_on_stack = 128;
 constexpr std::int64_t stack_budget = 8192;
 
-std::vector<BufferId> buffers_of(const codegen::Step& step) {
-  if (const auto* nest = std::get_if<codegen::Nest>(&step)) return nest->buffers;
-  if (const auto* call = std::get_if<codegen::CallOut>(&step)) {
-    std::vector<BufferId> buffers;
-    for (const codegen::CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
-    return buffers;
-  }
-  if (const auto* bind = std::get_if<codegen::Bind>(&step)) return Stage{*bind}.dependencies();
-  const auto* check = std::get_if<codegen::Check>(&step);
-  return check != nullptr ? Stage{*check}.dependencies() : std::vector<BufferId>();
-}
-
 /// Numbered blocks, each used by one buffer at a time and as large as the largest of them.
 class Blocks {
  public:
@@ -81,10 +69,7 @@ class MemoryPlan {
     std::vector<std::vector<BufferId>> ending(steps.size());
     for (const BufferId id : by_first_use) {
       starting[nesting.kept_for(uses_[id].first, uses_[id].last).first].push_back(id);
-      // The preparation is the first block.
-      uses_[id].is_kept = variant_.lowered.stale_symbol && !nesting.always_precedes(1, uses_[id].last) &&
-                          nesting.always_precedes(1, uses_[id].first);
-      if (!uses_[id].is_kept) ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
+      ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
     }
 
     for (int i = 0; i < std::ssize(steps); ++i) {
@@ -108,8 +93,6 @@ class MemoryPlan {
   struct Use {
     int first = -1;
     int last = -1;
-    /// Whether the next call reads it too.
-    bool is_kept = false;
     /// Whether values decide its size, and the step before which it was last asked for.
     bool is_late = false;
     int allocated_at = -1;
@@ -131,8 +114,7 @@ class MemoryPlan {
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
-    if (program_.effort == codegen::Effort::Full && !use.is_kept && fixed_bytes <= largest_on_stack &&
-        stack_bytes_ < stack_budget) {
+    if (program_.effort == codegen::Effort::Full && fixed_bytes <= largest_on_stack && stack_bytes_ < stack_budget) {
       buffer.storage = Buffer::Storage::Stack;
       stack_bytes_ += fixed_bytes;
       return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/shared_value.h"
 #include "lower/nesting.h"
 #include "lower/passes.h"
 
@@ -14,7 +15,7 @@ std::vector<bool> keepable_arrays(StagedVariant& variant) {
   for (BufferId id = 0; id < std::ssize(variant.arrays); ++id) {
     const codegen::Buffer& buffer = variant.buffer(id);
     is_keepable.push_back(buffer.home == id && buffer.storage != codegen::Buffer::Storage::Table &&
-                          !variant.arrays[id].is_state && !variant.symbols.is_late(buffer.count));
+                          !variant.arrays[id].is_state && buffer.count.is_constant());
   }
   for (const Stage& stage : variant.stages) {
     if (stage.continues) is_keepable[*stage.continues] = false;
@@ -26,7 +27,8 @@ std::vector<bool> keepable_arrays(StagedVariant& variant) {
 
 void prepare_stages(StagedVariant& variant) {
   const std::vector<Variable>& leaves = variant.request.leaves;
-  for (std::size_t i = 0; i < leaves.size(); ++i) variant.arrays[variant.leaves[i]].is_steady = is_shared(leaves[i]);
+  for (std::size_t i = 0; i < leaves.size(); ++i)
+    variant.arrays[variant.leaves[i]].is_steady = is_shared(leaves[i]) && !storage_of(leaves[i]).is_view();
   for (const std::optional<int> leaf : variant.request.updated_leaves) {
     if (leaf) variant.arrays[variant.leaves[*leaf]].is_steady = false;
   }
@@ -39,17 +41,16 @@ void prepare_stages(StagedVariant& variant) {
   for (const Stage& stage : stages) {
     for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];
   }
-  const auto is_steady = [&](BufferId id) { return variant.arrays[id].is_steady; };
   for (int i = 0; i < std::ssize(stages); ++i) {
     const Kernel* kernel = stages[i].kernel();
     if (kernel == nullptr || !nesting.always_precedes(i, static_cast<int>(stages.size()))) continue;
     const BufferId array = kernel->stores.front().buffer;
-    if (is_keepable[array] && variant.depends_only_on(*kernel, is_steady) && --writers_left[array] == 0)
+    if (is_keepable[array] && variant.is_steady(*kernel) && --writers_left[array] == 0)
       variant.arrays[array].is_steady = true;
   }
 
   const auto is_prepared = [&](const Stage& stage) {
-    return stage.kernel() && is_steady(stage.stores().front().buffer);
+    return stage.kernel() && variant.arrays[stage.stores().front().buffer].is_steady;
   };
   for (Stage& stage : stages) stage.epoch = is_prepared(stage) ? preparation_epoch : stage.epoch;
   std::ranges::stable_partition(stages, is_prepared);

@@ -6,6 +6,7 @@
 #include "graph/diagnostics.h"
 #include "lower/meters.h"
 #include "lower/passes.h"
+#include "lower/preparation.h"
 
 namespace kroton {
 namespace {
@@ -26,8 +27,9 @@ std::string title_of(const Kernel& kernel) {
   return fmt::format("{} {} over {}", kind, extents_along(kernel.outer()), extents_along(kernel.inner));
 }
 
-KernelSummary summarize(std::span<const Stage> passes) {
+KernelSummary summarize(std::span<const Stage> passes, int loop_depth) {
   KernelSummary summary;
+  summary.loop_depth = loop_depth;
   std::vector<std::string> titles;
   VariableSet listed;
   for (const Stage& pass : passes) {
@@ -65,92 +67,100 @@ class StageScheduler {
   void run() {
     for (std::size_t i = 0; i < stages_.size(); i += 1 + stages_[i].passes_after) {
       const Stage& stage = stages_[i];
-      if (stage.epoch != preparation_epoch && i > 0 && stages_[i - 1].epoch == preparation_epoch)
-        preparation_ = std::exchange(program_.steps, {});
-      first_step_ = program_.steps.size();
       if (const auto* bind = std::get_if<codegen::Bind>(&stage.work)) {
         program_.steps.emplace_back(*bind);
       } else if (const auto* check = std::get_if<codegen::Check>(&stage.work)) {
         program_.steps.emplace_back(*check);
       } else if (const auto* branch = std::get_if<codegen::If>(&stage.work)) {
-        open(*branch);
+        open(*branch, i);
       } else if (const auto* repeat = std::get_if<codegen::Repeat>(&stage.work)) {
-        loop_starts_.emplace(repeat->symbol, i + 1);
-        open(*repeat);
+        open(*repeat, i);
       } else if (const auto* closing = std::get_if<Closing>(&stage.work)) {
         close(closing->end);
       } else if (const auto* external = std::get_if<External>(&stage.work)) {
-        program_.steps.emplace_back(external->call);
-        variant_.lowered.kernels.push_back({"call out", stage.computes, loop_depth()});
+        const std::span<const Stage> alone(&stage, 1);
+        append(steps_of({"call out", stage.computes, loop_depth()}, alone,
+                        [&] { program_.steps.emplace_back(external->call); }));
       } else {
-        schedule(std::span(stages_).subspan(i, 1 + stage.passes_after), i + stage.passes_after);
-      }
-      if (variant_.request.is_profiled && (stage.kernel() != nullptr || std::holds_alternative<External>(stage.work))) {
-        variant_.lowered.kernels.back().meters =
-            add_meters(variant_, first_step_, std::span(stages_).subspan(i, 1 + stage.passes_after));
+        const auto passes = std::span(stages_).subspan(i, 1 + stage.passes_after);
+        Steps steps =
+            steps_of(summarize(passes, loop_depth()), passes, [&] { schedule(passes, i + stage.passes_after); });
+        stage.epoch == preparation_epoch ? preparations_.push_back(std::move(steps)) : append(std::move(steps));
       }
     }
-    if (!preparation_.empty()) add_preparation();
-    if (variant_.request.is_profiled) variant_.lowered.meters = add_meters(variant_, 0, {});
+    add_preparations(variant_, std::move(preparations_));
+    if (variant_.request.is_profiled) variant_.lowered.meters = add_meters(variant_, {});
   }
 
  private:
-  void add_preparation() {
-    variant_.lowered.stale_symbol = variant_.symbols.add_late();
-    preparation_.insert(preparation_.begin(), codegen::If{variant_.pool().symbol(*variant_.lowered.stale_symbol) != 0});
-    preparation_.emplace_back(codegen::End());
-    program_.steps.insert(program_.steps.begin(), preparation_.begin(), preparation_.end());
+  using Steps = std::vector<codegen::Step>;
+
+  /// The steps that `work` adds for one kernel, with their meters. They are not yet in the program.
+  Steps steps_of(KernelSummary summary, std::span<const Stage> stages, const std::function<void()>& work) {
+    Steps others = std::exchange(program_.steps, {});
+    work();
+    if (variant_.request.is_profiled) summary.meters = add_meters(variant_, stages);
+    variant_.lowered.kernels.push_back(std::move(summary));
+    return std::exchange(program_.steps, std::move(others));
   }
 
-  void open(codegen::Step step) {
-    open_.push_back(program_.steps.size());
+  void append(Steps steps) { std::ranges::move(steps, std::back_inserter(program_.steps)); }
+
+  /// A block whose end is still to come.
+  struct Open {
+    /// The step that opens it, and the stage.
+    std::size_t step;
+    std::size_t stage;
+    /// What has been hoisted out of it.
+    Steps before{};
+  };
+
+  void open(codegen::Step step, std::size_t stage) {
+    open_.push_back({program_.steps.size(), stage});
     program_.steps.push_back(std::move(step));
   }
 
   /// A block in which nothing is left to do is dropped.
   void close(const codegen::End& end) {
-    if (open_.back() + 1 == program_.steps.size()) {
+    const Open& block = open_.back();
+    if (block.step + 1 == program_.steps.size()) {
       program_.steps.pop_back();
     } else {
       program_.steps.emplace_back(end);
     }
+    const auto start = program_.steps.begin() + static_cast<std::ptrdiff_t>(block.step);
+    program_.steps.insert(start, block.before.begin(), block.before.end());
     open_.pop_back();
   }
 
-  /// Into the preparation, or to just before the user's loop.
+  bool is_loop(const Open& block) const { return std::holds_alternative<codegen::Repeat>(stages_[block.stage].work); }
+
+  int loop_depth() const {
+    return static_cast<int>(std::ranges::count_if(open_, [&](const Open& block) { return is_loop(block); }));
+  }
+
+  bool is_same_at_each_step(const Kernel& kernel) const {
+    if (open_.empty() || !is_loop(open_.back())) return false;
+    std::vector<Scalar> expressions = kernel.expressions();
+    expressions.insert(expressions.end(), kernel.extents.begin(), kernel.extents.end());
+    return std::ranges::none_of(codegen::nodes_of(expressions), [&](Scalar x) {
+      if (!x.accesses_buffer()) return x.opcode() == codegen::Opcode::Symbol && variant_.symbols.is_late(x);
+      return variant_.arrays[x.buffer()].is_state || last_write_[x.buffer()] > open_.back().stage;
+    });
+  }
+
+  /// Into a preparation, or to just before the user's loop.
   bool hoist(const Kernel& kernel, const Stage& user, const codegen::ScheduleContext& context) {
-    const auto scheduled = [&] {
-      std::vector<codegen::Step> others = std::exchange(program_.steps, {});
-      codegen::schedule(kernel, context);
-      return std::exchange(program_.steps, std::move(others));
-    };
-    if (user.epoch == preparation_epoch) return false;
-    if (variant_.depends_only_on(kernel, [&](BufferId id) { return variant_.arrays[id].is_steady; })) {
-      std::ranges::move(scheduled(), std::back_inserter(preparation_));
-      return true;
-    }
-    if (open_.empty() || !std::holds_alternative<codegen::Repeat>(program_.steps[open_.back()])) return false;
-    const auto is_finished = [&](BufferId id) {
-      return !variant_.arrays[id].is_state && last_write_[id] < loop_starts_.at(user.loop);
-    };
-    if (!variant_.depends_only_on(kernel, is_finished)) return false;
-    const std::vector<codegen::Step> steps = scheduled();
-    program_.steps.insert(program_.steps.begin() + static_cast<std::ptrdiff_t>(open_.back()), steps.begin(),
-                          steps.end());
-    open_.back() += steps.size();
-    first_step_ += steps.size();
+    const bool is_steady = user.epoch != preparation_epoch && variant_.is_steady(kernel);
+    if (!is_steady && !is_same_at_each_step(kernel)) return false;
+    const Stage stage{kernel};
+    Steps steps = steps_of({"pack for a product", {}, is_steady ? 0 : loop_depth() - 1}, {&stage, 1},
+                           [&] { codegen::schedule(kernel, context); });
+    std::ranges::move(steps, std::back_inserter(is_steady ? preparations_.emplace_back() : open_.back().before));
     return true;
   }
 
-  int loop_depth() const {
-    const auto is_loop = [&](std::size_t step) {
-      return std::holds_alternative<codegen::Repeat>(program_.steps[step]);
-    };
-    return static_cast<int>(std::ranges::count_if(open_, is_loop));
-  }
-
   void schedule(std::span<const Stage> passes, std::size_t last) {
-    variant_.lowered.kernels.emplace_back(summarize(passes)).loop_depth = loop_depth();
     codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_, program_.effort, {}};
     context.hoist = [&](const Kernel& kernel) { return hoist(kernel, stages_[last], context); };
     for (const Stage& pass : passes) context.effort = std::min(context.effort, budget_.of(*pass.kernel()));
@@ -177,17 +187,13 @@ class StageScheduler {
   std::vector<Stage> stages_;
   /// By each home buffer, a stage's number.
   std::vector<std::size_t> last_read_;
-  /// By each array, and by each loop's symbol, a stage's number.
+  /// By each array, the same.
   std::vector<std::size_t> last_write_;
-  std::unordered_map<int, std::size_t> loop_starts_;
-  std::vector<codegen::Step> preparation_;
-  /// Of the kernel at hand.
-  std::size_t first_step_ = 0;
+  std::vector<Steps> preparations_;
   codegen::Estimator estimate_ = variant_.estimator();
   codegen::EffortBudget budget_{kernels_of(stages_), estimate_};
   codegen::Divisions divisions_;
-  /// The steps that have opened the blocks at hand.
-  std::vector<std::size_t> open_;
+  std::vector<Open> open_;
 };
 
 }  // namespace

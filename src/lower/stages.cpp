@@ -36,18 +36,30 @@ std::vector<BufferId> Stage::dependencies() const {
   return arrays;
 }
 
+std::vector<BufferId> buffers_of(const codegen::Step& step) {
+  if (const auto* nest = std::get_if<codegen::Nest>(&step)) return nest->buffers;
+  if (const auto* call = std::get_if<codegen::CallOut>(&step)) {
+    std::vector<BufferId> buffers;
+    for (const codegen::CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
+    return buffers;
+  }
+  if (const auto* bind = std::get_if<codegen::Bind>(&step)) return Stage{*bind}.dependencies();
+  const auto* check = std::get_if<codegen::Check>(&step);
+  return check != nullptr ? Stage{*check}.dependencies() : std::vector<BufferId>();
+}
+
 StagedVariant::StagedVariant(const VariantRequest& variant_request)
     : request(variant_request), symbols(lowered.program, variant_request.extents) {
   lowered.pool = std::make_unique<codegen::ScalarPool>(request.target.arithmetic);
 }
 
-bool StagedVariant::depends_only_on(const Kernel& kernel, const std::function<bool(BufferId)>& qualifies) {
-  std::vector<Scalar> expressions = kernel.expressions();
-  const std::vector<Scalar> loads = codegen::accesses_of(expressions);
-  if (loads.empty() || !std::ranges::all_of(loads, qualifies, &Scalar::buffer)) return false;
-  expressions.insert(expressions.end(), kernel.extents.begin(), kernel.extents.end());
-  return std::ranges::none_of(codegen::nodes_of(expressions),
-                              [&](Scalar x) { return x.opcode() == codegen::Opcode::Symbol && symbols.is_late(x); });
+bool StagedVariant::is_steady(const Kernel& kernel) const {
+  const std::vector<Scalar> nodes = codegen::nodes_of(kernel.expressions());
+  const auto may_change = [&](Scalar x) {
+    return x.accesses_buffer() ? !arrays[x.buffer()].is_steady : x.opcode() == codegen::Opcode::Symbol;
+  };
+  return std::ranges::any_of(nodes, &Scalar::accesses_buffer) && std::ranges::none_of(nodes, may_change) &&
+         std::ranges::all_of(kernel.extents, &Scalar::is_constant);
 }
 
 BufferId StagedVariant::home_of(BufferId id) {

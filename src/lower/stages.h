@@ -75,6 +75,9 @@ struct Stage {
   std::vector<BufferId> dependencies() const;
 };
 
+/// Those that a scheduled step reads or writes.
+std::vector<BufferId> buffers_of(const codegen::Step& step);
+
 /// A loop's state, and the array that each step ends by copying into it.
 struct Carried {
   BufferId state;
@@ -98,8 +101,8 @@ struct StagedVariant {
   int end_of_turns(int stage) const;
   /// For each buffer, whether it is the home of an update or of a state's next value.
   std::vector<bool> update_homes() const;
-  /// Whether the kernel reads some arrays, all of which qualify, and no late symbol.
-  bool depends_only_on(const Kernel& kernel, const std::function<bool(BufferId)>& qualifies);
+  /// Whether the kernel reads some arrays, all of them steady, and no symbol.
+  bool is_steady(const Kernel& kernel) const;
 
   const VariantRequest& request;
   LoweredVariant lowered;

@@ -48,15 +48,18 @@ std::vector<Variable> tapped_sequences(const ScanOptions& options) {
   return tapped;
 }
 
+/// An extent. Its graph holds the check, as the next one's does.
+Variable checked_steps(const Variable& steps) {
+  const Variable count = as_extent(steps);
+  const Tensor* known = irreplaceable_value(count);
+  const Variable bounded =
+      known != nullptr ? Variable(std::min(known->item<std::int64_t>(), max_elements)) : minimum(count, max_elements);
+  return shape(expect_rows(arange(bounded), bounded, "a scan takes at least {} steps, but `steps` is {}"), 0);
+}
+
 /// The count's graph holds the checks on the sequences, so that they are made even if no step reads a row.
 Variable checked_count(const std::vector<Variable>& sequences, const Variable& steps) {
-  if (sequences.empty()) {
-    const Variable count = steps.defined() ? as_extent(steps) : Variable(max_elements);
-    const Tensor* known = irreplaceable_value(count);
-    const Variable bounded =
-        known != nullptr ? Variable(std::min(known->item<std::int64_t>(), max_elements)) : minimum(count, max_elements);
-    return shape(expect_rows(arange(bounded), bounded, "there would be {} steps, but `steps` is {}"), 0);
-  }
+  if (sequences.empty()) return steps.defined() ? steps : checked_steps(max_elements);
   Variable checked = sequences.front();
   for (const Variable& sequence : std::span(sequences).subspan(1))
     checked = expect_rows(sequence, shape(checked, 0), "the sequences have the lengths {} and {}");
@@ -72,10 +75,11 @@ class ScanBuilder {
       if (option && *option < 1) reject<ValueError>("a gradient option is {} steps, and must be at least 1", *option);
     }
     const std::vector<Variable> sequences = tapped_sequences(options);
-    parts_.step = given_.number = new_step(checked_count(sequences, options.steps));
+    const Variable steps = options.steps.defined() ? checked_steps(options.steps) : Variable();
+    parts_.step = given_.number = new_step(checked_count(sequences, steps));
     parts_.options = {options.truncate_gradient, options.checkpoint_every};
     for (const Variable& rows : sequences) {
-      given_.slices.push_back(row_at(options.steps.defined() ? rows[slice(none, options.steps)] : rows, parts_.step));
+      given_.slices.push_back(row_at(steps.defined() ? rows[slice(none, steps)] : rows, parts_.step));
     }
     for (const ScanState& state : options.states) add_state(state);
   }
@@ -100,10 +104,10 @@ class ScanBuilder {
     const auto loop = make_loop(parts_);
     const std::vector<Variable> outputs = loop->outputs();
     const auto stacks = outputs.begin() + std::ssize(parts_.states) + 1;
-    ScanResults results{.states = {stacks, stacks + std::ssize(newest_)},
-                        .collected = {stacks + std::ssize(newest_), outputs.end()},
-                        .last = {},
-                        .steps = steps_taken(*loop)};
+    ScanResults results;
+    results.states.assign(stacks, stacks + std::ssize(newest_));
+    results.collected.assign(stacks + std::ssize(newest_), outputs.end());
+    results.steps = steps_taken(*loop);
     for (const std::size_t state : newest_) results.last.push_back(outputs[state]);
     return results;
   }
@@ -134,6 +138,12 @@ class ScanBuilder {
   void add_next(const Variable& value, std::size_t newest) {
     while (parts_.next.size() < newest) parts_.next.push_back(parts_.states[parts_.next.size() + 1]);
     const Variable& state = parts_.states[newest];
+    if (!is_literal(value) && value.dtype() != state.dtype() &&
+        irreplaceable_value(state.node().inputs()[0]) != nullptr) {
+      reject<TypeError>(
+          "the next value of a state is {}, which has another dtype; begin with a {} in place of the literal {}", value,
+          value.dtype(), state.node().inputs()[0]);
+    }
     parts_.next.push_back(as_next(conform(value, state, "the next value of"), state));
     parts_.collected.push_back(parts_.next.back());
   }
@@ -165,6 +175,11 @@ Variable fold(std::string_view operation, const Folder& f, const Operand& sequen
 }
 
 }  // namespace
+
+const Variable& ScanValues::operator[](std::size_t index) const {
+  if (index >= size()) reject<IndexError>("a scan has {} {}, so none has the index {}", size(), kind_, index);
+  return at(index);
+}
 
 std::span<const Variable> steps_under_construction() { return open_steps; }
 

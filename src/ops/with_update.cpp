@@ -1,8 +1,14 @@
 #include "ops/with_update.h"
 
+#include <kroton/scan.h>
+
 #include <atomic>
+#include <map>
+#include <ranges>
 
 #include "graph/leaves.h"
+#include "ops/branch.h"
+#include "ops/node_order.h"
 #include "ops/pass_through.h"
 
 namespace kroton {
@@ -12,7 +18,7 @@ namespace {
 class WithUpdate final : public PassThrough {
  public:
   std::string_view name() const override { return "with_update"; }
-  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
+  Use use_of(int input) const override { return input == 1 ? Use::Shape : Use::Value; }
 
   /// Copies of a node share it, and so update once between them.
   std::uint64_t turn() const { return turn_; }
@@ -21,6 +27,27 @@ class WithUpdate final : public PassThrough {
   static inline std::atomic<std::uint64_t> next_turn = 0;
   std::uint64_t turn_ = next_turn++;
 };
+
+/// A node of `with_update`, and the conditions that lead to it, each with whether it must hold.
+struct Occurrence {
+  const Apply* node;
+  std::vector<std::pair<Variable, bool>> conditions;
+};
+
+using ByTurn = std::map<std::uint64_t, std::vector<Occurrence>>;
+
+void find_in(const NodeOrder& order, int block, std::vector<std::pair<Variable, bool>>& conditions, ByTurn& found) {
+  for (const NodeOrder::Entry& entry : order.entries(block)) {
+    const auto* op = op_as<WithUpdate>(entry.node->output());
+    if (op != nullptr && entry.needs_value) found[op->turn()].push_back({entry.node, conditions});
+    for (const int inner : entry.blocks) {
+      // Both blocks of a loop need it to have a step.
+      conditions.emplace_back(entry.node->inputs()[0], as_branch(*entry.node) == nullptr || inner == entry.blocks[0]);
+      find_in(order, inner, conditions, found);
+      conditions.pop_back();
+    }
+  }
+}
 
 }  // namespace
 
@@ -31,25 +58,36 @@ Variable with_update(const Operand& x, const Shared& target, const Variable& nex
 
 CarriedUpdates::CarriedUpdates()
     : remove_({}, [this](const Variable& variable) {
-        const auto* op = op_as<WithUpdate>(variable);
-        if (op == nullptr) return variable;
-        const std::vector<Variable>& inputs = variable.node().inputs();
-        // A given may have replaced the target with something that has no state.
-        if (is_shared(inputs[1])) by_turn_.try_emplace(op->turn(), inputs[1], inputs[2]);
-        return inputs[0];
+        if (op_as<WithUpdate>(variable) == nullptr) return variable;
+        has_any_ = true;
+        return variable.node().inputs()[0];
       }) {}
 
-std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() const {
+std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() {
+  if (!has_any_) return {};
+  const NodeOrder order(roots_);
+  std::vector<std::pair<Variable, bool>> no_conditions;
+  ByTurn by_turn;
+  find_in(order, 0, no_conditions, by_turn);
+
   std::vector<std::pair<Variable, Variable>> updates;
   VariableMap<std::size_t> positions;
-  for (const auto& [turn, update] : by_turn_) {
-    const auto& [target, next] = update;
+  for (const auto& [turn, occurrences] : by_turn) {
+    const Variable& target = occurrences.front().node->inputs()[1];
+    // A given may have replaced the target with something that has no state.
+    if (!is_shared(target)) continue;
     const auto [position, is_first] = positions.emplace(target, updates.size());
-    if (is_first) {
-      updates.push_back(update);
-    } else {
-      Variable& so_far = updates[position->second].second;
-      so_far = Substitution(VariableMap<Variable>{{target, so_far}})(next);
+    Variable& value = (is_first ? updates.emplace_back(target, target) : updates[position->second]).second;
+    Substitution after_earlier_turns(VariableMap<Variable>{{target, value}});
+    for (const auto& [node, conditions] : std::views::reverse(occurrences)) {
+      const Site site(node->origin());
+      Variable next = remove_(node->inputs()[2]);
+      if (!is_first) next = after_earlier_turns(next);
+      for (const auto& [condition, holds] : std::views::reverse(conditions)) {
+        if (next.ndim() != value.ndim()) break;
+        next = ifelse(remove_(condition), holds ? next : value, holds ? value : next);
+      }
+      value = next;
     }
   }
   return updates;

@@ -2,8 +2,6 @@
 
 #include <kroton/with_update.h>
 
-#include <cstdint>
-#include <map>
 #include <utility>
 #include <vector>
 
@@ -19,13 +17,14 @@ class CarriedUpdates {
   CarriedUpdates& operator=(const CarriedUpdates&) = delete;
   ~CarriedUpdates() = default;
 
-  Variable take_from(const Variable& root) { return remove_(root); }
-  /// Each shared variable with its value after all of its updates so far.
-  std::vector<std::pair<Variable, Variable>> combined() const;
+  Variable take_from(const Variable& root) { return remove_(roots_.emplace_back(root)); }
+  /// Each shared variable with its value after the updates of the nodes whose values a call computes.
+  std::vector<std::pair<Variable, Variable>> combined();
 
  private:
   Substitution remove_;
-  std::map<std::uint64_t, std::pair<Variable, Variable>> by_turn_;
+  std::vector<Variable> roots_;
+  bool has_any_ = false;
 };
 
 }  // namespace kroton

@@ -63,7 +63,7 @@ ScanResults Unrolling::take_steps(const ScanOptions& options, const Variables& l
   std::vector<Variables> collected(like_rows.size());
   std::int64_t taken = 0;
   for (bool has_ended = false; taken < count && !has_ended; ++taken) {
-    ScanStep at{.slices = {}, .states = {}, .number = constant(Tensor(taken))};
+    ScanStep at{.number = constant(Tensor(taken))};
     const std::int64_t row = options.go_backwards ? length - 1 - taken : taken;
     for (const auto& [values, taps] : options.sequences) {
       for (const int tap : taps) at.slices.push_back(values[rows_before(taps) + row + tap]);
@@ -82,7 +82,7 @@ ScanResults Unrolling::take_steps(const ScanOptions& options, const Variables& l
     has_ended = step.until.defined() && value_of(step.until) != 0;
   }
 
-  ScanResults results{.states = {}, .collected = {}, .last = {}, .steps = constant(Tensor(taken))};
+  ScanResults results{.steps = constant(Tensor(taken))};
   for (std::size_t i = 0; i < histories.size(); ++i) {
     results.states.push_back(stacked(states[i], histories[i].last()));
     results.last.push_back(histories[i].last());

@@ -1,0 +1,30 @@
+#include "function/kept_arrays.h"
+
+#include <limits>
+
+namespace kroton {
+
+KeptArrays::KeptArrays(const LoweredVariant& lowered, std::span<const Variable> leaves) : lowered_(lowered) {
+  for (const KeptArray& array : lowered.kept) memory_.push_back(Tensor::empty({array.bytes}, DType::UInt8));
+  constexpr auto no_version = std::numeric_limits<std::uint64_t>::max();
+  for (const Preparation& preparation : lowered.preparations) {
+    for (const int leaf : preparation.leaves)
+      watches_.push_back({preparation.stale_symbol, &storage_of(leaves[leaf]), &version_of(leaves[leaf]), no_version});
+  }
+}
+
+void KeptArrays::fill(std::span<void*> table) {
+  for (std::size_t i = 0; i < memory_.size(); ++i) table[lowered_.kept[i].slot] = memory_[i].bytes().data();
+}
+
+void KeptArrays::mark_stale(std::span<std::int64_t> symbols) {
+  // One that reads no shared variable has no watch to say that it has yet to run.
+  for (const Preparation& preparation : lowered_.preparations)
+    symbols[preparation.stale_symbol] = preparation.leaves.empty() ? 1 : 0;
+  for (Watch& watch : watches_) {
+    // The owner of borrowed memory writes to it unseen.
+    if (!watch.version->is_still(watch.seen) || watch.value->is_view()) symbols[watch.symbol] = 1;
+  }
+}
+
+}  // namespace kroton

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/shared_value.h"
+#include "lower/lower.h"
+
+namespace kroton {
+
+/// What one variant keeps between the calls of one workspace, and the versions that it was computed from.
+class KeptArrays {
+ public:
+  KeptArrays(const LoweredVariant& lowered, std::span<const Variable> leaves);
+
+  void fill(std::span<void*> table);
+  /// Tells a run which of its preparations are out of date. It must then take place.
+  void mark_stale(std::span<std::int64_t> symbols);
+
+ private:
+  struct Watch {
+    int symbol;
+    const Tensor* value;
+    const Version* version;
+    std::uint64_t seen;
+  };
+
+  const LoweredVariant& lowered_;
+  std::vector<Tensor> memory_;
+  std::vector<Watch> watches_;
+};
+
+}  // namespace kroton
