@@ -18,9 +18,7 @@ void KeptArrays::fill(std::span<void*> table) {
 }
 
 void KeptArrays::mark_stale(std::span<std::int64_t> symbols) {
-  // One that reads no shared variable has no watch to say that it has yet to run.
-  for (const Preparation& preparation : lowered_.preparations)
-    symbols[preparation.stale_symbol] = preparation.leaves.empty() ? 1 : 0;
+  for (const Preparation& preparation : lowered_.preparations) symbols[preparation.stale_symbol] = 0;
   for (Watch& watch : watches_) {
     // The owner of borrowed memory writes to it unseen.
     if (!watch.version->is_still(watch.seen) || watch.value->is_view()) symbols[watch.symbol] = 1;

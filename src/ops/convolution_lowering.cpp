@@ -175,7 +175,7 @@ class ConvolutionLowering {
   Array padded(Convolution::Role role, const Margins& margins) const {
     const Array source = operand(role);
     const Scalars& shape = source.shape;
-    const Array channels_last = lowering_.view({shape[0], shape[2], shape[3], shape[1]}, [&](const Scalars& at) {
+    Array channels_last = lowering_.view({shape[0], shape[2], shape[3], shape[1]}, [&](const Scalars& at) {
       return lowering_.read(source, {at[0], at[3], at[1], at[2]});
     });
     if (std::ranges::all_of(margins, [](Scalar width) { return width.as_integer() == 0; })) return channels_last;
