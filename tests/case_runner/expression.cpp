@@ -36,7 +36,7 @@ Variable Scope::build(const Json& expression) const {
 Variable Scope::build_call(const Json& list) const {
   const auto name = list.front().get<std::string>();
   const auto found = op_builders().find(name);
-  if (found == op_builders().end()) throw Failure(fmt::format("the op \"{}\" does not exist yet", name));
+  if (found == op_builders().end()) throw Failure(fmt::format("the op \"{}\" does not exist", name));
   const OpBuilder& op = found->second;
 
   const bool has_options = list.back().is_object();
