@@ -17,6 +17,7 @@
 #include "ops/loop.h"
 #include "ops/scalar_op.h"
 #include "ops/subtensor.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -173,7 +174,7 @@ class LoopReversal {
 
   /// The contraction that a term is, if it can be left until after the loop and done for all steps at once.
   const Apply* as_deferrable(const Variable& term, std::ptrdiff_t operands_in_body) const {
-    const Apply& node = (term.node().op().name() == "sum_to" ? term.node().inputs()[0] : term).node();
+    const Apply& node = (is_op(term.node(), "sum_to") ? term.node().inputs()[0] : term).node();
     const auto is_stackable = [&](const Variable& x) { return !variation_.may_change_shape(x) && x.ndim() < max_rank; };
     const auto varying = std::ranges::count_if(node.inputs(), [&](const Variable& x) { return in_body(x); });
     const bool qualifies = as_contraction(node) != nullptr && std::ranges::all_of(node.inputs(), is_stackable);

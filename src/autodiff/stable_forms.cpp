@@ -1,6 +1,7 @@
 #include "autodiff/stable_forms.h"
 
 #include "graph/diagnostics.h"
+#include "ops/unique_op.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/rules.h"
 
@@ -45,7 +46,7 @@ void StableForms::visit(std::span<const Variable> roots) {
 
     form.skipped = matcher.opened;
     for (const Variable& opened : matcher.opened) {
-      form.masks = form.masks || opened.node().op().name() == "subtensor";
+      form.masks = form.masks || is_op(opened.node(), "subtensor");
       // To look at a variable's form is to skip whatever that form skipped.
       for (const Form* inner = find(opened); inner != nullptr; inner = find(inner->value)) {
         form.skipped.insert(form.skipped.end(), {inner->value, mark_skipped(inner->value, inner->skipped)});

@@ -14,6 +14,7 @@
 #include "ops/branch.h"
 #include "ops/loop.h"
 #include "ops/subtensor.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -102,7 +103,7 @@ ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& lo
       flow.states.push_back(i);
       reach_from(loop.next(i));
       int next = entry.inputs[loop.next(i)];
-      if (order_.entry_of(next).node->op().name() == "specify_shape") next = order_.entry_of(next).inputs[0];
+      if (is_op(*order_.entry_of(next).node, "specify_shape")) next = order_.entry_of(next).inputs[0];
       flow.starts_at_zero = flow.starts_at_zero || !at_last_step.contains(next);
     }
   }

@@ -20,12 +20,6 @@ namespace {
 
 using Definition = std::shared_ptr<const ExternalOpDefinition>;
 
-Variables results_of(const Apply& node) {
-  Variables results;
-  for (int i = 0; i < node.output_count(); ++i) results.push_back(node.output(i));
-  return results;
-}
-
 /// Inputs: the user's, then the extents of each result. A scalar has one too, a 1 that keeps its shape checks alive.
 class Callback final : public Primitive, public UniqueOp {
  public:
@@ -41,7 +35,7 @@ class Callback final : public Primitive, public UniqueOp {
     }
     if (types.empty()) reject<ValueError>("results_like gives no result");
     const auto count = static_cast<int>(inputs.size());
-    return results_of(kroton::apply<Callback>(std::move(all), definition, count, std::move(types)).node());
+    return kroton::apply<Callback>(std::move(all), definition, count, std::move(types)).node().outputs();
   }
 
   const void* identity() const override { return definition_.get(); }
@@ -95,7 +89,7 @@ class Callback final : public Primitive, public UniqueOp {
       if (i < input_count_ && pullback.wanted[i])
         reject<GradientError>("{} has no gradient in its input {}, {}", name(), i, inputs[i]);
     }
-    const Variables results = results_of(pullback.node);
+    const Variables results = pullback.node.outputs();
     Variables cotangents = pullback.cotangents;
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (!cotangents[i].defined()) cotangents[i] = zeros_like(results[i]);

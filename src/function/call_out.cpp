@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "function/reference_call.h"
 #include "ops/primitive.h"
 
 namespace kroton {
@@ -34,8 +35,7 @@ void evaluate_in_place(const Apply& node, const codegen::FrameWord* frame) {
   std::vector<Tensor> results;
   for (const Variable& input : node.inputs()) inputs.push_back(next_view(input));
   for (int i = 0; i < node.output_count(); ++i) results.push_back(next_view(node.output(i)));
-  std::vector<const Tensor*> pointers;
-  for (const Tensor& input : inputs) pointers.push_back(&input);
+  const std::vector<const Tensor*> pointers = pointers_to(inputs);
 
   const Site site(node.origin());
   KnownShapes shapes(node, inputs);

@@ -9,6 +9,7 @@
 #include "ops/node_order.h"
 #include "ops/precomputed.h"
 #include "ops/scalar_op.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -77,7 +78,7 @@ class Precomputation {
     // None of these can fail on values, so no error loses its step.
     const ScalarOp* scalar = variable.ndim() == 0 && is_float(variable.dtype()) ? scalar_op_of(node) : nullptr;
     const bool is_product = as_contraction(node) != nullptr;
-    const bool is_view = node.op().name() == "dimshuffle" || node.op().name() == "cast";
+    const bool is_view = is_op(node, "dimshuffle") || is_op(node, "cast");
     if (scalar == nullptr && !is_product && !is_view) return;
 
     const Site site(node.origin());
