@@ -2,14 +2,15 @@ cmake_minimum_required(VERSION 3.25)
 project(Kroton VERSION 0.1.0 DESCRIPTION "Theano's programming model as a C++20 library" LANGUAGES CXX)
 
 option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11 and zlib" ${PROJECT_IS_TOP_LEVEL})
-option(KROTON_BUILD_BENCHMARKS "Build kroton-bench, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
-option(KROTON_BUILD_TESTS "Build the tests, which need Catch2, CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_BENCHMARKS "Build kroton-bench, which needs CLI11" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_TESTS "Build the tests, which need Catch2 and CLI11" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/LLVM.cmake)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp codegen/*.cpp)
@@ -23,7 +24,8 @@ target_compile_options(kroton PRIVATE -fno-semantic-interposition)
 set_source_files_properties(src/lower/fuse_stages.cpp src/lower/inline_stages.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
-target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen> PRIVATE Kroton::LLVM fmt::fmt Threads::Threads)
+target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>
+                             PRIVATE Kroton::LLVM fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
 
 include(cmake/Install.cmake)
 

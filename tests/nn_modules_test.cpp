@@ -9,7 +9,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Names names_of(const nn::NamedList& list) {
+Names names_of(const NamedList& list) {
   Names names;
   for (const auto& [name, variable] : list) names.push_back(name);
   return names;

@@ -67,7 +67,7 @@ TEST_CASE("Clipping scales all gradients alike, and only past the limit") {
 TEST_CASE("Optimisers check their parameters, settings and gradients") {
   const Shared w = shared(floats({1, 2}), "w");
   const nn::SGD sgd({w});
-  CHECK_ERROR_HERE(nn::SGD(nn::NamedList{}), ValueError, "SGD: there are no parameters");
+  CHECK_ERROR_HERE(nn::SGD(NamedList{}), ValueError, "SGD: there are no parameters");
   CHECK_ERROR_HERE(nn::Adam({w, w}), ValueError, "Adam: ", "listed twice");
   CHECK_ERROR_HERE(nn::Adam({shared(1, "count")}), TypeError, "count (int32[]) is not a float");
   CHECK_ERROR_HERE(nn::AdamW({w}, {.beta2 = 1}), ValueError, "AdamW: beta2 is 1");

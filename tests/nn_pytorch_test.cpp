@@ -13,11 +13,11 @@ namespace {
 constexpr int steps = 5;
 
 using Forward = std::function<Variable(const Variable& x, nn::Phase phase)>;
-using Minimize = std::function<Updates(const nn::NamedList& parameters, const Variable& loss)>;
+using Minimize = std::function<Updates(const NamedList& parameters, const Variable& loss)>;
 
 template <class Optimizer, class... Options>
 Minimize with(const Options&... options) {
-  return [=](const nn::NamedList& parameters, const Variable& loss) {
+  return [=](const NamedList& parameters, const Variable& loss) {
     return Optimizer(parameters, options...).minimize(loss);
   };
 }
@@ -66,7 +66,7 @@ TEST_CASE("Each optimiser takes PyTorch's steps") {
   const nn::AdamOptions tuned{.rate = 0.05, .beta1 = 0.8, .beta2 = 0.9, .epsilon = 1e-2, .weight_decay = 0.1};
   const nn::RMSPropOptions tuned_rmsprop{
       .rate = 0.02, .alpha = 0.9, .epsilon = 1e-2, .momentum = 0.5, .centered = true, .weight_decay = 0.1};
-  const Minimize clipped = [](const nn::NamedList& parameters, const Variable& loss) {
+  const Minimize clipped = [](const NamedList& parameters, const Variable& loss) {
     return nn::SGD(parameters, {.rate = 0.1, .momentum = 0.9}).updates(nn::clip_by_norm(grad(loss, parameters), 1));
   };
   const std::map<std::string, Minimize> cases{

@@ -129,7 +129,7 @@ TEST_CASE("Gradients go through a decoder that runs on its own outputs") {
 TEST_CASE("Sequence models name their parameters, and can be cloned") {
   nn::Initializer init;
   const nn::Seq2Seq model(init, 2, 3, 4, {nn::Cell::PeepholeLSTM});
-  const nn::NamedList parameters = model.parameters(), cloned = nn::clone(model).parameters();
+  const NamedList parameters = model.parameters(), cloned = nn::clone(model).parameters();
   REQUIRE(parameters.size() == 12);
   CHECK(parameters[4].name == "encoder.cell.peepholes");
   CHECK(parameters[11].name == "decoder.head.bias");

@@ -67,7 +67,7 @@ void write_resn(const Network& network, const std::filesystem::path& file) {
     out.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
   };
   write(std::array<std::uint32_t, 3>{resn_magic, plane_count, block_count});
-  for (const nn::Named& named : network.state()) write(named.variable.get_value().to_vector<float>());
+  for (const kr::Named& named : network.state()) write(named.variable.get_value().to_vector<float>());
   out.close();
   if (!out) throw std::runtime_error("cannot write " + file.string());
 }

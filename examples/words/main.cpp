@@ -44,7 +44,7 @@ struct Task {
   std::function<std::string(Dice&)> question;
   std::function<std::string(const std::string&)> answer;
 
-  nn::NamedList parameters;
+  kr::NamedList parameters;
   kr::Variable loss;
   /// The model's answers, as ids.
   kr::Variable guesses;

@@ -54,6 +54,12 @@ struct Config {
   /// For a function whose options do not say. One that is profiled because of this prints its profile when it is freed.
   bool nan_guard = false;
   bool profile = false;
+  /// Whether compiled code is kept on disk, for later processes.
+  bool cache = true;
+  /// Where; at first KROTON_CACHE_DIR, or else "kroton" in the user's cache folder.
+  std::string cache_dir;
+  /// How much may be kept. What was used longest ago goes first.
+  int cache_megabytes = 512;
 };
 
 /// The process's settings, read from the environment variable KROTON_FLAGS on first use.

@@ -70,8 +70,20 @@ class NonFiniteError : public Error {
   using Error::Error;
 };
 
-/// A file could not be written, or a helper program could not be run.
+/// A file could not be read or written, or a helper program could not be run.
 class IoError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A file is damaged, is of another format or a newer version, or does not hold what it is loaded into.
+class FormatError : public IoError {
+ public:
+  using IoError::IoError;
+};
+
+/// A function cannot be exported as it is asked to be.
+class ExportError : public Error {
  public:
   using Error::Error;
 };

@@ -109,6 +109,8 @@ class ExternalOp {
   }
   std::vector<Variable> call(const Variables& inputs, Location where = Location::current()) const;
 
+  const std::string& name() const { return definition_->name; }
+
  private:
   std::shared_ptr<const ExternalOpDefinition> definition_;
 };

@@ -100,7 +100,9 @@ class Argument {
 struct FunctionStats {
   /// How many variants have been compiled to native code.
   int compilations = 0;
-  /// The time that they took.
+  /// How many of those found their machine code in the disk cache.
+  int cache_hits = 0;
+  /// The time that they all took.
   double compile_seconds = 0;
   /// How many kernels the newest variant has.
   int kernels = 0;
@@ -143,6 +145,8 @@ class Function {
 
   const std::string& name() const;
   Mode mode() const;
+  /// Those that it reads or updates, in the order of their first use.
+  std::vector<Shared> shared_variables() const;
   FunctionStats stats() const;
   /// Where the time has gone so far. A GraphError unless the function is profiled.
   Profile profile() const;

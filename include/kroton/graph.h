@@ -30,9 +30,25 @@ class Op {
   virtual void bind_loops(std::vector<const Op*>& /*open*/) const {}
 };
 
+/// A line of a program: of this one, or of the one that saved a function. It is 0 if there is none.
+class Place {
+ public:
+  Place() = default;
+  Place(Location where) : Place(where.file_name(), where.line()) {}
+  /// The name must outlive the place.
+  Place(const char* file_name, std::uint32_t line) : file_name_(file_name), line_(line) {}
+
+  const char* file_name() const { return file_name_; }
+  std::uint32_t line() const { return line_; }
+
+ private:
+  const char* file_name_ = "";
+  std::uint32_t line_ = 0;
+};
+
 /// The call in the user's program that a node goes back to, through composition, differentiation and rewriting.
 struct Origin {
-  Location where{};
+  Place where{};
   /// The function that was called there: "mean", even for the sum inside it.
   std::string_view operation{};
   /// Whether the node is part of that call's gradient.

@@ -3,6 +3,7 @@
 #include <kroton/variable.h>
 
 #include <string>
+#include <utility>
 
 namespace kroton {
 
@@ -46,5 +47,18 @@ Shared shared(Tensor value, std::string name = {}, BorrowOption option = {}, Loc
 Shared shared(Tensor value, BorrowOption option, Location where = Location::current());
 
 bool is_shared(const Variable& variable);
+
+/// A shared variable, and its name within a model or an optimiser: "blocks.0.norm.weight".
+struct Named {
+  Named(std::string path, Shared value) : name(std::move(path)), variable(std::move(value)) {}
+  Named(const Shared& value) : Named(value.name(), value) {}
+  /// So that `grad(loss, model.parameters())` reads as it should.
+  operator const Variable&() const { return variable; }
+
+  std::string name;
+  Shared variable;
+};
+
+using NamedList = List<Named>;
 
 }  // namespace kroton

@@ -32,6 +32,12 @@ void Function::freeze() const {
 
 const std::string& Function::name() const { return impl().name; }
 Mode Function::mode() const { return impl().settings.mode; }
+
+std::vector<Shared> Function::shared_variables() const {
+  const FunctionGraph& graph = impl().graph;
+  return {graph.leaves.begin() + graph.input_count, graph.leaves.end()};
+}
+
 FunctionStats Function::stats() const { return impl().variants ? impl().variants->stats() : FunctionStats(); }
 
 Profile Function::profile() const {

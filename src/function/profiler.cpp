@@ -13,7 +13,7 @@ std::vector<std::string> lines_of(const KernelSummary& kernel) {
   std::vector<std::string> lines;
   std::set<std::string> listed;
   for (const Variable& variable : kernel.computes) {
-    const Location where = variable.node().origin().where;
+    const Place where = variable.node().origin().where;
     if (where.line() != 0 && listed.insert(place_text(where)).second) lines.push_back(place_text(where));
   }
   return lines;

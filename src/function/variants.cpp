@@ -94,7 +94,7 @@ void Variants::freeze() {
 FunctionStats Variants::stats() const {
   const std::scoped_lock lock(mutex_);
   const std::size_t kernels = variants_.empty() ? 0 : variants_.back().lowered.kernels.size();
-  return {static_cast<int>(variants_.size()), compile_seconds_, static_cast<int>(kernels)};
+  return {static_cast<int>(variants_.size()), 0, compile_seconds_, static_cast<int>(kernels)};
 }
 
 void Variants::inspect(const std::function<void(const LoweredVariant&, const codegen::Target&)>& action) const {

@@ -36,7 +36,7 @@ std::string describe(const Variable& variable, const Shape& shape) {
 
 std::string describe(const Variable& variable) { return describe(variable, variable.type().shape); }
 
-std::string place_text(Location where) {
+std::string place_text(Place where) {
   const std::string_view path = where.file_name();
   return fmt::format("{}:{}", path.substr(path.find_last_of('/') + 1), where.line());
 }

@@ -19,7 +19,7 @@ std::string describe(const Variable& variable, const Shape& shape);
 std::string describe(const Variable& variable);
 
 /// "model.cpp:42"
-std::string place_text(Location where);
+std::string place_text(Place where);
 /// "model.cpp:42: dot: " and the message, for the current site.
 std::string at_current_site(std::string_view message);
 

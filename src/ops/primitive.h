@@ -8,6 +8,7 @@
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/fields.h"
 #include "ops/lowering.h"
 #include "ops/shape_context.h"
 
@@ -83,6 +84,9 @@ class Primitive : public Op {
   virtual bool always_depends_on_values() const { return false; }
   /// Whether the cotangents that it passes back are masked.
   virtual bool masks_cotangents() const { return false; }
+
+  /// What a saved function records of it beside its name, for its loader.
+  virtual Fields fields() const { return {}; }
 
   /// By default one result, of the first input's dtype.
   virtual std::vector<DType> result_dtypes(std::span<const Variable> inputs) const { return {inputs.front().dtype()}; }

@@ -64,7 +64,7 @@ inline std::string printed_by(const std::function<void()>& action) {
 }
 
 /// "model.cpp:42: ", as errors begin.
-inline std::string place(Location where) {
+inline std::string place(Place where) {
   return std::filesystem::path(where.file_name()).filename().string() + ":" + std::to_string(where.line()) + ": ";
 }
 

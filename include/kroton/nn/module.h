@@ -18,19 +18,6 @@ enum class Phase : std::uint8_t { Training, Evaluation };
 inline constexpr Phase training = Phase::Training;
 inline constexpr Phase evaluation = Phase::Evaluation;
 
-/// A shared variable, and its name within a model or an optimiser: "blocks.0.norm.weight".
-struct Named {
-  Named(std::string path, Shared value) : name(std::move(path)), variable(std::move(value)) {}
-  Named(const Shared& value) : Named(value.name(), value) {}
-  /// So that `grad(loss, model.parameters())` reads as it should.
-  operator const Variable&() const { return variable; }
-
-  std::string name;
-  Shared variable;
-};
-
-using NamedList = List<Named>;
-
 class Members;
 
 /// Something that has parameters. A copy shares them with the original, which is how weights are tied; see `clone`.

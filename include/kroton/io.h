@@ -1,0 +1,5 @@
+#pragma once
+
+// Everything that reads or writes a file.
+
+#include <kroton/tensor_files.h>
