@@ -10,22 +10,15 @@ using kroton::Tensor;
 
 constexpr std::size_t opening_moves = 10;
 constexpr std::size_t one_in = 10;
-constexpr std::size_t board_floats = std::size_t{plane_count} * point_count;
 
-enum Plane : std::uint8_t { Own, Opponent, LastMove, Ones, BlackToMove };
-
-/// Into zeros.
-void encode(const Position& position, std::span<float> board) {
-  const auto plane = [&](std::size_t which) { return board.subspan(which * point_count, point_count); };
-  const Colour mover = Game::mover(position.turn);
+Planes planes_of(const Position& position) {
+  Grid grid{};
+  int last_move = pass;
   for (std::size_t turn = 0; turn < position.turn; ++turn) {
-    const int point = position.game->moves[turn];
-    if (point == pass) continue;
-    plane(Game::mover(turn) == mover ? Own : Opponent)[point] = 1;
-    if (turn + 1 == position.turn) plane(LastMove)[point] = 1;
+    last_move = position.game->moves[turn];
+    if (last_move != pass) grid[last_move] = Game::mover(turn);
   }
-  std::ranges::fill(plane(Ones), 1);
-  if (mover == Colour::Black) std::ranges::fill(plane(BlackToMove), 1);
+  return encode(grid, Game::mover(position.turn), last_move);
 }
 
 float result_for_mover(const Position& position) {
@@ -53,12 +46,13 @@ Split split(const std::vector<Game>& games) {
 }
 
 Batch::Batch(std::span<const Position> positions)
-    : boards(Tensor::zeros({std::ssize(positions), plane_count, board_size, board_size}, DType::Float32)),
+    : boards(Tensor::empty({std::ssize(positions), plane_count, board_size, board_size}, DType::Float32)),
       moves(Tensor::empty({std::ssize(positions)}, DType::Int64)),
       results(Tensor::empty({std::ssize(positions)}, DType::Float32)) {
   for (std::size_t i = 0; i < positions.size(); ++i) {
     const Position& position = positions[i];
-    encode(position, boards.data<float>().subspan(i * board_floats, board_floats));
+    const Planes planes = planes_of(position);
+    std::ranges::copy(planes, boards.data<float>().subspan(i * planes.size()).begin());
     moves.data<std::int64_t>()[i] = position.game->moves[position.turn];
     results.data<float>()[i] = result_for_mover(position);
   }

@@ -7,12 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "gomoku/planes.h"
 #include "train_gomoku/records.h"
 
 namespace gomoku {
-
-/// The mover's stones, the opponent's, the last move, all ones, and ones if black is to move.
-inline constexpr int plane_count = 5;
 
 /// The board before one of a game's moves. The game must outlive it.
 struct Position {

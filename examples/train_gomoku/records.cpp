@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <fstream>
@@ -15,8 +14,6 @@ namespace gomoku {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Board = std::array<Colour, point_count>;
 
 struct Line {
   int number;
@@ -101,28 +98,10 @@ Colour parse_result(const Line& line) {
   return static_cast<Colour>(winner);
 }
 
-bool is_in_five(const Board& board, int point) {
-  const auto run = [&](int down, int right) {
-    int length = 0;
-    for (int row = point / board_size + down, column = point % board_size + right;
-         std::min(row, column) >= 0 && std::max(row, column) < board_size &&
-         board[board_size * row + column] == board[point];
-         row += down, column += right) {
-      ++length;
-    }
-    return length;
-  };
-  constexpr std::array directions{std::pair(0, 1), std::pair(1, 0), std::pair(1, 1), std::pair(1, -1)};
-  return std::ranges::any_of(directions, [&](const auto& direction) {
-    const auto [down, right] = direction;
-    return run(down, right) + 1 + run(-down, -right) >= 5;
-  });
-}
-
 /// The last move may be an illegal one, which lost the game. If it is off the board it is dropped.
 Game replay(std::span<const Line> moves, Colour recorded_winner) {
   Game game{.moves = {}, .winner = recorded_winner};
-  Board board{};
+  Grid board{};
   for (const Line& line : moves) {
     const bool is_last = &line == &moves.back();
     const std::optional<int> point = parse_move(line);
@@ -135,7 +114,7 @@ Game replay(std::span<const Line> moves, Colour recorded_winner) {
     if (board[*point] == Colour::None) {
       board[*point] = mover;
       // The board outranks the result line, which in a tournament's records often names the other colour.
-      if (is_last && is_in_five(board, *point)) game.winner = mover;
+      if (is_last && wins(board, *point, mover, Rule::FiveOrMore)) game.winner = mover;
     } else if (!is_last) {
       line.reject("is on a stone");
     }

@@ -2,21 +2,16 @@
 
 // Piskvork's .psq records of freestyle Gomoku.
 
-#include <cstdint>
+#include <cstddef>
 #include <filesystem>
 #include <ostream>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
 
+#include "gomoku/rules.h"
+
 namespace gomoku {
-
-inline constexpr int board_size = 20;
-inline constexpr int point_count = board_size * board_size;
-/// A move that places no stone.
-inline constexpr int pass = -1;
-
-enum class Colour : std::uint8_t { None, Black, White };
 
 struct Game {
   /// Black's first. A point is `board_size * row + column`.
