@@ -15,6 +15,8 @@ file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
 if(test_files)
   add_catch_program(kroton-tests ${test_files} ${support_files})
 endif()
+set_property(SOURCE checkpoint_test.cpp tensor_files_test.cpp APPEND
+             PROPERTY COMPILE_DEFINITIONS KROTON_RECORDED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/recorded_files")
 foreach(file IN LISTS test_files)
   cmake_path(GET file STEM name)
   add_test(NAME ${name} COMMAND kroton-tests --filenames-as-tags "[#${name}]~[.]")

@@ -17,6 +17,7 @@ struct TensorFile {
   std::map<std::string, std::string> metadata{};
 };
 
+/// Names and metadata must be UTF-8, and no tensor may be named "__metadata__". The tensors may be views.
 void save_safetensors(const std::filesystem::path& file, const TensorFile& content);
 /// Half-precision tensors come as float32.
 TensorFile load_safetensors(const std::filesystem::path& file);

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "system/descriptor.h"
+
+namespace kroton::io {
+
+/// A regular file that is being loaded. Its errors name it.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& file);
+
+  std::int64_t size() const { return size_; }
+  void read(std::int64_t offset, std::span<std::byte> bytes) const;
+  /// The first `count` bytes, or all of a shorter file.
+  std::string beginning(std::int64_t count) const;
+  /// A little-endian unsigned integer of up to 8 bytes.
+  std::uint64_t integer_at(std::int64_t offset, int bytes) const;
+
+  /// Refuses the file as truncated unless it has these bytes, which hold `what`.
+  void require_bytes(std::int64_t offset, std::int64_t count, std::string_view what) const;
+  /// Refuses the file unless it ends here.
+  void require_end(std::int64_t offset) const;
+
+  /// Throws a FormatError.
+  template <class... Arguments>
+  [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
+    throw_format_error(fmt::vformat(format, fmt::make_format_args(arguments...)));
+  }
+
+ private:
+  [[noreturn]] void throw_format_error(std::string_view cause) const;
+  [[noreturn]] void throw_io_error(std::string_view cause) const;
+
+  std::string name_;
+  Descriptor descriptor_;
+  std::int64_t size_ = 0;
+};
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+/// Whether a file that begins so is a zip archive, as an .npz is, and what torch.save writes.
+inline bool is_zip(std::string_view beginning) {
+  return beginning.starts_with("PK\3\4") || beginning.starts_with("PK\5\6");
+}
+
+}  // namespace kroton::io
