@@ -2,4 +2,5 @@
 
 // Everything that reads or writes a file.
 
+#include <kroton/checkpoint.h>
 #include <kroton/tensor_files.h>

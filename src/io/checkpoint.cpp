@@ -1,0 +1,158 @@
+#include <kroton/checkpoint.h>
+#include <kroton/tensor_files.h>
+
+#include <charconv>
+#include <unordered_set>
+
+#include "graph/shared_value.h"
+#include "io/json_string.h"
+#include "io/pytorch_names.h"
+#include "io/restore.h"
+#include "io/safetensors_header.h"
+
+namespace kroton {
+namespace {
+
+namespace fs = std::filesystem;
+using io::excerpt;
+
+/// The metadata that marks a checkpoint.
+constexpr const char* version_key = "kroton.checkpoint";
+constexpr std::uint64_t checkpoint_version = 1;
+
+template <class... Arguments>
+[[noreturn]] void refuse(std::string_view operation, fmt::format_string<Arguments...> format,
+                         Arguments&&... arguments) {
+  throw ValueError(fmt::format("{}: {}", operation, fmt::vformat(format, fmt::make_format_args(arguments...))));
+}
+
+void check_names(std::string_view operation, const NamedList& variables) {
+  std::unordered_set<std::string_view> names;
+  for (const auto& [name, variable] : variables) {
+    if (!variable.defined()) refuse(operation, "the variable {} is undefined", excerpt(name));
+    if (name.empty() || name.ends_with('/')) {
+      refuse(operation, "a variable{} has no name; list it as {{\"name\", variable}}",
+             name.empty() ? "" : " in " + excerpt(name));
+    }
+    if (!names.insert(name).second) refuse(operation, "two variables are named {}", excerpt(name));
+  }
+}
+
+/// Every variable, under its name in a checkpoint.
+NamedList flatten_groups(std::string_view operation, const std::vector<CheckpointGroup>& groups) {
+  NamedList variables;
+  std::unordered_set<std::string_view> names;
+  for (const auto& [group, state] : groups) {
+    if (group.empty() || group.find('/') != std::string::npos)
+      refuse(operation, "a group needs a name without a slash, and one has {}", excerpt(group));
+    if (!names.insert(group).second) refuse(operation, "two groups are named {}", excerpt(group));
+    for (const auto& [name, variable] : state)
+      variables.emplace_back(name.empty() && state.size() == 1 ? group : group + "/" + name, variable);
+  }
+  check_names(operation, variables);
+  return variables;
+}
+
+/// Views of the values. `get_value` would copy them, or mark them as lent, which slows later calls.
+TensorFile content_of(std::string_view operation, const NamedList& variables, const SaveStateOptions& options) {
+  if (options.metadata.contains(version_key)) refuse(operation, "the metadata key \"{}\" is reserved", version_key);
+  TensorFile content{.tensors = {}, .metadata = options.metadata};
+  for (const auto& [own_name, variable] : variables) {
+    const std::string name = options.rename ? options.rename(own_name) : own_name;
+    if (!name.empty() && !content.tensors.emplace(name, std::as_const(storage_of(variable)).view()).second)
+      refuse(operation, "two variables are renamed to {}", excerpt(name));
+  }
+  return content;
+}
+
+/// Whether the file is a checkpoint. It leaves only the user's metadata.
+bool take_version(const io::InputFile& file, io::SafetensorsHeader& header) {
+  const auto entry = header.metadata.extract(version_key);
+  if (entry.empty()) return false;
+  const std::string& text = entry.mapped();
+  std::uint64_t version = 0;
+  const char* const end = std::from_chars(text.data(), text.data() + text.size(), version).ptr;
+  if (version == 0 || end != text.data() + text.size())
+    file.refuse("its checkpoint version {} is not a version number", excerpt(text));
+  if (version > checkpoint_version)
+    file.refuse("it is a checkpoint of version {}, which is newer than this library's {}", version, checkpoint_version);
+  return true;
+}
+
+void add_offer(std::vector<io::Offer>& offers, const std::string& name, const io::StoredTensor& tensor,
+               const LoadStateOptions& options) {
+  std::string renamed = options.rename ? options.rename(name) : name;
+  if (!options.rename || !renamed.empty()) offers.push_back({std::move(renamed), &tensor});
+}
+
+/// The tensors whose names begin with `prefix`, without it.
+std::vector<io::Offer> offers_of(const io::SafetensorsHeader& header, std::string_view prefix,
+                                 const LoadStateOptions& options) {
+  std::vector<io::Offer> offers;
+  for (const auto& [name, tensor] : header.tensors) {
+    if (name.starts_with(prefix)) add_offer(offers, name.substr(prefix.size()), tensor, options);
+  }
+  return offers;
+}
+
+/// For each name of a tied tensor that it drops, safetensors' `save_model` notes the name that it keeps.
+std::vector<io::Offer> aliases_of(const io::SafetensorsHeader& header, const LoadStateOptions& options) {
+  std::vector<io::Offer> aliases;
+  for (const auto& [dropped, kept] : header.metadata) {
+    if (const auto found = header.tensors.find(kept); found != header.tensors.end())
+      add_offer(aliases, dropped, found->second, options);
+  }
+  return aliases;
+}
+
+/// The model's variables, less the random states that are not offered.
+NamedList weights_of(const NamedList& model, const std::vector<io::Offer>& offers = {}) {
+  NamedList weights = model;
+  std::erase_if(weights, [&](const Named& named) {
+    return io::is_random_state(named.variable) && std::ranges::count(offers, named.name, &io::Offer::name) == 0;
+  });
+  return weights;
+}
+
+}  // namespace
+
+void save_weights(const fs::path& file, const StateList& model, const SaveStateOptions& options) {
+  check_names("save_weights", model);
+  save_safetensors(file, content_of("save_weights", weights_of(model), options));
+}
+
+LoadedState load_weights(const fs::path& file, const StateList& model, const LoadStateOptions& options) {
+  check_names("load_weights", model);
+  const io::InputFile input(file);
+  io::SafetensorsHeader header = io::read_safetensors_header(input);
+  const bool is_checkpoint = take_version(input, header);
+  std::vector<io::Offer> offers = offers_of(header, is_checkpoint ? "model/" : "", options);
+  if (is_checkpoint && offers.empty()) input.refuse("it is a checkpoint with no group \"model\"; use load_checkpoint");
+  io::adapt_pytorch_names(offers, model);
+  io::adapt_tied_names(offers, aliases_of(header, options), model);
+
+  LoadedState loaded = io::restore(input, offers, weights_of(model, offers), options);
+  loaded.metadata = std::move(header.metadata);
+  return loaded;
+}
+
+void save_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& groups,
+                     const SaveStateOptions& options) {
+  TensorFile content = content_of("save_checkpoint", flatten_groups("save_checkpoint", groups), options);
+  content.metadata.emplace(version_key, std::to_string(checkpoint_version));
+  save_safetensors(file, content);
+}
+
+LoadedState load_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& groups,
+                            const LoadStateOptions& options) {
+  const NamedList variables = flatten_groups("load_checkpoint", groups);
+  const io::InputFile input(file);
+  io::SafetensorsHeader header = io::read_safetensors_header(input);
+  if (!take_version(input, header)) input.refuse("it is not a checkpoint; load_weights reads plain tensors");
+
+  LoadedState loaded = io::restore(input, offers_of(header, "", options), variables, options);
+  loaded.metadata = std::move(header.metadata);
+  return loaded;
+}
+
+}  // namespace kroton

@@ -1,0 +1,147 @@
+#include "io/restore.h"
+
+#include <kroton/graph.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/diagnostics.h"
+#include "graph/shared_value.h"
+#include "io/json_string.h"
+#include "tensor/convert.h"
+
+namespace kroton::io {
+namespace {
+
+/// A variable, under its first name, and what the file has for it.
+struct Target {
+  const Named* named;
+  std::vector<const Offer*> offers{};
+};
+
+/// The lines of an error. Each kind is bounded by itself, so that a hundred of one do not hide another.
+class Differences {
+ public:
+  void add(std::string_view kind, std::string_view name, std::string_view detail = {}) {
+    Lines& lines = kinds_[kind];
+    if (++lines.count <= most_of_a_kind) lines.text += fmt::format("\n  {}: {}{}", kind, excerpt(name), detail);
+  }
+
+  void refuse_if_any(const InputFile& file) const {
+    std::string text;
+    for (const auto& [kind, lines] : kinds_) {
+      text += lines.text;
+      if (lines.count > most_of_a_kind) text += fmt::format("\n  {}: {} more", kind, lines.count - most_of_a_kind);
+    }
+    if (!text.empty()) file.refuse("its tensors do not fit the variables, none of which has changed:{}", text);
+  }
+
+ private:
+  static constexpr std::int64_t most_of_a_kind = 10;
+  struct Lines {
+    std::int64_t count = 0;
+    std::string text;
+  };
+
+  std::map<std::string_view, Lines> kinds_;
+};
+
+bool converts_exactly(DType from, DType to) {
+  return converts_safely(from, to) && !(is_integer(from) && is_float(to) && size_of(from) == size_of(to));
+}
+
+/// Updates land in such memory, and so does a loaded value.
+bool is_writable_view(const Tensor& storage) { return storage.is_view() && !storage.is_read_only(); }
+
+std::vector<Target> match(const std::vector<Offer>& offers, const NamedList& variables,
+                          std::vector<std::string>& extra) {
+  std::vector<Target> targets;
+  std::unordered_map<const Apply*, std::size_t> by_variable;
+  std::unordered_map<std::string_view, std::size_t> by_name;
+  for (const Named& named : variables) {
+    const auto [found, is_new] = by_variable.emplace(&named.variable.node(), targets.size());
+    if (is_new) targets.push_back({&named});
+    by_name.emplace(named.name, found->second);
+  }
+  for (const Offer& offer : offers) {
+    if (const auto found = by_name.find(offer.name); found != by_name.end()) {
+      targets[found->second].offers.push_back(&offer);
+    } else {
+      extra.push_back(offer.name);
+    }
+  }
+  return targets;
+}
+
+void compare(const Offer& offer, const Shared& variable, const LoadStateOptions& options, Differences& differences) {
+  const Tensor& storage = storage_of(variable);
+  const DType dtype = offer.tensor->type.dtype;
+  if (!converts_exactly(dtype, storage.dtype()))
+    differences.add("wrong dtype", offer.name, fmt::format(" is {}, which {} cannot hold", dtype, storage.dtype()));
+
+  const Shape& shape = offer.tensor->shape;
+  if (shape == storage.shape()) return;
+  const bool is_resizable =
+      shape.ndim() == storage.ndim() &&
+      std::ranges::any_of(options.resizable, [&](const Shared& other) { return is(other, variable); });
+  if (is_resizable && !is_writable_view(storage)) return;
+  differences.add("wrong shape", offer.name,
+                  fmt::format(" is {}, and its variable is {}{}", shape, storage.shape(),
+                              is_resizable ? " in borrowed memory" : ""));
+}
+
+Tensor read_as(const InputFile& file, const Offer& offer, DType dtype) {
+  Tensor value = read_tensor(file, *offer.tensor);
+  if (value.dtype() != dtype) value = value.astype(dtype);
+  return value;
+}
+
+Tensor read_value(const InputFile& file, const Target& target, Differences& differences) {
+  const Offer& first = *target.offers.front();
+  Tensor value = read_as(file, first, target.named->variable.dtype());
+  for (const Offer* offer : std::span(target.offers).subspan(1)) {
+    const Tensor other = read_as(file, *offer, value.dtype());
+    if (other.shape() != value.shape() || !std::ranges::equal(other.bytes(), value.bytes()))
+      differences.add("tied", target.named->name, " is one variable, and the file has two values for it");
+  }
+  return value;
+}
+
+void assign(const Shared& variable, Tensor value) {
+  Tensor& storage = storage_of(variable);
+  if (!is_writable_view(storage)) return variable.set_value(std::move(value));
+  convert_elements(value, storage);
+  version_of(variable).advance();
+}
+
+}  // namespace
+
+LoadedState restore(const InputFile& file, const std::vector<Offer>& offers, const NamedList& variables,
+                    const LoadStateOptions& options) {
+  LoadedState loaded;
+  const std::vector<Target> targets = match(offers, variables, loaded.extra);
+
+  Differences differences;
+  for (const Target& target : targets) {
+    if (target.offers.empty()) loaded.missing.push_back(target.named->name);
+    for (const Offer* offer : target.offers) compare(*offer, target.named->variable, options, differences);
+  }
+  if (!options.allow_missing) {
+    for (const std::string& name : loaded.missing) differences.add("missing", name);
+  }
+  if (!options.allow_extra) {
+    for (const std::string& name : loaded.extra) differences.add("extra", name);
+  }
+  differences.refuse_if_any(file);
+
+  // Reading can still fail, so all of it comes before the first assignment.
+  std::vector<std::pair<Shared, Tensor>> values;
+  for (const Target& target : targets) {
+    if (!target.offers.empty()) values.emplace_back(target.named->variable, read_value(file, target, differences));
+  }
+  differences.refuse_if_any(file);
+  for (auto& [variable, value] : values) assign(variable, std::move(value));
+  return loaded;
+}
+
+}  // namespace kroton::io
