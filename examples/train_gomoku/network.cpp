@@ -62,14 +62,24 @@ void Network::list(nn::Members& members) {
 
 void write_resn(const Network& network, const std::filesystem::path& file) {
   static_assert(std::endian::native == std::endian::little);
-  std::ofstream out(file, std::ios::binary);
+  namespace fs = std::filesystem;
+  // Writing beside the file and renaming keeps the old network whole through a crash or a full disk.
+  // A rename would replace a device or a link, so those are written directly.
+  const fs::file_status status = fs::symlink_status(file);
+  const bool is_replaced = !fs::exists(status) || fs::is_regular_file(status);
+  const fs::path written = is_replaced ? fs::path(file).concat(".partial") : file;
+  std::ofstream out(written, std::ios::binary);
   const auto write = [&](const auto& numbers) {
     out.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
   };
   write(std::array<std::uint32_t, 3>{resn_magic, plane_count, block_count});
   for (const kr::Named& named : network.state()) write(named.variable.get_value().to_vector<float>());
   out.close();
-  if (!out) throw std::runtime_error("cannot write " + file.string());
+  std::error_code error;
+  if (out && is_replaced) fs::rename(written, file, error);
+  if (out && !error) return;
+  if (is_replaced) fs::remove(written, error);
+  throw std::runtime_error("cannot write " + file.string());
 }
 
 }  // namespace gomoku

@@ -120,6 +120,12 @@ TEST_CASE("The RESN file has its header, then each unit's six tensors, then the 
   CHECK(bytes.substr(0, 12) == std::string("NSER\5\0\0\0\5\0\0\0", 12));
   CHECK(std::memcmp(bytes.data() + 12, expected.data(), bytes.size() - 12) == 0);
   CHECK_THROWS_WITH(write_resn(network, "missing/resn_test.bin"), "cannot write missing/resn_test.bin");
+
+  // The new file cannot be made, and the old one stays whole.
+  std::filesystem::create_directory("resn_test.bin.partial");
+  CHECK_THROWS_WITH(write_resn(network, "resn_test.bin"), "cannot write resn_test.bin");
+  std::filesystem::remove("resn_test.bin.partial");
+  CHECK((contents_of("resn_test.bin") == bytes));
 }
 
 }  // namespace
