@@ -13,4 +13,9 @@ target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
 add_executable(kroton-bench-loops loops.cpp)
 target_link_libraries(kroton-bench-loops PRIVATE Kroton::kroton fmt::fmt)
 
+if(KROTON_BUILD_EXAMPLES)
+  add_executable(kroton-bench-engine engine.cpp)
+  target_link_libraries(kroton-bench-engine PRIVATE example-engine example-gomoku)
+endif()
+
 add_test(NAME benchmarks/results COMMAND kroton-bench --verify ${CMAKE_CURRENT_SOURCE_DIR}/peers/expected.json)

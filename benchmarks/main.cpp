@@ -70,8 +70,10 @@ int main(int argc, char** argv) try {
   std::string workload;
   std::string expected_file;
   bool list = false;
+  std::string compiled;
   CLI::App app("Times one workload, and prints the figures as a line of JSON.", "kroton-bench");
   app.add_option("WORKLOAD", workload, fmt::format("One of {}", fmt::join(bench::workload_names(), ", ")));
+  app.add_option("--compile", compiled, "Only get this workload ready to call, for timing the whole process");
   app.add_flag("--list", list, "Print the workloads' names");
   app.add_option("--verify", expected_file, "Time nothing, and check every workload's results against expected.json")
       ->check(CLI::ExistingFile);
@@ -81,6 +83,9 @@ int main(int argc, char** argv) try {
   if (!expected_file.empty()) return bench::verify_all(expected_file);
   if (list) {
     fmt::print("{}\n", fmt::join(bench::workload_names(), "\n"));
+  } else if (!compiled.empty()) {
+    const bench::Workload only = bench::make_workload(compiled);
+    bench::Step(only).compile();
   } else {
     bench::measure(workload);
   }

@@ -57,6 +57,12 @@ Step::Step(const Workload& workload)
   for (const auto& [name, value] : workload.data) arguments_.emplace_back(value);
 }
 
+void Step::compile() {
+  std::vector<Shape> shapes;
+  for (const Argument& argument : arguments_) shapes.push_back(argument.tensor().shape());
+  outputs_ = function_.compile(shapes);
+}
+
 double Step::check() const { return distance(Tensor::zeros(outputs_[0].shape()), outputs_[0]); }
 
 std::map<std::string, double> Step::moved() const {

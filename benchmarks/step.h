@@ -18,6 +18,9 @@ class Step {
   /// What `into` does, for a list of arguments that is only known at run time.
   void operator()() { function_.call_into(outputs_, arguments_); }
 
+  /// Compiles without running.
+  void compile();
+
   /// The sum of the absolute values of the last call's output.
   double check() const;
   /// For each trained parameter, the sum of the absolute differences between its elements and their first values.

@@ -5,6 +5,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Kroton)
 
 install(TARGETS kroton EXPORT KrotonTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kroton TYPE INCLUDE)
+install(FILES cmake/KrotonExport.cmake DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 install(EXPORT KrotonTargets NAMESPACE Kroton:: DESTINATION ${package_dir})
 

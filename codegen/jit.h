@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -9,10 +10,19 @@
 
 namespace kroton::codegen {
 
+/// Remembers object code, by all that LLVM was told to make it.
+class ObjectCache {
+ public:
+  virtual ~ObjectCache() = default;
+
+  /// What `compile` gives, or once gave for the same input.
+  virtual std::string object_for(std::string_view input, const std::function<std::string()>& compile) = 0;
+};
+
 /// A program as machine code in this process, for as long as the object lives.
 class NativeCode {
  public:
-  NativeCode(const Program& program, const Target& target);
+  NativeCode(const Program& program, const Target& target, ObjectCache* cache = nullptr);
   NativeCode(const NativeCode&) = delete;
   NativeCode& operator=(const NativeCode&) = delete;
   ~NativeCode();

@@ -20,6 +20,7 @@ struct Target {
   int l1_bytes = 32 * 1024;
   int l2_bytes = 256 * 1024;
   int cache_line_bytes = 64;
+  int pointer_bytes = 8;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };
@@ -30,5 +31,9 @@ void check_cpu_name(std::string_view cpu);
 /// The target for code that runs in this process. A CPU with vector instructions that the host lacks is a ValueError.
 /// `vector_bits`, unless it is 0, overrides the CPU's own width.
 Target host_target(std::string_view cpu, int vector_bits);
+
+/// The target for code that runs elsewhere: "x86-64", "aarch64", "cortex-m4" or "cortex-m4-soft". `cpu` is LLVM's name
+/// for one of the first two families, or empty for what all of its members can run. An unknown name is a ValueError.
+Target named_target(std::string_view name, std::string_view cpu);
 
 }  // namespace kroton::codegen

@@ -1,3 +1,7 @@
+# These ship exported code, and so come before every program is linked to Kroton.
+add_subdirectory(bare_metal)
+add_subdirectory(gomoku_engine)
+
 find_package(CLI11 REQUIRED)
 link_libraries(Kroton::kroton CLI11::CLI11 fmt::fmt)
 
@@ -19,8 +23,11 @@ target_include_directories(example-support PUBLIC .)
 add_executable(pendulum pendulum/main.cpp)
 target_link_libraries(pendulum PRIVATE example-support)
 
+add_library(example-letters STATIC letters/classifier.cpp)
+target_link_libraries(example-letters PUBLIC example-support)
 add_executable(letters letters/main.cpp)
-target_link_libraries(letters PRIVATE example-support)
+target_link_libraries(letters PRIVATE example-letters)
+
 add_executable(words words/main.cpp words/text.cpp)
 target_link_libraries(words PRIVATE example-support)
 

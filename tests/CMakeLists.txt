@@ -9,13 +9,16 @@ function(add_catch_program name)
   target_link_libraries(${name} PRIVATE Kroton::kroton Catch2::Catch2WithMain fmt::fmt Threads::Threads)
 endfunction()
 
+add_subdirectory(export_driver)
+
 # One program, which CTest runs once for each file.
 file(GLOB test_files CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
 if(test_files)
   add_catch_program(kroton-tests ${test_files} ${support_files})
+  target_link_libraries(kroton-tests PRIVATE export-driver)
 endif()
-set_property(SOURCE checkpoint_test.cpp tensor_files_test.cpp APPEND
+set_property(SOURCE checkpoint_test.cpp saved_function_test.cpp tensor_files_test.cpp APPEND
              PROPERTY COMPILE_DEFINITIONS KROTON_RECORDED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/recorded_files")
 foreach(file IN LISTS test_files)
   cmake_path(GET file STEM name)

@@ -7,6 +7,8 @@
 #include <limits>
 #include <string>
 
+#include "codegen/ir/square_root.h"
+
 namespace kroton::codegen {
 namespace {
 
@@ -105,7 +107,13 @@ Scalar abs(Scalar x) {
   return is_signed_integer(x.dtype()) ? select(x < 0, -x, x) : x;
 }
 
-Scalar sqrt(Scalar x) { return unary(Opcode::Sqrt, x); }
+Scalar sqrt(Scalar x) {
+  const ArithmeticFeatures features = x.pool().features();
+  if (x.dtype() == DType::Float32 ? features.float32_square_root : features.float64_square_root)
+    return unary(Opcode::Sqrt, x);
+  // With over twice the digits, rounding again gives what rounding once would.
+  return cast(call(square_root_routine, {cast(x, DType::Float64)}), x.dtype());
+}
 
 Scalar copysign(ScalarOrNumber magnitude, Scalar sign) {
   const Scalar sign_bit = bits_of(sign.like(-0.0));

@@ -141,7 +141,13 @@ struct ReadClock {
   int symbol;
 };
 
-using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End, ReadClock>;
+/// Sets an entry of the table, for code that finds its memory itself.
+struct Point {
+  int slot;
+  Scalar address;
+};
+
+using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End, ReadClock, Point, Assignment>;
 
 struct Program {
   std::vector<Buffer> buffers;

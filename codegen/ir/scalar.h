@@ -151,6 +151,8 @@ class Scalar {
 struct ArithmeticFeatures {
   bool fused_multiply_add = false;
   bool rounding = false;
+  bool float32_square_root = true;
+  bool float64_square_root = true;
 };
 
 /// Owns expressions.

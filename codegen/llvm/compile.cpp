@@ -3,15 +3,14 @@
 #include "codegen/llvm/compile.h"
 
 #include <kroton/errors.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/StandardInstrumentations.h>
-#include <llvm/Target/TargetMachine.h>
 
 #include "codegen/jit.h"
 #include "codegen/llvm/machine.h"
-#include "codegen/llvm/module_emitter.h"
 
 namespace kroton::codegen {
 namespace {
@@ -28,70 +27,71 @@ Effort greatest_effort(const Program& program) {
   return effort;
 }
 
-class Compilation {
- public:
-  Compilation(const Program& program, const Target& target) : machine_(make_machine(target, greatest_effort(program))) {
-    module_.setTargetTriple(TripleArgument(target.triple));
-    module_.setDataLayout(machine_->createDataLayout());
-    ModuleEmitter emitter(module_, program, target);
-    emit_program(emitter);
-
-    // LLVM would end the process on invalid IR.
-    std::string faults;
-    if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
-      throw InternalError("invalid IR: " + faults);
-    run_passes(greatest_effort(program) == Effort::Minimal ? "mergefunc" : "mergefunc," + std::string(clean_up));
-  }
-
-  std::string ir() const {
-    std::string text;
-    llvm::raw_string_ostream(text) << module_;
-    return text;
-  }
-
-  std::string file(llvm::CodeGenFileType type) {
-    llvm::SmallString<0> bytes;
-    llvm::raw_svector_ostream out(bytes);
-    llvm::legacy::PassManager passes;
-    if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
-      throw InternalError("LLVM cannot emit for this target");
-    passes.run(module_);
-    return std::string(bytes);
-  }
-
- private:
-  void run_passes(const std::string& pipeline) {
-    llvm::LoopAnalysisManager loops;
-    llvm::FunctionAnalysisManager functions;
-    llvm::CGSCCAnalysisManager call_graph;
-    llvm::ModuleAnalysisManager modules;
-    llvm::PassInstrumentationCallbacks callbacks;
-    llvm::OptNoneInstrumentation skip_minimal(false);
-    skip_minimal.registerCallbacks(callbacks);
-    llvm::PassBuilder builder(machine_.get(), llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
-    builder.registerModuleAnalyses(modules);
-    builder.registerFunctionAnalyses(functions);
-    builder.crossRegisterProxies(loops, functions, call_graph, modules);
-    llvm::ModulePassManager passes;
-    llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
-    passes.run(module_, modules);
-  }
-
-  std::unique_ptr<llvm::TargetMachine> machine_;
-  llvm::LLVMContext context_;
-  llvm::Module module_{"kroton", context_};
-};
-
 }  // namespace
 
-std::string object_code(const Program& program, const Target& target) {
-  return Compilation(program, target).file(llvm::CodeGenFileType::ObjectFile);
+Compilation::Compilation(const Program& program, const Target& target, const std::function<void(ModuleEmitter&)>& emit)
+    : target_(target), effort_(greatest_effort(program)), machine_(make_machine(target, effort_)) {
+  module_.setTargetTriple(TripleArgument(target.triple));
+  module_.setDataLayout(machine_->createDataLayout());
+  ModuleEmitter emitter(module_, program, target);
+  emit(emitter);
+}
+
+std::string Compilation::input() const {
+  std::string bytes;
+  llvm::raw_string_ostream out(bytes);
+  out << target_.cpu << ' ' << target_.features << ' ' << static_cast<int>(effort_) << '\n';
+  llvm::WriteBitcodeToFile(module_, out);
+  return bytes;
+}
+
+void Compilation::optimize() {
+  // LLVM would end the process on invalid IR.
+  std::string faults;
+  if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
+    throw InternalError("invalid IR: " + faults);
+
+  const std::string pipeline = effort_ == Effort::Minimal ? "mergefunc" : "mergefunc," + std::string(clean_up);
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassInstrumentationCallbacks callbacks;
+  llvm::OptNoneInstrumentation skip_minimal(false);
+  skip_minimal.registerCallbacks(callbacks);
+  llvm::PassBuilder builder(machine_.get(), llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module_, modules);
+}
+
+std::string Compilation::ir() {
+  optimize();
+  std::string text;
+  llvm::raw_string_ostream(text) << module_;
+  return text;
+}
+
+std::string Compilation::file(llvm::CodeGenFileType type) {
+  optimize();
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  llvm::legacy::PassManager passes;
+  if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
+    throw InternalError("LLVM cannot emit for this target");
+  passes.run(module_);
+  return std::string(bytes);
 }
 
 std::string assembly(const Program& program, const Target& target) {
-  return Compilation(program, target).file(llvm::CodeGenFileType::AssemblyFile);
+  return Compilation(program, target, emit_program).file(llvm::CodeGenFileType::AssemblyFile);
 }
 
-std::string llvm_ir(const Program& program, const Target& target) { return Compilation(program, target).ir(); }
+std::string llvm_ir(const Program& program, const Target& target) {
+  return Compilation(program, target, emit_program).ir();
+}
 
 }  // namespace kroton::codegen

@@ -1,287 +1,45 @@
-// The two entries of a program, and the functions that its nests become.
-
-#include <llvm/IR/MDBuilder.h>
+// The two entries of a variant that runs in this process.
 
 #include "codegen/abi.h"
-#include "codegen/llvm/nest_emitter.h"
+#include "codegen/llvm/step_emitter.h"
 
 namespace kroton::codegen {
 namespace {
 
-using llvm::Value;
-
-/// Tables, symbols, frames and services are all made of 8-byte words.
-Value* word(llvm::IRBuilder<>& builder, Value* base, std::size_t number) {
-  return builder.CreateConstGEP1_64(builder.getInt64Ty(), base, number);
-}
-
-/// A nest's function gets all that it needs in a frame, in order of first use. It knows no slot or offset, so two
-/// nests that do the same to different buffers come out the same, and are merged.
-class KernelFunction final : Environment {
+class ShapesEmitter final : StepEmitter {
  public:
-  struct Parameter {
-    bool is_buffer;
-    int id;
-    friend auto operator<=>(const Parameter&, const Parameter&) = default;
-  };
+  explicit ShapesEmitter(ModuleEmitter& module) : StepEmitter(module, shapes_entry_name, 1) {}
 
-  KernelFunction(ModuleEmitter& module, const Nest& nest) : module_(module), prologue_(module.context()) {
-    function = module.define_function("kernel", prologue_.getVoidTy(), {prologue_.getPtrTy(), prologue_.getInt64Ty()});
-    limit_effort(*function, nest.effort);
-    llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.context(), "", function));
-    prologue_.SetInsertPoint(&function->getEntryBlock());
-    prologue_.SetInsertPoint(prologue_.CreateBr(builder.GetInsertBlock()));
-    emit_nest(module, builder, *this, nest, function->getArg(1));
-    builder.CreateRetVoid();
-  }
-
-  llvm::Function* function;
-  std::vector<Parameter> parameters;
-
- private:
-  Value* address_of(BufferId buffer) override { return fetch({true, module_.program().buffers[buffer].home}); }
-  Value* value_of(int symbol) override { return fetch({false, symbol}); }
-
-  Value* fetch(Parameter parameter) {
-    Value*& value = fetched_[parameter];
-    if (value != nullptr) return value;
-    Value* const address = word(prologue_, function->getArg(0), parameters.size());
-    parameters.push_back(parameter);
-    if (parameter.is_buffer) return value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
-    return value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
-  }
-
-  ModuleEmitter& module_;
-  llvm::IRBuilder<> prologue_;
-  std::map<Parameter, Value*> fetched_;
-};
-
-class Entry final : Environment {
- public:
-  explicit Entry(ModuleEmitter& module)
-      : module_(module), builder_(module.context()), values_(module, builder_, this, module.program().effort) {}
-
-  void emit_shapes() {
-    symbols_ = begin(shapes_entry_name, 1)->getArg(0);
+  void run() {
+    symbols_ = function_->getArg(0);
     for (const Bind& bind : module_.program().derived) emit(bind);
-    Value* serves = builder_.getTrue();
+    llvm::Value* serves = builder_.getTrue();
     for (const Scalar guard : module_.program().guards) serves = builder_.CreateAnd(values_.emit(guard), serves);
     builder_.CreateRet(builder_.CreateZExt(serves, builder_.getInt32Ty()));
   }
+};
 
-  void emit_run() {
-    llvm::Function* const function = begin(run_entry_name, 4);
-    table_ = function->getArg(0);
-    symbols_ = function->getArg(1);
-    arena_ = function->getArg(2);
-    services_ = function->getArg(3);
-    function->addParamAttr(0, llvm::Attribute::NoAlias);
-    function->addParamAttr(1, llvm::Attribute::NoAlias);
-    for (const Step& step : module_.program().steps) {
-      const ValueEmitter::Scope scope(values_);
-      std::visit([this](const auto& one) { this->emit(one); }, step);
-    }
+class RunEmitter final : StepEmitter {
+ public:
+  explicit RunEmitter(ModuleEmitter& module) : StepEmitter(module, run_entry_name, 4) {}
+
+  void run() {
+    table_ = function_->getArg(0);
+    symbols_ = function_->getArg(1);
+    arena_ = function_->getArg(2);
+    services_ = function_->getArg(3);
+    function_->addParamAttr(0, llvm::Attribute::NoAlias);
+    function_->addParamAttr(1, llvm::Attribute::NoAlias);
+    emit_steps(module_.program().steps);
     builder_.CreateRet(builder_.getInt32(succeeded));
   }
-
- private:
-  /// An `If` or a `Repeat` whose end is still to come.
-  struct Open {
-    llvm::BasicBlock* after;
-    /// Of a `Repeat`: how many steps are done, and how many there are.
-    llvm::PHINode* done = nullptr;
-    Value* count = nullptr;
-    int symbol = 0;
-  };
-
-  llvm::Function* begin(std::string_view name, std::size_t pointers) {
-    const std::vector<llvm::Type*> parameters(pointers, builder_.getPtrTy());
-    auto* function =
-        module_.define_function(name, builder_.getInt32Ty(), parameters, llvm::GlobalValue::ExternalLinkage);
-    limit_effort(*function, module_.program().effort);
-    builder_.SetInsertPoint(&function->getEntryBlock());
-    return function;
-  }
-
-  Value* address_of(BufferId id) override {
-    const Program& program = module_.program();
-    const Buffer& buffer = program.buffers[program.buffers[id].home];
-    if (buffer.storage == Buffer::Storage::Table) {
-      return builder_.CreateLoad(builder_.getPtrTy(), word(builder_, table_, buffer.slot));
-    }
-    if (buffer.storage == Buffer::Storage::Arena) return builder_.CreatePtrAdd(arena_, values_.emit(buffer.offset));
-    Value*& address = on_stack_[buffer.home];
-    if (address == nullptr) {
-      address = emit_stack_memory(builder_, module_.memory_type_of(buffer.dtype, 1), buffer.count.as_integer().value());
-    }
-    return address;
-  }
-
-  Value* value_of(int symbol) override {
-    if (Value* step = steps_.lookup(symbol)) return step;
-    return builder_.CreateLoad(builder_.getInt64Ty(), word(builder_, symbols_, symbol));
-  }
-
-  Value* call_service(std::size_t offset, llvm::Type* result, std::vector<Value*> arguments) {
-    const auto member = [&](std::size_t at) {
-      return builder_.CreateLoad(builder_.getPtrTy(), word(builder_, services_, at / sizeof(void*)));
-    };
-    arguments.insert(arguments.begin(), member(offsetof(Services, context)));
-    std::vector<llvm::Type*> types;
-    for (const Value* argument : arguments) types.push_back(argument->getType());
-    return builder_.CreateCall(llvm::FunctionType::get(result, types, false), member(offset), arguments);
-  }
-
-  void return_unless(Value* condition, std::int32_t status, const Bind& blame = {}) {
-    llvm::BasicBlock* const failed = new_block(builder_);
-    llvm::BasicBlock* const passed = new_block(builder_);
-    builder_.CreateCondBr(condition, passed, failed, llvm::MDBuilder(module_.context()).createLikelyBranchWeights());
-    builder_.SetInsertPoint(failed);
-    if (blame.value.defined()) emit(blame);
-    builder_.CreateRet(builder_.getInt32(status));
-    builder_.SetInsertPoint(passed);
-  }
-
-  void emit(const Bind& bind) {
-    const ValueEmitter::Scope scope(values_);
-    builder_.CreateStore(values_.emit(bind.value), word(builder_, symbols_, bind.symbol));
-  }
-
-  void emit(const ReadClock& clock) {
-    Value* const cycles = builder_.CreateIntrinsic(builder_.getInt64Ty(), llvm::Intrinsic::readcyclecounter, {});
-    builder_.CreateStore(cycles, word(builder_, symbols_, clock.symbol));
-  }
-
-  void emit(const Check& check) { return_unless(values_.emit(check.holds), check.number, check.blame); }
-
-  void emit(const Allocate& allocate) {
-    llvm::Type* const size = builder_.getInt64Ty();
-    Value* const capacity = capacity_of(allocate.slot);
-    Value* const bytes = values_.emit(allocate.bytes);
-    Value* const held = builder_.CreateLoad(size, capacity);
-    open_if(builder_.CreateICmpSGT(bytes, held));
-    // Doubling keeps the calls few for a stack that grows with every step.
-    Value* const wanted = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, bytes, builder_.CreateAdd(held, held));
-    Value* const address =
-        call_service(offsetof(Services, allocate), builder_.getPtrTy(), {builder_.getInt64(allocate.slot), wanted});
-    return_unless(builder_.CreateIsNotNull(address), out_of_memory);
-    builder_.CreateStore(address, word(builder_, table_, allocate.slot));
-    builder_.CreateStore(wanted, capacity);
-    emit(End());
-  }
-
-  /// How many bytes this run has asked for; at first -1.
-  Value* capacity_of(int slot) {
-    Value*& capacity = capacities_[slot];
-    if (capacity != nullptr) return capacity;
-    auto* const memory = llvm::cast<llvm::Instruction>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
-    llvm::IRBuilder<>(memory->getParent(), std::next(memory->getIterator()))
-        .CreateStore(llvm::ConstantInt::getSigned(builder_.getInt64Ty(), -1), memory);
-    return capacity = memory;
-  }
-
-  void open_if(Value* condition) {
-    llvm::BasicBlock* const taken = new_block(builder_);
-    builder_.CreateCondBr(condition, taken, open_.emplace_back(Open{new_block(builder_)}).after);
-    builder_.SetInsertPoint(taken);
-  }
-
-  void emit(const If& branch) { open_if(values_.emit(branch.condition)); }
-
-  void emit(const Repeat& repeat) {
-    Value* const count = values_.emit(repeat.count);
-    llvm::BasicBlock* const before = builder_.GetInsertBlock();
-    llvm::BasicBlock* const top = new_block(builder_);
-    builder_.CreateBr(top);
-    builder_.SetInsertPoint(top);
-    llvm::PHINode* const done = builder_.CreatePHI(builder_.getInt64Ty(), 2);
-    done->addIncoming(builder_.getInt64(0), before);
-    Value* const step = repeat.backwards ? builder_.CreateAdd(count, builder_.CreateNot(done)) : done;
-    // The caller reads it there if the step fails.
-    builder_.CreateStore(step, word(builder_, symbols_, repeat.symbol));
-    steps_[repeat.symbol] = step;
-    open_.push_back({new_block(builder_), done, count, repeat.symbol});
-  }
-
-  void emit(const End& end) {
-    const Open block = open_.back();
-    open_.pop_back();
-    if (block.done == nullptr) {
-      builder_.CreateBr(block.after);
-    } else {
-      Value* const next = builder_.CreateNSWAdd(block.done, builder_.getInt64(1));
-      Value* goes_on = builder_.CreateICmpSLT(next, block.count);
-      if (end.stop.defined()) goes_on = builder_.CreateAnd(goes_on, builder_.CreateNot(values_.emit(end.stop)));
-      block.done->addIncoming(next, builder_.GetInsertBlock());
-      builder_.CreateCondBr(goes_on, block.done->getParent(), block.after);
-      steps_.erase(block.symbol);
-    }
-    block.after->moveAfter(builder_.GetInsertBlock());
-    builder_.SetInsertPoint(block.after);
-  }
-
-  void emit(const CallOut& call) {
-    std::vector<Value*> words;
-    for (const CallOut::Operand& operand : call.operands) {
-      words.push_back(address_of(operand.buffer));
-      for (const Scalar extent : operand.extents) words.push_back(values_.emit(extent));
-    }
-    Value* const done = call_service(offsetof(Services, call_out), builder_.getInt32Ty(),
-                                     {builder_.getInt64(call.number), frame_of(words)});
-    return_unless(builder_.CreateIsNotNull(done), call_out_failed);
-  }
-
-  void emit(const Nest& nest) {
-    // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
-    const int most_inlined = module_.program().effort != Effort::Full ? 0 : steps_.empty() ? 64 : 256;
-    const bool is_one_task = nest.tasks.as_integer() == 1;
-    if (is_one_task && nest.is_tiny && inlined_ < most_inlined) {
-      ++inlined_;
-      emit_nest(module_, builder_, *this, nest, builder_.getInt64(0));
-      return;
-    }
-    const KernelFunction kernel(module_, nest);
-    std::vector<Value*> words;
-    for (const auto [is_buffer, id] : kernel.parameters) words.push_back(is_buffer ? address_of(id) : value_of(id));
-    Value* const frame = frame_of(words);
-    if (is_one_task) {
-      builder_.CreateCall(kernel.function, {frame, builder_.getInt64(0)});
-    } else {
-      call_service(offsetof(Services, parallel_for), builder_.getVoidTy(),
-                   {kernel.function, frame, values_.emit(nest.tasks)});
-    }
-  }
-
-  /// One frame serves every call.
-  Value* frame_of(std::span<Value* const> words) {
-    if (frame_ == nullptr) frame_ = llvm::cast<llvm::AllocaInst>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
-    if (words.size() > frame_->getAllocatedType()->getArrayNumElements()) {
-      frame_->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), words.size()));
-    }
-    for (std::size_t i = 0; i < words.size(); ++i) builder_.CreateStore(words[i], word(builder_, frame_, i));
-    return frame_;
-  }
-
-  ModuleEmitter& module_;
-  llvm::IRBuilder<> builder_;
-  ValueEmitter values_;
-  Value* table_ = nullptr;
-  Value* symbols_ = nullptr;
-  Value* arena_ = nullptr;
-  Value* services_ = nullptr;
-  llvm::AllocaInst* frame_ = nullptr;
-  llvm::DenseMap<BufferId, Value*> on_stack_;
-  llvm::DenseMap<int, Value*> capacities_;
-  llvm::DenseMap<int, Value*> steps_;
-  std::vector<Open> open_;
-  int inlined_ = 0;
 };
 
 }  // namespace
 
 void emit_program(ModuleEmitter& module) {
-  Entry(module).emit_shapes();
-  Entry(module).emit_run();
+  ShapesEmitter(module).run();
+  RunEmitter(module).run();
 }
 
 }  // namespace kroton::codegen

@@ -62,8 +62,11 @@ class NativeCode::Library {
   orc::JITDylib& dylib_;
 };
 
-NativeCode::NativeCode(const Program& program, const Target& target) : library_(std::make_unique<Library>()) {
-  library_->add(object_code(program, target));
+NativeCode::NativeCode(const Program& program, const Target& target, ObjectCache* cache)
+    : library_(std::make_unique<Library>()) {
+  Compilation compilation(program, target, emit_program);
+  const auto compile = [&] { return compilation.file(llvm::CodeGenFileType::ObjectFile); };
+  library_->add(cache != nullptr ? cache->object_for(compilation.input(), compile) : compile());
   shapes = library_->find<ShapesEntry>(shapes_entry_name);
   run = library_->find<RunEntry>(run_entry_name);
 }

@@ -18,6 +18,7 @@ class ModuleEmitter {
       : module_(module), program_(program), target_(target) {}
 
   llvm::LLVMContext& context() const { return module_.getContext(); }
+  llvm::Module& module() const { return module_; }
   const Program& program() const { return program_; }
 
   /// A scalar for one lane, else a vector. Bools are bits in registers and bytes in memory.

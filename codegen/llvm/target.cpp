@@ -8,31 +8,38 @@
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "codegen/llvm/machine.h"
 
 namespace kroton::codegen {
 namespace {
 
+const llvm::Target& back_end_for(const std::string& triple) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  std::string error;
+  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(TripleArgument(triple), error);
+  if (back_end == nullptr) throw ValueError("this build of LLVM cannot compile for " + triple + ": " + error);
+  return *back_end;
+}
+
+std::unique_ptr<llvm::MCSubtargetInfo> describe(const std::string& triple, std::string_view cpu,
+                                                std::string_view features = "") {
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      back_end_for(triple).createMCSubtargetInfo(TripleArgument(triple), cpu, features));
+}
+
 /// What does not change while the process lives.
 struct Host {
-  Host() {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    std::string error;
-    back_end = llvm::TargetRegistry::lookupTarget(TripleArgument(triple), error);
-    if (back_end == nullptr) throw InternalError("LLVM cannot compile for this machine: " + error);
-  }
-
-  std::unique_ptr<llvm::MCSubtargetInfo> describe(std::string_view cpu_name, std::string_view feature_list = "") const {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        back_end->createMCSubtargetInfo(TripleArgument(triple), cpu_name, feature_list));
-  }
-
   std::string triple = llvm::sys::getProcessTriple();
   std::string cpu = llvm::sys::getHostCPUName().str();
   llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-  const llvm::Target* back_end = nullptr;
 };
 
 const Host& host() {
@@ -46,9 +53,42 @@ bool has(const llvm::MCSubtargetInfo& cpu, std::string_view feature) {
   });
 }
 
-bool can_run_this_process(std::string_view name) {
-  const auto cpu = host().describe(name);
+bool is_64_bit(const std::string& triple, std::string_view name) {
+  const auto cpu = describe(triple, name);
   return !cpu->getTargetTriple().isX86() || has(*cpu, "64bit");
+}
+
+void check_cpu_of(const std::string& triple, std::string_view cpu, std::vector<std::string> choices = {}) {
+  const auto any = describe(triple, "");
+  if (any->isCPUStringValid(cpu) && is_64_bit(triple, cpu)) return;
+  for (const llvm::SubtargetSubTypeKV& known : any->getAllProcessorDescriptions()) {
+    if (is_64_bit(triple, known.Key)) choices.emplace_back(known.Key);
+  }
+  throw ValueError("unknown cpu '" + std::string(cpu) + "'; the choices are " + llvm::join(choices, ", "));
+}
+
+/// Of an x86-64 or AArch64 CPU.
+Target with_vectors(Target target, int vector_bits) {
+  const auto chip = describe(target.triple, target.cpu, target.features);
+  const bool is_x86 = chip->getTargetTriple().isX86();
+  target.arithmetic = {.fused_multiply_add = !is_x86 || has(*chip, "fma"), .rounding = !is_x86 || has(*chip, "sse4.1")};
+  if (has(*chip, "avx")) target.vector_bytes = has(*chip, "avx512f") ? 64 : 32;
+  if (vector_bits != 0) target.vector_bytes = vector_bits / 8;
+  target.vector_registers = !is_x86 || target.vector_bytes == 64 ? 32 : 16;
+  return target;
+}
+
+/// It has no vectors, so a "vector" is a pair of its 32 float registers. It has no caches either, and their sizes only
+/// keep the blocks on its stack small. Its fused multiply-add is no faster than two instructions.
+Target cortex_m4(bool has_floats) {
+  return {.triple = has_floats ? "thumbv7em-none-unknown-eabihf" : "thumbv7em-none-unknown-eabi",
+          .cpu = "cortex-m4",
+          .features = has_floats ? "" : "+soft-float,-fpregs",
+          .arithmetic = {.float32_square_root = has_floats, .float64_square_root = false},
+          .vector_bytes = 8,
+          .l1_bytes = 1024,
+          .l2_bytes = 4096,
+          .pointer_bytes = 4};
 }
 
 /// A named CPU keeps only those of its features that the host has, since a virtual machine may hide some.
@@ -56,7 +96,7 @@ std::string usable_features(std::string_view cpu) {
   const bool is_native = cpu == "native";
   if (!is_native) {
     for (const char* const vital : {"sse4.1", "avx", "avx2", "fma", "avx512f"}) {
-      if (!has(*host().describe(cpu), vital) || host().features.lookup(vital)) continue;
+      if (!has(*describe(host().triple, cpu), vital) || host().features.lookup(vital)) continue;
       throw ValueError("cpu=" + std::string(cpu) + " needs " + vital + ", which this machine lacks");
     }
   }
@@ -71,13 +111,7 @@ std::string usable_features(std::string_view cpu) {
 }  // namespace
 
 void check_cpu_name(std::string_view cpu) {
-  const auto any = host().describe("");
-  if (cpu == "native" || (any->isCPUStringValid(cpu) && can_run_this_process(cpu))) return;
-  std::string names = "native";
-  for (const llvm::SubtargetSubTypeKV& known : any->getAllProcessorDescriptions()) {
-    if (can_run_this_process(known.Key)) names.append(", ").append(known.Key);
-  }
-  throw ValueError("unknown cpu '" + std::string(cpu) + "'; the choices are " + names);
+  if (cpu != "native") check_cpu_of(host().triple, cpu, {"native"});
 }
 
 Target host_target(std::string_view cpu, int vector_bits) {
@@ -85,23 +119,35 @@ Target host_target(std::string_view cpu, int vector_bits) {
   if (vector_bits != 0 && vector_bits != 128 && vector_bits != 256 && vector_bits != 512) {
     throw ValueError("unknown vector_bits " + std::to_string(vector_bits) + "; the choices are 0, 128, 256, 512");
   }
-  Target target{host().triple, cpu == "native" ? host().cpu : std::string(cpu), usable_features(cpu), {}};
-  const auto chip = host().describe(target.cpu, target.features);
-  const bool is_x86 = chip->getTargetTriple().isX86();
-  target.arithmetic = {.fused_multiply_add = !is_x86 || has(*chip, "fma"), .rounding = !is_x86 || has(*chip, "sse4.1")};
-  if (has(*chip, "avx")) target.vector_bytes = has(*chip, "avx512f") ? 64 : 32;
-  if (vector_bits != 0) target.vector_bytes = vector_bits / 8;
-  target.vector_registers = !is_x86 || target.vector_bytes == 64 ? 32 : 16;
-  return target;
+  return with_vectors({host().triple, cpu == "native" ? host().cpu : std::string(cpu), usable_features(cpu), {}},
+                      vector_bits);
+}
+
+Target named_target(std::string_view name, std::string_view cpu) {
+  if (name == "cortex-m4" || name == "cortex-m4-soft") {
+    if (!cpu.empty() && cpu != "cortex-m4") throw ValueError("the target " + std::string(name) + " has no other cpu");
+    return cortex_m4(name == "cortex-m4");
+  }
+  if (name != "x86-64" && name != "aarch64") {
+    throw ValueError("unknown target '" + std::string(name) +
+                     "'; the choices are host, x86-64, aarch64, cortex-m4, cortex-m4-soft");
+  }
+  const std::string triple = name == "x86-64" ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+  if (cpu.empty()) cpu = name == "x86-64" ? "x86-64" : "generic";
+  check_cpu_of(triple, cpu);
+  return with_vectors({triple, std::string(cpu), "", {}}, 0);
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, Effort effort) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   const auto level = effort == Effort::Minimal ? llvm::CodeGenOptLevel::None : llvm::CodeGenOptLevel::Default;
-  return std::unique_ptr<llvm::TargetMachine>(
-      host().back_end->createTargetMachine(TripleArgument(target.triple), target.cpu, target.features, options,
-                                           llvm::Reloc::PIC_, llvm::CodeModel::Small, level));
+  // Firmware is linked for fixed addresses.
+  const auto relocation = llvm::Triple(target.triple).isThumb() ? llvm::Reloc::Static : llvm::Reloc::PIC_;
+  return std::unique_ptr<llvm::TargetMachine>(back_end_for(target.triple)
+                                                  .createTargetMachine(TripleArgument(target.triple), target.cpu,
+                                                                       target.features, options, relocation,
+                                                                       llvm::CodeModel::Small, level));
 }
 
 }  // namespace kroton::codegen

@@ -8,8 +8,6 @@
 namespace kroton::codegen {
 namespace {
 
-/// A block of results lives on the task's stack.
-constexpr std::int64_t most_block_bytes = std::int64_t{64} * 1024;
 /// Each panel is packed once for this many rows, whose part of the left operand must stay in the second-level cache.
 constexpr std::int64_t most_block_rows = 144;
 /// Operands that stream come in from any cache as fast as they are used, so only rounding limits the terms in one run.
@@ -80,6 +78,8 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
   const std::int64_t block_rows =
       std::clamp<std::int64_t>(target.l2_bytes * 3 / 4 / run_bytes, tiling.rows.unit, most_block_rows);
   tiling.rows.parts = parts_of(tiling.rows.units, block_rows / tiling.rows.unit);
+  // A block of results lives on the task's stack.
+  const std::int64_t most_block_bytes = target.l2_bytes / 4;
   const std::int64_t most_panels = most_block_bytes / (tiling.rows.longest_part() * panel_row_bytes);
   tiling.columns.parts = parts_of(tiling.columns.units, std::max<std::int64_t>(most_panels, 1));
 

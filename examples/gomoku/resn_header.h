@@ -7,6 +7,9 @@
 
 namespace gomoku {
 
+/// Of the network that training and the engine use.
+inline constexpr int block_count = 5;
+
 struct ResnHeader {
   static constexpr std::uint32_t magic_number = 0x5245534E;
 

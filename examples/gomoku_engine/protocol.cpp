@@ -10,7 +10,7 @@
 namespace gomoku::engine {
 namespace {
 
-constexpr const char* about = R"(name="Kroton", version="1.0")";
+constexpr const char* about = R"(name="Kroton")";
 
 std::string coordinates(int x, int y) { return std::to_string(x) + ',' + std::to_string(y); }
 std::string coordinates(int point) { return coordinates(point % board_size, point / board_size); }

@@ -1,32 +1,16 @@
-// A network reads a letter's code point as 32 values of +1 or -1, and answers with the code point of its language:
-// 日 for a Japanese letter, and E for an English one.
+// Trains the letter classifier, and shows its answers.
 
 #include <fmt/core.h>
-#include <kroton/nn.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <string>
 
-#include "support/progress.h"
-
-namespace kr = kroton;
-namespace nn = kroton::nn;
+#include "letters/classifier.h"
 
 namespace {
 
-constexpr int bit_count = 32;
-constexpr std::u32string_view japanese = U"あいうえおかきくけこさしすせそ";
-constexpr std::u32string_view english = U"abcdefghijklmno";
-
-/// A row for each letter, lowest bit first.
-kr::Tensor to_signs(std::u32string_view letters) {
-  std::vector<float> signs;
-  for (const char32_t letter : letters) {
-    for (int bit = 0; bit < bit_count; ++bit) signs.push_back(((letter >> bit) & 1) != 0 ? 1 : -1);
-  }
-  return kr::array(signs).reshape({-1, bit_count});
-}
+using namespace letters;
 
 char32_t to_letter(const std::vector<float>& signs) {
   char32_t letter = 0;
@@ -43,23 +27,10 @@ std::string to_text(char32_t letter) {
 }
 
 int run(std::uint64_t seed, int steps) {
-  const std::u32string letters = std::u32string(japanese).append(english);
-  const std::u32string languages = std::u32string(japanese.size(), U'日').append(english.size(), U'E');
-  const kr::Tensor questions = to_signs(letters);
-  const kr::Tensor answers = to_signs(languages);
-
-  nn::Initializer init(seed);
-  const nn::Sequential model{nn::Linear(init, bit_count, 64), nn::softsign, nn::Linear(init, 64, bit_count),
-                             nn::softsign};
-  const auto x = kr::fmatrix("x"), y = kr::fmatrix("y");
-  const auto loss = nn::mse_loss(model(x), y);
-  const auto train =
-      kr::function({x, y}, loss, {.updates = nn::Adam(model.parameters(), {.rate = 0.01}).minimize(loss)});
-
-  examples::Progress progress("letters", steps);
-  for (int step = 0; step < steps; ++step) progress.advance(train(questions, answers)[0].item<double>());
-
-  const auto guesses = model(x).eval({{x, questions}}).to_nested<float, 2>();
+  const std::u32string letters = all_letters();
+  const std::u32string languages = their_languages();
+  const auto x = kroton::fmatrix("x");
+  const auto guesses = train_classifier(seed, steps)(x).eval({{x, to_signs(letters)}}).to_nested<float, 2>();
   std::size_t right = 0;
   for (std::size_t i = 0; i < letters.size(); ++i) {
     const char32_t guess = to_letter(guesses[i]);

@@ -3,18 +3,16 @@
 #include <kroton/kroton.h>
 
 #include <array>
-#include <bit>
 #include <fstream>
 #include <stdexcept>
 
+#include "gomoku/resn_header.h"
 #include "train_gomoku/positions.h"
 
 namespace gomoku {
 namespace {
 
 constexpr int filters = 64;
-constexpr int block_count = 5;
-constexpr std::uint32_t resn_magic = 0x5245534E;
 
 }  // namespace
 
@@ -60,8 +58,22 @@ void Network::list(nn::Members& members) {
   members.add("value_sum", value_sum);
 }
 
+kr::Function evaluation_of(const Network& network) {
+  const auto board = kr::input({kr::DType::Float32, {1, plane_count, board_size, board_size}}, "board");
+  const Prediction prediction = network(board, nn::evaluation);
+  return kr::function({board}, {kr::softmax(prediction.policy).named("policy"), prediction.value.named("value")});
+}
+
+void set_state(const Network& network, std::span<const float> values) {
+  for (const kr::Named& named : network.state()) {
+    const kr::Tensor old = named.variable.get_value();
+    if (std::ssize(values) < old.size()) throw std::invalid_argument("there are too few values for " + named.name);
+    named.variable.set_value(kr::Tensor::view(values.data(), old.shape()));
+    values = values.subspan(old.size());
+  }
+}
+
 void write_resn(const Network& network, const std::filesystem::path& file) {
-  static_assert(std::endian::native == std::endian::little);
   namespace fs = std::filesystem;
   // Writing beside the file and renaming keeps the old network whole through a crash or a full disk.
   // A rename would replace a device or a link, so those are written directly.
@@ -72,7 +84,7 @@ void write_resn(const Network& network, const std::filesystem::path& file) {
   const auto write = [&](const auto& numbers) {
     out.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
   };
-  write(std::array<std::uint32_t, 3>{resn_magic, plane_count, block_count});
+  write(std::array{ResnHeader{.planes = plane_count, .blocks = block_count}});
   for (const kr::Named& named : network.state()) write(named.variable.get_value().to_vector<float>());
   out.close();
   std::error_code error;

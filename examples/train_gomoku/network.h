@@ -5,6 +5,7 @@
 #include <kroton/nn.h>
 
 #include <filesystem>
+#include <span>
 #include <vector>
 
 namespace gomoku {
@@ -54,7 +55,12 @@ struct Network : nn::Module {
   nn::Linear value_sum;
 };
 
+/// From one position's planes to the probability of each move, and the value.
+kr::Function evaluation_of(const Network& network);
+
 /// Little-endian: a magic number and the counts of planes and blocks as uint32, then all of the state as float32.
 void write_resn(const Network& network, const std::filesystem::path& file);
+/// Sets the state from the floats of such a file.
+void set_state(const Network& network, std::span<const float> values);
 
 }  // namespace gomoku

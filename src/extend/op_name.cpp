@@ -1,10 +1,9 @@
 #include "extend/op_name.h"
 
 #include <algorithm>
-#include <mutex>
-#include <set>
 
 #include "graph/diagnostics.h"
+#include "graph/lasting_text.h"
 
 namespace kroton {
 
@@ -14,10 +13,7 @@ std::string_view lasting_op_name(const std::string& name) {
   };
   if (name.empty() || !std::ranges::all_of(name, is_allowed))
     reject<ValueError>("an op's name is made of letters, digits and underscores, unlike '{}'", name);
-  static std::mutex mutex;
-  static std::set<std::string> names;
-  const std::scoped_lock lock(mutex);
-  return *names.insert(name).first;
+  return lasting_text(name);
 }
 
 }  // namespace kroton

@@ -35,6 +35,7 @@ class Assembly {
     for (int i = 0; i < graph.input_count; ++i) leaf_numbers_.emplace(graph.leaves[i], i);
   }
 
+  void add_shared(const Shared& variable) { number_of(variable); }
   void add_output(const Variable& output) { add_result(prepared(output), std::nullopt); }
 
   void add_update(const Variable& target, const Variable& value) {
@@ -117,7 +118,7 @@ class Assembly {
 }  // namespace
 
 FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options,
-                             const Config& settings)
+                             const Config& settings, std::span<const Shared> first_shared)
     : control(settings),
       input_count(static_cast<int>(given_inputs.size())),
       output_count(static_cast<int>(outputs.size())) {
@@ -125,6 +126,7 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
   for (const In& in : given_inputs) leaves.push_back(cuts.at(in.variable));
 
   Assembly assembly(*this, with_replacements(cuts, options.givens, "given"));
+  for (const Shared& variable : first_shared) assembly.add_shared(variable);
   for (const Variable& output : outputs) assembly.add_output(output);
   for (const auto& [target, value] : options.updates) assembly.add_update(target, value);
   assembly.add_default_updates(options.no_default_updates);

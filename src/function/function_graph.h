@@ -11,8 +11,9 @@ namespace kroton {
 
 /// A function's graph once it is cut at its inputs, givens are in place, default updates are added, and it is stable.
 struct FunctionGraph {
+  /// `first_shared` come first among the shared variables, whether they are used or not.
   FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options,
-                const Config& settings);
+                const Config& settings, std::span<const Shared> first_shared = {});
 
   int update_count() const { return static_cast<int>(results.size()) - output_count; }
   /// The leaf that update number `update` is for.

@@ -62,12 +62,13 @@ class Function::Impl::Lease {
   std::unique_ptr<Workspace> workspace_;
 };
 
-Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where)
+Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
+                     std::span<const Shared> first_shared)
     : name(options.name),
       settings(settings_for(options)),
       profiler(settings.profile ? std::make_unique<Profiler>(name.empty() ? place_text(where) : name) : nullptr),
       graph(timed(profiler.get(), "stabilising the graph",
-                  [&] { return FunctionGraph(inputs, outputs, options, settings); })),
+                  [&] { return FunctionGraph(inputs, outputs, options, settings, first_shared); })),
       signature(inputs, graph, options.allow_input_downcast),
       origin_{where, name.empty() ? std::string_view("function") : name},
       prints_profile_(settings.profile && !options.profile && settings.print) {

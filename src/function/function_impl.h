@@ -14,7 +14,8 @@ namespace kroton {
 
 class Function::Impl {
  public:
-  Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where);
+  Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
+       std::span<const Shared> first_shared = {});
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();

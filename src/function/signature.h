@@ -12,6 +12,13 @@ namespace kroton {
 /// What a function takes: checks and converts a call's arguments.
 class Signature {
  public:
+  struct Parameter {
+    Variable variable;
+    Type type;
+    std::optional<Tensor> default_value;
+    std::vector<int> free_axes;
+  };
+
   Signature(const List<In>& inputs, const FunctionGraph& graph, bool allows_downcast);
 
   /// Points the state's input leaves at the arguments, the defaults, or converted copies.
@@ -20,15 +27,10 @@ class Signature {
   std::vector<Shape> complete(std::vector<Shape> shapes) const;
 
   bool is_declared_free(int input, int axis) const;
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  bool allows_downcast() const { return allows_downcast_; }
 
  private:
-  struct Parameter {
-    Variable variable;
-    Type type;
-    std::optional<Tensor> default_value;
-    std::vector<int> free_axes;
-  };
-
   void check_count(std::size_t count) const;
   void check_shape(int input, const Shape& shape) const;
   void convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const;

@@ -34,6 +34,7 @@ Variants::Variants(const FunctionGraph& graph, const Signature& signature, const
           timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)),
       overwritable_leaves_(graph.updated_leaves) {
+  if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
   if (settings.nan_guard) std::ranges::fill(overwritable_leaves_, std::nullopt);
   for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
@@ -80,7 +81,7 @@ void Variants::compile(std::span<const std::int64_t> extents) {
                              describe_shapes(graph_.leaves, extents));
   }
   for (const int extent : lowered.stretched) history[extent].has_stretched = true;
-  timed(profiler_, "LLVM", [&] { variants_.emplace_back(std::move(lowered), target_); });
+  timed(profiler_, "LLVM", [&] { variants_.emplace_back(std::move(lowered), target_, cache_.get()); });
   if (profiler_ != nullptr) profiler_->add_variant(variants_.back().lowered);
   history_ = std::move(history);
   compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -94,7 +95,7 @@ void Variants::freeze() {
 FunctionStats Variants::stats() const {
   const std::scoped_lock lock(mutex_);
   const std::size_t kernels = variants_.empty() ? 0 : variants_.back().lowered.kernels.size();
-  return {static_cast<int>(variants_.size()), 0, compile_seconds_, static_cast<int>(kernels)};
+  return {static_cast<int>(variants_.size()), cache_ ? cache_->hits() : 0, compile_seconds_, static_cast<int>(kernels)};
 }
 
 void Variants::inspect(const std::function<void(const LoweredVariant&, const codegen::Target&)>& action) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/jit.h"
+#include "function/disk_cache.h"
 #include "function/profiler.h"
 #include "function/signature.h"
 #include "lower/lower.h"
@@ -15,8 +16,8 @@ namespace kroton {
 
 /// A function's code for some set of extents. It never changes.
 struct Variant {
-  Variant(LoweredVariant plan, const codegen::Target& target)
-      : lowered(std::move(plan)), code(lowered.program, target) {}
+  Variant(LoweredVariant plan, const codegen::Target& target, codegen::ObjectCache* cache = nullptr)
+      : lowered(std::move(plan)), code(lowered.program, target, cache) {}
 
   LoweredVariant lowered;
   codegen::NativeCode code;
@@ -60,6 +61,8 @@ class Variants {
   std::vector<std::optional<int>> overwritable_leaves_;
 
   mutable std::mutex mutex_;
+  /// Null if it is turned off.
+  std::unique_ptr<DiskCache> cache_;
   std::deque<Variant> variants_;
   std::vector<History> history_;
   bool is_frozen_ = false;

@@ -14,6 +14,7 @@ namespace kroton {
 namespace {
 
 constexpr int max_threads = 1024;
+constexpr int max_cache_megabytes = 1 << 20;
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
@@ -48,13 +49,20 @@ void set_device(Config& settings, std::string_view text) {
 
 void set_mode(Config& settings, std::string_view text) { settings.mode = parse_mode(text); }
 
+int whole_number(std::string_view what, std::string_view text, int most) {
+  int number = 0;
+  const char* const end = std::from_chars(text.begin(), text.end(), number).ptr;
+  if (end != text.end() || number < 1 || number > most)
+    throw ValueError(fmt::format("{} must be a whole number from 1 to {}, not '{}'", what, most, text));
+  return number;
+}
+
 void set_threads(Config& settings, std::string_view text) {
-  int count = 0;
-  const char* const end = std::from_chars(text.begin(), text.end(), count).ptr;
-  if (end != text.end() || count < 1 || count > max_threads) {
-    throw ValueError(fmt::format("threads must be a whole number from 1 to {}, not '{}'", max_threads, text));
-  }
-  settings.threads = count;
+  settings.threads = whole_number("threads", text, max_threads);
+}
+
+void set_cache_size(Config& settings, std::string_view text) {
+  settings.cache_megabytes = whole_number("cache_megabytes", text, max_cache_megabytes);
 }
 
 void set_cpu(Config& settings, std::string_view text) {
@@ -93,13 +101,28 @@ void set_flag(Config& settings, std::string_view flag) {
                                                    {"disable_rewrites", set_names<&Config::disable_rewrites>},
                                                    {"trace_rewrites", set_names<&Config::trace_rewrites>},
                                                    {"nan_guard", set_switch<&Config::nan_guard>},
-                                                   {"profile", set_switch<&Config::profile>}});
+                                                   {"profile", set_switch<&Config::profile>},
+                                                   {"cache", set_switch<&Config::cache>},
+                                                   {"cache_megabytes", set_cache_size}});
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
 }
 
 int usable_cpus() {
   cpu_set_t cpus;
   return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+/// Empty if it is not set, or if the process has privileges that whoever started it lacks.
+std::string environment(const char* name) {
+  const char* const value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string users_cache_dir() {
+  if (std::string own = environment("KROTON_CACHE_DIR"); !own.empty()) return own;
+  if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/')) return base + "/kroton";
+  const std::string home = environment("HOME");
+  return home.empty() ? "" : home + "/.cache/kroton";
 }
 
 Config from_environment() {
@@ -131,7 +154,8 @@ std::string_view name_of(Mode mode) {
 Config::Config()
     : threads(usable_cpus()),
       warn([](std::string_view message) { fmt::print(stderr, "warning: {}\n", message); }),
-      print([](std::string_view line) { fmt::print("{}\n", line); }) {}
+      print([](std::string_view line) { fmt::print("{}\n", line); }),
+      cache_dir(users_cache_dir()) {}
 
 void Config::set_flags(std::string_view flags) {
   Config changed = *this;

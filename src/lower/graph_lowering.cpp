@@ -45,7 +45,7 @@ void GraphLowering::add_leaves() {
     const Array array = add_array(to_scalars(leaf_shape(number++)), leaf.dtype());
     put_in_table(array.id);
     variant().leaves.push_back(array.id);
-    variant().leaf_shapes.push_back(array.shape);
+    variant().lowered.leaf_shapes.push_back(array.shape);
     leaves_.emplace(leaf, array);
   }
 }
@@ -66,7 +66,7 @@ void GraphLowering::add_result(const Array& value) {
   const Array array = is_unclaimed ? snapshot(value) : copy(value);
   put_in_table(variant().buffer(array.id).home);
   variant().results.push_back(array.id);
-  variant().result_shapes.push_back(array.shape);
+  variant().lowered.result_shapes.push_back(array.shape);
 
   const auto is_late = [&](Scalar extent) { return variant().symbols.is_late(extent); };
   const ResultPlan plan{variant().lowered.program.table_size - 1, variant().lowered.program.symbol_count,
@@ -139,9 +139,6 @@ Extent GraphLowering::integer_value(int number) {
 }
 
 std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
-  const auto is_given = [](const LeafExtent& extent) { return extent.value.has_value(); };
-  if (!std::ranges::all_of(variant().request.extents, is_given)) return std::nullopt;
-
   const auto measures = [](const Entry& one) {
     return !one.inputs.empty() && primitive_of(*one.node).use_of(0) == Use::Shape;
   };
@@ -157,8 +154,11 @@ std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
     }
     const std::optional<int> axis = measured_axis(*reached.node);
     Type type{reached.node->inputs().front().dtype()};
-    for (const Extent& extent : shape_at(reached.inputs.front()))
-      type.shape.push_back(!axis || axis == type.ndim() ? pin(extent) : 1);
+    for (const Extent& extent : shape_at(reached.inputs.front())) {
+      const std::optional<std::int64_t> value = !axis || axis == type.ndim() ? pin(extent) : 1;
+      if (!value) return std::nullopt;
+      type.shape.push_back(*value);
+    }
     pinned.emplace(reached.node->output(), reached.node->with_inputs({kroton::input(type)})->output());
   }
   const NodeOrder pinned_order({Substitution(std::move(pinned))(nodes().variable(number))});

@@ -79,8 +79,6 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   /// The symbols of the steps of the loops that are open, outermost first.
   std::vector<int> steps_;
   std::function<Extent(int result, int axis)> outcome_;
-  /// Whether the call at hand is known to come to the present block.
-  bool is_sure_to_run_ = true;
   bool has_noted_failure_ = false;
   bool is_finished_ = false;
 };

@@ -17,7 +17,7 @@ struct Pass {
 
 constexpr std::array passes{
     Pass{"inlining", inline_stages},
-    Pass{"caching between calls", prepare_stages, true},
+    Pass{preparation, prepare_stages, true},
     Pass{fusion, fuse_stages, true},
     Pass{"ordering", order_stages},
     Pass{"grouping by rows", group_rows, true},
@@ -85,7 +85,7 @@ std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Varia
   StagedVariant variant(request);
   build_stages(variant, {});
   std::vector<Shape> shapes;
-  for (const std::vector<Scalar>& extents : variant.result_shapes) {
+  for (const std::vector<Scalar>& extents : variant.lowered.result_shapes) {
     Shape& shape = shapes.emplace_back();
     for (const Scalar extent : extents) shape.push_back(extent.as_integer().value_or(0));
   }

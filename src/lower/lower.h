@@ -34,6 +34,8 @@ struct VariantRequest {
   const RewriteControl& control;
   /// Whether the code is to keep `Meters` for each kernel.
   bool is_profiled = false;
+  /// No other variant can be compiled, so this one must refuse as little as it can.
+  bool is_the_only_one = false;
 };
 
 /// Where the caller finds or provides one result.
@@ -96,11 +98,15 @@ struct LoweredVariant {
   /// The table's entries after the leaves.
   std::vector<const Tensor*> constants;
   std::vector<ResultPlan> results;
+  std::vector<std::vector<codegen::Scalar>> leaf_shapes;
+  std::vector<std::vector<codegen::Scalar>> result_shapes;
   int arena_bytes_symbol = 0;
   std::vector<Preparation> preparations;
   std::vector<KeptArray> kept;
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
+  /// In the only variant: those of the guards that an op requires, each with the number of its report.
+  std::vector<codegen::Check> requirements;
   /// By the call-outs' numbers.
   std::vector<NodeAtSteps> call_outs;
   std::vector<KernelSummary> kernels;

@@ -10,6 +10,8 @@ namespace kroton {
 
 /// The name under which both `fuse_stages` and the inlining in `inline_stages` are switched off.
 inline constexpr std::string_view fusion = "fusion";
+/// The same for `prepare_stages`.
+inline constexpr std::string_view preparation = "caching between calls";
 
 /// Free leaf extents that are known to equal another or a constant, by their symbols.
 struct ExtentIdentities {

@@ -22,7 +22,8 @@ Scalar GraphLowering::extent_or_zero(int number, int axis) {
 
 void GraphLowering::when(Scalar condition, const std::function<void()>& work) {
   if (condition.as_integer() == 1) return work();
-  const bool was_sure = std::exchange(is_sure_to_run_, is_sure_to_run_ && variant().symbols.hint(condition) == 1);
+  const bool holds_for_sure = !variant().request.is_the_only_one && variant().symbols.hint(condition) == 1;
+  const bool was_sure = std::exchange(is_sure_to_run_, is_sure_to_run_ && holds_for_sure);
   if (condition.as_integer() == 0) {
     without_stages(work);
   } else {

@@ -93,7 +93,7 @@ class MemorySharing {
     const int result = result_at_[home_of(store.buffer)];
     const std::optional<int> leaf = result >= 0 ? variant_.request.updated_leaves[result] : std::nullopt;
     if (!leaf || number <= last_failure_ ||
-        !same_extents(variant_.result_shapes[result], variant_.leaf_shapes[*leaf]) ||
+        !same_extents(variant_.lowered.result_shapes[result], variant_.lowered.leaf_shapes[*leaf]) ||
         !may_overwrite(number, store, variant_.leaves[*leaf])) {
       return false;
     }

@@ -111,11 +111,9 @@ struct StagedVariant {
   /// Each after those that it depends on.
   std::vector<Stage> stages;
   std::vector<Carried> carried;
-  /// The array of each leaf and of each result, and their whole shapes.
+  /// The array of each leaf and of each result.
   std::vector<BufferId> leaves;
   std::vector<BufferId> results;
-  std::vector<std::vector<Scalar>> leaf_shapes;
-  std::vector<std::vector<Scalar>> result_shapes;
 };
 
 }  // namespace kroton

@@ -35,6 +35,11 @@ void Symbols::guard(Scalar condition) {
   if (condition.as_integer() != 1 && guarded_.insert(condition.node()).second) program_.guards.push_back(condition);
 }
 
+std::optional<std::int64_t> Symbols::likely(Scalar expression) {
+  const std::optional<std::int64_t> known = hint(expression);
+  return known || is_late(expression) ? known : estimates_(expression);
+}
+
 bool Symbols::is_late(Scalar expression) {
   if (expression.opcode() == codegen::Opcode::Symbol) return entries_[expression.payload()].is_late;
   if (expression.operands().empty() || expression.reads_memory()) return expression.reads_memory();

@@ -30,6 +30,8 @@ class Symbols {
   std::optional<std::int64_t> hint(Scalar expression) { return hints_(expression); }
   /// See `codegen::Estimator`.
   std::int64_t estimate(Scalar expression) { return std::max<std::int64_t>(estimates_(expression).value_or(1), 1); }
+  /// The hint; or, with no call at hand, the value if the extents are large. Nothing if it is late.
+  std::optional<std::int64_t> likely(Scalar expression);
 
  private:
   struct Entry {

@@ -54,8 +54,13 @@ void VariantShapes::guard(Scalar condition) {
 }
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
-  if (!staged_.symbols.is_late(condition)) {
-    if (!decide_expression(condition)) fail(failure);
+  // Unequal extents leave the memory plan sound, so a block that may not run can check for itself.
+  const bool can_wait =
+      staged_.request.is_the_only_one && !is_sure_to_run_ && condition.opcode() == codegen::Opcode::Eq;
+  if (!staged_.symbols.is_late(condition) && !can_wait) {
+    if (!guard_present_answer(condition)) fail(failure);
+    if (staged_.request.is_the_only_one && checked_.emplace(std::pair(0, condition.node()), true).second)
+      staged_.lowered.requirements.push_back({condition, add_report(failure)});
   } else if (find_in_scope(checked_, condition.node()) == nullptr) {
     checked_[{region(), condition.node()}] = true;
     check_late(condition, failure);
@@ -63,7 +68,15 @@ void VariantShapes::require_expression(Scalar condition, const Failure& failure)
 }
 
 bool VariantShapes::decide_expression(Scalar condition) {
-  if (staged_.symbols.is_late(condition)) return false;
+  return !staged_.symbols.is_late(condition) && !staged_.request.is_the_only_one && guard_present_answer(condition);
+}
+
+bool VariantShapes::prefer_expression(Scalar condition) {
+  if (!staged_.request.is_the_only_one || staged_.symbols.is_late(condition)) return decide_expression(condition);
+  return staged_.symbols.likely(condition) != 0;
+}
+
+bool VariantShapes::guard_present_answer(Scalar condition) {
   const bool holds = staged_.symbols.hint(condition) != 0;
   guard(holds ? condition : ~condition);
   return holds;
@@ -73,11 +86,11 @@ bool VariantShapes::expression_stretches(const Extent& from, const Extent& to) {
   const Scalar extent = from.expression();
   if (is_held_at_one(extent)) return true;
   if (extent.is(to.expression()) || staged_.symbols.is_late(extent)) return false;
-  const bool is_one = staged_.symbols.hint(extent) == 1;
+  const bool is_one = staged_.symbols.likely(extent) == 1;
   if (to.is_decided_by_values()) {
     // The check that both are equal comes too late to choose another variant.
-    if (!is_one) guard(extent != 1);
-  } else if (in_this_call(to).constant() == 1) {
+    if (!is_one && !staged_.request.is_the_only_one) guard(extent != 1);
+  } else if (staged_.symbols.likely(to.in(staged_.pool())) == 1) {
     return false;
   }
   if (!is_one) return false;
@@ -92,9 +105,10 @@ Extent VariantShapes::in_this_call(const Extent& extent) {
   return value ? Extent(*value) : Extent();
 }
 
-std::int64_t VariantShapes::pin(const Extent& extent) {
-  const std::int64_t value = in_this_call(extent).constant().value();
-  guard(extent.in(staged_.pool()) == value);
+std::optional<std::int64_t> VariantShapes::pin(const Extent& extent) {
+  const std::optional<std::int64_t> value =
+      (staged_.request.is_the_only_one ? extent : in_this_call(extent)).constant();
+  if (value) guard(extent.in(staged_.pool()) == *value);
   return value;
 }
 

@@ -46,20 +46,28 @@ class VariantShapes : public GraphShapes {
 
   const ExtentList& leaf_shape(int leaf) const { return leaf_shapes_[leaf]; }
   bool is_held_at_one(Scalar extent) const { return extent.as_integer() == 1 || ones_.contains(extent.node()); }
-  /// Makes the variant serve only calls in which an early extent has its present value.
-  std::int64_t pin(const Extent& extent);
+  /// Makes the variant serve only calls in which an early extent has its present value. Nothing if it has none, or if
+  /// no other variant could serve the rest.
+  std::optional<std::int64_t> pin(const Extent& extent);
 
   virtual Scalar bind_late(Scalar value) = 0;
   virtual void check_late(Scalar condition, const Failure& failure) = 0;
+  virtual int add_report(const Failure& failure) = 0;
+
+  /// Whether the call at hand is known to come to the present block.
+  bool is_sure_to_run_ = true;
 
  private:
   void require_expression(Scalar condition, const Failure& failure) final;
   bool decide_expression(Scalar condition) final;
+  bool prefer_expression(Scalar condition) final;
   bool expression_stretches(const Extent& from, const Extent& to) final;
   Extent in_this_call(const Extent& extent) final;
 
   Scalar leaf_extent(int symbol, const ExtentIdentities& known);
   void guard(Scalar condition);
+  /// With no call at hand, the condition is taken to hold.
+  bool guard_present_answer(Scalar condition);
   /// The symbol, if the expression is a leaf's extent.
   std::optional<int> as_leaf_extent(Scalar expression) const;
 

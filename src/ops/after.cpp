@@ -1,5 +1,6 @@
 #include "ops/after.h"
 
+#include "ops/loaders.h"
 #include "ops/pass_through.h"
 
 namespace kroton {
@@ -18,6 +19,10 @@ Variable after(const Variable& value, const Variables& others) {
   std::vector<Variable> inputs{value};
   inputs.insert(inputs.end(), others.begin(), others.end());
   return apply<After>(std::move(inputs));
+}
+
+Loaders after_loaders() {
+  return {{"after", [](const SavedNode& node) { return after(node.input(0), node.inputs_from(1)); }}};
 }
 
 }  // namespace kroton

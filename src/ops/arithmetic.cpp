@@ -7,6 +7,7 @@
 #include "codegen/math/math.h"
 #include "graph/leaves.h"
 #include "graph/site.h"
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
 #include "ops/special_functions.h"
@@ -305,5 +306,12 @@ Variable rint(const Operand& x) { return to_whole(rint_op, x); }
 Variable round(const Operand& x) { return to_whole(round_op, x); }
 
 Variable stop_gradient(const Operand& x) { return apply(stop_gradient_op, {x}); }
+
+Loaders arithmetic_loaders() {
+  return loaders_for({&add_op,   &sub_op,  &mul_op,     &absorbing_mul_op, &div_op,        &floor_div_op, &mod_op,
+                      &fmod_op,  &pow_op,  &maximum_op, &minimum_op,       &clip_op,       &relu_op,      &neg_op,
+                      &abs_op,   &sign_op, &square_op,  &sqrt_op,          &reciprocal_op, &floor_op,     &ceil_op,
+                      &trunc_op, &rint_op, &round_op,   &stop_gradient_op});
+}
 
 }  // namespace kroton

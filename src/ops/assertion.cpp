@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/loaders.h"
 #include "ops/pass_through.h"
 
 namespace kroton {
@@ -16,6 +17,7 @@ class Assertion final : public PassThrough {
 
   std::string_view name() const override { return "assert_that"; }
   std::string attributes() const override { return fmt::format("{:?}", message_); }
+  Fields fields() const override { return {{"message", message_}}; }
 
   void evaluate(const Evaluation& evaluation) const override {
     if (std::ranges::count(evaluation.input(1).data<bool>(), false) != 0) evaluation.shapes.fail(failure());
@@ -47,6 +49,11 @@ class Assertion final : public PassThrough {
 Variable assert_that(const Operand& x, const Operand& condition, std::string message) {
   const Site site(x, "assert_that");
   return apply<Assertion>({x, cast(condition, DType::Bool)}, std::move(message));
+}
+
+Loaders assertion_loaders() {
+  return {{"assert_that",
+           [](const SavedNode& node) { return assert_that(node.inputs(2)[0], node.input(1), node.text("message")); }}};
 }
 
 }  // namespace kroton

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 
 namespace kroton {
@@ -62,6 +63,15 @@ std::vector<Variable> ifelse(const Operand& condition, const Variables& if_true,
     inputs[1 + count + i] = pair[1];
   }
   return apply<Branch>(std::move(inputs), count).node().outputs();
+}
+
+Loaders branch_loaders() {
+  const auto load = [](const SavedNode& node) {
+    const std::size_t count = std::max<std::size_t>(node.inputs_from(1).size() / 2, 1);
+    const std::span<const Variable> inputs = node.inputs(1 + 2 * static_cast<std::int64_t>(count));
+    return ifelse(inputs[0], inputs.subspan(1, count), inputs.last(count)).front();
+  };
+  return {{"ifelse", load}};
 }
 
 }  // namespace kroton

@@ -2,6 +2,7 @@
 
 #include "codegen/math/math.h"
 #include "graph/leaves.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "tensor/convert.h"
 
@@ -14,6 +15,7 @@ class Cast final : public Primitive {
 
   std::string_view name() const override { return "cast"; }
   std::string attributes() const override { return std::string(name_of(dtype_)); }
+  Fields fields() const override { return {{"dtype", attributes()}}; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {dtype_}; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -43,6 +45,10 @@ Variable cast(const Operand& x, DType dtype) {
   const Site site(x, "cast");
   if (is_literal(x)) return converted_literal(constant_value(x)->astype(dtype));
   return x.dtype() == dtype ? Variable(x) : apply<Cast>({x}, dtype);
+}
+
+Loaders cast_loaders() {
+  return {{"cast", [](const SavedNode& node) { return cast(node.only_input(), parse_dtype(node.text("dtype"))); }}};
 }
 
 }  // namespace kroton

@@ -2,6 +2,7 @@
 #include <kroton/indexing.h>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
 #include "ops/reference.h"
@@ -15,6 +16,7 @@ class Concatenate final : public Primitive {
 
   std::string_view name() const override { return "concatenate"; }
   std::string attributes() const override { return fmt::format("axis={}", axis_); }
+  Fields fields() const override { return {{"axis", axis_}}; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -99,6 +101,11 @@ Variable stack(const Variables& parts, AxisOption option, Location where) {
   std::vector<Variable> layers = promoted(parts);
   for (Variable& layer : layers) layer = expand_dims(layer, option.axis.value_or(0));
   return concatenate(layers, option);
+}
+
+Loaders concatenate_loaders() {
+  return {
+      {"concatenate", [](const SavedNode& node) { return concatenate(node.inputs_from(0), {node.integer("axis")}); }}};
 }
 
 }  // namespace kroton

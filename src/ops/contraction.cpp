@@ -3,8 +3,10 @@
 #include <kroton/shaping.h>
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <map>
 
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
 #include "ops/reference.h"
@@ -75,6 +77,14 @@ class Contract final : public Primitive {
   std::string attributes() const override {
     return fmt::format("{},{}->{}{}{}", labels_.left, labels_.right, labels_.result,
                        labels_.summed_axes_stretch ? ", stretching" : "", labels_.absorbing ? ", absorbing" : "");
+  }
+  Fields fields() const override {
+    const auto codes = [](std::string_view labels) { return std::vector<int>(labels.begin(), labels.end()); };
+    return {{"left", codes(labels_.left)},
+            {"right", codes(labels_.right)},
+            {"result", codes(labels_.result)},
+            {"stretching", labels_.summed_axes_stretch},
+            {"absorbing", labels_.absorbing}};
   }
 
   std::string format(std::span<const std::string> inputs) const override {
@@ -183,6 +193,26 @@ class Contract final : public Primitive {
   std::string summed_;
 };
 
+Variable load_contraction(const SavedNode& node) {
+  const auto labels = [&](std::string_view name) {
+    SavedNode::require(node.integers(name).size() <= max_rank, "it has too many labels");
+    return std::string(node.integers(name).begin(), node.integers(name).end());
+  };
+  const Contraction contraction{labels("left"), labels("right"), labels("result"), node.flag("stretching"),
+                                node.flag("absorbing")};
+  const Variables& inputs = node.inputs(2);
+  SavedNode::require(
+      std::ssize(contraction.left) == inputs[0].ndim() && std::ssize(contraction.right) == inputs[1].ndim(),
+      "its labels do not match its inputs' axes");
+  for (const char label : contraction.left + contraction.right + contraction.result) {
+    const std::array counts{std::ranges::count(contraction.left, label), std::ranges::count(contraction.right, label),
+                            std::ranges::count(contraction.result, label)};
+    SavedNode::require(std::ranges::max(counts) == 1 && std::ranges::count(counts, 1) >= 2,
+                       "a label is repeated, or stands alone");
+  }
+  return contract(inputs[0], inputs[1], contraction);
+}
+
 }  // namespace
 
 Contraction with_leading_axis(Contraction labels, bool in_left, bool in_right, bool in_result) {
@@ -204,5 +234,7 @@ Variable contract(const Variable& left, const Variable& right, Contraction contr
   if (operands.front().dtype() != DType::Bool) return apply<Contract>(std::move(operands), std::move(contraction));
   return contract(cast(left, DType::Int64), right, std::move(contraction)) != 0;
 }
+
+Loaders contraction_loaders() { return {{"dot", load_contraction}}; }
 
 }  // namespace kroton

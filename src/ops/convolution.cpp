@@ -3,6 +3,7 @@
 #include <kroton/elementwise.h>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 
 namespace kroton {
@@ -13,6 +14,8 @@ using enum Convolution::Role;
 /// Something of the image, of the filter and of the output.
 template <class T>
 using ByRole = std::array<T, 3>;
+
+constexpr ByRole<std::string_view> op_names{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"};
 
 /// The tensor of the role that is solved for, from the other two. An output's extents follow from theirs.
 Variable convolve(const Convolution& convolution, const ByRole<Variable>& tensors, const Variable& groups,
@@ -38,15 +41,23 @@ class Convolve final : public Primitive {
  public:
   explicit Convolve(const Convolution& convolution) : convolution_(convolution) {}
 
-  std::string_view name() const override {
-    return ByRole<std::string_view>{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"}[convolution_.solved];
-  }
+  std::string_view name() const override { return op_names[convolution_.solved]; }
 
   std::string attributes() const override {
     const auto& [rows, columns] = convolution_.sliding;
     return fmt::format("stride=[{}, {}], padding=[{}, {}], dilation=[{}, {}]{}", rows.stride, columns.stride,
                        rows.padding, columns.padding, rows.dilation, columns.dilation,
                        convolution_.absorbing ? ", absorbing" : "");
+  }
+  Fields fields() const override {
+    const auto both = [&](std::int64_t Sliding::* member) {
+      return std::vector{static_cast<int>(convolution_.sliding[0].*member),
+                         static_cast<int>(convolution_.sliding[1].*member)};
+    };
+    return {{"stride", both(&Sliding::stride)},
+            {"padding", both(&Sliding::padding)},
+            {"dilation", both(&Sliding::dilation)},
+            {"absorbing", convolution_.absorbing}};
   }
 
   Use use_of(int input) const override { return input < Convolution::groups_input ? Use::Value : Use::Extent; }
@@ -162,6 +173,20 @@ AnyShape transposed_shape(const AnyShape& x, const AnyShape& filter, const ConvT
   return {x[0], filter[1] * options.groups, along(0), along(1)};
 }
 
+Variable load_convolution(Convolution::Role solved, const SavedNode& node) {
+  const Convolution convolution{
+      solved, checked_sliding({node.pair("stride", 1), node.pair("padding", 0), node.pair("dilation", 1)}),
+      node.flag("absorbing")};
+  const Variables& inputs = node.inputs(Convolution::groups_input + (solved == Output ? 1 : 5));
+  ByRole<Variable> tensors;
+  for (const int input : {0, 1}) {
+    SavedNode::require(inputs[input].ndim() == 4, "an input does not have 4 axes");
+    tensors[convolution.role_of(input)] = inputs[input];
+  }
+  return convolve(convolution, tensors, inputs[Convolution::groups_input],
+                  node.inputs_from(Convolution::groups_input + 1));
+}
+
 }  // namespace
 
 Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options) {
@@ -199,6 +224,13 @@ Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTra
     if (const auto constant = known[axis].constant()) extents[axis] = *constant;
   }
   return convolve({Image, sliding}, {Variable(), filter, x}, options.groups, extents);
+}
+
+Loaders convolution_loaders() {
+  Loaders loaders;
+  for (const Convolution::Role role : {Image, Filter, Output})
+    loaders[op_names[role]] = std::bind_front(load_convolution, role);
+  return loaders;
 }
 
 }  // namespace kroton

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/leaves.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
 #include "ops/reference.h"
@@ -172,6 +173,13 @@ Variable apply(const ScalarOp& op, std::vector<Variable> operands) {
   for (Variable& value : values) value = promoted(value, dtype);
   if (op.has_condition) operands.front() = cast(operands.front(), DType::Bool);
   return apply<Elementwise>(std::move(operands), op);
+}
+
+Loaders loaders_for(std::initializer_list<const ScalarOp*> ops) {
+  Loaders loaders;
+  for (const ScalarOp* op : ops)
+    loaders[op->name] = [op](const SavedNode& node) { return kroton::apply(*op, node.inputs(op->value.arity())); };
+  return loaders;
 }
 
 const ScalarOp* scalar_op_of(const Apply& node) {

@@ -7,16 +7,17 @@ namespace {
 
 constexpr std::size_t most_operands_named = 8;
 
-std::string fill_in(const Failure& failure) {
+}  // namespace
+
+std::string text_of(const Failure& failure) {
   std::string text(failure.message);
   for (const Extent& value : failure.values) {
     const auto number = value.constant();
-    text.replace(text.find("{}"), 2, number ? std::to_string(*number) : "?");
+    const std::size_t gap = text.find("{}");
+    if (gap != std::string::npos) text.replace(gap, 2, number ? std::to_string(*number) : "?");
   }
-  return text;
+  return at_current_site(text);
 }
-
-}  // namespace
 
 void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes) {
   std::vector<std::string> named;
@@ -25,7 +26,7 @@ void raise(const Failure& failure, std::span<const Variable> operands, std::span
     const bool is_bookkeeping = operands[i].type() == Type{DType::Int64} && operands[i].name().empty();
     if (!is_bookkeeping) named.push_back(describe(operands[i], shapes[i]));
   }
-  std::string message = at_current_site(fill_in(failure));
+  std::string message = text_of(failure);
   if (!named.empty()) message += fmt::format("; {}: {}", named.size() == 1 ? "operand" : "operands", join(named));
 
   if (failure.kind == Failure::Kind::Shape) throw ShapeError(message);

@@ -19,6 +19,9 @@ struct Failure {
   ExtentList values{};
 };
 
+/// The message at the current site, with a "?" for each value that is not a constant.
+std::string text_of(const Failure& failure);
+
 /// Throws the failure's error at the current site, naming each tensor among `operands` with its shape.
 [[noreturn]] void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes);
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/pass_through.h"
 #include "ops/scalar_op.h"
 #include "ops/shape_ops.h"
@@ -148,6 +149,10 @@ Variable take_along_axis(const Operand& x, const Operand& positions, int axis) {
   for (int other = 0; other < x.ndim(); ++other) items.emplace_back(positions_along(x, other));
   items[checked_axis(axis, x)] = Variable(positions);
   return subtensor(x, items);
+}
+
+Loaders indexing_loaders() {
+  return {{"mask_count", [](const SavedNode& node) { return apply<MaskCount>({node.only_input()}); }}};
 }
 
 }  // namespace kroton

@@ -11,6 +11,7 @@
 
 #include "ops/axes.h"
 #include "ops/factorizations.h"
+#include "ops/loaders.h"
 #include "ops/matrices.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
@@ -225,6 +226,7 @@ class Solve final : public Primitive {
   std::string attributes() const override {
     return std::array{"", "lower", "upper"}.at(static_cast<std::size_t>(part_));
   }
+  Fields fields() const override { return {{"lower", part_ == Part::Lower}, {"upper", part_ == Part::Upper}}; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const auto [batch, size] = split_square(context);
@@ -335,6 +337,20 @@ Variable cholesky(const Operand& a) { return apply(cholesky_function, a); }
 Eigenpairs eigh(const Operand& a) {
   const Variable values = apply(eigh_function, a);
   return {values, values.node().output(1)};
+}
+
+Loaders linalg_loaders() {
+  const auto load_solve = [](const SavedNode& node) {
+    return solve_matrices(node.inputs(2)[0], node.input(1),
+                          node.flag("lower")   ? Part::Lower
+                          : node.flag("upper") ? Part::Upper
+                                               : Part::Whole);
+  };
+  Loaders loaders{{"solve", load_solve}};
+  for (const auto* function :
+       {&cholesky_function, &det_function, &logabsdet_function, &cofactors_function, &eigh_function})
+    loaders[function->name] = [function](const SavedNode& node) { return apply(*function, node.only_input()); };
+  return loaders;
 }
 
 }  // namespace kroton

@@ -5,6 +5,7 @@
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
 #include "graph/site.h"
+#include "ops/loaders.h"
 #include "ops/scalar_op.h"
 #include "tensor/convert.h"
 
@@ -199,6 +200,11 @@ Variable select(const Operand& condition, const Operand& x, const Operand& y) {
 }
 Variable where(const Operand& condition, const Operand& x, const Operand& y) {
   return apply(where_op, {condition, x, y});
+}
+
+Loaders logic_loaders() {
+  return loaders_for({&lt_op, &le_op, &gt_op, &ge_op, &eq_op, &neq_op, &isnan_op, &isinf_op, &isfinite_op, &and_op,
+                      &or_op, &xor_op, &invert_op, &select_op, &where_op});
 }
 
 }  // namespace kroton

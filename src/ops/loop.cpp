@@ -21,6 +21,7 @@ class StepNumber final : public Control, public UniqueOp {
   bool backwards() const { return backwards_; }
   std::string_view name() const override { return "step"; }
   std::string attributes() const override { return backwards_ ? "backwards" : ""; }
+  Fields fields() const override { return {{"backwards", backwards_}}; }
   std::string format(std::span<const std::string> /*inputs*/) const override { return "step"; }
   void bind_loops(std::vector<const Op*>& open) const override { open.push_back(this); }
   Use use_of(int /*input*/) const override { return Use::Extent; }
@@ -40,6 +41,7 @@ class State final : public Control {
 
   std::string_view name() const override { return "state"; }
   std::string attributes() const override { return std::to_string(index_); }
+  Fields fields() const override { return {{"index", index_}}; }
   std::string format(std::span<const std::string> inputs) const override { return fmt::format("state({})", inputs[0]); }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -132,6 +134,13 @@ std::string Loop::attributes() const {
   if (options.checkpoint_every) text += fmt::format(", checkpoint_every={}", *options.checkpoint_every);
   if (options.recorded > 0) text += fmt::format(", recorded={}", options.recorded);
   return text;
+}
+
+Fields Loop::fields() const {
+  Fields fields{{"states", state_count}, {"stacks", stack_count}, {"until", has_stop}, {"recorded", options.recorded}};
+  if (options.truncate_gradient) fields.emplace_back("truncate_gradient", *options.truncate_gradient);
+  if (options.checkpoint_every) fields.emplace_back("checkpoint_every", *options.checkpoint_every);
+  return fields;
 }
 
 std::string Loop::format(std::span<const std::string> inputs) const {

@@ -72,6 +72,7 @@ class Loop final : public Control {
 
   std::string_view name() const override { return "scan"; }
   std::string attributes() const override;
+  Fields fields() const override;
   std::string format(std::span<const std::string> inputs) const override;
   void bind_loops(std::vector<const Op*>& open) const override { std::erase(open, step_op); }
   Use use_of(int input) const override { return input < step || input == stop() ? Use::Extent : Use::Value; }

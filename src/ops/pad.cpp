@@ -5,8 +5,10 @@
 #include <kroton/indexing.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/reference.h"
 
@@ -20,6 +22,7 @@ class Pad final : public Primitive {
 
   std::string_view name() const override { return "pad"; }
   std::string attributes() const override { return fmt::format("value={}", value_); }
+  Fields fields() const override { return {{"value", fmt::format("{}", value_)}}; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -130,6 +133,18 @@ Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions o
     margins.insert(margins.end(), {width.before, width.after});
   }
   return apply<Pad>(with_extents(x, margins), options.value);
+}
+
+Loaders pad_loaders() {
+  const auto load = [](const SavedNode& node) {
+    const std::string& text = node.text("value");
+    double value = 0;
+    SavedNode::require(std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc(),
+                       "its value is no number");
+    node.inputs(1 + 2 * node.input(0).ndim());
+    return apply<Pad>(with_extents(node.input(0), node.inputs_from(1)), value);
+  };
+  return {{"pad", load}};
 }
 
 }  // namespace kroton

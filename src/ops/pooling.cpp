@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/reduce.h"
 #include "ops/reference.h"
@@ -22,6 +23,10 @@ class WindowOp : public Primitive {
 
   std::string attributes() const override {
     return fmt::format("window={}, stride={}", list_text(options_.window), list_text(options_.stride));
+  }
+  Fields fields() const override {
+    const auto list = [](const Size2d& size) { return std::vector{size[0], size[1]}; };
+    return {{"window", list(options_.window)}, {"stride", list(options_.stride)}};
   }
 
  protected:
@@ -177,6 +182,23 @@ Variable max_pool2d(const Operand& x, const Pool2dOptions& options) {
 Variable avg_pool2d(const Operand& x, const Pool2dOptions& options) {
   const Site site(x, "avg_pool2d");
   return mean(windows(x, options), {.axis = {-2, -1}});
+}
+
+Loaders pooling_loaders() {
+  const auto options = [](const SavedNode& node) {
+    return Pool2dOptions{node.pair("window", 1), node.pair("stride", 1)};
+  };
+  const auto load_windows = [=](const SavedNode& node) {
+    SavedNode::require(node.only_input().ndim() >= 2, "its input is no image");
+    return apply<Windows>({node.only_input()}, options(node));
+  };
+  const auto load_overlap_add = [=](const SavedNode& node) {
+    const Variable& windows = node.input(0);
+    SavedNode::require(windows.ndim() >= 4 && is_float(windows.dtype()), "its input is not float windows");
+    node.inputs(windows.ndim() - 1);
+    return apply<OverlapAdd>(with_extents(windows, node.inputs_from(1)), options(node));
+  };
+  return {{"windows", load_windows}, {"overlap_add", load_overlap_add}};
 }
 
 }  // namespace kroton

@@ -15,7 +15,7 @@ class Precomputed final : public PassThrough {
 
   std::vector<Array> lower(Lowering& lowering) const override {
     ShapeContext& shapes = lowering.shapes();
-    if (!shapes.decide(product(shapes.shape(0)) <= most_growth * product(shapes.shape(3)))) return {lowering.input(0)};
+    if (!shapes.prefer(product(shapes.shape(0)) <= most_growth * product(shapes.shape(3)))) return {lowering.input(0)};
     return {lowering.view(lowering.result_shape(), [&](Scalars position) {
       position.insert(position.begin(), lowering.read(lowering.input(2), {}));
       return lowering.read(lowering.input(1), position);

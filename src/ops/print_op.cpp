@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/loaders.h"
 #include "ops/pass_through.h"
 #include "ops/side_effects.h"
 #include "ops/unique_op.h"
@@ -19,6 +20,7 @@ class Print final : public PassThrough, public UniqueOp {
 
   std::string_view name() const override { return "print"; }
   std::string attributes() const override { return fmt::format("{:?}", label_); }
+  Fields fields() const override { return {{"label", label_}}; }
   /// A constant, too, is printed by each call, and not by the compiler.
   bool always_depends_on_values() const override { return true; }
 
@@ -49,6 +51,10 @@ Silence::~Silence() { is_silent = was_silent_; }
 Variable print(const Operand& x, std::string label) {
   const Site site(x, "print");
   return apply<Print>({x}, std::move(label));
+}
+
+Loaders print_loaders() {
+  return {{"print", [](const SavedNode& node) { return print(node.only_input(), node.text("label")); }}};
 }
 
 }  // namespace kroton

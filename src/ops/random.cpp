@@ -11,6 +11,7 @@
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
 #include "ops/scan.h"
@@ -144,5 +145,7 @@ Variable RandomStreams::permutation(const Operand& count) {
   const Site site(count, "permutation");
   return argsort(bits({count}));
 }
+
+Loaders random_loaders() { return loaders_for({&threefry_op}); }
 
 }  // namespace kroton

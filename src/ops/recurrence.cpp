@@ -6,7 +6,9 @@
 #include <kroton/reductions.h>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
+#include "ops/promotion.h"
 #include "ops/reference.h"
 #include "ops/scalar_op.h"
 #include "ops/shape_ops.h"
@@ -42,6 +44,7 @@ class Recurrence final : public Primitive {
   std::string attributes() const override {
     return fmt::format("axis={}{}{}", axis_, backwards_ ? ", backwards" : "", absorbs_ ? ", absorbing" : "");
   }
+  Fields fields() const override { return {{"axis", axis_}, {"backwards", backwards_}, {"absorbing", absorbs_}}; }
   bool masks_cotangents() const override { return absorbs_; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -138,6 +141,16 @@ Variable cumsum(const Operand& x, AxisOption option) {
   const Site site(x, "cumsum");
   if (!option.axis) return cumsum(flatten(x), {0});
   return recur({widened_for_totals(x)}, checked_axis(*option.axis, x), false);
+}
+
+Loaders recurrence_loaders() {
+  const auto load = [](int count, const SavedNode& node) {
+    const Variables inputs = promoted(node.inputs(count));
+    SavedNode::require(inputs[0].dtype() != DType::Bool, "its input is bools");
+    const Factors factors = count == 1 ? Factors::None : node.flag("absorbing") ? Factors::Absorbing : Factors::Plain;
+    return recur(inputs, checked_axis(node.integer("axis"), inputs[0]), node.flag("backwards"), factors);
+  };
+  return {{"cumsum", std::bind_front(load, 1)}, {"recurrence", std::bind_front(load, 2)}};
 }
 
 }  // namespace kroton

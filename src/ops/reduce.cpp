@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/recurrence.h"
 #include "ops/reference.h"
@@ -79,6 +80,7 @@ class Reduce final : public Primitive {
   ReduceOptions options() const { return {axes_, keepdims_}; }
   std::string_view name() const override { return reduction_.name; }
   std::string attributes() const override { return "axis=" + list_text(axes_) + (keepdims_ ? ", keepdims" : ""); }
+  Fields fields() const override { return {{"axes", axes_}, {"keepdims", keepdims_}}; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const ExtentList source = context.shape(0);
@@ -252,6 +254,24 @@ Variable any(const Operand& x, const ReduceOptions& options) {
 Variable sum_to(const Operand& x, const Extents& extents) {
   const Site site(x, "sum_to");
   return extents.empty() ? sum(x) : apply<SumTo>(with_extents(widened_for_totals(x), extents));
+}
+
+Loaders reduce_loaders() {
+  const auto along_axes = [](auto reduction) -> Loader {
+    return [=](const SavedNode& node) {
+      return reduction(node.only_input(), {node.integers("axes"), node.flag("keepdims")});
+    };
+  };
+  using Public = Variable (*)(const Operand&, const ReduceOptions&);
+  return {{"sum", along_axes(Public(sum))},
+          {"prod", along_axes(Public(prod))},
+          {"max", along_axes(Public(max))},
+          {"min", along_axes(Public(min))},
+          {"all", along_axes(Public(all))},
+          {"any", along_axes(Public(any))},
+          {"max_or_lowest", along_axes(max_or_lowest)},
+          {"first_max", along_axes(first_max)},
+          {"sum_to", [](const SavedNode& node) { return sum_to(node.input(0), node.inputs_from(1)); }}};
 }
 
 }  // namespace kroton

@@ -8,6 +8,7 @@
 #include <concepts>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "codegen/ir/arithmetic.h"
 
@@ -21,26 +22,28 @@ class Formula {
  public:
   constexpr Formula() = default;
   template <std::default_initializable Lambda>
-  constexpr Formula(Lambda /*lambda*/) : call_(&spread<Lambda>) {}
+  constexpr Formula(Lambda /*lambda*/) : call_(&spread<Lambda>), arity_(arity_of<Lambda>) {}
 
   explicit operator bool() const { return call_ != nullptr; }
+  int arity() const { return arity_; }
   T operator()(std::span<const T> arguments) const { return call_(arguments.data()); }
 
  private:
   template <class Lambda>
+  static constexpr int arity_of = std::invocable<Lambda, T>         ? 1
+                                  : std::invocable<Lambda, T, T>    ? 2
+                                  : std::invocable<Lambda, T, T, T> ? 3
+                                                                    : 4;
+
+  template <class Lambda>
   static T spread(const T* x) {
-    if constexpr (std::invocable<Lambda, T>) {
-      return static_cast<T>(Lambda()(x[0]));
-    } else if constexpr (std::invocable<Lambda, T, T>) {
-      return static_cast<T>(Lambda()(x[0], x[1]));
-    } else if constexpr (std::invocable<Lambda, T, T, T>) {
-      return static_cast<T>(Lambda()(x[0], x[1], x[2]));
-    } else {
-      return static_cast<T>(Lambda()(x[0], x[1], x[2], x[3]));
-    }
+    return [x]<int... Index>(std::integer_sequence<int, Index...>) {
+      return static_cast<T>(Lambda()(x[Index]...));
+    }(std::make_integer_sequence<int, arity_of<Lambda>>());
   }
 
   T (*call_)(const T*) = nullptr;
+  int arity_ = 0;
 };
 
 /// The op in plain C++ on 64-bit numbers. Results are rounded or wrapped to the op's dtype afterwards.

@@ -1,11 +1,33 @@
 #include "ops/selection.h"
 
 #include <limits>
+#include <ranges>
+
+#include "ops/axes.h"
 
 namespace kroton {
 namespace {
 
 using Kind = IndexPattern::Item::Kind;
+
+/// How a saved function writes an item, with a "_" for each operand.
+struct Spelling {
+  std::string_view text;
+  IndexPattern::Item item;
+};
+
+constexpr std::array spellings{
+    Spelling{"newaxis", {Kind::NewAxis}},
+    Spelling{"_", {Kind::Positions}},
+    Spelling{":", {}},
+    Spelling{"_:", {.has_start = true}},
+    Spelling{":_", {.has_stop = true}},
+    Spelling{"_:_", {.has_start = true, .has_stop = true}},
+    Spelling{"::_", {.has_step = true}},
+    Spelling{"_::_", {.has_start = true, .has_step = true}},
+    Spelling{":_:_", {.has_stop = true, .has_step = true}},
+    Spelling{"_:_:_", {.has_start = true, .has_stop = true, .has_step = true}},
+};
 
 Failure out_of_range(const Extent& position, int axis, const Extent& extent) {
   return {Failure::Kind::Index, "index {} is out of range for axis {}, which has extent {}", {position, axis, extent}};
@@ -40,6 +62,32 @@ std::string IndexPattern::format(std::span<const std::string> operands) const {
 std::string IndexPattern::signature() const {
   return format(std::vector<std::string>(3 * items.size(), "_")) + (positions_first ? ", positions first" : "") +
          (wraps ? "" : ", labels");
+}
+
+Fields IndexPattern::fields() const {
+  std::vector<std::string> texts;
+  for (const Item& item : items) texts.emplace_back(std::ranges::find(spellings, item, &Spelling::item)->text);
+  return {{"index", join(texts, ",")}, {"positions_first", positions_first}, {"labels", !wraps}};
+}
+
+std::pair<IndexPattern, Variables> IndexPattern::load(const SavedNode& node, int first_operand) {
+  IndexPattern pattern{{}, node.flag("positions_first"), !node.flag("labels")};
+  Variables operands;
+  int covered = 0;
+  for (const auto part : std::views::split(node.text("index"), ',')) {
+    const auto* spelling = std::ranges::find(spellings, std::string_view(part.begin(), part.end()), &Spelling::text);
+    SavedNode::require(spelling != spellings.end(), "its index has an unknown item");
+    const Item& item = pattern.items.emplace_back(spelling->item);
+    covered += item.kind == Kind::NewAxis ? 0 : 1;
+    for (int i = 0; i < item.operand_count(); ++i) {
+      const Variable& operand = node.input(first_operand + static_cast<int>(operands.size()));
+      SavedNode::require(operand.dtype() == DType::Int64, "its index is not of int64");
+      operands.push_back(item.kind == Kind::Positions ? operand : as_extent(operand));
+    }
+  }
+  SavedNode::require(covered == node.inputs(first_operand + std::ssize(operands))[0].ndim(),
+                     "its index does not cover its input's axes");
+  return {pattern, operands};
 }
 
 Selection::Selection(const IndexPattern& pattern, ShapeContext& context, int first_operand) : wraps_(pattern.wraps) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/reference.h"
 
@@ -18,6 +19,8 @@ struct IndexPattern {
     bool has_start = false;
     bool has_stop = false;
     bool has_step = false;
+
+    friend bool operator==(const Item&, const Item&) = default;
 
     int operand_count() const {
       return kind == Kind::Positions
@@ -38,6 +41,10 @@ struct IndexPattern {
   std::string format(std::span<const std::string> operands) const;
   /// The same with a "_" for each operand.
   std::string signature() const;
+
+  Fields fields() const;
+  /// The pattern of a saved node, whose source is its first input, and its checked operands.
+  static std::pair<IndexPattern, Variables> load(const SavedNode& node, int first_operand);
 };
 
 /// A pattern applied to a node's shapes. The source is the node's first input.

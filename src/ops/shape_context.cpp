@@ -34,6 +34,10 @@ bool ShapeContext::decide(const Extent& condition) {
   return condition.expression().defined() ? decide_expression(condition.expression()) : condition.constant() == 1;
 }
 
+bool ShapeContext::prefer(const Extent& condition) {
+  return condition.expression().defined() ? prefer_expression(condition.expression()) : condition.constant() == 1;
+}
+
 void ShapeContext::fail(const Failure& failure) {
   note_failure(failure);
   const auto concrete = [&](ExtentList extents) {

@@ -38,6 +38,8 @@ class ShapeContext {
 
   /// Whether a condition is known to hold. A variant then serves only calls that give the same answer.
   bool decide(const Extent& condition);
+  /// The same for a choice that affects only speed.
+  bool prefer(const Extent& condition);
   /// False for an extent that only running one of the node's own blocks would tell.
   bool is_known_here(const Extent& extent) const { return !extent.is_unknown() && extent.decided_at() <= depth(); }
   /// An extent of a loop's or a branch's result, as running it turns out.
@@ -65,6 +67,7 @@ class ShapeContext {
   /// Sees to it that a condition is checked.
   virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
   virtual bool decide_expression(codegen::Scalar /*condition*/) { return false; }
+  virtual bool prefer_expression(codegen::Scalar /*condition*/) { return false; }
   /// Hears of a failure before it is thrown.
   virtual void note_failure(const Failure& /*failure*/) {}
   /// Decides whether `from` is a 1 that stretches to `to`.

@@ -4,11 +4,14 @@
 
 #include <kroton/elementwise.h>
 
+#include <algorithm>
 #include <numeric>
 
+#include "graph/lasting_text.h"
 #include "graph/leaves.h"
 #include "ops/axes.h"
 #include "ops/evaluator.h"
+#include "ops/loaders.h"
 #include "ops/pass_through.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
@@ -25,6 +28,7 @@ class ShapeOf final : public Primitive {
   int axis() const { return axis_; }
   std::string_view name() const override { return "shape"; }
   std::string attributes() const override { return fmt::format("axis={}", axis_); }
+  Fields fields() const override { return {{"axis", axis_}}; }
   Use use_of(int /*input*/) const override { return Use::Shape; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {DType::Int64}; }
   std::vector<ExtentList> result_shapes(ShapeContext& /*context*/) const override { return {{}}; }
@@ -57,8 +61,10 @@ class SpecifyShape final : public PassThrough {
   SpecifyShape(std::vector<int> axes, Failure::Kind kind, std::string_view message)
       : axes_(std::move(axes)), kind_(kind), message_(message) {}
 
+  const std::vector<int>& axes() const { return axes_; }
   std::string_view name() const override { return kind_ == Failure::Kind::Shape ? "specify_shape" : "check_mask"; }
   std::string attributes() const override { return "axes=" + list_text(axes_); }
+  Fields fields() const override { return {{"axes", axes_}, {"message", std::string(message_)}}; }
 
   /// A formula shows only the checks that the user wrote.
   std::string format(std::span<const std::string> inputs) const override {
@@ -175,6 +181,13 @@ std::optional<int> measured_axis(const Apply& node) {
   return op != nullptr ? std::optional(op->axis()) : std::nullopt;
 }
 
+Variable expected_extent(const Variable& x, int axis) {
+  const auto* op = op_as<SpecifyShape>(x);
+  if (op == nullptr) return {};
+  const auto found = std::ranges::find(op->axes(), axis);
+  return found == op->axes().end() ? Variable() : x.node().inputs()[1 + (found - op->axes().begin())];
+}
+
 Variable shape(const Operand& x, int axis) {
   const Site site(x, "shape");
   return apply<ShapeOf>({x}, checked_axis(axis, x));
@@ -248,6 +261,21 @@ Variable arange(const Operand& start, const Operand& stop, const Operand& step) 
   const Tensor* known_step = constant_value(step);
   if (known_step != nullptr && known_step->item<double>() == 0) reject<ValueError>("the step is 0");
   return bounds[0] + cast(count_up(count_of_range(bounds[0], bounds[1], bounds[2]), bounds), dtype) * bounds[2];
+}
+
+Loaders shape_loaders() {
+  const auto load_check = [](Failure::Kind kind, const SavedNode& node) {
+    const std::vector<int> axes = checked_axes(node.integers("axes"), node.input(0));
+    node.inputs(1 + std::ssize(axes));
+    return apply<SpecifyShape>(with_extents(node.input(0), node.inputs_from(1)), axes, kind,
+                               lasting_text(node.text("message")));
+  };
+  return {{"shape", [](const SavedNode& node) { return shape(node.only_input(), node.integer("axis")); }},
+          {"specify_shape", std::bind_front(load_check, Failure::Kind::Shape)},
+          {"check_mask", std::bind_front(load_check, Failure::Kind::Index)},
+          {"zeros_like", [](const SavedNode& node) { return zeros_like(node.only_input()); }},
+          {"ones_like", [](const SavedNode& node) { return ones_like(node.only_input()); }},
+          {"arange", [](const SavedNode& node) { return apply<Iota>({as_extent(node.only_input())}); }}};
 }
 
 }  // namespace kroton

@@ -21,4 +21,7 @@ Variable expect_rows(const Variable& x, const Variable& count, std::string_view 
 /// 0, 1, ... along one axis of `x`, in a shape that broadcasts to that of `x`.
 Variable positions_along(const Variable& x, int axis);
 
+/// What the variable's own node checks this extent against; undefined if it does not.
+Variable expected_extent(const Variable& x, int axis);
+
 }  // namespace kroton

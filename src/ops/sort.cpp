@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/reference.h"
 
@@ -28,6 +29,7 @@ class ArgSort final : public Primitive {
 
   std::string_view name() const override { return "argsort"; }
   std::string attributes() const override { return fmt::format("axis={}", axis_); }
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {DType::Int64}; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -76,6 +78,10 @@ Variable argsort(const Operand& x, AxisOption option) {
 Variable sort(const Operand& x, AxisOption option) {
   const Site site(x, "sort");
   return take_along_axis(x, argsort(x, option), option.axis.value_or(-1));
+}
+
+Loaders sort_loaders() {
+  return {{"argsort", [](const SavedNode& node) { return argsort(node.only_input(), {node.integer("axis")}); }}};
 }
 
 }  // namespace kroton

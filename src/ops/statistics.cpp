@@ -8,6 +8,7 @@
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/reduce.h"
 #include "ops/scalar_op.h"
@@ -106,5 +107,7 @@ Variable log_softmax(const Operand& x, AxisOption option) {
   const Variable shifted = values - exponent_shift(values, axis);
   return shifted - log(sum(exp(shifted), {axis, true}));
 }
+
+Loaders statistics_loaders() { return loaders_for({&exponent_shift_op}); }
 
 }  // namespace kroton

@@ -9,6 +9,7 @@
 #include "graph/leaves.h"
 #include "ops/after.h"
 #include "ops/batched_index.h"
+#include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
 
@@ -26,6 +27,7 @@ class Gather final : public Primitive {
   const IndexPattern& pattern() const { return pattern_; }
   std::string_view name() const override { return "subtensor"; }
   std::string attributes() const override { return pattern_.signature(); }
+  Fields fields() const override { return pattern_.fields(); }
   std::string format(std::span<const std::string> inputs) const override {
     return inputs[0] + pattern_.format(inputs.subspan(1));
   }
@@ -73,6 +75,7 @@ class Scatter final : public Primitive {
   bool adds() const { return combine_ == Combine::Add; }
   std::string_view name() const override { return adds() ? "inc_subtensor" : "set_subtensor"; }
   std::string attributes() const override { return pattern_.signature(); }
+  Fields fields() const override { return pattern_.fields(); }
   std::string format(std::span<const std::string> inputs) const override {
     return fmt::format("{}({}{}, {})", name(), inputs[0], pattern_.format(inputs.subspan(2)), inputs[1]);
   }
@@ -204,6 +207,20 @@ std::optional<RowRange> rows_picked(const Apply& node) {
   if (first < 0) return RowRange{first, 0};
   if (!item.has_stop || bounds.back() < 0) return std::nullopt;
   return RowRange{first, std::max(bounds.back(), first)};
+}
+
+Loaders subtensor_loaders() {
+  const auto load_gather = [](const SavedNode& node) {
+    const auto [pattern, operands] = IndexPattern::load(node, 1);
+    return gather(node.input(0), pattern, operands);
+  };
+  const auto load_scatter = [](Combine combine, const SavedNode& node) {
+    const auto [pattern, operands] = IndexPattern::load(node, 2);
+    return scatter(node.input(0), promoted(node.input(1), node.input(0).dtype()), pattern, operands, combine);
+  };
+  return {{"subtensor", load_gather},
+          {"set_subtensor", std::bind_front(load_scatter, Combine::Assign)},
+          {"inc_subtensor", std::bind_front(load_scatter, Combine::Add)}};
 }
 
 }  // namespace kroton

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "codegen/math/math.h"
+#include "ops/loaders.h"
 #include "ops/scalar_op.h"
 #include "ops/special_functions.h"
 
@@ -281,5 +282,19 @@ Variable softsign(const Operand& x) { return apply(softsign_op, {x}); }
 Variable scaled_logistic(const Operand& y, const Operand& x) { return apply(scaled_logistic_op, {y, x}); }
 Variable logaddexp(const Operand& x, const Operand& y) { return apply(logaddexp_op, {x, y}); }
 Variable atan2(const Operand& y, const Operand& x) { return apply(atan2_op, {y, x}); }
+
+Loaders transcendental_loaders() {
+  return loaders_for({&exp_op,      &exp2_op,      &expm1_op,
+                      &log_op,      &log2_op,      &log10_op,
+                      &log1p_op,    &sin_op,       &cos_op,
+                      &tan_op,      &asin_op,      &acos_op,
+                      &atan_op,     &sinh_op,      &cosh_op,
+                      &tanh_op,     &asinh_op,     &acosh_op,
+                      &atanh_op,    &erf_op,       &erfc_op,
+                      &erfinv_op,   &lgamma_op,    &digamma_op,
+                      &sigmoid_op,  &softplus_op,  &scaled_logistic_op,
+                      &softsign_op, &logaddexp_op, &atan2_op,
+                      &polygamma_op});
+}
 
 }  // namespace kroton

@@ -7,6 +7,7 @@
 #include "codegen/ir/analysis.h"
 #include "graph/leaves.h"
 #include "ops/axes.h"
+#include "ops/loaders.h"
 #include "ops/primitive.h"
 #include "ops/reference.h"
 
@@ -26,6 +27,11 @@ class DimShuffle final : public Primitive {
     std::vector<std::string> items;
     for (const int axis : pattern_) items.push_back(axis == new_axis ? "x" : std::to_string(axis));
     return fmt::format("pattern=[{}]", join(items));
+  }
+  Fields fields() const override {
+    std::vector<int> pattern = pattern_;
+    std::ranges::replace(pattern, new_axis, -1);
+    return {{"pattern", pattern}};
   }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -99,6 +105,7 @@ class Reshape final : public Primitive {
 
   std::string_view name() const override { return "reshape"; }
   std::string attributes() const override { return inferred_axis_ ? fmt::format("inferred={}", *inferred_axis_) : ""; }
+  Fields fields() const override { return inferred_axis_ ? Fields{{"inferred", *inferred_axis_}} : Fields(); }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
   bool only_moves_elements() const override { return true; }
 
@@ -286,6 +293,23 @@ Variable zeros(const Extents& extents, std::optional<DType> dtype, Location wher
 Variable ones(const Extents& extents, std::optional<DType> dtype, Location where) {
   const Site site(where, "ones");
   return filled(1, extents, dtype ? *dtype : config().floatX);
+}
+
+Loaders view_loaders() {
+  const auto load_dimshuffle = [](const SavedNode& node) {
+    std::vector<int> pattern = node.integers("pattern");
+    std::ranges::replace(pattern, -1, new_axis);
+    return dimshuffle(node.only_input(), pattern);
+  };
+  const auto load_reshape = [](const SavedNode& node) {
+    Extents extents = node.inputs_from(1);
+    if (node.has("inferred"))
+      extents.insert(extents.begin() + node.integer("inferred", 0, static_cast<int>(extents.size())), -1);
+    return reshape(node.input(0), extents);
+  };
+  return {{"dimshuffle", load_dimshuffle},
+          {"reshape", load_reshape},
+          {"broadcast_to", [](const SavedNode& node) { return broadcast_to(node.input(0), node.inputs_from(1)); }}};
 }
 
 }  // namespace kroton

@@ -17,7 +17,7 @@ namespace {
 struct Settings {
   std::vector<std::string> paths;
   std::vector<Mode> modes{Mode::FastRun, Mode::FastCompile, Mode::Debug};
-  bool free_extents = false;
+  RunOptions options;
   std::string only;
   bool verbose = false;
 };
@@ -25,6 +25,7 @@ struct Settings {
 struct Tally {
   int passed = 0;
   int failed = 0;
+  int skipped = 0;
 };
 
 /// Flushed at once, so that the log of a run that is killed shows how far it came.
@@ -38,7 +39,9 @@ bool passes_in_every_mode(const Case& test, std::string_view subject, const Sett
   for (const Mode mode : settings.modes) {
     if (settings.verbose) report("RUN", subject, name_of(mode));
     try {
-      run_case(test, {.mode = mode, .free_extents = settings.free_extents});
+      RunOptions options = settings.options;
+      options.mode = mode;
+      run_case(test, options);
     } catch (const std::exception& error) {
       report("FAIL", fmt::format("{} in {}", subject, name_of(mode)), error.what());
       passes = false;
@@ -55,6 +58,9 @@ void run_line(const Line& line, const Settings& settings, Tally& tally) {
     if (name.find(settings.only) == std::string::npos) return;
     subject = fmt::format("{} ({})", name, line.place);
     ++(passes_in_every_mode(read_case(json), subject, settings) ? tally.passed : tally.failed);
+  } catch (const Skipped& skipped) {
+    if (settings.verbose) report("SKIP", subject, skipped.reason);
+    ++tally.skipped;
   } catch (const std::exception& error) {
     report("FAIL", subject, fmt::format("not a valid case: {}", error.what()));
     ++tally.failed;
@@ -67,8 +73,10 @@ int run_all(const Settings& settings) {
   for (const std::string& path : settings.paths) {
     for (const Line& line : read_lines(path)) run_line(line, settings, tally);
   }
-  if (tally.passed + tally.failed == 0) throw Failure(fmt::format("no case's name contains \"{}\"", settings.only));
-  fmt::print("{} passed, {} failed\n", tally.passed, tally.failed);
+  if (tally.passed + tally.failed + tally.skipped == 0)
+    throw Failure(fmt::format("no case's name contains \"{}\"", settings.only));
+  const std::string skipped = settings.options.via == Via::Object ? fmt::format(", {} skipped", tally.skipped) : "";
+  fmt::print("{} passed, {} failed{}\n", tally.passed, tally.failed, skipped);
   return tally.failed == 0 ? 0 : 1;
 }
 
@@ -82,10 +90,21 @@ int main(int argc, char** argv) try {
   app.add_option_function<std::string>(
       "--mode", [&](const std::string& mode) { settings.modes = {kroton::parse_mode(mode)}; },
       "FAST_RUN, FAST_COMPILE or Debug; all three by default");
-  app.add_flag("--free-extents", settings.free_extents, "Leave free every extent of an input");
+  app.add_flag("--free-extents", settings.options.free_extents, "Leave free every extent of an input");
+  using kroton::cases::Via;
+  app.add_option("--via", settings.options.via, "saved: save, load and call. object: export, link and call")
+      ->transform(CLI::CheckedTransformer(std::map<std::string, Via>{
+                                              {"direct", Via::Direct}, {"saved", Via::Saved}, {"object", Via::Object}})
+                      .description(""))
+      ->type_name("ROUTE");
+  app.add_option("--target", settings.options.target, "What to export for; any but the host runs under QEMU")
+      ->check(CLI::IsMember({"host", "x86-64", "aarch64", "cortex-m4", "cortex-m4-soft"}));
+  app.add_flag("--supplied", settings.options.supplied, "Give an export its shared variables at run time");
   app.add_option("--only", settings.only, "Run only the cases whose names contain this text");
   app.add_flag("-v,--verbose", settings.verbose, "Name each case before it runs");
   CLI11_PARSE(app, argc, argv);
+  // An export is the same in every mode.
+  if (settings.options.via == Via::Object) settings.modes.resize(1);
   return kroton::cases::run_all(settings);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "kroton-cases: %s\n", error.what());

@@ -26,7 +26,7 @@ Updates build_pairs(const Bindings& bindings, const Scope& scope) {
 }
 
 /// `scope` holds the shared variables.
-Function build_function(const Case& test, Scope scope, RunOptions options) {
+Function build_function(const Case& test, Scope scope, const RunOptions& options) {
   List<In> inputs;
   for (const NamedTensor& argument : test.inputs) {
     inputs.push_back(declare(argument, options.free_extents));
@@ -41,16 +41,6 @@ Function build_function(const Case& test, Scope scope, RunOptions options) {
                    .givens = build_pairs(test.givens, scope),
                    .on_unused_input = Policy::Ignore,
                    .mode = options.mode});
-}
-
-/// The outputs of the last call.
-Outputs call_repeatedly(const Function& compiled, const Case& test) {
-  std::vector<Tensor> arguments;
-  arguments.reserve(test.inputs.size());
-  for (const NamedTensor& argument : test.inputs) arguments.push_back(argument.value);
-  Outputs outputs;
-  for (int i = 0; i < test.calls; ++i) outputs = compiled.call(arguments);
-  return outputs;
 }
 
 void expect_outputs(const Outputs& outputs, const Case& test) {
@@ -80,11 +70,11 @@ void expect_error(const Error& error, const Case& test) {
 
 }  // namespace
 
-void run_case(const Case& test, RunOptions options) {
+void run_case(const Case& test, const RunOptions& options) {
   Scope state;
   for (const auto& [name, value] : test.shared) state.define(name, shared(value, name));
   try {
-    expect_outputs(call_repeatedly(build_function(test, state, options), test), test);
+    expect_outputs(call_repeatedly(build_function(test, state, options), test, options), test);
   } catch (const Error& error) {
     expect_error(error, test);
   }

@@ -1,18 +1,12 @@
 #pragma once
 
-#include <kroton/config.h>
-
 #include "case.h"
+#include "routes.h"
 
 namespace kroton::cases {
 
-struct RunOptions {
-  Mode mode = Mode::FastRun;
-  /// Declare every extent of every input free.
-  bool free_extents = false;
-};
-
-/// Builds, compiles and calls a case's function. Throws if the outcome is not the one that the case expects.
-void run_case(const Case& test, RunOptions options);
+/// Builds, compiles and calls a case's function. Throws if the outcome is not the one that the case expects, and
+/// `Skipped` if the route cannot take it.
+void run_case(const Case& test, const RunOptions& options);
 
 }  // namespace kroton::cases

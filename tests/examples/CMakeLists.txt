@@ -19,8 +19,16 @@ add_output_test(examples/train_gomoku 0 train_gomoku.txt $<TARGET_FILE:train_gom
 add_output_test(examples/train_gomoku-no-games 2 train_gomoku-no-games.txt $<TARGET_FILE:train_gomoku>
                 ${PROJECT_SOURCE_DIR}/cmake)
 
+add_output_test(examples/bare_metal 0 bare_metal.txt $<TARGET_FILE:bare_metal>)
+foreach(target aarch64 cortex-m4)
+  add_output_test(examples/bare_metal/${target} 0 bare_metal.txt ${PROJECT_SOURCE_DIR}/examples/bare_metal/emulate
+                  $<TARGET_FILE:export_letters> ${target})
+endforeach()
+
 # What the examples read, write and show.
-add_catch_program(kroton-example-tests gomoku_test.cpp idx_test.cpp plot_test.cpp progress_test.cpp)
+add_catch_program(kroton-example-tests engine_network_test.cpp engine_test.cpp gomoku_test.cpp idx_test.cpp plot_test.cpp progress_test.cpp)
 target_include_directories(kroton-example-tests PRIVATE ..)
-target_link_libraries(kroton-example-tests PRIVATE example-gomoku example-idx)
+target_link_libraries(kroton-example-tests PRIVATE example-engine example-gomoku example-idx)
+set_property(SOURCE engine_network_test.cpp PROPERTY COMPILE_DEFINITIONS KROTON_ENGINE="$<TARGET_FILE:gomoku_engine>")
+add_dependencies(kroton-example-tests gomoku_engine)
 add_test(NAME examples/files COMMAND kroton-example-tests)

@@ -133,9 +133,8 @@ TEST_CASE("BOARD replaces the position, in whatever order its rows come") {
 TEST_CASE("Each command but INFO and END has one answer") {
   CHECK(answers("ABOUT\nINFO timeout_turn 0\nSTART 20\nINFO\nINFO folder C:\\a b\nBEGIN\nTURN 1,0\nTAKEBACK 2,0\n"
                 "RESTART\nRECTSTART 20,20\nBOARD\n0,0,2\nDONE\nSWAP2BOARD\nEND\nABOUT\n",
-                preferring({at(7, 3), at(2, 0)})) == Answers{R"(name="Kroton", version="1.0")", "OK", "7,3", "2,0",
-                                                             "OK", "OK", "OK", "7,3",
-                                                             "UNKNOWN command \"SWAP2BOARD\""});
+                preferring({at(7, 3), at(2, 0)})) ==
+        Answers{R"(name="Kroton")", "OK", "7,3", "2,0", "OK", "OK", "OK", "7,3", "UNKNOWN command \"SWAP2BOARD\""});
   CHECK(answers("START 20\nBOARD\n1,1,2\nEND\nDONE\n") == Answers{"OK"});
   CHECK(answers("START 20\nBOARD\n1,1,2\n") == Answers{"OK"});
   CHECK(answers("INFO folder " + std::string(5000, 'a') + "\nSTART 20\n") == Answers{"OK"});

@@ -12,3 +12,9 @@ target_link_libraries(api_tour PRIVATE Kroton::kroton)
 
 add_executable(with_eigen with_eigen.cpp)
 target_link_libraries(with_eigen PRIVATE Kroton::kroton)
+
+add_executable(export_net export_net.cpp)
+target_link_libraries(export_net PRIVATE Kroton::kroton)
+kroton_add_export(net EXPORTER export_net ARGUMENTS 21)
+add_executable(use_net use_net.cpp)
+target_link_libraries(use_net PRIVATE net)

@@ -13,3 +13,4 @@ cmake -S "$(dirname "$0")" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/mov
 cmake --build "$scratch/build"
 "$scratch/build/api_tour"
 "$scratch/build/with_eigen"
+"$scratch/build/use_net"

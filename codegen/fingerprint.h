@@ -1,0 +1,17 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace kroton::codegen {
+
+inline constexpr std::size_t fingerprint_length = 64;
+
+/// The BLAKE3 hash of some texts, in hexadecimal digits.
+std::string fingerprint(std::initializer_list<std::string_view> texts);
+
+/// Tells the LLVM that this process has loaded from any other build of it.
+const std::string& llvm_build();
+
+}  // namespace kroton::codegen

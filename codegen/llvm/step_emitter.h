@@ -1,0 +1,68 @@
+#pragma once
+
+#include "codegen/llvm/value_emitter.h"
+
+namespace kroton::codegen {
+
+/// Fills an entry of a module with steps, and defines the functions that their nests become.
+class StepEmitter : Environment {
+ protected:
+  /// Begins a public function that takes so many pointers and returns an int32.
+  StepEmitter(ModuleEmitter& module, std::string_view name, std::size_t pointers);
+
+  void emit_steps(std::span<const Step> steps);
+  void emit(const Bind& bind);
+  llvm::Value* value_of(int symbol) final;
+  void set_symbol(int symbol, llvm::Value* value);
+  llvm::Value* table_entry(int slot);
+
+  virtual llvm::Value* arena() { return arena_; }
+  virtual void run_tasks(llvm::Function* kernel, llvm::Value* frame, llvm::Value* count);
+
+  ModuleEmitter& module_;
+  llvm::IRBuilder<> builder_;
+  ValueEmitter values_;
+  llvm::Function* function_;
+  // For the entry to set, as far as its steps use them.
+  llvm::Value* table_ = nullptr;
+  llvm::Value* symbols_ = nullptr;
+  llvm::Value* arena_ = nullptr;
+  llvm::Value* services_ = nullptr;
+
+ private:
+  /// An `If` or a `Repeat` whose end is still to come.
+  struct Open {
+    llvm::BasicBlock* after;
+    /// Of a `Repeat`: how many steps are done, and how many there are.
+    llvm::PHINode* done = nullptr;
+    llvm::Value* count = nullptr;
+    int symbol = 0;
+  };
+
+  void emit(const Nest& nest);
+  void emit(const Check& check);
+  void emit(const Allocate& allocate);
+  void emit(const CallOut& call);
+  void emit(const If& branch);
+  void emit(const Repeat& repeat);
+  void emit(const End& end);
+  void emit(const ReadClock& clock);
+  void emit(const Point& point);
+  void emit(const Assignment& assignment);
+
+  llvm::Value* address_of(BufferId id) final;
+  llvm::Value* call_service(std::size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
+  void return_unless(llvm::Value* condition, std::int32_t status, const Bind& blame = {});
+  llvm::Value* capacity_of(int slot);
+  void open_if(llvm::Value* condition);
+  llvm::Value* frame_of(std::span<llvm::Value* const> words);
+
+  llvm::AllocaInst* frame_ = nullptr;
+  llvm::DenseMap<BufferId, llvm::Value*> on_stack_;
+  llvm::DenseMap<int, llvm::Value*> capacities_;
+  llvm::DenseMap<int, llvm::Value*> steps_;
+  std::vector<Open> open_;
+  int inlined_ = 0;
+};
+
+}  // namespace kroton::codegen

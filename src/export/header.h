@@ -1,0 +1,10 @@
+#pragma once
+
+#include "export/entries.h"
+
+namespace kroton {
+
+/// The text of an export's C header.
+std::string header_text(const ExportParts& parts, std::int64_t stack_bytes);
+
+}  // namespace kroton

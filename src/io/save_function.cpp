@@ -1,0 +1,126 @@
+#include <kroton/saved_function.h>
+#include <kroton/tensor_files.h>
+
+#include <nlohmann/json.hpp>
+
+#include "function/function_impl.h"
+#include "graph/shared_value.h"
+#include "graph/traversal.h"
+#include "io/function_format.h"
+#include "ops/loaders.h"
+#include "ops/primitive.h"
+
+namespace kroton {
+namespace {
+
+using Json = nlohmann::ordered_json;
+namespace format = function_format;
+
+/// Variables are numbered as they are written: the inputs, the shared variables, then each node's results.
+class FunctionWriter {
+ public:
+  explicit FunctionWriter(const Function::Impl& function) : function_(function) {}
+
+  void write(const std::filesystem::path& file) {
+    const FunctionGraph& graph = function_.graph;
+    for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf)
+      add(graph.leaves[leaf].node(), leaf < graph.input_count ? input_record(leaf) : shared_record(graph.leaves[leaf]));
+    for (const Apply* node : nodes_in_order(graph.results)) {
+      if (!numbers_.contains(node->output())) add(*node, record(*node));
+    }
+    Json updates = Json::array();
+    for (int i = 0; i < graph.update_count(); ++i)
+      updates.push_back({graph.leaf_of_update(i), numbers_.at(graph.results[graph.output_count + i])});
+
+    Json whole{{"name", function_.name}, {"allow_input_downcast", function_.signature.allows_downcast()}};
+    whole["origins"] = std::move(origins_);
+    whole["nodes"] = std::move(nodes_);
+    whole["outputs"] = numbers_of(std::span(graph.results).first(graph.output_count));
+    whole["updates"] = std::move(updates);
+    const std::string text = whole.dump(-1, ' ', false, Json::error_handler_t::replace);
+    content_.tensors[format::graph_tensor] =
+        Tensor::view(reinterpret_cast<const std::uint8_t*>(text.data()), {std::ssize(text)});
+    content_.metadata = {{format::version_key, std::to_string(format::version)}};
+    save_safetensors(file, content_);
+  }
+
+ private:
+  std::vector<std::size_t> numbers_of(std::span<const Variable> variables) const {
+    std::vector<std::size_t> numbers;
+    for (const Variable& variable : variables) numbers.push_back(numbers_.at(variable));
+    return numbers;
+  }
+
+  /// For the variable that is about to be added.
+  void add_value(const Tensor& value) { content_.tensors[format::value_tensor(numbers_.size())] = value.view(); }
+
+  Json input_record(int input) {
+    const Signature::Parameter& parameter = function_.signature.parameters()[input];
+    if (parameter.default_value) add_value(*parameter.default_value);
+    const Shape& shape = parameter.type.shape;
+    return {{"op", "input"},
+            {"dtype", name_of(parameter.type.dtype)},
+            {"shape", std::vector(shape.begin(), shape.end())},
+            {"free_axes", parameter.free_axes}};
+  }
+
+  Json shared_record(const Variable& variable) {
+    add_value(storage_of(variable));
+    return {{"op", "shared"}};
+  }
+
+  Json record(const Apply& node) {
+    Json record{{"op", node.op().name()}};
+    if (const Tensor* value = constant_value(node.output())) {
+      add_value(*value);
+      return record;
+    }
+    record["inputs"] = numbers_of(node.inputs());
+    for (const auto& [name, field] : primitive_of(node).fields())
+      std::visit([&, &name = name](const auto& value) { record["fields"][name] = value; }, field);
+    const bool is_external = record.contains("fields") && record["fields"].contains(format::external_field);
+    if (!is_external && !all_loaders().contains(node.op().name()))
+      throw InternalError(fmt::format("the op {} has no loader, so it cannot be saved", node.op().name()));
+    return record;
+  }
+
+  std::size_t number_of(const Origin& origin) {
+    // The folder would tell only about the author's machine.
+    const std::string file = std::filesystem::path(origin.where.file_name()).filename();
+    const auto [entry, is_new] =
+        origin_numbers_.try_emplace({file, origin.where.line(), origin.operation, origin.is_gradient}, origins_.size());
+    if (is_new) {
+      origins_.push_back({{"file", file},
+                          {"line", origin.where.line()},
+                          {"operation", origin.operation},
+                          {"gradient", origin.is_gradient}});
+    }
+    return entry->second;
+  }
+
+  void add(const Apply& node, Json record) {
+    record["origin"] = number_of(node.origin());
+    std::vector<std::string> names;
+    for (const Variable& result : node.outputs()) {
+      numbers_.emplace(result, numbers_.size());
+      names.push_back(result.name());
+    }
+    if (names != std::vector{std::string()}) record["results"] = names;
+    nodes_.push_back(std::move(record));
+  }
+
+  const Function::Impl& function_;
+  TensorFile content_;
+  Json nodes_ = Json::array();
+  Json origins_ = Json::array();
+  VariableMap<std::size_t> numbers_;
+  std::map<std::tuple<std::string, std::uint32_t, std::string_view, bool>, std::size_t> origin_numbers_;
+};
+
+}  // namespace
+
+void save_function(const std::filesystem::path& file, const Function& function) {
+  FunctionWriter(function.impl()).write(file);
+}
+
+}  // namespace kroton

@@ -1,0 +1,77 @@
+// Generated code relies on the checks that `scan` puts around a loop's rows and states. A file may lack them, and then
+// gets them here.
+
+#include <algorithm>
+
+#include "graph/traversal.h"
+#include "ops/axes.h"
+#include "ops/loaders.h"
+#include "ops/loop.h"
+#include "ops/shape_ops.h"
+
+namespace kroton {
+namespace {
+
+const Variable& checked_step(const Variable& step) {
+  SavedNode::require(is_step(step.node()), "its step is not one");
+  return step;
+}
+
+Variable load_step(const SavedNode& node) { return new_step(as_extent(node.only_input()), node.flag("backwards")); }
+
+Variable load_state(const SavedNode& node) {
+  const Variable& step = checked_step(node.inputs(2)[1]);
+  SavedNode::require(!varies_with(node.input(0), step), "its first value comes from its own loop");
+  return state_at(node.input(0), step, node.integer("index"));
+}
+
+Variable load_row(const SavedNode& node) {
+  const Variable& step = checked_step(node.inputs(2)[1]);
+  const Variable& sequence = node.input(0);
+  SavedNode::require(sequence.ndim() > 0 && !varies_with(sequence, step), "its input is no sequence");
+  return is(expected_extent(sequence, 0), count_of(step)) ? bare_row_at(sequence, step) : row_at(sequence, step);
+}
+
+bool is_checked_against(const Variable& next, const Variable& state) {
+  return std::ranges::all_of(all_axes(state.ndim()), [&](int axis) {
+    const Variable extent = expected_extent(next, axis);
+    return extent.defined() && measured_axis(extent.node()) == axis && is(extent.node().inputs()[0], state);
+  });
+}
+
+Variable load_loop(const SavedNode& node) {
+  const std::int64_t states = node.integer("states");
+  const std::int64_t stacks = node.integer("stacks", node.flag("until") ? 1 : 0);
+  const std::span<const Variable> inputs =
+      node.inputs(Loop::initial(0) + 3 * states + stacks + (node.flag("until") ? 1 : 0));
+  SavedNode::require(states + stacks > 0, "it has no result");
+
+  LoopParts parts{checked_step(inputs[Loop::step])};
+  const auto rest = inputs.subspan(Loop::initial(0) + states);
+  VariableSet listed;
+  for (int i = 0; i < states; ++i) {
+    const Variable& state = parts.states.emplace_back(rest[i]);
+    const Variable& next = rest[states + i];
+    SavedNode::require(
+        is_state(state.node()) && is(state.node().inputs()[1], parts.step) && listed.insert(state).second,
+        "a state is not its own");
+    SavedNode::require(next.dtype() == state.dtype() && next.ndim() == state.ndim(),
+                       "a state's next value is of another type");
+    parts.next.push_back(is_checked_against(next, state) ? next : as_next(next, state));
+  }
+  parts.collected = Variables(rest.subspan(2 * states, stacks));
+  if (node.flag("until")) {
+    parts.stop = inputs.back();
+    SavedNode::require(parts.stop.type() == Type{DType::Bool} && !goes_backwards(parts.step), "its stop is not valid");
+  }
+  parts.options.recorded = node.integer("recorded", 0, static_cast<int>(stacks));
+  if (node.has("truncate_gradient")) parts.options.truncate_gradient = node.long_integer("truncate_gradient");
+  if (node.has("checkpoint_every")) parts.options.checkpoint_every = node.long_integer("checkpoint_every");
+  return make_loop(parts)->output();
+}
+
+}  // namespace
+
+Loaders loop_loaders() { return {{"step", load_step}, {"state", load_state}, {"row", load_row}, {"scan", load_loop}}; }
+
+}  // namespace kroton

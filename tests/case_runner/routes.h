@@ -1,0 +1,31 @@
+#pragma once
+
+// The ways from a case's function to its outputs.
+
+#include <kroton/function.h>
+
+#include "case.h"
+
+namespace kroton::cases {
+
+enum class Via : std::uint8_t { Direct, Saved, Object };
+
+struct RunOptions {
+  Mode mode = Mode::FastRun;
+  /// Declare every extent of every input free.
+  bool free_extents = false;
+  Via via = Via::Direct;
+  /// For an export.
+  std::string target = "host";
+  bool supplied = false;
+};
+
+/// Thrown for a case with an op that cannot be exported. It is no `std::exception`, which would be a failure.
+struct Skipped {
+  std::string reason;
+};
+
+/// The outputs of the last call. Whether or not one throws, the function's shared variables end as the calls left them.
+Outputs call_repeatedly(const Function& function, const Case& test, const RunOptions& options);
+
+}  // namespace kroton::cases

@@ -1,0 +1,128 @@
+// Exports run for each target, against the reference evaluator. KROTON_TEST_SEEDS=500 searches further.
+
+#include <kroton/nn.h>
+#include <kroton/saved_function.h>
+
+#include <bit>
+
+#include "export_driver/exported_function.h"
+#include "support/random_data.h"
+#include "support/random_loops.h"
+#include "support/targets.h"
+
+namespace kroton::testing {
+namespace {
+
+const std::vector<std::string> targets{"host", "aarch64", "cortex-m4", "x86-64", "cortex-m4-soft"};
+
+void check_near(const Outputs& got, const Outputs& want, double tolerance) {
+  REQUIRE(got.size() == want.size());
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    INFO("output " << i << ": got " << got[i] << ", wanted " << want[i]);
+    CHECK(got[i].shape() == want[i].shape());
+    CHECK(std::ranges::equal(got[i].to_vector<double>(), want[i].to_vector<double>(),
+                             [&](double a, double b) { return std::abs(a - b) <= tolerance * (1 + std::abs(b)); }));
+  }
+}
+
+TEST_CASE("a network with a free batch runs on every target, with its weights baked in or supplied") {
+  nn::Initializer init(5);
+  nn::BatchNorm norm(init, 12);
+  norm.running_var.set_value(Tensor::full({12}, 0.25F));
+  const nn::Conv2d conv(init, 3, 12, 3, {.padding = 1});
+  const nn::Linear head(init, 12 * 3 * 3, 10);
+  const Variable x = input({DType::Float32, {unknown, 3, 7, 7}}, "x");
+  const Function f =
+      reference_function({x}, softmax(head(nn::flatten_each(max_pool2d(tanh(norm(conv(x), nn::evaluation)))))));
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    CAPTURE(targets[i]);
+    const std::array<SharedSelection, 3> choices{false, SharedSelection{norm.running_var, head.bias}, true};
+    ExportedFunction exported(f, {.target = targets[i], .supplied = choices[i % 3]});
+    for (const int batch : {0, 1, 5}) {
+      const std::vector arguments{Random(batch).fractions({batch, 3, 7, 7}, DType::Float32)};
+      check_near(exported.call(arguments), f.call(arguments), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("baked weights are stored once, packed") {
+  const Variable x = input({DType::Float32, {64, 300}}, "x");
+  const Shared w = shared(Random(0).fractions({320, 300}, DType::Float32));
+  export_function(work_folder() / "packed.o", function({x}, dot(x, transpose(w))));
+  CHECK(std::filesystem::file_size(work_folder() / "packed.o") < 1.2 * 320 * 300 * 4);
+}
+
+TEST_CASE("a CPU that is named gives its instructions") {
+  const Variable x = fvector("x");
+  const auto uses_wide_registers = [&](const std::string& cpu) {
+    export_function(work_folder() / "wide.o", function({x}, x * x), {.target = "x86-64", .cpu = cpu});
+    return std::system(("llvm-objdump-19 -d '" + (work_folder() / "wide.o").string() + "' | grep -q zmm").c_str()) == 0;
+  };
+  CHECK(uses_wide_registers("znver4"));
+  CHECK_FALSE(uses_wide_registers("x86-64-v3"));
+}
+
+TEST_CASE("square roots are correctly rounded where there is no instruction for them") {
+  Random random(0);
+  std::vector<double> values{
+      0.0, -0.0, -1, infinity, -infinity, not_a_number, 0x1p-1074, 0x1p-1022, std::numeric_limits<double>::max()};
+  for (int i = 0; i < 5000; ++i) {
+    values.push_back(std::bit_cast<double>(random.bits() >> (i % 50 == 0 ? 12 : 1)));
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(random.bits() >> 33)));
+    const auto whole = static_cast<double>(random.between(1, 1 << 26));
+    values.insert(values.end(),
+                  {whole * whole, std::nextafter(whole * whole, 0), std::nextafter(whole * whole, infinity)});
+  }
+  const Variable x = dvector("x");
+  const Function f = reference_function({x}, {sqrt(x), sqrt(cast(x, DType::Float32))});
+  const std::vector arguments{array(values)};
+  const Outputs got = ExportedFunction(f, {.target = "cortex-m4-soft"}).call(arguments), want = f.call(arguments);
+  for (const int i : {0, 1}) {
+    CHECK(std::ranges::equal(got[i].to_vector<double>(), want[i].to_vector<double>(), [](double a, double b) {
+      return std::isnan(b) ? std::isnan(a) : std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b);
+    }));
+  }
+}
+
+TEST_CASE("an export serves shapes that a branch which is not taken would refuse") {
+  const Variable a = dvector("a"), b = dvector("b");
+  const Function f = reference_function({a, b}, ifelse(shape(a, 0) == shape(b, 0), a + b, ifelse(sum(a) > 0, a, b)));
+  ExportedFunction exported(f, {});
+  for (const std::vector<Tensor>& arguments :
+       {std::vector{doubles({1, 2}), doubles({3, 4})}, std::vector{doubles({1, 2}), doubles({3, 4, 5})},
+        std::vector{doubles({-1, -2}), doubles({3, 4, 5})}})
+    check_near(exported.call(arguments), f.call(arguments), 0);
+}
+
+TEST_CASE("random loops, with their gradients and an update, run when saved and when exported with free extents") {
+  for (const std::uint64_t seed : seeds(5)) {
+    CAPTURE(seed);
+    Random random(seed);
+    const std::int64_t width = random.pick({2, 5, 19});
+    const Shared state = shared(random.fractions({width}, DType::Float64, 1), "state");
+    const Variables x{dscalar("scalar"),  dvector("vector"),  dmatrix("matrix"),
+                      dvector("scalars"), dmatrix("vectors"), lscalar("integer")};
+    Variables outputs = random_program(random.bits(), {x[0], x[1], state, x[2], x[3], x[4], x[5]}, ControlFlow());
+    const Variable cost = sin(outputs[0]) + sum(sin(outputs[1])) + sum(sin(outputs[2]));
+    if (seed % 2 == 0) outputs.push_back(grad(cost, x[1], {.disconnected_inputs = Policy::Ignore}));
+    const Function f = function(
+        x, outputs, {.updates = {{state, outputs[1]}}, .on_unused_input = Policy::Ignore, .mode = Mode::FastCompile});
+    save_function(work_folder() / "loops", f);
+    const Function loaded = load_function(work_folder() / "loops", {.mode = Mode::FastCompile});
+
+    const Shape row{width}, rows{unknown, width};
+    ExportedFunction exported(
+        loaded, {.target = targets[seed % targets.size()], .shapes = {{}, row, {3, width}, {unknown}, rows, {}}});
+    for (const std::int64_t length : {3, 0, 1, 6}) {
+      CAPTURE(length);
+      std::vector<Tensor> arguments;
+      for (const Shape& shape : {Shape(), row, Shape{3, width}, Shape{length}, Shape{length, width}})
+        arguments.push_back(random.fractions(shape, DType::Float64, 1));
+      arguments.emplace_back(random.between(0, 4));
+      check_near(exported.call(arguments), f.call(arguments), 1e-9);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kroton::testing
