@@ -86,15 +86,20 @@ TEST_CASE("square roots are correctly rounded where there is no instruction for 
 
 TEST_CASE("an export serves shapes that a branch which is not taken would refuse") {
   const Variable a = dvector("a"), b = dvector("b");
-  const Function f = reference_function({a, b}, ifelse(shape(a, 0) == shape(b, 0), a + b, ifelse(sum(a) > 0, a, b)));
+  const Variable long_enough = shape(b, 0) > 2;
+  const Function f = reference_function(
+      {a, b},
+      {ifelse(shape(a, 0) == shape(b, 0), a + b, ifelse(sum(a) > 0, a, b)),
+       ifelse(shape(b, 0) > 0, b[-1] + max(b), 0.0), sort(a),
+       ifelse(long_enough, sum(sort(arange(100 * shape(b, 0) - 300) * -1 + zeros({100 * shape(b, 0) - 300}))), 0.0)});
   ExportedFunction exported(f, {});
   for (const std::vector<Tensor>& arguments :
        {std::vector{doubles({1, 2}), doubles({3, 4})}, std::vector{doubles({1, 2}), doubles({3, 4, 5})},
-        std::vector{doubles({-1, -2}), doubles({3, 4, 5})}})
+        std::vector{doubles({-1, -2}), doubles({3, 4, 5, 6})}, std::vector{doubles({2, 1}), doubles({})}})
     check_near(exported.call(arguments), f.call(arguments), 0);
 }
 
-TEST_CASE("random loops, with their gradients and an update, run when saved and when exported with free extents") {
+TEST_CASE("random loops with gradients and an update run when saved and when exported with free extents") {
   for (const std::uint64_t seed : seeds(5)) {
     CAPTURE(seed);
     Random random(seed);

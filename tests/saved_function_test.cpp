@@ -167,7 +167,7 @@ TEST_CASE("a file that is no saved function, or a newer one, is refused with the
   const Variable x = dmatrix("x");
   const Function small = function({x}, sum(x * shared(2.0), {1}));
   Doctored file(small);
-  CHECK_ERROR(file.load_with("\"sum\"", "\"total\""), FormatError, "doctored.safetensors", "node 3",
+  CHECK_ERROR(file.load_with(R"("op":"sum")", R"("op":"total")"), FormatError, "doctored.safetensors", "node 3",
               "\"total\" is unknown");
   CHECK_ERROR(file.load_with("\"axes\":[1]", "\"axes\":[2]"), FormatError, "axis 2 is out of range");
   CHECK_ERROR(file.load_with("\"axes\":[1]", "\"axes\":[4294967297]"), FormatError, "out of range");

@@ -67,6 +67,18 @@ TEST_CASE("A loop may end by until alone, and a state's extent may be one that v
                                             {grad(sum(halved.last[0]), x), doubles({0.125, 0, 0.125})}});
 }
 
+TEST_CASE("A loop that can stop has room from its first step for the rows that are not kept") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), stop = lscalar("stop");
+  const ScanResults run = scan({.states = {x}}, [&](const ScanStep& at) {
+    return StepResults{.next = at.states[0] + 1, .until = at.number >= stop};
+  });
+  const Function f = function({x, stop}, {sum(run.states[0][slice(1, 40)]), sum(run.states[0][slice(-3, none)])});
+  const Outputs got = f(Tensor::zeros({100'000}), 1);
+  CHECK(got[0] == Tensor(200'000.0));
+  CHECK(got[1] == Tensor(300'000.0));
+}
+
 TEST_CASE("Shapes within a body may change from step to step, but not those of what it collects") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), steps = lscalar("steps");

@@ -18,14 +18,16 @@ codegen::Target target_for(const ExportOptions& options, const Config& settings)
 }
 
 /// Fills in the extents that are unknown so far from those that the user gives, if any.
-std::vector<Shape> refined(std::vector<Shape> shapes, const std::vector<Shape>& given, std::span<const Variable> inputs) {
+std::vector<Shape> refined(std::vector<Shape> shapes, const std::vector<Shape>& given,
+                           std::span<const Variable> inputs) {
   if (!given.empty() && given.size() != inputs.size())
     reject<TypeError>("the function has {} inputs, and {} shapes are given", inputs.size(), given.size());
   const auto agrees = [](std::int64_t known, std::int64_t extent) {
     return extent == unknown || extent == known || (known == unknown && extent >= 0);
   };
   for (std::size_t i = 0; i < given.size(); ++i) {
-    if (!std::ranges::equal(shapes[i], given[i], agrees)) reject<ShapeError>("{} cannot have the shape {}", describe(inputs[i], shapes[i]), given[i]);
+    if (!std::ranges::equal(shapes[i], given[i], agrees))
+      reject<ShapeError>("{} cannot have the shape {}", describe(inputs[i], shapes[i]), given[i]);
     Shape least;
     for (int axis = 0; axis < given[i].ndim(); ++axis) {
       shapes[i][axis] = std::max(shapes[i][axis], given[i][axis]);
@@ -98,18 +100,22 @@ void ExportPlan::lower_until_settled(std::vector<LeafExtent> extents, const Conf
   Config choices = settings;
   if (!can_prepare_here(target)) choices.disable_rewrites.emplace_back(preparation);
   const RewriteControl control(choices);
-  std::vector<std::optional<int>> overwritable = graph.updated_leaves;
-  const auto lower_again = [&] {
-    lowered = lower({order_, target, graph.leaves, extents, overwritable, control, false, true});
+  const auto lower_once = [&](bool in_place) {
+    lowered = lower({.order = order_,
+                     .target = target,
+                     .leaves = graph.leaves,
+                     .extents = extents,
+                     .updated_leaves = graph.updated_leaves,
+                     .control = control,
+                     .may_update_in_place = in_place,
+                     .is_the_only_one = true});
   };
   do {
-    lower_again();
+    lower_once(true);
   } while (free_what_changes(extents));
   // A call that runs out of room must leave the state as it was, and may find out only at its end.
   const bool may_fail_late = allocates() || std::ranges::any_of(lowered.results, &ResultPlan::is_late);
-  if (!may_fail_late || std::ranges::none_of(lowered.results, &ResultPlan::in_place)) return;
-  std::ranges::fill(overwritable, std::nullopt);
-  lower_again();
+  if (may_fail_late && std::ranges::any_of(lowered.results, &ResultPlan::in_place)) lower_once(false);
 }
 
 /// Frees each extent of the state that an update may not keep. Says whether there was a new one.

@@ -33,9 +33,8 @@ Variants::Variants(const FunctionGraph& graph, const Signature& signature, const
       order_(
           timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)),
-      overwritable_leaves_(graph.updated_leaves) {
+      may_update_in_place_(!settings.nan_guard) {
   if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
-  if (settings.nan_guard) std::ranges::fill(overwritable_leaves_, std::nullopt);
   for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
       history_.push_back(
@@ -49,7 +48,8 @@ LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents) const {
   RewriteControl control = graph_.control;
   if (is_profiled)
     control.add_observer([&](const RewriteReport& report) { profiler_->add_pass(report.name, report.seconds); });
-  return lower({order_, target_, graph_.leaves, std::move(extents), overwritable_leaves_, control, is_profiled});
+  return lower({order_, target_, graph_.leaves, std::move(extents), graph_.updated_leaves, control,
+                may_update_in_place_, is_profiled});
 }
 
 const Variant& Variants::find(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {

@@ -57,8 +57,8 @@ class Variants {
   Profiler* profiler_;
   NodeOrder order_;
   codegen::Target target_;
-  /// The leaf that each result may be written over. `nan_guard` must see all the results before any lands.
-  std::vector<std::optional<int>> overwritable_leaves_;
+  /// `nan_guard` must see all the results before any lands.
+  bool may_update_in_place_;
 
   mutable std::mutex mutex_;
   /// Null if it is turned off.

@@ -32,6 +32,8 @@ struct VariantRequest {
   /// For each of the order's results, the leaf that it is the next value of, if any.
   const std::vector<std::optional<int>>& updated_leaves;
   const RewriteControl& control;
+  /// Whether an update may be written over its leaf.
+  bool may_update_in_place = true;
   /// Whether the code is to keep `Meters` for each kernel.
   bool is_profiled = false;
   /// No other variant can be compiled, so this one must refuse as little as it can.

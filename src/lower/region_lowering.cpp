@@ -168,7 +168,8 @@ void GraphLowering::add_stack(const Entry& own, const Loop& loop, int stack, Sca
   const auto slot_of = [&](Scalar row) { return window ? window->slot_of(row, count) : row; };
 
   Scalars stored = shape;
-  if (window) stored[0] = min(shape[0], window->size());
+  // An early row may go to the last slot, so a loop that can stop has all of them from its first step.
+  if (window) stored[0] = min(count, window->size());
   const Array rows = allocate(stored, nodes().variable(number).dtype());
   if (!has_failed(collected)) {
     place(rows, {shape.begin() + 1, shape.end()}, [&](const Scalars& position) {

@@ -92,7 +92,7 @@ class MemorySharing {
   bool update_in_place(int number, const Store& store) {
     const int result = result_at_[home_of(store.buffer)];
     const std::optional<int> leaf = result >= 0 ? variant_.request.updated_leaves[result] : std::nullopt;
-    if (!leaf || number <= last_failure_ ||
+    if (!leaf || !variant_.request.may_update_in_place || number <= last_failure_ ||
         !same_extents(variant_.lowered.result_shapes[result], variant_.lowered.leaf_shapes[*leaf]) ||
         !may_overwrite(number, store, variant_.leaves[*leaf])) {
       return false;

@@ -1,5 +1,8 @@
 #include "lower/variant_shapes.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "codegen/ir/arithmetic.h"
 
 namespace kroton {
@@ -23,6 +26,7 @@ VariantShapes::VariantShapes(StagedVariant& variant, const ExtentIdentities& kno
       const Scalar extent = leaf_extent(symbol, known);
       variant.symbols.guard(variant.pool().symbol(symbol) == extent);
       shape.emplace_back(extent);
+      sound_extents_.insert(extent.node());
     }
   }
 }
@@ -54,16 +58,43 @@ void VariantShapes::guard(Scalar condition) {
 }
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
-  // Unequal extents leave the memory plan sound, so a block that may not run can check for itself.
-  const bool can_wait =
-      staged_.request.is_the_only_one && !is_sure_to_run_ && condition.opcode() == codegen::Opcode::Eq;
-  if (!staged_.symbols.is_late(condition) && !can_wait) {
+  const bool is_only = staged_.request.is_the_only_one;
+  if (is_only && asks_for_sound_extent(condition)) return;
+  const bool is_early = !staged_.symbols.is_late(condition);
+  // With no other variant to turn to, a block that may not run checks for itself.
+  if (is_early && (!is_only || is_sure_to_run_ || failure.is_a_limit)) {
     if (!guard_present_answer(condition)) fail(failure);
-    if (staged_.request.is_the_only_one && checked_.emplace(std::pair(0, condition.node()), true).second)
+    if (is_only && checked_.emplace(std::pair(0, condition.node()), true).second)
       staged_.lowered.requirements.push_back({condition, add_report(failure)});
-  } else if (find_in_scope(checked_, condition.node()) == nullptr) {
+    return;
+  }
+  if (is_early && condition.opcode() != codegen::Opcode::Eq && !checked_.contains({0, condition.node()}))
+    unguarded_ = unguarded_.defined() ? unguarded_ & condition : condition;
+  if (find_in_scope(checked_, condition.node()) == nullptr) {
     checked_[{region(), condition.node()}] = true;
     check_late(condition, failure);
+  }
+}
+
+bool VariantShapes::asks_for_sound_extent(Scalar condition) const {
+  return std::ranges::any_of(condition.operands(), [&](Scalar extent) {
+    return sound_extents_.contains(extent.node()) && condition.is(0 <= extent);
+  });
+}
+
+/// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So an extent that
+/// rests on a condition that no guard holds is made 0 where that fails.
+void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
+  const Scalar condition = std::exchange(unguarded_, {});
+  if (!staged_.request.is_the_only_one) return;
+  for (ExtentList& shape : shapes) {
+    for (Extent& extent : shape) {
+      const Scalar value = extent.expression();
+      if (!value.defined() || staged_.symbols.is_late(value)) continue;
+      if (condition.defined() && !sound_extents_.contains(value.node()))
+        extent = settle(Extent(select(condition, value, 0)).decided_at(extent.decided_at()));
+      sound_extents_.insert(extent.in(staged_.pool()).node());
+    }
   }
 }
 

@@ -61,6 +61,7 @@ class VariantShapes : public GraphShapes {
   void require_expression(Scalar condition, const Failure& failure) final;
   bool decide_expression(Scalar condition) final;
   bool prefer_expression(Scalar condition) final;
+  void settle_results(std::vector<ExtentList>& shapes) final;
   bool expression_stretches(const Extent& from, const Extent& to) final;
   Extent in_this_call(const Extent& extent) final;
 
@@ -68,6 +69,8 @@ class VariantShapes : public GraphShapes {
   void guard(Scalar condition);
   /// With no call at hand, the condition is taken to hold.
   bool guard_present_answer(Scalar condition);
+  /// Whether it says just that one of `sound_extents_` is not negative.
+  bool asks_for_sound_extent(Scalar condition) const;
   /// The symbol, if the expression is a leaf's extent.
   std::optional<int> as_leaf_extent(Scalar expression) const;
 
@@ -75,6 +78,10 @@ class VariantShapes : public GraphShapes {
   std::vector<ExtentList> leaf_shapes_;
   ExtentIdentities discovered_;
   std::unordered_set<const codegen::ScalarNode*> ones_;
+  /// For the only variant: the extents that are not negative in any call that it serves, and what the present shape
+  /// rule has required without a guard.
+  std::unordered_set<const codegen::ScalarNode*> sound_extents_;
+  Scalar unguarded_;
   std::vector<int> regions_{0};
   RegionMap<const codegen::ScalarNode*, bool> checked_;
   RegionMap<const codegen::ScalarNode*, Scalar> settled_;

@@ -17,6 +17,8 @@ struct Failure {
   /// Text that outlives the node, with a "{}" for each value.
   std::string_view message;
   ExtentList values{};
+  /// It is about one of Kroton's limits, and not about the op's meaning.
+  bool is_a_limit = false;
 };
 
 /// The message at the current site, with a "?" for each value that is not a constant.

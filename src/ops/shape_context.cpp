@@ -7,11 +7,12 @@ namespace kroton {
 std::vector<ExtentList> ShapeContext::apply_rule(const Primitive& op, std::span<const Variable> inputs) {
   inputs_ = inputs;
   std::vector<ExtentList> shapes = op.result_shapes(*this);
+  settle_results(shapes);
   for (const ExtentList& shape : shapes) {
     if (shape.size() > max_rank) {
       fail({Failure::Kind::Shape, "the result would have {} axes, and the limit is {}", {std::ssize(shape), max_rank}});
     }
-    require(within_element_limit(shape), {Failure::Kind::Shape, "the result would have over 2^48 elements"});
+    require(within_element_limit(shape), {Failure::Kind::Shape, "the result would have over 2^48 elements", {}, true});
   }
   return shapes;
 }

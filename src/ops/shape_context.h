@@ -68,6 +68,8 @@ class ShapeContext {
   virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
   virtual bool decide_expression(codegen::Scalar /*condition*/) { return false; }
   virtual bool prefer_expression(codegen::Scalar /*condition*/) { return false; }
+  /// Has the last word on what a shape rule gives.
+  virtual void settle_results(std::vector<ExtentList>& /*shapes*/) {}
   /// Hears of a failure before it is thrown.
   virtual void note_failure(const Failure& /*failure*/) {}
   /// Decides whether `from` is a 1 that stretches to `to`.

@@ -38,7 +38,7 @@ bool restores_axes(const Apply& move, const SumOfExponentials& total) {
     pattern.insert(pattern.begin() + axis, 'x');
     items.insert(items.begin() + axis, newaxis);
   }
-  const bool shuffles = move.op().name() == "dimshuffle";
+  const bool shuffles = is_op(move, "dimshuffle");
   const Variable restored = shuffles ? dimshuffle(move.inputs()[0], pattern) : subtensor(move.inputs()[0], items);
   return restored.node().op().attributes() == move.op().attributes();
 }

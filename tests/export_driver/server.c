@@ -62,7 +62,7 @@ static __attribute__((noinline)) volatile uint32_t* paint_stack(void) {
 #if defined(__x86_64__)
 __attribute__((force_align_arg_pointer))
 #endif
-void _start(void) {
+void _start(void) {  // NOLINT(readability-identifier-naming): the linker's name for it.
   transfer(call_read, 0, 0, sizeof image.request);
   transfer(call_read, 0, sizeof image.request, (long)image.request.bytes);
   Entry* const entries[] = {f_run, f_measure, f_prepare, f_init};
