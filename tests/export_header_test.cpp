@@ -90,7 +90,7 @@ TEST_CASE("an export with a free batch measures its workspace, and returns a cod
     REFUSES(call.workspace = NULL, NET_WORKSPACE_ERROR, "workspace");
     REFUSES(call.rows_capacity = 8, NET_CAPACITY_ERROR, "rows_capacity");
     REFUSES(call.x_shape[1] = 3, NET_SHAPE_ERROR, "x_shape[1] is not 2");
-    REFUSES(call.y_shape[0] = 1, NET_SHAPE_ERROR, "y_shape[0]");
+    REFUSES(call.y_shape[0] = 1, NET_SHAPE_ERROR, "y_shape[0] is not x_shape[0]");
     REFUSES(call.x_shape[0] = call.y_shape[0] = -1, NET_SHAPE_ERROR, "negative");
     REFUSES(call.x_shape[0] = call.y_shape[0] = INT64_MAX, NET_SHAPE_ERROR, "too large");
     REFUSES(call.y = NULL, NET_ARGUMENT_ERROR, "y is null");
@@ -175,6 +175,8 @@ TEST_CASE("a device goes on learning, and predicts with the weights that it has 
     predict_call predict = {.x = x, .y = guess, .prepared = prepared, .workspace = workspace, .workspace_bytes = sizeof workspace};
     EXPECT(predict_run(&predict) == PREDICT_ARGUMENT_ERROR);
     predict_weights weights = {.weight = state.weight};
+    EXPECT(predict_prepare(&weights, prepared) == PREDICT_ARGUMENT_ERROR);
+    weights.bias = (const float*)((const char*)state.bias + 1);
     EXPECT(predict_prepare(&weights, prepared) == PREDICT_ARGUMENT_ERROR);
     weights.bias = state.bias;
     EXPECT(predict_prepare(&weights, prepared) == PREDICT_OK);
@@ -268,7 +270,14 @@ TEST_CASE("what cannot be exported is refused by name, and nothing is written") 
   CHECK_ERROR(refusal(f, {.shapes = {{2, 2}, {2, 2}}}), TypeError, "1 inputs", "2 shapes");
   CHECK_ERROR(refusal(f, {.output_names = {"a", "b"}}), TypeError, "1 outputs", "2 names");
   CHECK_ERROR(refusal(function({x}, dot(x, x)), {.shapes = {{2, 3}}}), ShapeError, "3 and 2");
+  CHECK_ERROR(refusal(f, {.supplied = {shared(1.0, "stranger")}}), ExportError, "none of the variables", "stranger");
   CHECK(folder.file_count() == 0);
+
+  std::ofstream(folder / "f.h") << "// Mine.\n";
+  CHECK_ERROR(refusal(f), ExportError, "f.h is not from an export");
+  std::filesystem::create_directory(folder / "g.h");
+  CHECK_ERROR(refusal(f, {.name = "g"}), IoError, "g.h");
+  CHECK(folder.file_count() == 2);
 }
 
 }  // namespace

@@ -84,6 +84,11 @@ TEST_CASE("a training step resumes from its file with its optimiser and its drop
     CHECK(loaded[i].name() == own[i].name());
     CHECK(loaded[i].get_value() == own[i].get_value());
   }
+
+  const ScratchFolder folder;
+  save_function(folder / "step", step, {.variable_names = model.state()});
+  save_weights(folder / "weights", load_function(folder / "step").shared_variables());
+  CHECK(load_weights(folder / "weights", model, {.allow_extra = true}).missing.empty());
 }
 
 TEST_CASE("a loaded function keeps its name, defaults, free axes, givens and unused inputs") {
@@ -192,6 +197,23 @@ TEST_CASE("a file that is no saved function, or a newer one, is refused with the
   for (std::size_t length = 0; length < bytes.size(); length += 7)
     CHECK_THROWS_AS(load_function(folder.file_with(bytes.substr(0, length))), FormatError);
   CHECK_ERROR(load_function(folder / "missing"), IoError, "missing");
+}
+
+TEST_CASE("a loop that does not list a state which its body reads is refused") {
+  const Variable x = dvector("x");
+  const auto swap = [](const ScanStep& at) { return StepResults{.next = {at.states[1], at.states[0]}}; };
+  const Doctored file(function({x}, scan({.states = {x, -x}, .steps = 3}, swap).last[0]));
+  // After the first three come the first values, the states and the next values, two of each.
+  const std::regex both(R"(("scan","inputs":\[\d+,\d+,\d+,\d+),\d+(,\d+),\d+(,\d+),\d+(.*?"states"):2)");
+  CHECK_ERROR(file.load(std::regex_replace(file.graph, both, "$1$2$3$4:1")), FormatError,
+              "a state that it does not list");
+}
+
+TEST_CASE("saving follows a link to a file that is not there yet") {
+  const ScratchFolder folder;
+  std::filesystem::create_symlink("real", folder / "link");
+  save_function(folder / "link", function({}, constant(1.5)));
+  CHECK(load_function(folder / "real")()[0] == Tensor(1.5));
 }
 
 TEST_CASE("a graph with a number changed is refused, or is one that the type rules allow") {

@@ -39,8 +39,8 @@ class ProductSchedule {
   }
 
   void build() {
-    const Scalar blocks = kernel_.count(roles_.batches) * parts(extent(roles_.rows), tiling_.rows) *
-                          parts(extent(roles_.columns), tiling_.columns);
+    const Scalar blocks = kernel_.count(roles_.batches) * tiling_.rows.parts_of(extent(roles_.rows)) *
+                          tiling_.columns.parts_of(extent(roles_.columns));
     const std::int64_t products_worth_sharing = cycles_worth_sharing * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / products_worth_sharing), 1));
     // Stray bits in the padding could be denormals, which are slow.
@@ -82,16 +82,6 @@ class ProductSchedule {
   Scalar lap() const { return roles_.laps ? index(*roles_.laps) : pool_.integer(0); }
   bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
 
-  /// A free extent gets as many parts as it needs, none longer than was planned.
-  static Scalar parts(Scalar length, const Cut& cut) {
-    return length.is_constant() ? length.like(cut.parts) : ceil_div(length, cut.longest_part());
-  }
-
-  static Range part_of(Scalar length, const Cut& cut, Scalar part) {
-    const Range units = share_of(ceil_div(length, cut.unit), parts(length, cut), part);
-    return {units.begin * cut.unit, min(units.end * cut.unit, length)};
-  }
-
   /// Whether a packed copy of so many elements is small, or else of modest size and not much larger than its source.
   bool is_worth_keeping(Scalar count) const {
     constexpr std::int64_t most_bytes = std::int64_t{16} << 20;
@@ -132,7 +122,7 @@ class ProductSchedule {
   void locate_block(Scalar number) {
     const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
     const auto next_part = [&](int axis, const Cut& cut) {
-      return part_of(extent(axis), cut, next_digit(parts(extent(axis), cut)));
+      return cut.part_of(extent(axis), next_digit(cut.parts_of(extent(axis))));
     };
     if (roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
     columns_ = next_part(roles_.columns, tiling_.columns);
@@ -172,13 +162,13 @@ class ProductSchedule {
   }
 
   void multiply_block(bool absorbing) {
-    const Scalar runs_a_lap = parts(extent(roles_.depth), tiling_.depth);
-    const Scalar runs = parts(laps_, tiling_.laps) * runs_a_lap;
+    const Scalar runs_a_lap = tiling_.depth.parts_of(extent(roles_.depth));
+    const Scalar runs = tiling_.laps.parts_of(laps_) * runs_a_lap;
     const bool accumulates = runs.as_integer() != 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
     nest_.loop({pool_.integer(0), runs}, 1, [&](Scalar run) {
-      const Range laps = part_of(laps_, tiling_.laps, run / runs_a_lap);
-      const Range depth = part_of(extent(roles_.depth), tiling_.depth, roles_.laps ? run % runs_a_lap : run);
+      const Range laps = tiling_.laps.part_of(laps_, run / runs_a_lap);
+      const Range depth = tiling_.depth.part_of(extent(roles_.depth), roles_.laps ? run % runs_a_lap : run);
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, laps, depth};
         if (!packed_) pack(panel);
@@ -234,32 +224,22 @@ class ProductSchedule {
   void multiply_tile(const Panel& panel, bool absorbing, bool accumulates) {
     const Scalar lane = nest_.lane();
     const bool fits_rows = (extent(roles_.rows) % tiling_.rows.unit).as_integer() == 0;
-    std::vector<Assignment> start;
-    std::vector<Assignment> step;
-    std::vector<Assignment> finish;
-    for (int i = 0; i < tiling_.rows.unit; ++i) {
+    const auto step = [&](int i, int first_lane, Scalar total) {
       const Scalar row = index(roles_.rows) + i;
       ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
       const Scalar left = in_row(roles_.factors.left);
-      for (int first_lane = 0; first_lane < panel_width_; first_lane += tiling_.lanes) {
-        const BufferId accumulator = nest_.local(dtype_, tiling_.lanes);
-        const Scalar total = nest_.reload(accumulator, lane);
-        const Scalar right = from_panel(panel, first_lane);
-        const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
-        Scalar next = mul_add(left, right, total);
-        if (absorbing) {
-          const Scalar column = panel.first_column + first_lane + lane;
-          const Scalar absorbs = at(roles_.columns, column)(in_row(roles_.factors.absorbs));
-          next = select(((left == 0) | (right == 0)) & absorbs, total, next);
-        }
-        start.push_back({accumulator, lane, total.like(0)});
-        step.push_back({accumulator, lane, next});
-        finish.push_back({block_, offset, accumulates ? nest_.reload(block_, offset) + total : total});
-      }
-    }
-    nest_.write(tiling_.lanes, std::move(start));
-    along_panel(panel, [&] { nest_.write(tiling_.lanes, std::move(step)); });
-    nest_.write(tiling_.lanes, std::move(finish));
+      const Scalar right = from_panel(panel, first_lane);
+      const Scalar next = mul_add(left, right, total);
+      if (!absorbing) return next;
+      const Scalar absorbs = at(roles_.columns, panel.first_column + first_lane + lane)(in_row(roles_.factors.absorbs));
+      return select(((left == 0) | (right == 0)) & absorbs, total, next);
+    };
+    const auto finish = [&](int i, int first_lane, Scalar total) {
+      const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
+      return Assignment{block_, offset, accumulates ? nest_.reload(block_, offset) + total : total};
+    };
+    tiling_.register_tile(dtype_).multiply(
+        nest_, [&](const NestBuilder::Body& body) { along_panel(panel, body); }, step, finish);
   }
 
   void for_each_result(const NestBuilder::VectorBody& body) {

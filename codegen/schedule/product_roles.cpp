@@ -10,21 +10,6 @@
 namespace kroton::codegen {
 namespace {
 
-std::optional<Factors> factors_of(Scalar term) {
-  const Scalar product = term.opcode() == Opcode::Select ? term.operand(2) : term;
-  if (product.opcode() != Opcode::Mul) return std::nullopt;
-  Factors factors{product.operand(0), product.operand(1), {}};
-  if (product.is(term)) return factors;
-  const Scalar condition = term.operand(0);
-  std::vector<Scalar> candidates{condition.like(true)};
-  if (condition.opcode() == Opcode::And) candidates.assign(condition.operands().begin(), condition.operands().end());
-  for (const Scalar absorbs : candidates) {
-    factors.absorbs = absorbs;
-    if (!absorbs.reads_memory() && term.is(absorbing_mul(factors.left, factors.right, absorbs))) return factors;
-  }
-  return std::nullopt;
-}
-
 AxisSet only_in(Scalar factor, Scalar other, const Kernel& kernel) {
   return factor.axes() & ~other.axes() & kernel.outer();
 }
@@ -61,6 +46,21 @@ class Division {
 };
 
 }  // namespace
+
+std::optional<Factors> factors_of(Scalar term) {
+  const Scalar product = term.opcode() == Opcode::Select ? term.operand(2) : term;
+  if (product.opcode() != Opcode::Mul) return std::nullopt;
+  Factors factors{product.operand(0), product.operand(1), {}};
+  if (product.is(term)) return factors;
+  const Scalar condition = term.operand(0);
+  std::vector<Scalar> candidates{condition.like(true)};
+  if (condition.opcode() == Opcode::And) candidates.assign(condition.operands().begin(), condition.operands().end());
+  for (const Scalar absorbs : candidates) {
+    factors.absorbs = absorbs;
+    if (!absorbs.reads_memory() && term.is(absorbing_mul(factors.left, factors.right, absorbs))) return factors;
+  }
+  return std::nullopt;
+}
 
 ProductRoles::ProductRoles(Kernel& kernel, const ScheduleContext& context) : factors(factors_of(kernel.term).value()) {
   // Vectors run along the last axis that only one factor has, as the results do in memory.

@@ -11,6 +11,9 @@ struct Factors {
   Scalar absorbs;
 };
 
+/// Nothing unless the term is a product, absorbing or not.
+std::optional<Factors> factors_of(Scalar term);
+
 /// The parts that a product's factors and axes play.
 struct ProductRoles {
   /// Flattens the kernel's axes into these roles. Notes in the context how its buffers are divided among threads.

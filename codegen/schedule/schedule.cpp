@@ -1,8 +1,14 @@
 #include "codegen/schedule/schedules.h"
+#include "codegen/schedule/winograd.h"
 
 namespace kroton::codegen {
 
 void schedule(Kernel kernel, const ScheduleContext& context) {
+  // Joining axes would hide a convolution's taps.
+  if (const auto convolution =
+          kernel.kind == Kernel::Kind::Product ? winograd::Convolution::find(kernel, context) : std::nullopt)
+    return (convolution->is_filter_gradient ? winograd::schedule_filter_gradient : winograd::schedule_output)(
+        kernel, *convolution, context);
   simplify_axes(kernel);
   switch (kernel.kind) {
     case Kernel::Kind::Loops:

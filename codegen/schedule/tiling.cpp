@@ -1,7 +1,6 @@
 #include "codegen/schedule/tiling.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "codegen/schedule/walk.h"
 
@@ -15,34 +14,16 @@ constexpr std::int64_t longest_run = 1024;
 constexpr int most_tile_rows = 8;
 constexpr int most_tile_vectors = 4;
 
-std::int64_t parts_of(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
-
-Cut cut_into(std::int64_t extent, int unit) { return {unit, parts_of(extent, unit)}; }
-
 /// Current cores start two multiplications and two loads a cycle, and a multiplication takes four to finish.
 double cycles_a_step(int rows, int vectors) {
   constexpr double loop_overhead = 0.25;
   return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + loop_overhead;
 }
 
-/// Returns the multiplier's cycles for one step of the depth, padding included.
-double choose_tile(Tiling& tiling, const ProductSize& size, const Target& target) {
-  double fewest = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= most_tile_vectors; ++vectors) {
-    // Beside the accumulators: a row of the panel, one element of the left operand, and without FMA a product.
-    const int spare_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
-    for (int height = 1; height <= most_tile_rows && height * vectors + spare_registers <= target.vector_registers;
-         ++height) {
-      const Cut rows = cut_into(size.rows, height);
-      const Cut columns = cut_into(size.columns, vectors * tiling.lanes);
-      const double cycles = static_cast<double>(rows.units * columns.units) * cycles_a_step(height, vectors);
-      if (cycles >= fewest) continue;
-      fewest = cycles;
-      tiling.rows = rows;
-      tiling.columns = columns;
-    }
-  }
-  return fewest;
+/// The multiplier's cycles for one step of the depth, padding included.
+double cycles_a_step(const Tiling& tiling) {
+  return static_cast<double>(tiling.rows.units * tiling.columns.units) *
+         cycles_a_step(tiling.rows.unit, tiling.columns.unit / tiling.lanes);
 }
 
 bool try_doubling(Cut& cut) {
@@ -64,24 +45,51 @@ void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
 
 }  // namespace
 
+void Cut::limit_parts_to(std::int64_t length) {
+  parts = into(units, static_cast<int>(std::max<std::int64_t>(length / unit, 1))).units;
+}
+
+Scalar Cut::parts_of(Scalar extent) const {
+  return extent.is_constant() ? extent.like(parts) : ceil_div(extent, longest_part());
+}
+
+Range Cut::part_of(Scalar extent, Scalar part) const {
+  const Range own = share_of(ceil_div(extent, unit), parts_of(extent), part);
+  return {own.begin * unit, min(own.end * unit, extent)};
+}
+
+Tiling choose_tile(std::int64_t rows, std::int64_t columns, DType dtype, const Target& target) {
+  const int lanes = target.lanes(dtype);
+  Tiling best{lanes, Cut::into(rows, 1), Cut::into(columns, lanes), {}, {}};
+  for (int vectors = 1; vectors <= most_tile_vectors; ++vectors) {
+    // Beside the accumulators: a row of the panel, one element of the left operand, and without FMA a product.
+    const int spare_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
+    for (int height = 1; height <= most_tile_rows && height * vectors + spare_registers <= target.vector_registers;
+         ++height) {
+      const Tiling tiling{lanes, Cut::into(rows, height), Cut::into(columns, vectors * lanes), {}, {}};
+      if (cycles_a_step(tiling) < cycles_a_step(best)) best = tiling;
+    }
+  }
+  return best;
+}
+
 Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns, bool stream) {
-  Tiling tiling{target.lanes(dtype), {}, {}, cut_into(size.depth, 1), cut_into(size.laps, 1)};
-  const double cycles = choose_tile(tiling, size, target) * static_cast<double>(size.depth * size.laps);
+  Tiling tiling = choose_tile(size.rows, size.columns, dtype, target);
+  tiling.depth = Cut::into(size.depth, 1);
+  tiling.laps = Cut::into(size.laps, 1);
+  const double cycles = cycles_a_step(tiling) * static_cast<double>(size.depth * size.laps);
 
   // Half the cache for the panel, unless that would make the tile's loads and stores count.
   constexpr std::int64_t least_depth = 128;
   const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
   const std::int64_t panel_rows = stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, least_depth);
-  tiling.depth.parts = parts_of(size.depth, panel_rows);
-  tiling.laps.parts = parts_of(size.laps, panel_rows / tiling.depth.longest_part());
+  tiling.depth.limit_parts_to(panel_rows);
+  tiling.laps.limit_parts_to(panel_rows / tiling.depth.longest_part());
   const std::int64_t run_bytes = tiling.laps.longest_part() * tiling.depth.longest_part() * size_of(dtype);
-  const std::int64_t block_rows =
-      std::clamp<std::int64_t>(target.l2_bytes * 3 / 4 / run_bytes, tiling.rows.unit, most_block_rows);
-  tiling.rows.parts = parts_of(tiling.rows.units, block_rows / tiling.rows.unit);
+  tiling.rows.limit_parts_to(std::min(target.l2_bytes * 3 / 4 / run_bytes, most_block_rows));
   // A block of results lives on the task's stack.
   const std::int64_t most_block_bytes = target.l2_bytes / 4;
-  const std::int64_t most_panels = most_block_bytes / (tiling.rows.longest_part() * panel_row_bytes);
-  tiling.columns.parts = parts_of(tiling.columns.units, std::max<std::int64_t>(most_panels, 1));
+  tiling.columns.limit_parts_to(most_block_bytes / (tiling.rows.longest_part() * size_of(dtype)));
 
   constexpr double most_blocks_wanted = 8;
   cut_for_threads(tiling,

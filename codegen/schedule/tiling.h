@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/register_tile.h"
 
 namespace kroton::codegen {
 
@@ -19,6 +19,14 @@ struct Cut {
   std::int64_t units = 1;
   std::int64_t parts = 1;
 
+  static Cut into(std::int64_t extent, int unit) { return {unit, (extent + unit - 1) / unit}; }
+  /// Takes as few parts as leave none longer than this, or than a unit.
+  void limit_parts_to(std::int64_t length);
+
+  /// A free extent gets as many parts as it needs, none longer than was planned.
+  Scalar parts_of(Scalar extent) const;
+  Range part_of(Scalar extent, Scalar part) const;
+
   std::int64_t most_units() const { return (units + parts - 1) / parts; }
   std::int64_t longest_part() const { return most_units() * unit; }
 };
@@ -32,7 +40,12 @@ struct Tiling {
   Cut depth;
   /// A panel takes several laps if the depth is short.
   Cut laps;
+
+  RegisterTile register_tile(DType dtype) const { return {dtype, rows.unit, columns.unit, lanes}; }
 };
+
+/// The units of the rows and the columns, with everything in one part.
+Tiling choose_tile(std::int64_t rows, std::int64_t columns, DType dtype, const Target& target);
 
 /// Threads will have different columns if `by_columns`, and otherwise different rows. The tile is the same whether or
 /// not both operands `stream`: lie in memory in the order of the depth, the right one packed beforehand.

@@ -3,13 +3,13 @@
 #include "platform.h"
 
 #if defined(__x86_64__)
-enum { call_write = 1, call_exit = 60 };
+enum { CallWrite = 1, CallExit = 60 };
 
 static void system_call(long number, long a, const void* b, long c) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
 }
 #else
-enum { call_write = 64, call_exit = 93 };
+enum { CallWrite = 64, CallExit = 93 };
 
 static void system_call(long number, long a, const void* b, long c) {
   register long x0 __asm__("x0") = a, x1 __asm__("x1") = (long)b, x2 __asm__("x2") = c, x8 __asm__("x8") = number;
@@ -18,12 +18,12 @@ static void system_call(long number, long a, const void* b, long c) {
 #endif
 
 void print(const char* text) {
-  for (; *text != 0; ++text) system_call(call_write, 1, text, 1);
+  for (; *text != 0; ++text) system_call(CallWrite, 1, text, 1);
 }
 
 #if defined(__x86_64__)
 __attribute__((force_align_arg_pointer))
 #endif
 void _start(void) {  // NOLINT(readability-identifier-naming): the linker's name for it.
-  system_call(call_exit, run(), 0, 0);
+  system_call(CallExit, run(), 0, 0);
 }

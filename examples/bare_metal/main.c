@@ -3,20 +3,20 @@
 #include "classifier.h"
 #include "platform.h"
 
-enum { bit_count = 32 };
+enum { BitCount = 32 };
 
 static unsigned char workspace[CLASSIFIER_WORKSPACE_BYTES];
-static float letter_signs[bit_count];
-static float language_signs[bit_count];
+static float letter_signs[BitCount];
+static float language_signs[BitCount];
 static classifier_call call = {
     .letter = letter_signs, .language = language_signs, .workspace = workspace, .workspace_bytes = sizeof workspace};
 
 /// 0 if the call fails.
 static uint32_t language_of(uint32_t letter) {
-  for (int bit = 0; bit < bit_count; ++bit) letter_signs[bit] = (letter >> bit & 1) != 0 ? 1 : -1;
+  for (int bit = 0; bit < BitCount; ++bit) letter_signs[bit] = (letter >> bit & 1) != 0 ? 1 : -1;
   if (classifier_run(&call) != CLASSIFIER_OK) return 0;
   uint32_t language = 0;
-  for (int bit = 0; bit < bit_count; ++bit) language |= (uint32_t)(language_signs[bit] > 0) << bit;
+  for (int bit = 0; bit < BitCount; ++bit) language |= (uint32_t)(language_signs[bit] > 0) << bit;
   return language;
 }
 

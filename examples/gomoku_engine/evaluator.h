@@ -6,7 +6,7 @@
 
 #include "gomoku_engine/board.h"
 
-struct gomoku_network_prepared;
+struct gomoku_network_prepared;  // NOLINT(readability-identifier-naming): the export's name.
 
 namespace gomoku::engine {
 

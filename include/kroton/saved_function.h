@@ -7,8 +7,13 @@
 
 namespace kroton {
 
+struct SaveOptions {
+  /// Names for shared variables in place of their own, such as `model.state()`.
+  NamedList variable_names{};
+};
+
 /// Writes the function's graph, with its updates and its shared variables' present values, atomically.
-void save_function(const std::filesystem::path& file, const Function& function);
+void save_function(const std::filesystem::path& file, const Function& function, const SaveOptions& options = {});
 
 struct LoadOptions {
   /// `config().mode` by default.

@@ -34,6 +34,7 @@ class CStruct {
 
   const std::vector<Member>& members() const { return members_; }
   std::int64_t bytes() const { return aligned(end_, alignment_); }
+  std::int64_t alignment() const { return alignment_; }
 
  private:
   std::int64_t add(Member member, int element_bytes, std::int64_t count);

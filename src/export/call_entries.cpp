@@ -1,5 +1,7 @@
 // `run`, and `measure`, which is its beginning.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "codegen/ir/analysis.h"
@@ -45,7 +47,8 @@ class CallEntry {
     builder_.report_to(call_ + interface_.at.error);
     if (interface_.has_state()) {
       state_ = builder_.read_pointer(call_ + interface_.at.state);
-      builder_.require(state_ != 0, Status::Argument, "state is null");
+      builder_.require(is_usable(state_, interface_.state.alignment()), Status::Argument,
+                       "state is null or misaligned");
     }
     read_extents();
     for (const codegen::Bind& bind : lowered_.program.derived) builder_.add(bind);
@@ -112,7 +115,7 @@ class CallEntry {
   }
 
   void read_extents() {
-    int symbol = 0;
+    std::vector<std::string> names;
     for (int leaf = 0; leaf < std::ssize(plan_.leaves); ++leaf) {
       const CTensor& tensor = interface_.leaves[leaf];
       const std::string complaint = tensor.name + "_shape is negative or too large";
@@ -122,11 +125,12 @@ class CallEntry {
             tensor.shape ? builder_.read_integer(owner_of(leaf) + (*tensor.shape + std::ssize(shape) * extent_bytes))
                          : exported;
         builder_.require((extent >= 0) & (extent <= max_elements), Status::Shape, complaint);
+        const auto symbol = static_cast<int>(names.size());
         builder_.add(codegen::Bind{symbol, extent});
-        guard_messages_[(lowered_.pool->symbol(symbol++) == exported).node()] =
-            tensor.name + "_shape[" + std::to_string(shape.size()) + "] is not " +
-            (exported.is_constant() ? std::to_string(*exported.as_integer())
-                                    : "equal to the extent that it must match");
+        const std::string& name = names.emplace_back(fmt::format("{}_shape[{}]", tensor.name, shape.size()));
+        guard_messages_[(lowered_.pool->symbol(symbol) == exported).node()] =
+            fmt::format("{} is not {}", name,
+                        exported.is_constant() ? std::to_string(*exported.as_integer()) : names[exported.payload()]);
         shape.emplace_back(extent);
       }
       builder_.require(cast(within_element_limit(shape).in(*lowered_.pool), DType::Bool), Status::Shape, complaint);
@@ -197,9 +201,9 @@ class CallEntry {
   /// The caller's memory for a tensor, which must be there and be aligned for its elements.
   Region region_of(const CTensor& tensor, Scalar owner, Scalar count) {
     const Region region{address_of(tensor, owner), count * size_of(tensor.dtype)};
-    const Scalar is_usable = (region.address != 0) & ((region.address & (size_of(tensor.dtype) - 1)) == 0);
     if (!owner.is(state_) || tensor.shape)
-      builder_.require(is_usable | (count == 0), Status::Argument, tensor.name + " is null or misaligned");
+      builder_.require(is_usable(region.address, size_of(tensor.dtype)) | (count == 0), Status::Argument,
+                       tensor.name + " is null or misaligned");
     return region;
   }
 

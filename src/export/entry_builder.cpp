@@ -9,6 +9,8 @@ using codegen::Buffer;
 
 Scalar aligned(Scalar number) { return (number + (aligned(1) - 1)) & -aligned(1); }
 
+Scalar is_usable(Scalar address, std::int64_t alignment) { return (address != 0) & ((address & (alignment - 1)) == 0); }
+
 EntryBuilder::EntryBuilder(ExportPlan& plan, BakedData& data)
     : program_(plan.lowered.program),
       pool_(*plan.lowered.pool),

@@ -72,5 +72,7 @@ class EntryBuilder {
 
 /// The first address or size from this one on that is aligned as an arena is.
 Scalar aligned(Scalar number);
+/// Whether an address is not null, and is a multiple of a power of two.
+Scalar is_usable(Scalar address, std::int64_t alignment);
 
 }  // namespace kroton

@@ -1,5 +1,7 @@
 #include <kroton/export.h>
 
+#include <fstream>
+
 #include "export/c_names.h"
 #include "export/header.h"
 #include "graph/diagnostics.h"
@@ -19,6 +21,11 @@ std::string name_for(const std::filesystem::path& file, const ExportOptions& opt
         c_literal(name));
   }
   return name;
+}
+
+bool is_someone_elses(const std::filesystem::path& header) {
+  std::string first_line;
+  return std::getline(std::ifstream(header), first_line) && !first_line.starts_with(header_mark);
 }
 
 ExportedStruct layout_of(const CStruct& definition) {
@@ -44,6 +51,9 @@ Exported export_function(const std::filesystem::path& file, const Function& func
   const bool is_library = file.extension() == ".a";
   if (!is_library && file.extension() != ".o") reject<ExportError>("{} must end in .o or .a", file.string());
   const std::string name = name_for(file, options);
+  const std::filesystem::path header = file.parent_path() / (name + ".h");
+  if (is_someone_elses(header))
+    reject<ExportError>("{} is not from an export, and would be lost; give another `.name`", header.string());
 
   ExportPlan plan(function, options);
   const CInterface interface(plan, name, options);
@@ -57,9 +67,10 @@ Exported export_function(const std::filesystem::path& file, const Function& func
   if (interface.has_state()) add_init(builder, parts, data);
   const codegen::StandaloneObject object = codegen::compile(builder.finish(), plan.target);
 
-  const std::filesystem::path header = file.parent_path() / (name + ".h");
-  write_atomically(file, {bytes_of(is_library ? codegen::static_library(name + ".o", object.bytes) : object.bytes)});
+  // Neither may change unless both do.
+  PendingFile code(file, {bytes_of(is_library ? codegen::static_library(name + ".o", object.bytes) : object.bytes)});
   write_atomically(header, {bytes_of(header_text(parts, object.stack_bytes))});
+  code.commit();
   const std::vector<ExportedTensor> leaves = describe(interface.leaves, plan.lowered.leaf_shapes);
   return {.header = header,
           .inputs = {leaves.begin(), leaves.begin() + plan.graph.input_count},

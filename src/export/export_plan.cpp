@@ -93,6 +93,8 @@ void ExportPlan::assign_roles(const SharedSelection& supplied) {
     leaves[leaf].is_supplied = supplied.all || listed.contains(graph.leaves[leaf]);
     leaves[leaf].role = leaves[leaf].is_supplied ? Role::Supplied : Role::Baked;
   }
+  if (!listed.empty() && std::ranges::none_of(leaves, &Leaf::is_supplied))
+    reject<ExportError>("the function uses none of the variables in `.supplied`, such as {}", supplied.listed.front());
   for (int update = 0; update < graph.update_count(); ++update) leaves[graph.leaf_of_update(update)].role = Role::State;
 }
 

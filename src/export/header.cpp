@@ -11,7 +11,7 @@ namespace {
 
 // In these, {0} is the export's name and {1} the same in capitals.
 
-constexpr std::string_view opening = R"(/* Written by Kroton for {triple}, with the instructions of the CPU {cpu}.
+constexpr std::string_view opening = R"({mark} for {triple}, with the instructions of the CPU {cpu}.
  *
  * Tensors are dense and in row-major order. The code has no variables of its own, so calls that have their own
  * outputs, workspace and state may run at once. */
@@ -120,8 +120,8 @@ std::string header_text(const ExportParts& parts, std::int64_t stack_bytes) {
   };
 
   const codegen::Target& target = parts.plan.target;
-  std::string text =
-      fill(opening, fmt::arg("triple", target.triple), fmt::arg("cpu", target.cpu), fmt::arg("stack", stack_bytes));
+  std::string text = fill(opening, fmt::arg("mark", header_mark), fmt::arg("triple", target.triple),
+                          fmt::arg("cpu", target.cpu), fmt::arg("stack", stack_bytes));
   if (interface.has_weights()) {
     text += struct_text(interface.weights, name + "_weights", "The values that calls only read.");
     text += weight_list(parts, capitals) + fill(prepare, fmt::arg("bytes", parts.steady.prepared_bytes));

@@ -21,7 +21,8 @@ void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
     return builder.read_pointer(arguments[0] + interface.leaves[leaf].data);
   };
   for (const auto& [leaf, name] : interface.weight_names) {
-    if (plan.value_of(leaf).size() > 0) builder.require(weight(leaf) != 0, Status::Argument);
+    if (plan.value_of(leaf).size() > 0)
+      builder.require(is_usable(weight(leaf), size_of(interface.leaves[leaf].dtype)), Status::Argument);
   }
 
   const Scalar block = builder.variable(aligned(arguments[1]));
@@ -45,6 +46,7 @@ void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
 void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) {
   const auto& [plan, interface, steady] = parts;
   const Scalar state = builder.begin(interface.name + "_init", 1).front();
+  builder.require(is_usable(state, interface.state.alignment()), Status::Argument);
   std::vector<int> baked;
   for (int leaf = 0; leaf < std::ssize(plan.leaves); ++leaf) {
     if (plan.leaves[leaf].role == Role::State && !plan.leaves[leaf].is_supplied) baked.push_back(leaf);
@@ -59,7 +61,7 @@ void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) 
     const std::int64_t size = plan.value_of(leaf).size();
     if (!tensor.capacity || size == 0) continue;
     builder.require(builder.read_integer(state + *tensor.capacity) >= size, Status::Capacity);
-    builder.require(builder.read_pointer(state + tensor.data) != 0, Status::Argument);
+    builder.require(is_usable(builder.read_pointer(state + tensor.data), size_of(tensor.dtype)), Status::Argument);
   }
   for (const int leaf : baked) {
     const CTensor& tensor = interface.leaves[leaf];

@@ -34,9 +34,8 @@ fs::path entry_path(const std::string& folder, const std::string& key) {
 
 /// The folder may hold other people's files too.
 bool is_ours(const fs::path& file) {
-  const std::string stem = file.stem();
-  if (file.extension() == entry_extension) return stem.size() == codegen::fingerprint_length;
-  return file.extension() == ".partial" && stem.starts_with("kroton-");
+  // An entry, or what a killed process left of one.
+  return file.filename().string().find(entry_extension) == codegen::fingerprint_length;
 }
 
 /// The file's size, if nobody but the user could have written it. What it holds is about to be run.

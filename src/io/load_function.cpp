@@ -1,5 +1,4 @@
 #include <kroton/saved_function.h>
-#include <kroton/tensor_files.h>
 
 #include <nlohmann/json.hpp>
 
@@ -8,6 +7,7 @@
 #include "graph/lasting_text.h"
 #include "graph/site.h"
 #include "io/function_format.h"
+#include "io/safetensors_header.h"
 #include "ops/loaders.h"
 
 namespace kroton {
@@ -56,8 +56,8 @@ Fields fields_of(const Json& record) {
 
 class FunctionReader {
  public:
-  FunctionReader(TensorFile content, const LoadOptions& options)
-      : tensors_(std::move(content.tensors)), options_(options) {}
+  FunctionReader(const io::InputFile& file, std::map<std::string, io::StoredTensor> tensors, const LoadOptions& options)
+      : file_(file), tensors_(std::move(tensors)), options_(options) {}
 
   Function read(Location where) {
     const Tensor text = take(format::graph_tensor);
@@ -81,9 +81,9 @@ class FunctionReader {
 
  private:
   Tensor take(const std::string& name) {
-    auto entry = tensors_.extract(name);
+    const auto entry = tensors_.extract(name);
     if (entry.empty()) throw FormatError(fmt::format("the tensor \"{}\" is missing", name));
-    return std::move(entry.mapped());
+    return io::read_tensor(file_, entry.mapped());
   }
 
   const Variable& variable_at(const Json& number) const {
@@ -149,7 +149,9 @@ class FunctionReader {
     return op->call(inputs).front();
   }
 
-  std::map<std::string, Tensor> tensors_;
+  const io::InputFile& file_;
+  /// Those that no node has taken yet.
+  std::map<std::string, io::StoredTensor> tensors_;
   const LoadOptions& options_;
   std::vector<Origin> origins_;
   Variables variables_;
@@ -161,13 +163,14 @@ class FunctionReader {
 
 Function load_function(const std::filesystem::path& file, const LoadOptions& options, Location where) {
   config();  // A mistake in KROTON_FLAGS is not the file's.
-  TensorFile content = load_safetensors(file);
+  const io::InputFile input(file);
+  const io::SafetensorsHeader header = io::read_safetensors_header(input);
   const auto refuse = [&](std::string_view cause) {
     return FormatError(fmt::format("cannot load a function from {}: {}", file.string(), cause));
   };
   try {
-    check_format(content.metadata);
-    return FunctionReader(std::move(content), options).read(where);
+    check_format(header.metadata);
+    return FunctionReader(input, header.tensors, options).read(where);
   } catch (const Json::exception& error) {
     throw refuse(fmt::format("its graph is damaged: {}", error.what()));
   } catch (const MemoryError&) {

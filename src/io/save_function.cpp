@@ -19,7 +19,9 @@ namespace format = function_format;
 /// Variables are numbered as they are written: the inputs, the shared variables, then each node's results.
 class FunctionWriter {
  public:
-  explicit FunctionWriter(const Function::Impl& function) : function_(function) {}
+  FunctionWriter(const Function::Impl& function, const NamedList& names) : function_(function) {
+    for (const auto& [name, variable] : names) names_.emplace(variable, name);
+  }
 
   void write(const std::filesystem::path& file) {
     const FunctionGraph& graph = function_.graph;
@@ -103,13 +105,14 @@ class FunctionWriter {
     std::vector<std::string> names;
     for (const Variable& result : node.outputs()) {
       numbers_.emplace(result, numbers_.size());
-      names.push_back(result.name());
+      names.push_back(names_.contains(result) ? names_.at(result) : result.name());
     }
     if (names != std::vector{std::string()}) record["results"] = names;
     nodes_.push_back(std::move(record));
   }
 
   const Function::Impl& function_;
+  VariableMap<std::string> names_;
   TensorFile content_;
   Json nodes_ = Json::array();
   Json origins_ = Json::array();
@@ -119,8 +122,8 @@ class FunctionWriter {
 
 }  // namespace
 
-void save_function(const std::filesystem::path& file, const Function& function) {
-  FunctionWriter(function.impl()).write(file);
+void save_function(const std::filesystem::path& file, const Function& function, const SaveOptions& options) {
+  FunctionWriter(function.impl(), options.variable_names).write(file);
 }
 
 }  // namespace kroton

@@ -12,7 +12,7 @@
 namespace kroton {
 namespace {
 
-const Variable& checked_step(const Variable& step) {
+Variable checked_step(const Variable& step) {
   SavedNode::require(is_step(step.node()), "its step is not one");
   return step;
 }
@@ -20,13 +20,13 @@ const Variable& checked_step(const Variable& step) {
 Variable load_step(const SavedNode& node) { return new_step(as_extent(node.only_input()), node.flag("backwards")); }
 
 Variable load_state(const SavedNode& node) {
-  const Variable& step = checked_step(node.inputs(2)[1]);
+  const Variable step = checked_step(node.inputs(2)[1]);
   SavedNode::require(!varies_with(node.input(0), step), "its first value comes from its own loop");
   return state_at(node.input(0), step, node.integer("index"));
 }
 
 Variable load_row(const SavedNode& node) {
-  const Variable& step = checked_step(node.inputs(2)[1]);
+  const Variable step = checked_step(node.inputs(2)[1]);
   const Variable& sequence = node.input(0);
   SavedNode::require(sequence.ndim() > 0 && !varies_with(sequence, step), "its input is no sequence");
   return is(expected_extent(sequence, 0), count_of(step)) ? bare_row_at(sequence, step) : row_at(sequence, step);
@@ -64,6 +64,12 @@ Variable load_loop(const SavedNode& node) {
     parts.stop = inputs.back();
     SavedNode::require(parts.stop.type() == Type{DType::Bool} && !goes_backwards(parts.step), "its stop is not valid");
   }
+  post_order(rest.subspan(states), [&](const Variable& variable) -> std::span<const Variable> {
+    if (!varies_with(variable, parts.step)) return {};
+    const bool is_own_state = is_state(variable.node()) && is(variable.node().inputs()[1], parts.step);
+    SavedNode::require(!is_own_state || listed.contains(variable), "its body reads a state that it does not list");
+    return variable.node().inputs();
+  });
   parts.options.recorded = node.integer("recorded", 0, static_cast<int>(stacks));
   if (node.has("truncate_gradient")) parts.options.truncate_gradient = node.long_integer("truncate_gradient");
   if (node.has("checkpoint_every")) parts.options.checkpoint_every = node.long_integer("checkpoint_every");

@@ -26,36 +26,58 @@ void write_all(const Descriptor& file, Bytes bytes) {
   }
 }
 
-void replace(const fs::path& file, const fs::path& partial, const std::vector<Bytes>& parts, WriteOptions options) {
-  struct stat old{};
-  const bool keeps_mode = !options.is_private && ::stat(file.c_str(), &old) == 0;
-  if (keeps_mode) require(::access(file.c_str(), W_OK) == 0);
-  const Descriptor out(partial, O_WRONLY | O_CREAT | O_EXCL, options.is_private || keeps_mode ? 0600 : 0666);
-  require(static_cast<bool>(out));
-  // A file system that has no permissions refuses this.
-  if (keeps_mode) ::fchmod(out.number(), old.st_mode & 0777);
-  for (const Bytes part : parts) write_all(out, part);
-  if (options.is_durable) require(::fsync(out.number()) == 0);
-  fs::rename(partial, file);
-  if (options.is_durable) ::fsync(Descriptor(file.parent_path(), O_RDONLY | O_DIRECTORY).number());
+/// The last link may lead to a file that is not there yet.
+fs::path followed(fs::path file) {
+  for (file = fs::weakly_canonical(file); fs::is_symlink(file);)
+    file = fs::weakly_canonical(file.parent_path() / fs::read_symlink(file));
+  return file;
 }
 
 }  // namespace
 
-void write_atomically(const fs::path& file, const std::vector<Bytes>& parts, WriteOptions options) {
-  fs::path partial;
+PendingFile::PendingFile(fs::path file, const std::vector<Bytes>& parts, WriteOptions options)
+    : file_(std::move(file)), options_(options) {
   try {
-    const fs::path target = options.is_private ? fs::absolute(file) : fs::weakly_canonical(fs::absolute(file));
-    // Renaming would replace a device or a pipe, and not write to it.
-    if (fs::exists(target) && !fs::is_regular_file(target))
-      throw IoError(fmt::format("cannot write {}: it is not a regular file", file.string()));
-    std::random_device random;
-    partial = target.parent_path() / fmt::format("kroton-{:08x}{:08x}.partial", random(), random());
-    replace(target, partial, parts, options);
+    write(parts);
   } catch (const std::system_error& error) {
-    ::unlink(partial.c_str());
-    throw IoError(fmt::format("cannot write {}: {}", file.string(), error.code().message()));
+    give_up(error.code().message());
   }
+}
+
+PendingFile::~PendingFile() {
+  if (!partial_.empty()) ::unlink(partial_.c_str());
+}
+
+void PendingFile::write(const std::vector<Bytes>& parts) {
+  target_ = options_.is_private ? fs::absolute(file_) : followed(fs::absolute(file_));
+  // Renaming would replace a device or a pipe, and not write to it.
+  if (fs::exists(target_) && !fs::is_regular_file(target_)) give_up("it is not a regular file");
+  struct stat old{};
+  const bool keeps_mode = !options_.is_private && ::stat(target_.c_str(), &old) == 0;
+  if (keeps_mode) require(::access(target_.c_str(), W_OK) == 0);
+
+  constexpr std::size_t longest_stem = 200;
+  std::random_device random;
+  partial_ =
+      target_.parent_path() /
+      fmt::format("{}.{:08x}{:08x}.partial", target_.filename().string().substr(0, longest_stem), random(), random());
+  const Descriptor out(partial_, O_WRONLY | O_CREAT | O_EXCL, options_.is_private || keeps_mode ? 0600 : 0666);
+  require(static_cast<bool>(out));
+  // A file system that has no permissions refuses this.
+  if (keeps_mode) ::fchmod(out.number(), old.st_mode & 0777);
+  for (const Bytes part : parts) write_all(out, part);
+  if (options_.is_durable) require(::fsync(out.number()) == 0);
+}
+
+void PendingFile::commit() {
+  if (::rename(partial_.c_str(), target_.c_str()) != 0) give_up(std::generic_category().message(errno));
+  partial_.clear();
+  if (options_.is_durable) ::fsync(Descriptor(target_.parent_path(), O_RDONLY | O_DIRECTORY).number());
+}
+
+void PendingFile::give_up(const std::string& cause) const {
+  ::unlink(partial_.c_str());
+  throw IoError(fmt::format("cannot write {}: {}", file_.string(), cause));
 }
 
 }  // namespace kroton

@@ -19,8 +19,32 @@ struct WriteOptions {
   bool is_durable = true;
 };
 
-/// Makes the file hold the parts, one after another. At every moment it is either as it was or complete: they go to a
-/// file beside it, whose name ends in ".partial", and that is renamed. An IoError says why this failed.
-void write_atomically(const std::filesystem::path& file, const std::vector<Bytes>& parts, WriteOptions options = {});
+/// The next content of a file, which waits beside it under a name that ends in ".partial". So at every moment the file
+/// is either as it was or complete. An IoError says why a step has failed.
+class PendingFile {
+ public:
+  PendingFile(std::filesystem::path file, const std::vector<Bytes>& parts, WriteOptions options = {});
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  /// Takes the file's place.
+  void commit();
+
+ private:
+  void write(const std::vector<Bytes>& parts);
+  [[noreturn]] void give_up(const std::string& cause) const;
+
+  std::filesystem::path file_;
+  WriteOptions options_;
+  /// Where links lead.
+  std::filesystem::path target_;
+  std::filesystem::path partial_;
+};
+
+inline void write_atomically(const std::filesystem::path& file, const std::vector<Bytes>& parts,
+                             WriteOptions options = {}) {
+  PendingFile(file, parts, options).commit();
+}
 
 }  // namespace kroton

@@ -8,20 +8,20 @@ Entry f_run, f_measure;
 __attribute__((weak)) Entry f_prepare, f_init;
 
 #if defined(__x86_64__)
-enum { call_read = 0, call_write = 1, call_exit = 60 };
+enum { CallRead = 0, CallWrite = 1, CallExit = 60 };
 static long system_call(long number, long a, const void* b, long c) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
   return number;
 }
 #elif defined(__aarch64__)
-enum { call_read = 63, call_write = 64, call_exit = 93 };
+enum { CallRead = 63, CallWrite = 64, CallExit = 93 };
 static long system_call(long number, long a, const void* b, long c) {
   register long x0 __asm__("x0") = a, x1 __asm__("x1") = (long)b, x2 __asm__("x2") = c, x8 __asm__("x8") = number;
   __asm__ volatile("svc 0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x8) : "memory");
   return x0;
 }
 #else
-enum { call_read = 3, call_write = 4, call_exit = 1 };
+enum { CallRead = 3, CallWrite = 4, CallExit = 1 };
 static long system_call(long number, long a, const void* b, long c) {
   register long r0 __asm__("r0") = a, r1 __asm__("r1") = (long)b, r2 __asm__("r2") = c, r7 __asm__("r7") = number;
   __asm__ volatile("svc 0" : "+r"(r0) : "r"(r1), "r"(r2), "r"(r7) : "memory");
@@ -29,7 +29,7 @@ static long system_call(long number, long a, const void* b, long c) {
 }
 #endif
 
-enum { watched_words = 1 << 16, paint = 0x5a5a5a5a };
+enum { WatchedWords = 1 << 16, Paint = 0x5a5a5a5a };
 
 // The linker puts this at the address that the driver expects.
 static union {
@@ -55,7 +55,7 @@ void parallel_for(void* context, void (*task)(void*, int64_t), void* frame, int6
 
 static __attribute__((noinline)) volatile uint32_t* paint_stack(void) {
   volatile uint32_t* const top = (uint32_t*)__builtin_frame_address(0) - 32;
-  for (long i = 0; i < watched_words; ++i) top[-i] = paint;
+  for (long i = 0; i < WatchedWords; ++i) top[-i] = Paint;
   return top;
 }
 
@@ -63,20 +63,20 @@ static __attribute__((noinline)) volatile uint32_t* paint_stack(void) {
 __attribute__((force_align_arg_pointer))
 #endif
 void _start(void) {  // NOLINT(readability-identifier-naming): the linker's name for it.
-  transfer(call_read, 0, 0, sizeof image.request);
-  transfer(call_read, 0, sizeof image.request, (long)image.request.bytes);
+  transfer(CallRead, 0, 0, sizeof image.request);
+  transfer(CallRead, 0, sizeof image.request, (long)image.request.bytes);
   Entry* const entries[] = {f_run, f_measure, f_prepare, f_init};
   const char** const error = pointer(image.request.error_at);
   if (image.request.threads_at != 0) *(void**)pointer(image.request.threads_at) = (void*)parallel_for;
 
   volatile uint32_t* const top = paint_stack();
   image.request.status = entries[image.request.entry](pointer(image.request.first), pointer(image.request.second));
-  long words = watched_words;
-  while (words > 0 && top[1 - words] == paint) --words;
+  long words = WatchedWords;
+  while (words > 0 && top[1 - words] == Paint) --words;
   image.request.stack_used = 4 * words;
 
   for (unsigned i = 0; error && *error && (*error)[i] && i + 1 < sizeof image.request.error; ++i)
     image.request.error[i] = (*error)[i];
-  transfer(call_write, 1, 0, (long)image.request.bytes);
-  system_call(call_exit, 0, 0, 0);
+  transfer(CallWrite, 1, 0, (long)image.request.bytes);
+  system_call(CallExit, 0, 0, 0);
 }

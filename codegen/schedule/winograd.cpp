@@ -1,0 +1,170 @@
+#include "codegen/schedule/winograd.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <ranges>
+
+#include "codegen/ir/analysis.h"
+#include "codegen/schedule/product_roles.h"
+
+namespace kroton::codegen::winograd {
+namespace {
+
+/// With fewer the transforms cost what the products save.
+constexpr std::int64_t fewest_channels = 16;
+constexpr std::int64_t fewest_tiles = 16;
+/// Blocks of tiles take this much of the stack.
+constexpr int least_l2_bytes = 256 * 1024;
+
+std::optional<Convolution> with_image(Scalar image, Scalar other, const Kernel& kernel) {
+  if (image.opcode() != Opcode::Load || image.operand(0).reads_memory()) return std::nullopt;
+  const AxisSet own = image.axes() & ~other.axes();
+  const AxisSet shared = image.axes() & other.axes();
+  const AxisSet filters = other.axes() & ~image.axes();
+  if (shared != kernel.inner || (own | filters) != kernel.outer() || !std::has_single_bit(filters)) return std::nullopt;
+
+  for (const bool is_filter_gradient : {false, true}) {
+    // A tap and a pixel are a pair if a step along either goes to the same element of the image.
+    AxisSet taps = is_filter_gradient ? own : shared;
+    AxisSet pixels = is_filter_gradient ? shared : own;
+    Convolution found{image, other, is_filter_gradient, {}, {}, 0, std::countr_zero(filters), 0};
+    int pairs = 0;
+    for (const int tap : axes_in(taps)) {
+      const std::optional<Scalar> step = stride_along(image.operand(0), tap);
+      if (!step || kernel.extents[tap].as_integer() != 3) continue;
+      for (const int pixel : axes_in(pixels)) {
+        const std::optional<Scalar> stride = stride_along(image.operand(0), pixel);
+        if (pairs == 2 || !contains(taps, tap) || !stride || !same_product(*stride, *step)) continue;
+        found.tap[pairs] = tap;
+        found.pixel[pairs++] = pixel;
+        taps &= ~axis_bit(tap);
+        pixels &= ~axis_bit(pixel);
+      }
+    }
+    if (pairs < 2 || !std::has_single_bit(taps)) continue;
+    found.channel = std::countr_zero(taps);
+    found.images = pixels;
+    return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Convolution> Convolution::find(const Kernel& kernel, const ScheduleContext& context) {
+  if (kernel.term.dtype() != DType::Float32 || context.target.l2_bytes < least_l2_bytes) return std::nullopt;
+  const Factors factors = factors_of(kernel.term).value();
+  std::optional<Convolution> found = with_image(factors.left, factors.right, kernel);
+  if (!found) found = with_image(factors.right, factors.left, kernel);
+  if (!found) return std::nullopt;
+
+  const auto is_wide = [&](int axis) { return kernel.extents[axis].as_integer() >= fewest_channels; };
+  const bool gains = is_wide(found->channel) && is_wide(found->filter) &&
+                     context.estimate(Tiles(kernel, *found).count()) >= fewest_tiles;
+  return gains ? found : std::nullopt;
+}
+
+Tiles::Tiles(const Kernel& kernel, const Convolution& convolution)
+    : kernel_(kernel), convolution_(convolution), pool_(kernel.pool()) {}
+
+Scalar Tiles::count() const {
+  Scalar tiles = kernel_.count(convolution_.images);
+  for (const int axis : convolution_.pixel) tiles = tiles * ceil_div(kernel_.extents[axis], 2);
+  return tiles;
+}
+
+std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) const {
+  // Unsigned, which divides in fewer instructions.
+  Scalar rest = cast(tile, DType::UInt64);
+  const auto next_digit = [&](Scalar base) {
+    const Scalar divisor = cast(max(base, 1), DType::UInt64);
+    const Scalar digit = rest - rest / divisor * divisor;
+    rest = rest / divisor;
+    return cast(digit, DType::Int64);
+  };
+  std::vector<Scalar> positions(kernel_.rank());
+  for (const int i : {1, 0}) {
+    const int axis = convolution_.pixel[i];
+    positions[axis] = next_digit(ceil_div(kernel_.extents[axis], 2)) * 2 + (i == 0 ? row : column);
+  }
+  const std::vector<int> image_axes = axes_in(convolution_.images);
+  for (const int axis : std::views::reverse(image_axes))
+    positions[axis] = axis == image_axes.front() ? cast(rest, DType::Int64) : next_digit(kernel_.extents[axis]);
+  return positions;
+}
+
+Scalar Tiles::clamp(std::vector<Scalar>& positions) const {
+  Scalar is_inside = pool_.constant(DType::Bool, true);
+  for (const int axis : convolution_.pixel) {
+    const Scalar extent = kernel_.extents[axis];
+    if ((extent % 2).as_integer() == 0) continue;
+    is_inside = is_inside & (positions[axis] < extent);
+    positions[axis] = min(positions[axis], extent - 1);
+  }
+  return is_inside;
+}
+
+std::array<Scalar, side> Tiles::transformed_image(Scalar tile, Scalar row, Scalar channel) const {
+  // The last row and column of pixels are under the last tap of the second output. If that is past the edge, any will
+  // do.
+  const auto pixel = [&](Scalar down, Scalar along) {
+    const std::array is_last{cast(down == 3, DType::Int64), cast(along == 3, DType::Int64)};
+    std::vector<Scalar> positions = output_of(tile, is_last[0], is_last[1]);
+    clamp(positions);
+    positions[convolution_.tap[0]] = down - is_last[0];
+    positions[convolution_.tap[1]] = along - is_last[1];
+    positions[convolution_.channel] = channel;
+    return index_replacer(positions)(convolution_.image);
+  };
+  const Scalar first = select(row == 3, row.like(1), row);
+  const Scalar second = select(row < 2, row.like(2), select(row == 2, row.like(1), 3));
+  const Scalar sign = select(row == 1, convolution_.image.like(1), -1);
+  std::array<Scalar, side> d;
+  for (int column = 0; column < side; ++column)
+    d[column] = mul_add(sign, pixel(second, pool_.integer(column)), pixel(first, pool_.integer(column)));
+  return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+}
+
+Scalar Tiles::output_weight(int output_row, Scalar row) const {
+  const Scalar one = convolution_.image.like(1);
+  return output_row == 0 ? select(row < 3, one, 0) : select(row == 0, 0, select(row == 1, one, -1));
+}
+
+void Tiles::redo_if_not_finite(NestBuilder& nest, int lanes, BufferId local, Scalar offset,
+                               std::vector<Scalar> positions) const {
+  const Scalar lane = nest.lane();
+  nest.when(has_non_finite(nest, lanes, local, offset), [&] {
+    const BufferId sum = nest.local(DType::Float64, lanes);
+    nest.write(lanes, {{sum, lane, pool_.constant(DType::Float64, 0)}});
+    const std::function<void(AxisSet)> add_terms = [&](AxisSet axes) {
+      if (axes == 0)
+        return nest.write(
+            lanes,
+            {{sum, lane, nest.reload(sum, lane) + cast(index_replacer(positions)(kernel_.term), DType::Float64)}});
+      const int axis = std::countr_zero(axes);
+      nest.loop(axis, {pool_.integer(0), kernel_.extents[axis]}, 1, [&] { add_terms(axes & ~axis_bit(axis)); });
+    };
+    add_terms(kernel_.inner);
+    const Scalar before = nest.reload(local, offset + lane);
+    nest.write(lanes, {{local, offset + lane,
+                        select(abs(before) < HUGE_VAL, before, cast(nest.reload(sum, lane), DType::Float32))}});
+  });
+}
+
+void Tiles::store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const {
+  ScalarRewriter there = index_replacer(positions);
+  ScalarRewriter with_sum = carried_replacer(sum);
+  std::vector<Assignment> assignments;
+  for (const Store& store : kernel_.stores)
+    assignments.push_back({store.buffer, there(store.offset), with_sum(there(store.value))});
+  nest.write(lanes, std::move(assignments));
+}
+
+Scalar has_non_finite(const NestBuilder& nest, int lanes, BufferId local, Scalar offset) {
+  Scalar total = abs(nest.reload(local, offset));
+  for (int i = 1; i < lanes; ++i) total = total + abs(nest.reload(local, offset + i));
+  return ~(total < HUGE_VAL);
+}
+
+}  // namespace kroton::codegen::winograd

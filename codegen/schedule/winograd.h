@@ -1,0 +1,74 @@
+#pragma once
+
+// Winograd's F(2x2, 3x3), for products that are 3x3 convolutions or their filters' gradients. A tile of 2x2 outputs
+// takes 16 products in place of 36. Along one axis, with pixels d, taps g and outputs y,
+//
+//   m = (d0 - d2, d1 + d2, d2 - d1, d1 - d3) * (g0, (g0 + g1 + g2) / 2, (g0 - g1 + g2) / 2, g2)
+//   y = (m0 + m1 + m2, m1 - m2 - m3)
+//
+// Larger tiles save more, but an output then depends on pixels outside its own window, whose rounding errors can drown
+// it. Whatever comes out non-finite is summed again term by term, so a NaN reaches only the results that it would
+// anyway.
+
+#include <array>
+#include <optional>
+
+#include "codegen/schedule/nest_builder.h"
+
+namespace kroton::codegen::winograd {
+
+/// The transformed tile has this many rows and columns.
+inline constexpr int side = 4;
+
+/// A product's factors and axes as those of a convolution with a stride of 1.
+struct Convolution {
+  /// Nothing unless the kernel is one, in float32, and large enough to gain.
+  static std::optional<Convolution> find(const Kernel& kernel, const ScheduleContext& context);
+
+  Scalar image;
+  /// The filter; or, for its gradient, the output's.
+  Scalar other;
+  bool is_filter_gradient;
+  /// Down the rows and along the columns.
+  std::array<int, 2> pixel;
+  std::array<int, 2> tap;
+  int channel;
+  int filter;
+  /// The other axes along which the image varies.
+  AxisSet images;
+};
+
+/// What the two schedules share. A tile is known by its number among those of all the images.
+class Tiles {
+ public:
+  Tiles(const Kernel& kernel, const Convolution& convolution);
+
+  Scalar count() const;
+  /// The positions along the kernel's axes of one of a tile's outputs, which may be past the image's edge.
+  std::vector<Scalar> output_of(Scalar tile, Scalar row, Scalar column) const;
+  /// Moves such positions back inside, and says whether they were.
+  Scalar clamp(std::vector<Scalar>& positions) const;
+  /// One row of a tile's transformed pixels.
+  std::array<Scalar, side> transformed_image(Scalar tile, Scalar row, Scalar channel) const;
+  /// One of two coefficients with which a row of the transformed tile goes into the rows of the outputs.
+  Scalar output_weight(int output_row, Scalar row) const;
+
+  /// Sums the kernel's terms one by one, for those lanes of a local vector that are not finite.
+  void redo_if_not_finite(NestBuilder& nest, int lanes, BufferId local, Scalar offset,
+                          std::vector<Scalar> positions) const;
+  /// Runs the kernel's stores at some positions, given the sum there.
+  void store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const;
+
+ private:
+  const Kernel& kernel_;
+  const Convolution& convolution_;
+  ScalarPool& pool_;
+};
+
+/// Whether a lane of a local vector is infinite or NaN.
+Scalar has_non_finite(const NestBuilder& nest, int lanes, BufferId local, Scalar offset);
+
+void schedule_output(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);
+void schedule_filter_gradient(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);
+
+}  // namespace kroton::codegen::winograd
