@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-add_library(kroton-workloads OBJECT gomoku.cpp noise.cpp workloads.cpp)
+add_library(kroton-workloads OBJECT gomoku.cpp noise.cpp physics.cpp transformer.cpp workloads.cpp)
 target_link_libraries(kroton-workloads PUBLIC Kroton::kroton fmt::fmt nlohmann_json::nlohmann_json)
 
 add_executable(kroton-bench main.cpp step.cpp)

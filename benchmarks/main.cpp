@@ -59,6 +59,9 @@ int verify_all(const std::string& file) {
   const Json expected = Json::parse(std::ifstream(file));
   int wrong = 0;
   for (const std::string& name : workload_names()) wrong += verify(name, expected) ? 0 : 1;
+  for (const std::string& name : extra_workload_names()) {
+    if (expected.contains(name)) wrong += verify(name, expected) ? 0 : 1;
+  }
   return wrong == 0 ? 0 : 1;
 }
 
@@ -72,9 +75,11 @@ int main(int argc, char** argv) try {
   bool list = false;
   std::string compiled;
   CLI::App app("Times one workload, and prints the figures as a line of JSON.", "kroton-bench");
-  app.add_option("WORKLOAD", workload, fmt::format("One of {}", fmt::join(bench::workload_names(), ", ")));
+  app.add_option("WORKLOAD", workload,
+                 fmt::format("One of {}, {}", fmt::join(bench::workload_names(), ", "),
+                             fmt::join(bench::extra_workload_names(), ", ")));
   app.add_option("--compile", compiled, "Only get this workload ready to call, for timing the whole process");
-  app.add_flag("--list", list, "Print the workloads' names");
+  app.add_flag("--list", list, "Print the names of the twelve default workloads");
   app.add_option("--verify", expected_file, "Time nothing, and check every workload's results against expected.json")
       ->check(CLI::ExistingFile);
   app.require_option(1);

@@ -18,6 +18,12 @@ Tensor noise(const Shape& shape, std::uint64_t seed, double scale, DType dtype) 
   return values.astype(dtype);
 }
 
+Tensor near_one(const Shape& shape, std::uint64_t seed) {
+  Tensor values = noise(shape, seed, 0.1, DType::Float32);
+  for (float& value : values.data<float>()) value += 1;
+  return values;
+}
+
 Tensor signs(const Shape& shape, std::uint64_t seed) {
   Tensor values = noise(shape, seed, 1, DType::Float32);
   for (float& value : values.data<float>()) value = static_cast<float>((value > 0) - (value < 0));

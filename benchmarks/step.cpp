@@ -11,7 +11,7 @@ std::vector<Shared> share(const Arrays& arrays) {
   return variables;
 }
 
-Function build_function(const Workload& workload, const std::vector<Shared>& params) {
+Function build_function(const Workload& workload, const std::vector<Shared>& params, bool free_batch) {
   Symbols named_params;
   for (const Shared& param : params) named_params[param.name()] = param;
 
@@ -20,7 +20,8 @@ Function build_function(const Workload& workload, const std::vector<Shared>& par
   Symbols named_data;
   for (const auto& [name, value] : workload.data) {
     named_data[name] = input({value.dtype(), std::vector<std::int64_t>(value.ndim(), unknown)}, name);
-    inputs.emplace_back(named_data[name]);
+    In& in = inputs.emplace_back(named_data[name]);
+    if (free_batch && workload.batch_axes.contains(name)) in.options.free_axes = {workload.batch_axes.at(name)};
   }
 
   const Variable loss = workload.loss(named_params, named_data);
@@ -52,8 +53,8 @@ double distance(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Step::Step(const Workload& workload)
-    : workload_(&workload), params_(share(workload.params)), function_(build_function(workload, params_)) {
+Step::Step(const Workload& workload, bool free_batch)
+    : workload_(&workload), params_(share(workload.params)), function_(build_function(workload, params_, free_batch)) {
   for (const auto& [name, value] : workload.data) arguments_.emplace_back(value);
 }
 

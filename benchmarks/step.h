@@ -13,7 +13,7 @@ namespace kroton::bench {
 /// A workload as a function with default settings, ready to call. The workload must outlive it.
 class Step {
  public:
-  explicit Step(const Workload& workload);
+  explicit Step(const Workload& workload, bool free_batch = false);
 
   /// What `into` does, for a list of arguments that is only known at run time.
   void operator()() { function_.call_into(outputs_, arguments_); }

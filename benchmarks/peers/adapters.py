@@ -13,7 +13,7 @@ LOOP = 100  # steps per call for the "-loop" peers, which keeps Python out of th
 
 
 def functions(module: Any, **rest: Any) -> SimpleNamespace:
-    same = {name: getattr(module, name) for name in ("exp", "log", "sin", "tanh", "sum", "mean")}
+    same = {name: getattr(module, name) for name in ("exp", "log", "sin", "sqrt", "tanh", "sum", "mean")}
     return SimpleNamespace(**same, abs=abs, **rest)
 
 
@@ -25,6 +25,11 @@ def plain_batch_norm(x: Any, gamma: Any, beta: Any, mean: Any, var: Any) -> Any:
         mean = x.mean(axis=(0, 2, 3))
         var = ((x - spread(mean)) ** 2).mean(axis=(0, 2, 3))
     return (x - spread(mean)) * spread(gamma / (var + np.float32(1e-5)) ** 0.5) + spread(beta)
+
+
+def plain_layer_norm(x: Any, gamma: Any, beta: Any) -> Any:
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred / ((centred**2).mean(axis=-1, keepdims=True) + np.float32(1e-5)) ** 0.5 * gamma + beta
 
 
 def symbolic_step(lib: Any, xp: SimpleNamespace, work: Workload, mode: str) -> Step:
@@ -78,12 +83,19 @@ def jax_step(work: Workload, repeat: int) -> Step:
     import jax
     import jax.numpy as jnp
 
+    def causal_attention(q: Any, k: Any, v: Any) -> Any:
+        scores = q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5
+        return jax.nn.softmax(jnp.where(jnp.tri(q.shape[-2], dtype=bool), scores, -jnp.inf)) @ v
+
     jax.config.update("jax_enable_x64", True)
     xp = functions(
         jnp, dot=jnp.dot, sigmoid=jax.nn.sigmoid, relu=jax.nn.relu, log_softmax=jax.nn.log_softmax,
         logsumexp=jax.nn.logsumexp, batch_norm=plain_batch_norm,
         conv2d=lambda x, w, pad: jax.lax.conv(x, w, (1, 1), "SAME"),
         fold=lambda step, state, xs: jax.lax.scan(lambda s, x: (step(s, x), None), state, xs)[0],
+        iterate=lambda step, state, count: jax.lax.fori_loop(0, count, lambda _, s: step(s), state),
+        layer_norm=plain_layer_norm, causal_attention=causal_attention,
+        gelu=lambda x: jax.nn.gelu(x, approximate=False), add_inside=lambda u, change: u + jnp.pad(change, 1),
     )
     params, data = jax.device_put((work.params, work.data))
     if not work.rate:
@@ -124,6 +136,10 @@ def torch_model(work: Workload) -> Any:
         log_softmax=lambda x: f.log_softmax(x, -1), fold=lambda step, state, xs: reduce(step, xs.unbind(), state),
         conv2d=lambda x, w, pad: f.conv2d(x, w, padding=pad),
         batch_norm=lambda x, gamma, beta, mean, var: f.batch_norm(x, mean, var, gamma, beta, training=mean is None),
+        iterate=lambda step, state, count: reduce(lambda s, _: step(s), range(count), state),
+        layer_norm=lambda x, gamma, beta: f.layer_norm(x, gamma.shape, gamma, beta),
+        causal_attention=lambda q, k, v: f.scaled_dot_product_attention(q, k, v, is_causal=True),
+        gelu=f.gelu, add_inside=lambda u, change: u + f.pad(change, (1, 1, 1, 1)),
     )
 
     class Model(torch.nn.Module):

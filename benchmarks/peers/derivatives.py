@@ -18,7 +18,7 @@ TOLERANCE = 1e-10
 
 def jax_hessian() -> Step:
     jax.config.update("jax_enable_x64", True)
-    work = hierarchical()
+    work = hierarchical("default")
     ends = np.cumsum([value.size for value in work.params.values()])[:-1]
 
     def loss(flat: jax.Array, data: Arrays) -> jax.Array:
