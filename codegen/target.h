@@ -21,6 +21,7 @@ struct Target {
   int l2_bytes = 256 * 1024;
   int cache_line_bytes = 64;
   int pointer_bytes = 8;
+  bool has_threads = true;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };

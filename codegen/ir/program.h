@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "codegen/ir/scalar.h"
+#include "codegen/ir/arithmetic.h"
 
 namespace kroton::codegen {
 
@@ -24,6 +24,15 @@ struct Buffer {
   Storage storage = Storage::Arena;
   int slot = 0;
   Scalar offset{};
+  /// If defined, each part of a `Fork` sees the buffer from its own multiple of this on.
+  Scalar part_stride{};
+
+  /// Makes room for so many of what it was, in whole cache lines.
+  void give_to_each_of(Scalar parts) {
+    const int line = 64 / size_of(dtype);
+    part_stride = ceil_div(count, line) * line;
+    count = part_stride * parts;
+  }
 };
 
 struct Assignment {
@@ -131,6 +140,16 @@ struct Repeat {
   bool backwards;
 };
 
+/// The steps up to the matching `End` run once with the symbol at each number below `count`, on any threads. They are
+/// nests, which get no threads of their own, and `Repeat`s. Part 0 alone binds symbols and reads the clock.
+struct Fork {
+  int symbol;
+  Scalar count;
+  /// For each part, and the most that it is.
+  Bind rows;
+  Scalar most_rows;
+};
+
 struct End {
   /// If it is defined and holds, a `Repeat` ends early.
   Scalar stop{};
@@ -147,7 +166,19 @@ struct Point {
   Scalar address;
 };
 
-using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, End, ReadClock, Point, Assignment>;
+using Step = std::variant<Nest, Bind, Check, Allocate, CallOut, If, Repeat, Fork, End, ReadClock, Point, Assignment>;
+
+/// The steps from the one that opens a block to the one that ends it.
+inline std::span<const Step> whole_block(std::span<const Step> from_opening) {
+  std::size_t count = 0;
+  for (int depth = 0; depth > 0 || count == 0; ++count) {
+    const Step& step = from_opening[count];
+    if (std::holds_alternative<If>(step) || std::holds_alternative<Repeat>(step) || std::holds_alternative<Fork>(step))
+      ++depth;
+    if (std::holds_alternative<End>(step)) --depth;
+  }
+  return from_opening.first(count);
+}
 
 struct Program {
   std::vector<Buffer> buffers;

@@ -146,6 +146,21 @@ void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& e
   NestEmitter(module, builder, environment, nest.effort).emit_task(nest, task);
 }
 
+void emit_count(llvm::IRBuilder<>& builder, Value* count, llvm::function_ref<void(Value*)> body) {
+  llvm::BasicBlock* const before = builder.GetInsertBlock();
+  const auto [top, inside, after] = std::array{new_block(builder), new_block(builder), new_block(builder)};
+  builder.CreateBr(top);
+  builder.SetInsertPoint(top);
+  llvm::PHINode* const number = builder.CreatePHI(builder.getInt64Ty(), 2);
+  builder.CreateCondBr(builder.CreateICmpSLT(number, count), inside, after);
+  builder.SetInsertPoint(inside);
+  body(number);
+  number->addIncoming(builder.getInt64(0), before);
+  number->addIncoming(builder.CreateAdd(number, builder.getInt64(1)), builder.GetInsertBlock());
+  builder.CreateBr(top);
+  builder.SetInsertPoint(after);
+}
+
 Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count) {
   llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
   llvm::AllocaInst* const memory =

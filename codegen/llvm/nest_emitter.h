@@ -11,4 +11,7 @@ void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& e
 /// Room in the frame of the function that the builder is in.
 llvm::Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count);
 
+/// Runs the body for each int64 from 0 up to the count.
+void emit_count(llvm::IRBuilder<>& builder, llvm::Value* count, llvm::function_ref<void(llvm::Value*)> body);
+
 }  // namespace kroton::codegen

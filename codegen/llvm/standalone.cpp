@@ -31,26 +31,17 @@ llvm::Function* define_task_runner(ModuleEmitter& module) {
     builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), types, false), callee, arguments);
   };
   builder.SetInsertPoint(&runner->getEntryBlock());
-  const auto [in_parallel, top, body, done] =
-      std::array{new_block(builder), new_block(builder), new_block(builder), new_block(builder)};
+  const auto [in_parallel, in_turn] = std::array{new_block(builder), new_block(builder)};
   builder.CreateCondBr(
       builder.CreateAnd(builder.CreateIsNotNull(parallel_for), builder.CreateICmpSGT(count, builder.getInt64(1))),
-      in_parallel, top);
+      in_parallel, in_turn);
 
   builder.SetInsertPoint(in_parallel);
   call(parallel_for, {context, task, frame, count});
-  builder.CreateBr(done);
+  builder.CreateRetVoid();
 
-  builder.SetInsertPoint(top);
-  llvm::PHINode* const number = builder.CreatePHI(integer, 2);
-  builder.CreateCondBr(builder.CreateICmpSLT(number, count), body, done);
-  builder.SetInsertPoint(body);
-  call(task, {frame, number});
-  number->addIncoming(builder.getInt64(0), &runner->getEntryBlock());
-  number->addIncoming(builder.CreateAdd(number, builder.getInt64(1)), body);
-  builder.CreateBr(top);
-
-  builder.SetInsertPoint(done);
+  builder.SetInsertPoint(in_turn);
+  emit_count(builder, count, [&, &task = task, &frame = frame](Value* number) { call(task, {frame, number}); });
   builder.CreateRetVoid();
   return runner;
 }
@@ -99,11 +90,11 @@ class EntryEmitter final : StepEmitter {
   llvm::Function* task_runner_;
 };
 
-/// Bounds the stack by the frames that the back end reports. An entry calls kernels, and either calls the rest, none of
-/// which is recursive.
+/// Bounds the stack by the frames that the back end reports. An entry calls parts and kernels, and each calls the rest,
+/// none of which is recursive.
 class StackMeter final : public llvm::DiagnosticHandler {
  public:
-  std::int64_t total() const { return largest_entry_ + largest_kernel_ + rest_; }
+  std::int64_t total() const { return largest_entry_ + largest_part_ + largest_kernel_ + rest_; }
 
   static void watch(llvm::Module& module) {
     for (llvm::Function& function : module) {
@@ -123,6 +114,8 @@ class StackMeter final : public llvm::DiagnosticHandler {
       largest_entry_ = std::max(largest_entry_, bytes);
     } else if (function.getName().starts_with("kernel")) {
       largest_kernel_ = std::max(largest_kernel_, bytes);
+    } else if (function.getName().starts_with("part")) {
+      largest_part_ = std::max(largest_part_, bytes);
     } else {
       rest_ += bytes;
     }
@@ -131,6 +124,7 @@ class StackMeter final : public llvm::DiagnosticHandler {
 
  private:
   std::int64_t largest_entry_ = 0;
+  std::int64_t largest_part_ = 0;
   std::int64_t largest_kernel_ = 0;
   /// Functions with no frame go unreported, and this is for them.
   std::int64_t rest_ = 256;

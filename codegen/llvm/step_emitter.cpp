@@ -2,6 +2,8 @@
 
 #include <llvm/IR/MDBuilder.h>
 
+#include <algorithm>
+
 #include "codegen/abi.h"
 #include "codegen/llvm/nest_emitter.h"
 
@@ -20,47 +22,6 @@ Value* pointer(llvm::IRBuilder<>& builder, Value* base, std::size_t number) {
   return builder.CreateConstGEP1_64(builder.getPtrTy(), base, number);
 }
 
-/// A nest's function gets all that it needs in a frame, in order of first use. It knows no slot or offset, so two
-/// nests that do the same to different buffers come out the same, and are merged.
-class KernelFunction final : Environment {
- public:
-  struct Parameter {
-    bool is_buffer;
-    int id;
-    friend auto operator<=>(const Parameter&, const Parameter&) = default;
-  };
-
-  KernelFunction(ModuleEmitter& module, const Nest& nest) : module_(module), prologue_(module.context()) {
-    function = module.define_function("kernel", prologue_.getVoidTy(), {prologue_.getPtrTy(), prologue_.getInt64Ty()});
-    limit_effort(*function, nest.effort);
-    llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.context(), "", function));
-    prologue_.SetInsertPoint(&function->getEntryBlock());
-    prologue_.SetInsertPoint(prologue_.CreateBr(builder.GetInsertBlock()));
-    emit_nest(module, builder, *this, nest, function->getArg(1));
-    builder.CreateRetVoid();
-  }
-
-  llvm::Function* function;
-  std::vector<Parameter> parameters;
-
- private:
-  Value* address_of(BufferId buffer) override { return fetch({true, module_.program().buffers[buffer].home}); }
-  Value* value_of(int symbol) override { return fetch({false, symbol}); }
-
-  Value* fetch(Parameter parameter) {
-    Value*& value = fetched_[parameter];
-    if (value != nullptr) return value;
-    Value* const address = word(prologue_, function->getArg(0), parameters.size());
-    parameters.push_back(parameter);
-    if (parameter.is_buffer) return value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
-    return value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
-  }
-
-  ModuleEmitter& module_;
-  llvm::IRBuilder<> prologue_;
-  std::map<Parameter, Value*> fetched_;
-};
-
 }  // namespace
 
 StepEmitter::StepEmitter(ModuleEmitter& module, std::string_view name, std::size_t pointers)
@@ -71,15 +32,64 @@ StepEmitter::StepEmitter(ModuleEmitter& module, std::string_view name, std::size
   builder_.SetInsertPoint(&function_->getEntryBlock());
 }
 
+StepEmitter::StepEmitter(ModuleEmitter& module, TaskFunction& part)
+    : module_(module),
+      builder_(part.body),
+      values_(module, builder_, this, module.program().effort),
+      function_(part.function),
+      part_(&part) {}
+
 void StepEmitter::emit_steps(std::span<const Step> steps) {
-  for (const Step& step : steps) {
+  while (!steps.empty()) {
     const ValueEmitter::Scope scope(values_);
-    std::visit([this](const auto& one) { this->emit(one); }, step);
+    const auto next = std::holds_alternative<Fork>(steps.front()) ? whole_block(steps) : steps.first(1);
+    std::visit(
+        [&]<class Kind>(const Kind& step) {
+          if constexpr (std::is_same_v<Kind, Fork>) {
+            emit_fork(step, next.subspan(1, next.size() - 2));
+          } else {
+            this->emit(step);
+          }
+        },
+        steps.front());
+    steps = steps.subspan(next.size());
+  }
+}
+
+void StepEmitter::emit_fork(const Fork& fork, std::span<const Step> steps) {
+  TaskFunction task(module_, "part", module_.program().effort);
+  StepEmitter part(module_, task);
+  if (std::ranges::any_of(steps, [](const Step& step) { return std::holds_alternative<ReadClock>(step); }))
+    part.symbols_ = task.all_symbols();
+  part.steps_[fork.symbol] = task.function->getArg(1);
+  part.steps_[fork.rows.symbol] = part.values_.emit(fork.rows.value);
+  part.emit_steps(steps);
+  part.builder_.CreateRetVoid();
+  launch(task, fork.count);
+}
+
+void StepEmitter::launch(const TaskFunction& task, Scalar count) {
+  std::vector<Value*> words;
+  for (const auto [kind, id] : task.parameters) {
+    using enum TaskFunction::Parameter::Kind;
+    words.push_back(kind == Buffer ? address_of(id) : kind == Symbol ? value_of(id) : symbols_);
+  }
+  Value* const frame = frame_of(words);
+  if (count.as_integer() == 1) {
+    builder_.CreateCall(task.function, {frame, builder_.getInt64(0)});
+  } else if (part_ != nullptr) {
+    emit_count(builder_, values_.emit(count),
+               [&](Value* number) { builder_.CreateCall(task.function, {frame, number}); });
+  } else {
+    run_tasks(task.function, frame, values_.emit(count));
   }
 }
 
 void StepEmitter::set_symbol(int symbol, Value* value) {
+  if (symbols_ == nullptr) return;
+  if (part_ != nullptr) open_if(builder_.CreateIsNull(function_->getArg(1)));
   builder_.CreateStore(value, word(builder_, symbols_, symbol));
+  if (part_ != nullptr) emit(End());
 }
 
 Value* StepEmitter::table_entry(int slot) {
@@ -93,6 +103,13 @@ void StepEmitter::run_tasks(llvm::Function* kernel, Value* frame, Value* count) 
 Value* StepEmitter::address_of(BufferId id) {
   const Program& program = module_.program();
   const Buffer& buffer = program.buffers[program.buffers[id].home];
+  if (part_ != nullptr) {
+    Value* const whole = part_->address_of(id);
+    if (!buffer.part_stride.defined()) return whole;
+    const ValueEmitter::Scope scope(values_);
+    return builder_.CreatePtrAdd(
+        whole, builder_.CreateMul(function_->getArg(1), values_.emit(buffer.part_stride * size_of(buffer.dtype))));
+  }
   if (buffer.storage == Buffer::Storage::Table) {
     return table_entry(buffer.slot);
   }
@@ -106,6 +123,7 @@ Value* StepEmitter::address_of(BufferId id) {
 
 Value* StepEmitter::value_of(int symbol) {
   if (Value* step = steps_.lookup(symbol)) return step;
+  if (symbols_ == nullptr) return part_->value_of(symbol);
   return builder_.CreateLoad(builder_.getInt64Ty(), word(builder_, symbols_, symbol));
 }
 
@@ -234,15 +252,11 @@ void StepEmitter::emit(const Nest& nest) {
     emit_nest(module_, builder_, *this, nest, builder_.getInt64(0));
     return;
   }
-  const KernelFunction kernel(module_, nest);
-  std::vector<Value*> words;
-  for (const auto [is_buffer, id] : kernel.parameters) words.push_back(is_buffer ? address_of(id) : value_of(id));
-  Value* const frame = frame_of(words);
-  if (is_one_task) {
-    builder_.CreateCall(kernel.function, {frame, builder_.getInt64(0)});
-  } else {
-    run_tasks(kernel.function, frame, values_.emit(nest.tasks));
-  }
+  TaskFunction kernel(module_, "kernel", nest.effort);
+  llvm::IRBuilder<> body(kernel.body);
+  emit_nest(module_, body, kernel, nest, kernel.function->getArg(1));
+  body.CreateRetVoid();
+  launch(kernel, nest.tasks);
 }
 
 /// One frame serves every call.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/llvm/value_emitter.h"
+#include "codegen/llvm/task_function.h"
 
 namespace kroton::codegen {
 
@@ -39,6 +39,11 @@ class StepEmitter : Environment {
     int symbol = 0;
   };
 
+  /// For the steps of a `Fork`.
+  StepEmitter(ModuleEmitter& module, TaskFunction& part);
+
+  void emit_fork(const Fork& fork, std::span<const Step> steps);
+  void launch(const TaskFunction& task, Scalar count);
   void emit(const Nest& nest);
   void emit(const Check& check);
   void emit(const Allocate& allocate);
@@ -57,6 +62,7 @@ class StepEmitter : Environment {
   void open_if(llvm::Value* condition);
   llvm::Value* frame_of(std::span<llvm::Value* const> words);
 
+  TaskFunction* part_ = nullptr;
   llvm::AllocaInst* frame_ = nullptr;
   llvm::DenseMap<BufferId, llvm::Value*> on_stack_;
   llvm::DenseMap<int, llvm::Value*> capacities_;

@@ -88,7 +88,8 @@ Target cortex_m4(bool has_floats) {
           .vector_bytes = 8,
           .l1_bytes = 1024,
           .l2_bytes = 4096,
-          .pointer_bytes = 4};
+          .pointer_bytes = 4,
+          .has_threads = false};
 }
 
 /// A named CPU keeps only those of its features that the host has, since a virtual machine may hide some.

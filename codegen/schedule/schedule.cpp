@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "codegen/ir/analysis.h"
 #include "codegen/schedule/schedules.h"
 #include "codegen/schedule/winograd.h"
 
@@ -22,6 +25,22 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
     case Kernel::Kind::Sort:
       return schedule_sort(kernel, context);
   }
+}
+
+double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate) {
+  constexpr double instructions_a_cycle = 2;
+  double instructions = 0;
+  int lanes = target.vector_bytes;
+  for (const Scalar node : nodes_of(kernel.expressions())) {
+    if (node.axes() == 0 || !(node.reads_memory() || is_float(node.dtype()))) continue;
+    lanes = std::min(lanes, target.lanes(node.dtype()));
+    const bool is_in_tile = kernel.kind == Kernel::Kind::Product && (node.axes() & kernel.inner) != 0;
+    if (!is_in_tile || node.is(kernel.term))
+      instructions += cost_of(node) *
+                      static_cast<double>(estimate(kernel.count(
+                          is_in_tile || kernel.kind != Kernel::Kind::Product ? kernel.all_axes() : kernel.outer())));
+  }
+  return instructions / lanes / instructions_a_cycle;
 }
 
 }  // namespace kroton::codegen

@@ -33,6 +33,9 @@ struct ScheduleContext {
 
 void schedule(Kernel kernel, const ScheduleContext& context);
 
+/// Roughly how long the kernel takes on one core.
+double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate);
+
 /// Whether the kernel's first axis is long enough, and its rows short enough, for `schedule_by_rows`.
 bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator& estimate);
 

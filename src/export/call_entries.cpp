@@ -22,7 +22,8 @@ std::set<int> slots_grown_in_loops(std::span<const codegen::Step> steps) {
   std::set<int> slots;
   std::vector<bool> is_in_loop{false};
   for (const codegen::Step& step : steps) {
-    if (std::holds_alternative<codegen::If>(step)) is_in_loop.push_back(bool{is_in_loop.back()});
+    if (std::holds_alternative<codegen::If>(step) || std::holds_alternative<codegen::Fork>(step))
+      is_in_loop.push_back(bool{is_in_loop.back()});
     if (std::holds_alternative<codegen::Repeat>(step)) is_in_loop.push_back(true);
     if (std::holds_alternative<codegen::End>(step)) is_in_loop.pop_back();
     if (const auto* allocate = std::get_if<codegen::Allocate>(&step); allocate != nullptr && is_in_loop.back())
@@ -67,7 +68,13 @@ class CallEntry {
     find_memory();
     builder_.use_threads(builder_.read_pointer(call_ + interface_.at.parallel_for),
                          builder_.read_pointer(call_ + interface_.at.context));
-    for (const codegen::Step& step : plan_.main_steps()) add_step(step);
+    for (auto rest = plan_.main_steps(); !rest.empty();) {
+      const auto steps =
+          std::holds_alternative<codegen::Fork>(rest.front()) ? codegen::whole_block(rest) : rest.first(1);
+      point_at_steady_memory(steps);
+      for (const codegen::Step& step : steps) add_step(step);
+      rest = rest.subspan(steps.size());
+    }
     for (const Result& result : results_) {
       if (result.plan.is_late) report_size(result);
     }
@@ -261,12 +268,15 @@ class CallEntry {
     });
   }
 
-  void add_step(const codegen::Step& step) {
-    // Pointing at these only now keeps their addresses from being held through the whole call.
-    for (const int slot : slots_used(lowered_.program, {&step, 1})) {
+  /// Doing this late keeps the addresses from being held through the whole call.
+  void point_at_steady_memory(std::span<const codegen::Step> steps) {
+    for (const int slot : slots_used(lowered_.program, steps)) {
       if (steady_.baked.contains(slot)) builder_.add(codegen::Point{slot, builder_.baked(steady_.baked.at(slot))});
       if (steady_.prepared.contains(slot)) builder_.add(codegen::Point{slot, prepared_ + steady_.prepared.at(slot)});
     }
+  }
+
+  void add_step(const codegen::Step& step) {
     if (const auto* check = std::get_if<codegen::Check>(&step)) return add_check(*check);
     const auto* allocate = std::get_if<codegen::Allocate>(&step);
     if (allocate == nullptr) return builder_.add(step);

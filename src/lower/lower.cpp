@@ -22,6 +22,7 @@ constexpr std::array passes{
     Pass{"ordering", order_stages},
     Pass{"grouping by rows", group_rows, true},
     Pass{"in-place memory", share_memory, true},
+    Pass{"splitting by rows", split_rows, true},
     Pass{"scheduling", schedule_stages},
     Pass{"memory plan", plan_memory},
 };

@@ -38,8 +38,10 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
 
 }  // namespace
 
-Meters add_meters(StagedVariant& variant, std::span<const Stage> stages) {
+Meters add_meters(StagedVariant& variant, std::span<const Stage> stages, Scalar parts) {
   codegen::ScalarPool& pool = variant.pool();
+  // The first part speaks for them all.
+  if (!parts.defined()) parts = pool.integer(1);
   std::vector<codegen::Step>& steps = variant.lowered.program.steps;
   const int start = variant.symbols.add_late();
   const int stop = variant.symbols.add_late();
@@ -53,8 +55,8 @@ Meters add_meters(StagedVariant& variant, std::span<const Stage> stages) {
   };
   return {.cycles = meter(pool.symbol(stop) - pool.symbol(start)),
           .runs = meter(pool.integer(1)),
-          .flops = meter(flops_of(stages, pool)),
-          .bytes = meter(bytes_of(stages, variant))};
+          .flops = meter(flops_of(stages, pool) * parts),
+          .bytes = meter(bytes_of(stages, variant) * parts)};
 }
 
 }  // namespace kroton

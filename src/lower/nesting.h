@@ -19,7 +19,8 @@ class Nesting {
       const auto& work = std::invoke(work_of, item);
       nesting.around_.push_back(nesting.open_);
       if (const auto* branch = std::get_if<codegen::If>(&work)) nesting.open(branch->condition);
-      if (std::holds_alternative<codegen::Repeat>(work)) nesting.open({});
+      if (std::holds_alternative<codegen::Repeat>(work) || std::holds_alternative<codegen::Fork>(work))
+        nesting.open({});
       if (std::holds_alternative<Ending>(work)) nesting.close();
     }
     return nesting;

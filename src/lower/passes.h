@@ -50,6 +50,9 @@ void merge_copies(StagedVariant& variant);
 /// Lets an array take over the memory of one that it is the last to read, and an update that of its variable.
 void share_memory(StagedVariant& variant);
 
+/// Has threads divide a run of small kernels, or a loop of them, by its rows.
+void split_rows(StagedVariant& variant);
+
 /// Turns the stages into the program's steps.
 void schedule_stages(StagedVariant& variant);
 

@@ -57,12 +57,18 @@ class MemoryPlan {
     const Nesting nesting = Nesting::of<codegen::End>(steps, std::identity());
     std::vector<std::vector<BufferId>> used(steps.size());
     std::vector<BufferId> by_first_use;
+    // Parts go at their own pace, so all that they use is in use from the fork to its end.
+    Nesting::Span together{-1, -1};
     for (int i = 0; i < std::ssize(steps); ++i) {
+      if (i > together.last) {
+        const bool forks = std::holds_alternative<codegen::Fork>(steps[i]);
+        together = {i, forks ? i + static_cast<int>(codegen::whole_block(std::span(steps).subspan(i)).size()) - 1 : i};
+      }
       for (const BufferId id : buffers_of(steps[i])) {
         Use& use = uses_[used[i].emplace_back(program_.buffers[id].home)];
         if (use.last < 0) by_first_use.push_back(used[i].back());
-        use.first = use.last < 0 ? i : use.first;
-        use.last = i;
+        use.first = use.last < 0 ? together.first : use.first;
+        use.last = together.last;
       }
     }
     std::vector<std::vector<BufferId>> starting(steps.size());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "codegen/ir/arithmetic.h"
@@ -75,6 +76,9 @@ class StageScheduler {
         open(*branch, i);
       } else if (const auto* repeat = std::get_if<codegen::Repeat>(&stage.work)) {
         open(*repeat, i);
+      } else if (const auto* fork = std::get_if<codegen::Fork>(&stage.work)) {
+        fork_ = fork;
+        open(*fork, i);
       } else if (const auto* closing = std::get_if<Closing>(&stage.work)) {
         close(closing->end);
       } else if (const auto* external = std::get_if<External>(&stage.work)) {
@@ -89,6 +93,7 @@ class StageScheduler {
       }
     }
     add_preparations(variant_, std::move(preparations_));
+    give_scratch_to_parts();
     if (variant_.request.is_profiled) variant_.lowered.meters = add_meters(variant_, {});
   }
 
@@ -98,8 +103,12 @@ class StageScheduler {
   /// The steps that `work` adds for one kernel, with their meters. They are not yet in the program.
   Steps steps_of(KernelSummary summary, std::span<const Stage> stages, const std::function<void()>& work) {
     Steps others = std::exchange(program_.steps, {});
+    const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
     work();
-    if (variant_.request.is_profiled) summary.meters = add_meters(variant_, stages);
+    for (BufferId id = first_scratch; fork_ != nullptr && id < std::ssize(program_.buffers); ++id)
+      scratch_of_parts_.emplace(id, fork_);
+    if (variant_.request.is_profiled)
+      summary.meters = add_meters(variant_, stages, fork_ != nullptr ? fork_->count : Scalar());
     variant_.lowered.kernels.push_back(std::move(summary));
     return std::exchange(program_.steps, std::move(others));
   }
@@ -130,7 +139,20 @@ class StageScheduler {
     }
     const auto start = program_.steps.begin() + static_cast<std::ptrdiff_t>(block.step);
     program_.steps.insert(start, block.before.begin(), block.before.end());
+    if (std::holds_alternative<codegen::Fork>(stages_[block.stage].work)) fork_ = nullptr;
     open_.pop_back();
+  }
+
+  /// What is kept between calls has left the arena by now, and is only read.
+  void give_scratch_to_parts() {
+    for (const auto& [id, fork] : scratch_of_parts_) {
+      codegen::Buffer& buffer = variant_.buffer(id);
+      if (buffer.storage != codegen::Buffer::Storage::Arena) continue;
+      const Scalar rows = variant_.pool().symbol(fork->rows.symbol);
+      buffer.count = codegen::ScalarRewriter([&, &fork = fork](Scalar x) { return x.is(rows) ? fork->most_rows : x; },
+                                             [](Scalar) { return true; })(buffer.count);
+      buffer.give_to_each_of(fork->count);
+    }
   }
 
   bool is_loop(const Open& block) const { return std::holds_alternative<codegen::Repeat>(stages_[block.stage].work); }
@@ -176,7 +198,8 @@ class StageScheduler {
         const codegen::Buffer& buffer = variant_.buffer(store.buffer);
         const bool is_plain_temporary =
             buffer.home == store.buffer && buffer.storage != codegen::Buffer::Storage::Table;
-        if (is_plain_temporary && last_read_[store.buffer] <= last) internal.push_back(store.buffer);
+        if (is_plain_temporary && fork_ == nullptr && last_read_[store.buffer] <= last)
+          internal.push_back(store.buffer);
       }
     }
     codegen::schedule_by_rows(std::move(kernels), internal, context);
@@ -194,6 +217,9 @@ class StageScheduler {
   codegen::EffortBudget budget_{kernels_of(stages_), estimate_};
   codegen::Divisions divisions_;
   std::vector<Open> open_;
+  /// The one that is open, if any.
+  const codegen::Fork* fork_ = nullptr;
+  std::map<BufferId, const codegen::Fork*> scratch_of_parts_;
 };
 
 }  // namespace

@@ -49,7 +49,8 @@ struct Closing {
 inline constexpr int preparation_epoch = -1;
 
 struct Stage {
-  std::variant<Kernel, codegen::Bind, codegen::Check, External, codegen::If, codegen::Repeat, Closing> work;
+  std::variant<Kernel, codegen::Bind, codegen::Check, External, codegen::If, codegen::Repeat, codegen::Fork, Closing>
+      work;
   /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent, or opens
   /// or ends a block.
   int epoch = 0;

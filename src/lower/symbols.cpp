@@ -29,7 +29,9 @@ int Symbols::derive(Scalar value) {
   return symbol;
 }
 
-int Symbols::add_late() { return add({std::nullopt, least_estimate, true}); }
+int Symbols::add_late(std::optional<std::int64_t> estimate) {
+  return add({std::nullopt, estimate.value_or(least_estimate), true});
+}
 
 void Symbols::guard(Scalar condition) {
   if (condition.as_integer() != 1 && guarded_.insert(condition.node()).second) program_.guards.push_back(condition);

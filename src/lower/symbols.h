@@ -21,7 +21,7 @@ class Symbols {
   /// A new symbol, which the shapes entry sets to an early int64 expression.
   int derive(Scalar value);
   /// A new symbol, which a step must bind.
-  int add_late();
+  int add_late(std::optional<std::int64_t> estimate = {});
   /// Makes an early condition one of those under which the variant serves.
   void guard(Scalar condition);
 

@@ -1,0 +1,28 @@
+#include "codegen/llvm/task_function.h"
+
+namespace kroton::codegen {
+
+TaskFunction::TaskFunction(ModuleEmitter& module, std::string_view name, Effort effort)
+    : module_(module), prologue_(module.context()) {
+  function = module.define_function(name, prologue_.getVoidTy(), {prologue_.getPtrTy(), prologue_.getInt64Ty()});
+  limit_effort(*function, effort);
+  body = llvm::BasicBlock::Create(module.context(), "", function);
+  prologue_.SetInsertPoint(&function->getEntryBlock());
+  prologue_.SetInsertPoint(prologue_.CreateBr(body));
+}
+
+llvm::Value* TaskFunction::address_of(BufferId buffer) {
+  return fetch({Parameter::Kind::Buffer, module_.program().buffers[buffer].home});
+}
+
+llvm::Value* TaskFunction::fetch(Parameter parameter) {
+  llvm::Value*& value = fetched_[parameter];
+  if (value != nullptr) return value;
+  llvm::Value* const address =
+      prologue_.CreateConstGEP1_64(prologue_.getInt64Ty(), function->getArg(0), parameters.size());
+  parameters.push_back(parameter);
+  if (parameter.kind == Parameter::Kind::Symbol) return value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
+  return value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
+}
+
+}  // namespace kroton::codegen

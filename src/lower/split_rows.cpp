@@ -1,0 +1,349 @@
+// A run of small kernels over the same rows, or a loop of them, is divided among threads once and not kernel by kernel.
+// That saves a fork and a join for each, shares out those that alone are too small for it, and keeps each thread's rows
+// in its own cache.
+
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <utility>
+
+#include "codegen/ir/arithmetic.h"
+#include "lower/passes.h"
+#include "lower/row_split.h"
+
+namespace kroton {
+namespace {
+
+using codegen::Combine;
+using codegen::Store;
+using Role = RowSplit::Role;
+
+/// Fewer would not fill a register tile.
+constexpr std::int64_t fewest_rows_a_part = 8;
+constexpr std::int64_t most_parts = 8;
+constexpr std::size_t most_stages = 96;
+/// A kernel that takes longer than this in each part would do better with all the threads to itself.
+constexpr double most_cycles_a_kernel = 64'000;
+constexpr double fewest_cycles_a_part = 24'000;
+/// Taking an element of a share to another core, and adding it.
+constexpr double cycles_to_afford_a_share = 16;
+
+std::set<BufferId> homes_written(StagedVariant& variant, const Stage& stage) {
+  std::set<BufferId> homes;
+  for (const Store& store : stage.stores()) homes.insert(variant.buffer(store.buffer).home);
+  return homes;
+}
+
+std::set<BufferId> homes_read(StagedVariant& variant, const Stage& stage) {
+  std::set<BufferId> homes;
+  for (const BufferId array : stage.dependencies()) homes.insert(variant.buffer(array).home);
+  return homes;
+}
+
+BufferId add_array(StagedVariant& variant, DType dtype, Scalar count) {
+  variant.arrays.push_back({.extents = {count}});
+  return variant.lowered.program.add_buffer(dtype, count);
+}
+
+/// The stages that go into the parts, and those among them that must move before or after.
+class Region {
+ public:
+  Region(StagedVariant& variant, Scalar rows) : variant_(variant), split_(variant, rows) {}
+
+  /// Takes the kernel or the whole loop at the front, and gives its number of stages; 0 if it cannot.
+  std::size_t take(std::span<const Stage> next) {
+    if (std::holds_alternative<codegen::Repeat>(next.front().work)) return take_loop(next);
+    if (next.front().kernel() == nullptr || next.front().epoch == preparation_epoch) return 0;
+    const auto passes = next.first(1 + next.front().passes_after);
+    if (!std::ranges::all_of(passes, [&](const Stage& pass) { return is_movable(pass); })) return 0;
+    if (inside_.size() + before_.size() + after_.size() + passes.size() > most_stages) return 0;
+    return take_inside(passes) || take_sum_of_products(passes.front()) || take_outside(passes) ? passes.size() : 0;
+  }
+
+  /// An early expression, or undefined if dividing does not pay.
+  Scalar parts() const {
+    const Scalar rows = split_.rows();
+    double shares = 0;
+    for (const BufferId home : private_homes())
+      shares += static_cast<double>(variant_.symbols.estimate(variant_.buffer(home).count));
+    const double cycles_a_part = std::max(fewest_cycles_a_part + repeated_cycles_, cycles_to_afford_a_share * shares);
+    const double cycles_a_row = cycles_ / static_cast<double>(variant_.symbols.estimate(rows));
+    if (kernel_runs_ < 2 || cycles_a_row == 0) return {};
+    const auto rows_a_part = std::max(fewest_rows_a_part, static_cast<std::int64_t>(cycles_a_part / cycles_a_row));
+    // An even number keeps two threads equally busy.
+    const Scalar parts = max(min(rows / (2 * rows_a_part) * 2, most_parts), 1);
+    const auto likely = static_cast<double>(variant_.symbols.estimate(parts));
+    return likely >= 2 && longest_kernel_ <= likely * most_cycles_a_kernel ? parts : Scalar();
+  }
+
+  /// `last_reads` has, by home, the number of the last stage that needs it, and `end` is that of the next stage.
+  void append_to(std::vector<Stage>& stages, Scalar part_count, std::span<const std::size_t> last_reads,
+                 std::size_t end) {
+    codegen::ScalarPool& pool = variant_.pool();
+    const Scalar parts = part_count.is_constant() ? part_count : pool.symbol(variant_.symbols.derive(part_count));
+    std::ranges::move(before_, std::back_inserter(stages));
+    std::vector<Stage> gathering;
+    for (const BufferId home : private_homes()) {
+      const BufferId copies = copies_[home] = add_copies(home, parts);
+      if (is_carried_in(home)) stages.push_back(hand_out(home, copies, parts));
+      const bool is_needed = home >= std::ssize(last_reads) || last_reads[home] >= end || read_after_.contains(home);
+      if (split_.writes(home) && is_needed) gathering.push_back(gather(home, copies, parts));
+    }
+
+    const Scalar rows = split_.rows();
+    const Scalar part = pool.symbol(variant_.symbols.add_late());
+    const bool is_even = (rows % parts).as_integer() == 0;
+    const Scalar first_row = is_even ? part * (rows / parts) : rows * part / parts;
+    const Scalar most_rows = ceil_div(rows, parts);
+    const int rows_symbol = variant_.symbols.add_late(
+        std::max(variant_.symbols.hint(most_rows).value_or(variant_.symbols.estimate(most_rows)), fewest_rows_a_part));
+    stages.push_back({codegen::Fork{
+        static_cast<int>(part.payload()), parts, {rows_symbol, rows * (part + 1) / parts - first_row}, most_rows}});
+    for (auto axis = split_.axes().begin(); Stage & stage : inside_) {
+      if (stage.kernel() != nullptr)
+        narrow(*stage.kernel(), *axis++, first_row, is_even ? most_rows : pool.symbol(rows_symbol));
+      stages.push_back(std::move(stage));
+    }
+    stages.push_back({Closing()});
+    std::ranges::move(gathering, std::back_inserter(stages));
+    std::ranges::move(after_, std::back_inserter(stages));
+  }
+
+ private:
+  double cycles_of(const Stage& stage) const {
+    return codegen::likely_cycles(*stage.kernel(), variant_.request.target, variant_.estimator());
+  }
+
+  /// One that asks for memory can fail, and so keeps its place among the updates.
+  bool is_movable(const Stage& stage) const {
+    const auto is_late = [&](const Store& store) {
+      return variant_.symbols.is_late(variant_.buffer(store.buffer).count);
+    };
+    return std::ranges::none_of(stage.stores(), is_late) && cycles_of(stage) <= most_parts * most_cycles_a_kernel;
+  }
+
+  /// Whether they can go ahead of all that has been put after the parts.
+  bool can_overtake(std::span<const Stage> stages) const {
+    return std::ranges::none_of(stages, [&](const Stage& stage) {
+      return std::ranges::any_of(homes_read(variant_, stage),
+                                 [&](BufferId home) { return written_after_.contains(home); }) ||
+             std::ranges::any_of(homes_written(variant_, stage), [&](BufferId home) {
+               return written_after_.contains(home) || read_after_.contains(home);
+             });
+    });
+  }
+
+  void put_inside(std::span<const Stage> stages, double times) {
+    const auto kernels = std::ranges::count_if(stages, [](const Stage& stage) { return stage.kernel() != nullptr; });
+    auto axis = split_.axes().end() - kernels;
+    for (const Stage& stage : stages) {
+      inside_.push_back(stage);
+      if (stage.kernel() == nullptr) continue;
+      (*axis++ ? cycles_ : repeated_cycles_) += times * cycles_of(stage);
+      longest_kernel_ = std::max(longest_kernel_, cycles_of(stage));
+      kernel_runs_ += stage.passes_after == 0 ? times : 0;
+    }
+  }
+
+  bool take_inside(std::span<const Stage> passes) {
+    RowSplit tried = split_;
+    // Passes take turns along their first axis.
+    const auto fits = [&](const Stage& pass) {
+      return tried.add_kernel(pass) && (passes.size() == 1 || tried.axes().back() == 0);
+    };
+    if (!can_overtake(passes) || !std::ranges::all_of(passes, fits)) return false;
+    split_ = std::move(tried);
+    put_inside(passes, 1);
+    return true;
+  }
+
+  std::size_t take_loop(std::span<const Stage> next) {
+    const auto limit = next.first(std::min(next.size(), most_stages));
+    const auto end =
+        std::find_if(limit.begin() + 1, limit.end(), [](const Stage& stage) { return stage.kernel() == nullptr; });
+    const auto* closing = end == limit.end() ? nullptr : std::get_if<Closing>(&end->work);
+    if (closing == nullptr || closing->end.stop.defined()) return 0;
+    std::vector<Stage> loop(limit.begin(), end + 1);
+    for (Stage& stage : loop) stage.passes_after = 0;
+    if (!can_overtake(loop) || !split_.add_loop(std::span(loop).subspan(1, loop.size() - 2))) return 0;
+    put_inside(loop,
+               static_cast<double>(variant_.symbols.estimate(std::get<codegen::Repeat>(loop.front().work).count)));
+    return loop.size();
+  }
+
+  /// A product that sums over the rows leaves shares, and its stores wait for their total.
+  bool take_sum_of_products(const Stage& stage) {
+    const Kernel& product = *stage.kernel();
+    if (product.kind != Kernel::Kind::Product) return false;
+    const DType dtype = product.term.dtype();
+    const Store share{add_array(variant_, dtype, product.count(product.outer())), product.position(product.outer()),
+                      product.term, Combine::Add};
+    Stage sum = stage;
+    *sum.kernel() = {.extents = product.extents, .inner = product.inner, .stores = {share}};
+    RowSplit tried = split_;
+    if (!can_overtake({&sum, 1}) || !tried.add_kernel(sum) || tried.role_of(share.buffer) != Role::Shares) return false;
+    split_ = std::move(tried);
+    *sum.kernel() = product;
+    sum.kernel()->stores = {{share.buffer, share.offset, variant_.pool().carried(dtype)}};
+    put_inside({&sum, 1}, 1);
+
+    Stage rest = stage;
+    *rest.kernel() = {.extents = {product.extents.begin(), product.extents.begin() + std::popcount(product.outer())},
+                      .stores = product.stores};
+    rest.kernel()->transform_expressions(
+        codegen::carried_replacer(variant_.pool().load(dtype, share.buffer, share.offset)));
+    put_after(rest);
+    return true;
+  }
+
+  bool take_outside(std::span<const Stage> passes) {
+    if (inside_.empty()) return false;
+    const auto is_independent = [&](const Stage& stage) {
+      return std::ranges::none_of(homes_read(variant_, stage), [&](BufferId home) { return split_.writes(home); }) &&
+             std::ranges::none_of(homes_written(variant_, stage), [&](BufferId home) { return split_.touches(home); });
+    };
+    if (can_overtake(passes) && std::ranges::all_of(passes, is_independent)) {
+      before_.insert(before_.end(), passes.begin(), passes.end());
+    } else {
+      for (const Stage& pass : passes) put_after(pass);
+    }
+    return true;
+  }
+
+  void put_after(const Stage& stage) {
+    after_.push_back(stage);
+    read_after_.merge(homes_read(variant_, stage));
+    written_after_.merge(homes_written(variant_, stage));
+  }
+
+  /// Those of which each part needs its own.
+  std::set<BufferId> private_homes() const {
+    std::set<BufferId> homes;
+    for (const Stage& stage : inside_) {
+      homes.merge(homes_read(variant_, stage));
+      homes.merge(homes_written(variant_, stage));
+    }
+    std::erase_if(homes, [&](BufferId home) { return split_.role_of(home) == Role::Common; });
+    return homes;
+  }
+
+  /// Whether what it holds before the parts begin may still count.
+  bool is_carried_in(BufferId home) const {
+    for (const Stage& stage : inside_) {
+      if (homes_read(variant_, stage).contains(home)) return true;
+      for (const Store& store : stage.stores()) {
+        if (variant_.buffer(store.buffer).home == home) return variant_.arrays[store.buffer].is_pieced;
+      }
+    }
+    return false;
+  }
+
+  BufferId add_copies(BufferId home, Scalar parts) {
+    const BufferId copies = add_array(variant_, variant_.buffer(home).dtype, variant_.buffer(home).count);
+    variant_.buffer(copies).give_to_each_of(parts);
+    return copies;
+  }
+
+  Stage hand_out(BufferId home, BufferId copies, Scalar parts) const {
+    codegen::ScalarPool& pool = variant_.pool();
+    const codegen::Buffer& whole = variant_.buffer(home);
+    const Scalar value = pool.load(whole.dtype, home, pool.index(1));
+    const Store store{copies, pool.index(0) * variant_.buffer(copies).part_stride + pool.index(1),
+                      split_.role_of(home) == Role::Shares ? select(pool.index(0) == 0, value, 0) : value};
+    return {Kernel{.extents = {parts, whole.count}, .stores = {store}}};
+  }
+
+  Stage gather(BufferId home, BufferId copies, Scalar parts) const {
+    codegen::ScalarPool& pool = variant_.pool();
+    const codegen::Buffer& whole = variant_.buffer(home);
+    const auto share = [&](Scalar part) {
+      return pool.load(whole.dtype, copies, part * variant_.buffer(copies).part_stride + pool.index(0));
+    };
+    if (split_.role_of(home) == Role::Shares && !parts.is_constant())
+      return {Kernel{.extents = {whole.count, parts},
+                     .inner = codegen::axis_bit(1),
+                     .stores = {{home, pool.index(0), share(pool.index(1)), Combine::Add}}}};
+    Scalar total = share(pool.integer(0));
+    for (int part = 1; split_.role_of(home) == Role::Shares && part < parts.as_integer(); ++part)
+      total = total + share(pool.integer(part));
+    return {Kernel{.extents = {whole.count}, .stores = {{home, pool.index(0), total}}}};
+  }
+
+  void narrow(Kernel& kernel, std::optional<int> axis, Scalar first_row, Scalar rows) const {
+    const auto own = [&](BufferId array) {
+      const auto copies = copies_.find(variant_.buffer(array).home);
+      return copies != copies_.end() ? copies->second : array;
+    };
+    kernel.transform_expressions(codegen::ScalarRewriter(
+        [&](Scalar x) { return x.accesses_buffer() ? x.pool().load(x.dtype(), own(x.buffer()), x.operand(0)) : x; },
+        [](Scalar x) { return x.reads_memory(); }));
+    for (Store& store : kernel.stores) store.buffer = own(store.buffer);
+    if (!axis) return;
+    std::vector<Scalar> positions(kernel.rank());
+    positions[*axis] = variant_.pool().index(*axis) + first_row;
+    kernel.transform_expressions(codegen::index_replacer(positions));
+    kernel.extents[*axis] = rows;
+  }
+
+  StagedVariant& variant_;
+  RowSplit split_;
+  std::vector<Stage> before_;
+  std::vector<Stage> inside_;
+  std::vector<Stage> after_;
+  /// The homes that `after_` uses.
+  std::set<BufferId> read_after_;
+  std::set<BufferId> written_after_;
+  /// By home.
+  std::map<BufferId, BufferId> copies_;
+  double cycles_ = 0;
+  double repeated_cycles_ = 0;
+  double longest_kernel_ = 0;
+  double kernel_runs_ = 0;
+};
+
+/// The first extent of the largest kernel near the front: undefined unless there are rows enough for two parts.
+Scalar likely_rows(StagedVariant& variant, std::span<const Stage> next) {
+  const bool is_loop = std::holds_alternative<codegen::Repeat>(next.front().work);
+  Scalar rows;
+  std::int64_t most_points = 0;
+  for (const Stage& stage : is_loop ? next.subspan(1, std::min(next.size() - 1, most_stages)) : next.first(1)) {
+    const Kernel* kernel = stage.kernel();
+    if (kernel == nullptr) break;
+    const std::int64_t points = variant.symbols.estimate(kernel->count(kernel->all_axes()));
+    if (kernel->rank() == 0 || points <= most_points) continue;
+    most_points = points;
+    rows = kernel->extents[0];
+  }
+  return rows.defined() && !variant.symbols.is_late(rows) && variant.symbols.estimate(rows) >= 2 * fewest_rows_a_part
+             ? rows
+             : Scalar();
+}
+
+}  // namespace
+
+void split_rows(StagedVariant& variant) {
+  if (!variant.request.target.has_threads) return;
+  const std::vector<Stage> stages = std::exchange(variant.stages, {});
+  std::vector<std::size_t> last_reads(variant.arrays.size());
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    for (const BufferId home : homes_read(variant, stages[i])) last_reads[home] = i;
+  }
+  for (const BufferId result : variant.results) last_reads[variant.buffer(result).home] = stages.size();
+
+  for (std::size_t first = 0, end = 0; first < stages.size(); first = end) {
+    end = first;
+    // Within a loop, parts would keep a product's packing from being hoisted out of it.
+    const Scalar rows = stages[first].loop < 0 ? likely_rows(variant, std::span(stages).subspan(first)) : Scalar();
+    Region region(variant, rows);
+    for (std::size_t taken = rows.defined() ? 1 : 0; taken > 0 && end < stages.size(); end += taken)
+      taken = region.take(std::span(stages).subspan(end));
+    if (const Scalar parts = end > first ? region.parts() : Scalar(); parts.defined()) {
+      region.append_to(variant.stages, parts, last_reads, end);
+    } else {
+      end = std::max(end, first + 1 + stages[first].passes_after);
+      std::ranges::copy(std::span(stages).subspan(first, end - first), std::back_inserter(variant.stages));
+    }
+  }
+}
+
+}  // namespace kroton
