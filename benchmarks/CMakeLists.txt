@@ -1,10 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-add_library(kroton-workloads OBJECT gomoku.cpp noise.cpp physics.cpp transformer.cpp workloads.cpp)
+add_library(kroton-workloads OBJECT gomoku.cpp noise.cpp physics.cpp step.cpp transformer.cpp workloads.cpp)
 target_link_libraries(kroton-workloads PUBLIC Kroton::kroton fmt::fmt nlohmann_json::nlohmann_json)
 
-add_executable(kroton-bench main.cpp step.cpp)
+add_executable(kroton-bench main.cpp)
 target_link_libraries(kroton-bench PRIVATE kroton-workloads CLI11::CLI11)
 
 add_executable(kroton-bench-derivatives derivatives.cpp)
@@ -12,6 +12,15 @@ target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
 
 add_executable(kroton-bench-loops loops.cpp)
 target_link_libraries(kroton-bench-loops PRIVATE Kroton::kroton fmt::fmt)
+
+add_executable(kroton-bench-probe probe.cpp)
+target_link_libraries(kroton-bench-probe PRIVATE kroton-workloads)
+
+add_executable(kroton-bench-products openblas.cpp products.cpp)
+target_link_libraries(kroton-bench-products PRIVATE kroton-workloads ${CMAKE_DL_LIBS})
+
+add_executable(kroton-bench-compile compile_time.cpp)
+target_link_libraries(kroton-bench-compile PRIVATE kroton-workloads)
 
 if(KROTON_BUILD_EXAMPLES)
   add_executable(kroton-bench-engine engine.cpp)

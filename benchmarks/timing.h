@@ -35,6 +35,19 @@ std::int64_t warm_up(Call& step) {
   return std::max<std::int64_t>(1, std::llround(0.1 * static_cast<double>(calls) / seconds));
 }
 
+/// The mean over at least one call and at least `duration` seconds.
+template <class Call>
+double mean_seconds_a_call(Call& step, double duration) {
+  double seconds = 0;
+  std::int64_t calls = 0;
+  do {
+    const std::int64_t more = 1 + calls / 16;
+    seconds += batch_seconds(step, more);
+    calls += more;
+  } while (seconds < duration);
+  return seconds / static_cast<double>(calls);
+}
+
 template <class Call>
 double median_seconds_a_call(Call& step) {
   const std::int64_t calls = warm_up(step);

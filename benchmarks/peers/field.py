@@ -28,7 +28,9 @@ FIELD = {
     "gemm": ["theano", "pytensor-c", "jax", "torch", "onnxruntime"],
     "gomoku_infer": ["theano", "jax", *TORCH, "onnxruntime"],
     "gomoku_train": ["theano", "jax", *TORCH],
-    **{name: ["jax", *TORCH] for name in EXTRA},
+    "transformer": ["jax", *TORCH],
+    "heat": ["jax", "torch"],  # torch.compile unrolls all 100 steps
+    "nbody": ["jax", *TORCH],
 }
 # Those that lead, or come close, on some machine. JAX always runs too, as the yardstick for the first result.
 LEADERS = {
@@ -45,7 +47,7 @@ LEADERS = {
     "gomoku_infer": ["onnxruntime"],
     "gomoku_train": TORCH,
     "transformer": TORCH,
-    "heat": ["torch"],  # torch.compile unrolls all 100 steps
+    "heat": ["torch"],
     "nbody": TORCH,
 }
 
