@@ -13,6 +13,7 @@ namespace kroton::codegen {
 namespace {
 
 constexpr std::int64_t fewest_block_rows = 16;
+constexpr std::int64_t longest_transposed_row = 64;
 constexpr std::int64_t most_stack_bytes = std::int64_t{96} * 1024;
 
 /// The points in one row, if their number is a constant.
@@ -78,12 +79,30 @@ class RowSchedule {
   }
 
  private:
-  struct Window {
-    BufferId local;
-    Scalar first_offset;
-  };
+  /// Whether some pass goes through an array in memory along its rows.
+  bool runs_along_rows(std::span<const BufferId> internal) const {
+    const auto does = [&](BufferId buffer, Scalar offset) {
+      return contains(offset.axes(), 0) && offset.axes() != axis_bit(0) && std::ranges::count(internal, buffer) == 0;
+    };
+    return std::ranges::any_of(passes_, [&](const Kernel& pass) {
+      return std::ranges::any_of(accesses_of(pass.expressions()),
+                                 [&](Scalar load) { return does(load.buffer(), load.operand(0)); }) ||
+             std::ranges::any_of(pass.stores, [&](const Store& store) { return does(store.buffer, store.offset); });
+    });
+  }
 
   void move_to_stack(std::span<const BufferId> internal, Scalar first_row) {
+    struct Window {
+      BufferId local;
+      std::int64_t row_size;
+    };
+    // Short rows are better laid side by side, so that vectors run across them.
+    const bool may_transpose = !runs_along_rows(internal);
+    const auto offset_in = [&](const Window& window, Scalar offset) {
+      if (!may_transpose || window.row_size > longest_transposed_row) return offset - first_row * window.row_size;
+      return index_replacer({pool_.integer(0)})(offset) * block_rows_ + (pool_.index(0) - first_row);
+    };
+
     std::unordered_map<BufferId, Window> windows;
     std::int64_t bytes = 0;
     for (Kernel& pass : passes_) {
@@ -93,16 +112,17 @@ class RowSchedule {
         const DType dtype = context_.program.buffers[store.buffer].dtype;
         bytes += block_rows_ * row_size * size_of(dtype);
         if (bytes > most_stack_bytes) break;
-        const Window window{nest_.local(dtype, block_rows_ * row_size), first_row * row_size};
+        const Window window{nest_.local(dtype, block_rows_ * row_size), row_size};
         windows.emplace(std::exchange(store.buffer, window.local), window);
-        store.offset = store.offset - window.first_offset;
+        store.offset = offset_in(window, store.offset);
       }
     }
     ScalarRewriter redirect(
         [&](Scalar x) {
           const auto found = x.accesses_buffer() ? windows.find(x.buffer()) : windows.end();
-          if (found == windows.end()) return x;
-          return pool_.load(x.dtype(), found->second.local, x.operand(0) - found->second.first_offset);
+          return found == windows.end()
+                     ? x
+                     : pool_.load(x.dtype(), found->second.local, offset_in(found->second, x.operand(0)));
         },
         [](Scalar x) { return x.reads_memory(); });
     for (Kernel& pass : passes_) pass.transform_expressions(redirect);

@@ -15,6 +15,7 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
   simplify_axes(kernel);
   switch (kernel.kind) {
     case Kernel::Kind::Loops:
+      pack_reused_operands(kernel, context);
       return kernel.inner == 0 ? schedule_map(kernel, context) : schedule_reduction(kernel, context);
     case Kernel::Kind::Scatter:
       return schedule_scatter(kernel, context);

@@ -19,12 +19,6 @@ constexpr double cycles_across_lanes = 4;
 /// The side of a transposing tile.
 constexpr int transposed_strip = 16;
 
-bool is_contiguous(Scalar offset, int axis) {
-  const auto stride = stride_along(offset, axis);
-  const auto step = stride ? stride->as_integer() : std::nullopt;
-  return step && std::abs(*step) <= 1;
-}
-
 /// One register holds a vector of the widest float; other types take as many as they need.
 int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
   int widest_float = 0;
@@ -39,6 +33,12 @@ int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar
 }
 
 }  // namespace
+
+bool is_contiguous(Scalar offset, int axis) {
+  const auto stride = stride_along(offset, axis);
+  const auto step = stride ? stride->as_integer() : std::nullopt;
+  return step && std::abs(*step) <= 1;
+}
 
 std::vector<int> sweep_widths(int lanes, int unrolled) {
   return unrolled > 1 ? std::vector{lanes * unrolled, lanes} : std::vector{lanes};

@@ -65,6 +65,9 @@ class Walk {
   ScalarRewriter add_lane_ = index_replacer({});
 };
 
+/// Whether a step along the axis moves the offset by one element at most.
+bool is_contiguous(Scalar offset, int axis);
+
 /// The widths to sweep with: `unrolled` vectors at a time, then one.
 std::vector<int> sweep_widths(int lanes, int unrolled);
 

@@ -47,19 +47,26 @@ struct Function::Impl::Workspace {
 
 class Function::Impl::Lease {
  public:
-  explicit Lease(Impl& function)
-      : function_(function), workspace_(function.idle_workspace_.exchange(nullptr, std::memory_order_acquire)) {
-    if (!workspace_) workspace_ = std::make_unique<Workspace>(function);
+  explicit Lease(Impl& function) : function_(function) {
+    if (function.is_workspace_taken_.exchange(true, std::memory_order_acquire)) {
+      own_ = std::make_unique<Workspace>(function);
+      workspace_ = own_.get();
+    } else {
+      workspace_ = function.workspace_.get();
+    }
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  ~Lease() { workspace_.reset(function_.idle_workspace_.exchange(workspace_.release(), std::memory_order_acq_rel)); }
+  ~Lease() {
+    if (!own_) function_.is_workspace_taken_.store(false, std::memory_order_release);
+  }
 
-  Workspace* operator->() const { return workspace_.get(); }
+  Workspace* operator->() const { return workspace_; }
 
  private:
   Impl& function_;
-  std::unique_ptr<Workspace> workspace_;
+  std::unique_ptr<Workspace> own_;
+  Workspace* workspace_;
 };
 
 Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
@@ -74,10 +81,10 @@ Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const Fun
       prints_profile_(settings.profile && !options.profile && settings.print) {
   if (settings.mode != Mode::FastCompile) variants.emplace(graph, signature, settings, profiler.get());
   if (settings.mode != Mode::FastRun) reference.emplace(graph);
+  workspace_ = std::make_unique<Workspace>(*this);
 }
 
 Function::Impl::~Impl() {
-  const std::unique_ptr<Workspace> idle(idle_workspace_);
   if (!prints_profile_) return;
   try {
     const std::string text = to_string(profiler->profile());

@@ -42,8 +42,9 @@ class Function::Impl {
 
   Origin origin_;
   bool prints_profile_;
-  /// Null while a call has it; a call that finds none makes its own.
-  std::atomic<Workspace*> idle_workspace_ = nullptr;
+  /// A call that finds it taken makes its own.
+  std::unique_ptr<Workspace> workspace_;
+  std::atomic<bool> is_workspace_taken_ = false;
 };
 
 }  // namespace kroton

@@ -181,20 +181,42 @@ Offsets Selection::offsets(const Evaluation& evaluation) const {
   return offsets;
 }
 
-void Selection::check_positions(Lowering& lowering) const {
+Array Selection::checked_coordinates(Lowering& lowering, int number) const {
+  const Axis& axis = axes_[number];
+  const Array& given = lowering.input(axis.positions_input);
+  const Scalar extent = axis.extent.in(lowering.pool());
+  const auto offence = [&](const Scalars& point) {
+    const Scalar position = lowering.read_broadcast(given, point);
+    return Lowering::Offence{(position < (wraps_ ? -extent : extent.like(0))) | (position >= extent), position};
+  };
+  lowering.check(lowering.to_scalars(positions_shape()), offence, out_of_range(0, number, axis.extent));
+
+  bool is_in_memory = false;
+  const auto coordinate = [&](const Scalars& point) {
+    const Scalar position = lowering.read(given, point);
+    is_in_memory = position.reads_memory() && position.axes() != 0;
+    const Scalar wrapped = select(position < 0, position + extent, position);
+    return select(cast(wrapped, DType::UInt64) < cast(extent, DType::UInt64), wrapped, 0);
+  };
+  const Array coordinates = lowering.view(given.shape, coordinate);
+  // An address takes its coordinate from memory more cheaply than from a vector's lane.
+  return is_in_memory ? lowering.snapshot(coordinates) : coordinates;
+}
+
+void Selection::check_positions(Lowering& lowering) {
   const ExtentList positions = positions_shape();
   for (int number = 0; number < std::ssize(axes_); ++number) {
-    const Axis& axis = axes_[number];
+    Axis& axis = axes_[number];
     if (axis.positions_input < 0) continue;
     // An empty axis has no coordinate that is safe to read, so this much is checked before any kernel runs.
     lowering.shapes().require(either(0 < axis.extent, equals(product(positions), 0)),
                               {Failure::Kind::Index, "an index is out of range for axis {}, which is empty", {number}});
-    const auto offence = [&](const Scalars& point) {
-      const Scalar position = lowering.read_broadcast(lowering.input(axis.positions_input), point);
-      const Scalar extent = axis.extent.in(lowering.pool());
-      return Lowering::Offence{(position < (wraps_ ? -extent : extent.like(0))) | (position >= extent), position};
-    };
-    lowering.check(lowering.to_scalars(positions), offence, out_of_range(0, number, axis.extent));
+    // Every gather and scatter by the same positions shares the check and the coordinates.
+    Scalars key = lowering.to_scalars(positions);
+    key.insert(key.end(), {axis.extent.in(lowering.pool()), lowering.pool().constant(DType::Bool, wraps_)});
+    axis.coordinates = lowering.copy_once(axis.positions_input, key, [&] {
+      return Lowering::Copy{checked_coordinates(lowering, number), lowering.input(axis.positions_input)};
+    });
   }
 }
 
@@ -206,11 +228,8 @@ Scalars Selection::locate(Lowering& lowering, const Scalars& point) const {
       coordinates.push_back(point[axis.selection_axis] * axis.step.in(pool) + axis.start.in(pool));
       continue;
     }
-    const Scalar extent = axis.extent.in(pool);
-    const Scalar position = lowering.read_broadcast(lowering.input(axis.positions_input),
-                                                    std::span(point).subspan(positions_at_, positions_rank_));
-    const Scalar wrapped = select(position < 0, position + extent, position);
-    coordinates.push_back(select(cast(wrapped, DType::UInt64) < cast(extent, DType::UInt64), wrapped, 0));
+    coordinates.push_back(
+        lowering.read_broadcast(axis.coordinates, std::span(point).subspan(positions_at_, positions_rank_)));
   }
   return coordinates;
 }

@@ -60,8 +60,8 @@ class Selection {
   Offsets offsets(const Evaluation& evaluation) const;
 
   /// Has every position checked against its axis.
-  void check_positions(Lowering& lowering) const;
-  /// A point's coordinates in the source, which stay in range even before the check has run.
+  void check_positions(Lowering& lowering);
+  /// After that, a point's coordinates in the source. They stay in range even before the check has run.
   Scalars locate(Lowering& lowering, const Scalars& point) const;
 
  private:
@@ -72,10 +72,13 @@ class Selection {
     int selection_axis = -1;
     Extent start = 0;
     Extent step = 1;
+    /// The positions, counted from the start and in range.
+    Array coordinates{};
   };
 
   Extent read_slice(const IndexPattern::Item& item, ShapeContext& context, int input, Axis& axis);
   ExtentList positions_shape() const;
+  Array checked_coordinates(Lowering& lowering, int number) const;
 
   ExtentList shape_;
   std::vector<Axis> axes_;

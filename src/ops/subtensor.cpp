@@ -44,7 +44,7 @@ class Gather final : public Primitive {
   }
 
   std::vector<Array> lower(Lowering& lowering) const override {
-    const Selection selection(pattern_, lowering.shapes(), 1);
+    Selection selection(pattern_, lowering.shapes(), 1);
     selection.check_positions(lowering);
     const auto body = [&](const Scalars& point) {
       return lowering.read(lowering.input(0), selection.locate(lowering, point));
@@ -102,7 +102,7 @@ class Scatter final : public Primitive {
   }
 
   std::vector<Array> lower(Lowering& lowering) const override {
-    const Selection selection(pattern_, lowering.shapes(), 2);
+    Selection selection(pattern_, lowering.shapes(), 2);
     selection.check_positions(lowering);
     // With the values worked out first, the source is dead once it is copied, and the copy can take its memory.
     const Array& source = lowering.input(0);
