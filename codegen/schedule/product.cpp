@@ -2,7 +2,7 @@
 //
 //   for each run of the depth:
 //     for each panel of columns:  pack the right operand
-//       for each tile of rows:    multiply in registers, reading the left operand in place
+//       for each tile of rows:    multiply in registers, reading the left operand in place unless it lies across
 //
 // Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
 // A right operand that many blocks, steps or calls share is packed whole beforehand.
@@ -34,13 +34,15 @@ class ProductSchedule {
         packed_(pack_whole()) {
     if (packed_ && left_streams()) tiling_ = tiling_if(true);
     block_width_ = tiling_.columns.longest_part();
-    panel_ = nest_.local(dtype_, tiling_.laps.longest_part() * tiling_.depth.longest_part() * panel_width_);
+    panel_ = nest_.local(dtype_, run_length() * panel_width_);
     block_ = nest_.local(dtype_, tiling_.rows.longest_part() * block_width_);
+    if (left_is_far_apart()) left_ = nest_.local(dtype_, tiling_.rows.longest_part() * run_length());
   }
 
   void build() {
+    const Kernel adding = tiling_.shares > 1 ? leave_shares() : Kernel();
     const Scalar blocks = kernel_.count(roles_.batches) * tiling_.rows.parts_of(extent(roles_.rows)) *
-                          tiling_.columns.parts_of(extent(roles_.columns));
+                          tiling_.columns.parts_of(extent(roles_.columns)) * tiling_.shares;
     const std::int64_t products_worth_sharing = cycles_worth_sharing * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / products_worth_sharing), 1));
     // Stray bits in the padding could be denormals, which are slow.
@@ -53,6 +55,7 @@ class ProductSchedule {
       store_block();
     });
     nest_.finish(tasks, false);
+    if (tiling_.shares > 1) schedule(adding, context_);
   }
 
  private:
@@ -79,6 +82,19 @@ class ProductSchedule {
     return stride && stride->as_integer() == 1;
   }
 
+  /// Whether each step along the depth takes the left operand to another part of memory, for panel after panel.
+  bool left_is_far_apart() const {
+    constexpr std::int64_t fewest_panels = 3;
+    constexpr std::int64_t least_bytes_apart = 512;
+    const Scalar left = roles_.factors.left;
+    if (!left.accesses_buffer() || !is_contiguous(left.operand(0), roles_.rows) || context_.effort == Effort::Minimal)
+      return false;
+    const std::optional<Scalar> stride = stride_along(left.operand(0), roles_.depth);
+    return stride && context_.estimate(*stride) * size_of(dtype_) >= least_bytes_apart &&
+           tiling_.columns.most_units() >= fewest_panels;
+  }
+
+  std::int64_t run_length() const { return tiling_.laps.longest_part() * tiling_.depth.longest_part(); }
   Scalar lap() const { return roles_.laps ? index(*roles_.laps) : pool_.integer(0); }
   bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
 
@@ -118,6 +134,21 @@ class ProductSchedule {
     return whole;
   }
 
+  /// Has the tasks store their shares of the sums. Returns the kernel that adds those up and runs the stores.
+  Kernel leave_shares() {
+    const Scalar results = kernel_.count(kernel_.outer());
+    const Scalar position = kernel_.position(kernel_.outer());
+    const BufferId shares = context_.program.add_buffer(dtype_, results * tiling_.shares);
+    Scalar total = pool_.load(dtype_, shares, position);
+    for (int share = 1; share < tiling_.shares; ++share)
+      total = total + pool_.load(dtype_, shares, position + results * share);
+    Kernel adding{.extents = {kernel_.extents.begin(), kernel_.extents.begin() + std::popcount(kernel_.outer())},
+                  .stores = kernel_.stores};
+    adding.transform_expressions(carried_replacer(total));
+    kernel_.stores = {{shares, position, pool_.carried(dtype_)}};
+    return adding;
+  }
+
   /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
   void locate_block(Scalar number) {
     const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
@@ -131,6 +162,7 @@ class ProductSchedule {
     std::vector<int> batch_axes = axes_in(roles_.batches);
     std::ranges::reverse(batch_axes);
     for (const int axis : batch_axes) batch_position_[axis] = next_digit(extent(axis));
+    share_ = tiling_.shares > 1 ? number : pool_.integer(0);
   }
 
   /// Rewrites the kernel's expressions for this block's batch, with one more axis at a given position.
@@ -144,10 +176,15 @@ class ProductSchedule {
     return (index(roles_.rows) - rows_.begin) * block_width_ + (column - columns_.begin) + nest_.lane();
   }
 
-  Scalar panel_offset(const Panel& panel) const {
-    const Scalar row =
-        (lap() - panel.laps.begin) * tiling_.depth.longest_part() + (index(roles_.depth) - panel.depth.begin);
-    return row * panel_width_ + nest_.lane();
+  Scalar step_in_run(const Panel& panel) const {
+    return (lap() - panel.laps.begin) * tiling_.depth.longest_part() + (index(roles_.depth) - panel.depth.begin);
+  }
+
+  Scalar panel_offset(const Panel& panel) const { return step_in_run(panel) * panel_width_ + nest_.lane(); }
+
+  /// Of the first row of the present tile.
+  Scalar left_offset(const Panel& panel) const {
+    return (index(roles_.rows) - rows_.begin) * run_length() + step_in_run(panel) * tiling_.rows.unit;
   }
 
   Scalar from_panel(const Panel& panel, int first_lane) const {
@@ -164,11 +201,12 @@ class ProductSchedule {
   void multiply_block(bool absorbing) {
     const Scalar runs_a_lap = tiling_.depth.parts_of(extent(roles_.depth));
     const Scalar runs = tiling_.laps.parts_of(laps_) * runs_a_lap;
-    const bool accumulates = runs.as_integer() != 1;
+    const bool accumulates = runs.as_integer() != 1 || tiling_.shares > 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
-    nest_.loop({pool_.integer(0), runs}, 1, [&](Scalar run) {
+    nest_.loop(share_of(runs, pool_.integer(tiling_.shares), share_), 1, [&](Scalar run) {
       const Range laps = tiling_.laps.part_of(laps_, run / runs_a_lap);
       const Range depth = tiling_.depth.part_of(extent(roles_.depth), roles_.laps ? run % runs_a_lap : run);
+      if (left_) pack_left({columns_.begin, laps, depth});
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, laps, depth};
         if (!packed_) pack(panel);
@@ -189,6 +227,22 @@ class ProductSchedule {
     nest_.sweep(roles_.columns, columns, extent(roles_.columns),
                 sweep_widths(tiling_.lanes, panel_width_ / tiling_.lanes),
                 [&](int lanes) { along_panel(panel, [&] { nest_.write(lanes, {copy}); }); });
+  }
+
+  void pack_left(const Panel& panel) {
+    const int height = tiling_.rows.unit;
+    const Scalar count = extent(roles_.rows);
+    const Scalar row = index(roles_.rows) + nest_.lane();
+    const auto copy = [&](Scalar source_row) {
+      nest_.write(height,
+                  {{*left_, left_offset(panel) + nest_.lane(), at(roles_.rows, source_row)(roles_.factors.left)}});
+    };
+    const Scalar whole_end = (count % height).as_integer() == 0 ? rows_.end : min(rows_.end, count - count % height);
+    along_panel(panel, [&] {
+      nest_.loop(roles_.rows, {rows_.begin, whole_end}, height, [&] { copy(row); });
+      if (!whole_end.is(rows_.end))
+        nest_.loop(roles_.rows, {whole_end, rows_.end}, height, [&] { copy(min(row, count - 1)); });
+    });
   }
 
   /// Whether the load takes short runs from far apart in a large array, which hardware does not foresee.
@@ -227,7 +281,7 @@ class ProductSchedule {
     const auto step = [&](int i, int first_lane, Scalar total) {
       const Scalar row = index(roles_.rows) + i;
       ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
-      const Scalar left = in_row(roles_.factors.left);
+      const Scalar left = left_ ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
       const Scalar right = from_panel(panel, first_lane);
       const Scalar next = mul_add(left, right, total);
       if (!absorbing) return next;
@@ -264,7 +318,8 @@ class ProductSchedule {
     ScalarRewriter with_result = carried_replacer(result());
     std::vector<Assignment> assignments;
     for (const Store& store : kernel_.stores) {
-      assignments.push_back({store.buffer, for_lanes(store.offset), with_result(for_lanes(store.value))});
+      assignments.push_back({store.buffer, for_lanes(store.offset) + share_ * kernel_.count(kernel_.outer()),
+                             with_result(for_lanes(store.value))});
     }
     for_each_result([&](int lanes) { nest_.write(lanes, assignments); });
   }
@@ -282,9 +337,11 @@ class ProductSchedule {
   std::int64_t block_width_;
   BufferId panel_;
   BufferId block_;
+  std::optional<BufferId> left_;
   /// The present block.
   Range rows_;
   Range columns_;
+  Scalar share_;
   std::vector<Scalar> batch_position_;
 };
 

@@ -20,6 +20,11 @@ Scalar restrict_to_block(const Kernel& kernel, const ScheduleContext& context, W
   std::ranges::reverse(axes);
   std::ranges::stable_partition(axes, [&](int axis) { return walk.vectorizes(axis_bit(axis)); });
   std::int64_t terms_left = most_terms_a_lane / (walk.vectorizes(kernel.inner) ? 2 : 4);
+  // Each row of a block is a stream from memory, and a core follows only so many.
+  constexpr std::int64_t most_streams = 8;
+  if (!walk.vectorizes(kernel.inner) && !walk.far_loads().empty() &&
+      context.estimate(kernel.count(kernel.outer())) >= 256)
+    terms_left = most_streams;
   Scalar blocks = block.like(1);
   for (const int axis : axes) {
     const Scalar extent = kernel.extents[axis];
@@ -79,6 +84,7 @@ void Reduction::accumulate(const Finish& finish) {
     walk_.loops(kernel_.inner, lanes, [&](int inner_lanes) {
       auto assignments = take_in([&](std::size_t i) { return walk_.for_lanes(reductions_[i].value); });
       for (const Store& store : maps_) assignments.push_back(walk_.assignment(store));
+      walk_.prefetch(inner_lanes);
       nest_.write(inner_lanes, std::move(assignments));
     });
     for (int half = width / 2; half >= lanes; half /= 2) {

@@ -1,6 +1,7 @@
 #include "codegen/schedule/tiling.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/schedule/walk.h"
 
@@ -92,6 +93,15 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
   tiling.columns.limit_parts_to(most_block_bytes / (tiling.rows.longest_part() * size_of(dtype)));
 
   constexpr double most_blocks_wanted = 8;
+  constexpr std::int64_t least_depth_a_result = 16;
+  const std::int64_t runs = tiling.depth.parts * tiling.laps.parts;
+  if (size.batches == 1 && size.depth * size.laps >= least_depth_a_result * std::max(size.rows, size.columns) &&
+      runs >= 4) {
+    const double affordable =
+        std::min({cycles / cycles_worth_sharing, static_cast<double>(runs) / 2, most_blocks_wanted});
+    tiling.shares = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(affordable, 1.0))));
+    if (tiling.shares > 1) return tiling;
+  }
   cut_for_threads(tiling,
                   std::min(2 * cycles / cycles_worth_sharing, most_blocks_wanted / static_cast<double>(size.batches)),
                   by_columns);

@@ -40,6 +40,8 @@ struct Tiling {
   Cut depth;
   /// A panel takes several laps if the depth is short.
   Cut laps;
+  /// Into how many shares tasks divide each sum. It is 1 unless the results are few and the depth great.
+  int shares = 1;
 
   RegisterTile register_tile(DType dtype) const { return {dtype, rows.unit, columns.unit, lanes}; }
 };

@@ -94,12 +94,15 @@ Walk::Choice Walk::choose_vector_axis(AxisSet candidates, int lanes) const {
 int Walk::choose_unrolling(int lanes) const {
   const std::int64_t vectors = context_.estimate(kernel_.extents[vector_axis_]) / lanes;
   const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
-  const bool is_strided =
-      std::ranges::any_of(offsets_, [&](Scalar offset) { return !is_contiguous(offset, vector_axis_); });
-  if (context_.effort != Effort::Full || all_vectors < 64 || instructions_ > 100 || is_strided) return 1;
+  // A reduction's result is stored too seldom to count.
+  const bool is_strided = std::ranges::any_of(offsets_, [&](Scalar offset) {
+    return !is_contiguous(offset, vector_axis_) && (kernel_.inner == 0 || (offset.axes() & kernel_.inner) != 0);
+  });
+  if (context_.effort != Effort::Full || all_vectors < 64 || instructions_ > 200 || is_strided) return 1;
   const auto reductions =
       std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
-  const std::int64_t wanted = (instructions_ <= 16 || all_vectors >= 512) && reductions <= 2 ? 4 : 2;
+  const std::int64_t wanted =
+      (instructions_ <= 16 || (all_vectors >= 512 && instructions_ <= 100)) && reductions <= 2 ? 4 : 2;
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
 }
 
@@ -147,6 +150,25 @@ void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
   } else {
     nest_.loop(axis, ranges_[axis], 1, [&] { inner_loops(lanes); });
   }
+}
+
+std::vector<Scalar> Walk::far_loads() const {
+  std::vector<Scalar> loads = vector_axis_ >= 0 ? accesses_of(kernel_.expressions()) : std::vector<Scalar>();
+  std::erase_if(loads, [&](Scalar load) {
+    const std::optional<Scalar> stride = stride_along(load.operand(0), vector_axis_);
+    const std::int64_t bytes = context_.estimate(context_.program.buffers[load.buffer()].count) * size_of(load.dtype());
+    return load.axes() != kernel_.all_axes() || load.operand(0).reads_memory() || !stride ||
+           stride->as_integer() != 1 || bytes < 16 * std::int64_t{context_.target.l2_bytes};
+  });
+  return loads;
+}
+
+void Walk::prefetch(int lanes) {
+  constexpr int bytes_ahead = 4096;
+  if (lanes != widest() || !vectorizes(kernel_.inner)) return;
+  for (const Scalar load : far_loads())
+    nest_.prefetch(load.pool().load(load.dtype(), load.buffer(), load.operand(0) + bytes_ahead / size_of(load.dtype())),
+                   lanes);
 }
 
 Assignment Walk::assignment(const Store& store) {

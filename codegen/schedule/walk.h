@@ -39,6 +39,10 @@ class Walk {
   void loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body);
   /// One of the kernel's expressions, for each lane.
   Scalar for_lanes(Scalar expression) { return add_lane_(expression); }
+  /// Those that run along the vectors' axis through more memory than the caches near a core hold.
+  std::vector<Scalar> far_loads() const;
+  /// Asks for what they will need a little later.
+  void prefetch(int lanes);
   Assignment assignment(const Store& store);
   /// Loops over every axis and runs every store.
   void store_everywhere();

@@ -33,7 +33,9 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
   for (const Variable& result : graph.results) result_dtypes_.push_back(result.dtype());
 
   services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
-    codegen::parallel_for(static_cast<NativeCall*>(context)->threads_, task, frame, count);
+    auto& call = *static_cast<NativeCall*>(context);
+    call.has_forked_ = call.has_forked_ || (count > 1 && call.threads_ > 1);
+    codegen::parallel_for(call.thread_choice_.wants_threads() ? call.threads_ : 1, task, frame, count);
   };
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
     Tensor& memory = static_cast<NativeCall*>(context)->late_memory_[slot];
@@ -80,6 +82,9 @@ Shape NativeCall::result_shape(int result) const {
 
 void NativeCall::select_variant() {
   variant_ = nullptr;
+  // What held for other extents says nothing of these.
+  thread_choice_ = {};
+  has_forked_ = false;
   const Variant& variant = variants_.find(extents_, symbols_);
   const LoweredVariant& lowered = variant.lowered;
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
@@ -97,7 +102,7 @@ void NativeCall::select_variant() {
     result_shapes_[i] = lowered.results[i].is_late ? Shape{0} : result_shape(i);
 }
 
-Tensor& NativeCall::destination(int result, Outputs& outputs) {
+inline Tensor& NativeCall::destination(int result, Outputs& outputs) {
   Tensor& tensor = result < graph_.output_count ? outputs.begin()[result] : spares_[result - graph_.output_count];
   tensor.resize(result_shapes_[result], result_dtypes_[result]);
   return tensor;
@@ -114,6 +119,24 @@ Outputs NativeCall::prepare(std::span<const Shape> leaf_shapes) {
     if (!variant_->lowered.results[i].in_place) std::ranges::fill(destination(i, outputs).bytes(), std::byte{0});
   }
   return outputs;
+}
+
+std::int32_t NativeCall::run_code() {
+  return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
+}
+
+std::int32_t NativeCall::run_and_time() {
+  if (Profiler* const profiler = variants_.profiler())
+    return profiler->measure(variant_->lowered, symbols_, [this] { return run_code(); });
+  if (!thread_choice_.wants_time()) {
+    const std::int32_t status = run_code();
+    thread_choice_.count_call();
+    return status;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const std::int32_t status = run_code();
+  thread_choice_.count_call(std::chrono::steady_clock::now() - start);
+  return status;
 }
 
 void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
@@ -135,12 +158,7 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
   }
 
   if (kept_ != nullptr) kept_->mark_stale(symbols_);
-  const auto run_code = [&] {
-    return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
-  };
-  Profiler* const profiler = variants_.profiler();
-  const std::int32_t status =
-      profiler == nullptr ? run_code() : profiler->measure(variant_->lowered, symbols_, run_code);
+  const std::int32_t status = has_forked_ || variants_.profiler() != nullptr ? run_and_time() : run_code();
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
   if (guards_against_nan) guard_against_nan(graph_, state.leaves, {outputs.begin(), outputs.end()}, spares_);

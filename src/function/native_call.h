@@ -6,6 +6,7 @@
 
 #include "function/call_state.h"
 #include "function/kept_arrays.h"
+#include "function/thread_choice.h"
 #include "function/variants.h"
 
 namespace kroton {
@@ -29,6 +30,8 @@ class NativeCall {
   void select_variant();
   Shape result_shape(int result) const;
   Tensor& destination(int result, Outputs& outputs);
+  std::int32_t run_code();
+  std::int32_t run_and_time();
   void collect_late_results(CallState& state, Outputs& outputs);
   std::vector<std::int64_t> values_of(std::span<const int> symbols) const;
   [[noreturn]] void report(std::int32_t status);
@@ -36,6 +39,9 @@ class NativeCall {
   const FunctionGraph& graph_;
   Variants& variants_;
   int threads_;
+  /// Whether a call with the present extents has had work for several.
+  bool has_forked_ = false;
+  ThreadChoice thread_choice_;
   codegen::Services services_;
   std::exception_ptr call_out_error_;
 

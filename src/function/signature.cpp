@@ -28,8 +28,7 @@ bool Signature::is_declared_free(int input, int axis) const {
   return parameter.type.shape[axis] == unknown && std::ranges::count(parameter.free_axes, axis) != 0;
 }
 
-void Signature::check_count(std::size_t count) const {
-  if (count >= required_ && count <= parameters_.size()) return;
+void Signature::refuse_count(std::size_t count) const {
   std::vector<std::string> names;
   for (const Parameter& parameter : parameters_) names.push_back(brief(parameter.variable));
   const std::string least = required_ < parameters_.size() ? fmt::format("{} to ", required_) : "";

@@ -31,7 +31,10 @@ class Signature {
   bool allows_downcast() const { return allows_downcast_; }
 
  private:
-  void check_count(std::size_t count) const;
+  void check_count(std::size_t count) const {
+    if (count < required_ || count > parameters_.size()) refuse_count(count);
+  }
+  [[noreturn]] void refuse_count(std::size_t count) const;
   void check_shape(int input, const Shape& shape) const;
   void convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const;
 
