@@ -177,6 +177,30 @@ TEST_CASE("matrix products across tiles, panels and blocks") {
   check(301, 270, 263);
 }
 
+TEST_CASE("products of great depth, and with a left operand whose rows are a page apart") {
+  const TargetSettings target = GENERATE(from_range(every_target));
+  CAPTURE(target);
+  const Variable a = input({DType::Float32, {unknown, 20}}, "a"), b = input({DType::Float32, {unknown, 9}}, "b");
+  Comparison deep(target, {a, b}, {relu(dot(transpose(a), b) + 1)});
+  for (const std::int64_t k : {20'001, 0, 1, 255, 700}) deep.check_shapes({{k, 20}, {k, 9}});
+
+  const Variable wide = input({DType::Float32, {unknown, 1024}}, "wide"), c = fmatrix("c");
+  Comparison colliding(target, {wide, c}, {dot(transpose(wide(slice(), slice(0, 1021))), c)});
+  for (const std::int64_t k : {300, 0, 1}) colliding.check_shapes({{k, 1024}, {k, 201}});
+}
+
+TEST_CASE("sums over pairs of short rows, and down the columns of a large matrix") {
+  const TargetSettings target = GENERATE(from_range(every_target));
+  CAPTURE(target);
+  const Variable x = input({DType::Float64, {unknown, 3}}, "x"), y = input({DType::Float64, {unknown, 3}}, "y");
+  const Variable squares = square(x(slice(), newaxis) - y[newaxis]);
+  Comparison pairs(target, {x, y}, {sum(squares, {2}), sum(squares, {0})});
+  for (const std::int64_t n : {300, 0, 2, 17}) pairs.check_shapes({{n, 3}, {301 - n, 3}});
+
+  const Variable m = dmatrix("m");
+  Comparison(target, {m}, {sum(m, {0}), max(m, {1})}).check_shapes({{701, 803}});
+}
+
 TEST_CASE("batched products over several summed axes") {
   const TargetSettings target = GENERATE(from_range(every_target));
   CAPTURE(target);

@@ -7,6 +7,17 @@
 
 namespace kroton::codegen {
 
+namespace {
+
+/// All ones are a NaN, and setting them takes less than a blend.
+Scalar unless_nan(Scalar value, Scalar extreme) {
+  if (!is_float(value.dtype())) return extreme;
+  const Scalar bits = bits_of(extreme);
+  return bitcast(bits | -cast(is_nan(value), bits.dtype()), value.dtype());
+}
+
+}  // namespace
+
 Scalar combine(Combine how, Scalar accumulated, Scalar value) {
   const bool is_logic = value.dtype() == DType::Bool;
   switch (how) {
@@ -17,9 +28,9 @@ Scalar combine(Combine how, Scalar accumulated, Scalar value) {
     case Combine::Multiply:
       return accumulated * value;
     case Combine::Max:
-      return is_logic ? accumulated | value : maximum(value, accumulated);
+      return is_logic ? accumulated | value : unless_nan(value, max(value, accumulated));
     case Combine::Min:
-      return is_logic ? accumulated & value : minimum(value, accumulated);
+      return is_logic ? accumulated & value : unless_nan(value, min(value, accumulated));
     default:
       return value;
   }

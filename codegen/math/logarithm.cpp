@@ -36,14 +36,17 @@ Scalar counted_from_origin(Scalar field, Scalar origin) {
 /// A whole float with one low bit set, where the shifted field has its sign. Flipping that bit biases the field.
 Scalar exponent_origin(Scalar x) { return x.like(integer_shifter.of(x) + 2 * (exponent_bias.of(x) + 1)); }
 
+Reduced reduce_normal(Scalar x) {
+  const Scalar field = exponent_field(x);
+  const Scalar origin = exponent_origin(x);
+  return {origin - counted_from_origin(field, origin), without_exponent(x, field) - 1};
+}
+
 Reduced reduce(Scalar x) {
   const int boost = fraction_bits.of(x);
   const Scalar denormal = x < smallest_normal.of(x);
-  const Scalar normal = select(denormal, x * std::ldexp(1.0, boost), x);
-  const Scalar field = exponent_field(normal);
-  const Scalar origin = exponent_origin(x);
-  return {select(denormal, origin + boost, origin) - counted_from_origin(field, origin),
-          without_exponent(normal, field) - 1};
+  const auto [minus_k, f] = reduce_normal(select(denormal, x * std::ldexp(1.0, boost), x));
+  return {select(denormal, minus_k + boost, minus_k), f};
 }
 
 /// Reduces 1 + x without rounding it: f = x / 2^k - (1 - 1 / 2^k).
@@ -75,7 +78,12 @@ Scalar with_special_cases(Scalar x, Scalar usual) {
   return select(x >= 0, select(x == 0, -infinity, select(x == infinity, x, usual)), not_a_number);
 }
 
-Scalar log_body(Scalar x) { return with_special_cases(x, natural_log(reduce(x))); }
+Scalar log_of_any(Scalar x) { return with_special_cases(x, natural_log(reduce(x))); }
+
+Scalar log_body(Scalar x) {
+  static constexpr Routine unusual{"unusual_log", body<log_of_any>, 30, Routine::Use::Outlined};
+  return rarely(~((x >= smallest_normal.of(x)) & (x < infinity)), unusual, {x}, natural_log(reduce_normal(x)));
+}
 
 Scalar log1p_body(Scalar x) { return with_special_cases(x + 1, natural_log(reduce_one_plus(x))); }
 

@@ -2,7 +2,8 @@
 //
 //   for each run of the depth:
 //     for each panel of columns:  pack the right operand
-//       for each tile of rows:    multiply in registers, reading the left operand in place unless it lies across
+//       for each tile of rows:    multiply in registers, reading the left operand in place unless it would collide in
+//       the cache
 //
 // Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
 // A right operand that many blocks, steps or calls share is packed whole beforehand.
@@ -36,7 +37,7 @@ class ProductSchedule {
     block_width_ = tiling_.columns.longest_part();
     panel_ = nest_.local(dtype_, run_length() * panel_width_);
     block_ = nest_.local(dtype_, tiling_.rows.longest_part() * block_width_);
-    if (left_is_far_apart()) left_ = nest_.local(dtype_, tiling_.rows.longest_part() * run_length());
+    if (left_collides()) left_ = nest_.local(dtype_, tiling_.rows.longest_part() * run_length());
   }
 
   void build() {
@@ -82,15 +83,15 @@ class ProductSchedule {
     return stride && stride->as_integer() == 1;
   }
 
-  /// Whether each step along the depth takes the left operand to another part of memory, for panel after panel.
-  bool left_is_far_apart() const {
+  /// Whether each step along the depth takes the left operand to the same set of the cache, for panel after panel.
+  bool left_collides() const {
     constexpr std::int64_t fewest_panels = 3;
-    constexpr std::int64_t least_bytes_apart = 512;
+    constexpr std::int64_t cache_way_bytes = 4096;
     const Scalar left = roles_.factors.left;
     if (!left.accesses_buffer() || !is_contiguous(left.operand(0), roles_.rows) || context_.effort == Effort::Minimal)
       return false;
     const std::optional<Scalar> stride = stride_along(left.operand(0), roles_.depth);
-    return stride && context_.estimate(*stride) * size_of(dtype_) >= least_bytes_apart &&
+    return stride && (*stride * size_of(dtype_) % cache_way_bytes).as_integer() == 0 &&
            tiling_.columns.most_units() >= fewest_panels;
   }
 

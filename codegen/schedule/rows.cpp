@@ -40,7 +40,8 @@ class RowSchedule {
       block_rows_ = std::min(block_rows_, block_rows_for(row_points(pass).value(), context.target));
   }
 
-  void build(std::span<const BufferId> internal) {
+  void build(std::vector<BufferId> internal) {
+    keep_repeated_values(internal);
     const int block_axis = nest_.new_axis();
     const Scalar block = pool_.index(block_axis);
     const Scalar first_row = block * block_rows_;
@@ -79,6 +80,51 @@ class RowSchedule {
   }
 
  private:
+  /// Inlining has each pass compute again what would be dear to store whole. For a block of rows it is cheap.
+  void keep_repeated_values(std::vector<BufferId>& internal) {
+    std::int64_t bytes = 0;
+    for (const Kernel& pass : passes_) {
+      for (const Store& store : pass.stores)
+        bytes += block_rows_ * row_points(pass).value() * size_of(store.value.dtype());
+    }
+    for (auto first = passes_.begin(); first != passes_.end(); ++first) {
+      for (Kernel& later : std::ranges::subrange(first + 1, passes_.end())) {
+        const Scalar value = same_extents(first->extents, later.extents) ? dearest_in_common(*first, later) : Scalar();
+        if (!value.defined()) continue;
+        bytes += block_rows_ * row_points(later).value() * size_of(value.dtype());
+        if (bytes > most_stack_bytes) return;
+        const Store kept{context_.program.add_buffer(value.dtype(), later.count(later.all_axes())),
+                         later.position(later.all_axes()), value};
+        first->stores.push_back(kept);
+        internal.push_back(kept.buffer);
+        later.transform_expressions(
+            ScalarRewriter([&](Scalar x) { return x.is(value) ? pool_.load(x.dtype(), kept.buffer, kept.offset) : x; },
+                           [](Scalar) { return true; }));
+      }
+    }
+  }
+
+  /// Undefined if none costs more than a store and a load.
+  static Scalar dearest_in_common(const Kernel& first, const Kernel& later) {
+    const auto is_at_every_point = [&](Scalar x) { return x.axes() == first.all_axes() && is_float(x.dtype()); };
+    ScalarMap<int> costs;
+    for (const Scalar x : nodes_of(first.expressions())) {
+      if (!is_at_every_point(x)) continue;
+      int cost = cost_of(x);
+      for (const Scalar operand : x.operands())
+        cost = std::max(cost, cost_of(x) + (costs.contains(operand.node()) ? costs.at(operand.node()) : 0));
+      costs.emplace(x.node(), cost);
+    }
+    Scalar dearest;
+    int most = 3;
+    for (const Scalar x : nodes_of(later.expressions())) {
+      if (!costs.contains(x.node()) || costs.at(x.node()) <= most) continue;
+      most = costs.at(x.node());
+      dearest = x;
+    }
+    return dearest;
+  }
+
   /// Whether some pass goes through an array in memory along its rows.
   bool runs_along_rows(std::span<const BufferId> internal) const {
     const auto does = [&](BufferId buffer, Scalar offset) {
@@ -155,7 +201,7 @@ bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator&
 }
 
 void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context) {
-  RowSchedule(std::move(passes), context).build(internal);
+  RowSchedule(std::move(passes), context).build({internal.begin(), internal.end()});
 }
 
 }  // namespace kroton::codegen

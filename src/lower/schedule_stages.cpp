@@ -12,13 +12,12 @@
 namespace kroton {
 namespace {
 
+std::string extent_text(Scalar extent) { return extent.is_constant() ? std::to_string(*extent.as_integer()) : "?"; }
+
 std::string title_of(const Kernel& kernel) {
   const auto extents_along = [&](codegen::AxisSet axes) {
     std::vector<std::string> texts;
-    for (const int axis : codegen::axes_in(axes)) {
-      const auto extent = kernel.extents[axis].as_integer();
-      texts.push_back(extent ? std::to_string(*extent) : "?");
-    }
+    for (const int axis : codegen::axes_in(axes)) texts.push_back(extent_text(kernel.extents[axis]));
     return fmt::format("[{}]", join(texts));
   };
   constexpr std::array kinds{"reduce", "scatter", "product", "recurrence", "sort"};
@@ -103,6 +102,7 @@ class StageScheduler {
   /// The steps that `work` adds for one kernel, with their meters. They are not yet in the program.
   Steps steps_of(KernelSummary summary, std::span<const Stage> stages, const std::function<void()>& work) {
     Steps others = std::exchange(program_.steps, {});
+    if (fork_ != nullptr) summary.title.insert(0, fmt::format("in {} parts: ", extent_text(fork_->count)));
     const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
     work();
     for (BufferId id = first_scratch; fork_ != nullptr && id < std::ssize(program_.buffers); ++id)

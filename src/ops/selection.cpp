@@ -185,9 +185,15 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
   const Axis& axis = axes_[number];
   const Array& given = lowering.input(axis.positions_input);
   const Scalar extent = axis.extent.in(lowering.pool());
+  const auto wrapped = [&](Scalar position) {
+    return wraps_ ? select(position < 0, position + extent, position) : position;
+  };
+  const auto is_in_range = [&](Scalar position) {
+    return cast(wrapped(position), DType::UInt64) < cast(extent, DType::UInt64);
+  };
   const auto offence = [&](const Scalars& point) {
     const Scalar position = lowering.read_broadcast(given, point);
-    return Lowering::Offence{(position < (wraps_ ? -extent : extent.like(0))) | (position >= extent), position};
+    return Lowering::Offence{~is_in_range(position), position};
   };
   lowering.check(lowering.to_scalars(positions_shape()), offence, out_of_range(0, number, axis.extent));
 
@@ -195,8 +201,7 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
   const auto coordinate = [&](const Scalars& point) {
     const Scalar position = lowering.read(given, point);
     is_in_memory = position.reads_memory() && position.axes() != 0;
-    const Scalar wrapped = select(position < 0, position + extent, position);
-    return select(cast(wrapped, DType::UInt64) < cast(extent, DType::UInt64), wrapped, 0);
+    return select(is_in_range(position), wrapped(position), 0);
   };
   const Array coordinates = lowering.view(given.shape, coordinate);
   // An address takes its coordinate from memory more cheaply than from a vector's lane.
