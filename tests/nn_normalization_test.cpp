@@ -108,7 +108,8 @@ TEST_CASE("Batch norm and its gradient go over the batch three times") {
   const nn::BatchNorm norm(init, 8);
   const Variable x = ftensor4("x"), g = ftensor4("g");
   const Variable y = norm(x, nn::training);
-  const Function step = function({x, g}, grad(sum(y * g), {x, norm.weight, norm.bias}));
+  const Function step =
+      function({x, g}, grad(sum(y * g), {x, norm.weight, norm.bias}), {.disable_rewrites = {"splitting by rows"}});
   step.compile({{64, 8, 20, 20}, {64, 8, 20, 20}});
   std::istringstream lines(debugprint(step));
   int passes = 0;

@@ -68,6 +68,25 @@ TEST_CASE("a huge pixel disturbs no output whose window it is not in, and one th
   check_close(TargetSettings{}.compile({x}, y)(image)[0], reference_function({x}, y)(image)[0]);
 }
 
+TEST_CASE("wide convolutions round little worse than the direct sum, which a user can ask for") {
+  const Layer layer(1);
+  Random random(0);
+  const std::vector arguments{random.fractions({4, 64, 12, 12}, f32), random.fractions({64, 64, 3, 3}, f32),
+                              random.fractions({4, 64, 12, 12}, f32)};
+  const Variables inputs{layer.x, layer.w, layer.dy};
+  const Outputs exact = reference_function(inputs, layer.results).call(arguments);
+  const Outputs fast = function(inputs, layer.results).call(arguments);
+  const Outputs direct = function(inputs, layer.results, {.disable_rewrites = {"winograd"}}).call(arguments);
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    const auto error_of = [&](const Outputs& got) {
+      return sqrt(mean(square(constant(got[i]) - constant(exact[i])))).eval().item<double>();
+    };
+    CAPTURE(i);
+    CHECK(fast[i] != direct[i]);
+    CHECK(error_of(fast) < 4 * error_of(direct));
+  }
+}
+
 TEST_CASE("wide convolutions give the same bits on any number of threads") {
   const Layer layer(1);
   Random random(0);

@@ -8,8 +8,7 @@ namespace kroton::codegen {
 
 void schedule(Kernel kernel, const ScheduleContext& context) {
   // Joining axes would hide a convolution's taps.
-  if (const auto convolution =
-          kernel.kind == Kernel::Kind::Product ? winograd::Convolution::find(kernel, context) : std::nullopt)
+  if (const auto convolution = winograd::Convolution::find(kernel, context))
     return (convolution->is_filter_gradient ? winograd::schedule_filter_gradient : winograd::schedule_output)(
         kernel, *convolution, context);
   simplify_axes(kernel);

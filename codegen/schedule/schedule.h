@@ -29,6 +29,7 @@ struct ScheduleContext {
   /// Schedules a kernel at a place that runs less often than the present one, if its inputs allow. Says whether they
   /// do.
   std::function<bool(const Kernel&)> hoist;
+  bool allows_winograd = true;
 };
 
 void schedule(Kernel kernel, const ScheduleContext& context);

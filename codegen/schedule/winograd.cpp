@@ -53,6 +53,7 @@ std::optional<Convolution> with_image(Scalar image, Scalar other, const Kernel& 
 }  // namespace
 
 std::optional<Convolution> Convolution::find(const Kernel& kernel, const ScheduleContext& context) {
+  if (!context.allows_winograd || kernel.kind != Kernel::Kind::Product) return std::nullopt;
   if (kernel.term.dtype() != DType::Float32 || context.target.l2_bytes < least_l2_bytes) return std::nullopt;
   const Factors factors = factors_of(kernel.term).value();
   std::optional<Convolution> found = with_image(factors.left, factors.right, kernel);

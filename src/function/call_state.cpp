@@ -77,8 +77,11 @@ void CallState::separate_from_writes(const Outputs& outputs) {
   // Without a view among them, shared values and outputs each have memory of their own.
   const bool has_views = std::ranges::any_of(outputs, &Tensor::is_view) ||
                          std::ranges::any_of(shared_values_, [](const Tensor* value) { return value->is_view(); });
-  const int suspects = has_views ? static_cast<int>(leaves.size()) : graph_.input_count;
-  if (suspects == 0 && !has_views) return;
+  if (has_views || graph_.input_count > 0)
+    separate_first(has_views ? static_cast<int>(leaves.size()) : graph_.input_count, outputs);
+}
+
+void CallState::separate_first(int suspects, const Outputs& outputs) {
   list_writes(outputs);
   for (int leaf = 0; leaf < suspects; ++leaf) {
     const Tensor& value = *leaves[leaf];

@@ -57,6 +57,8 @@ class CallState {
   /// Sorts them by address. Two that overlap are a ValueError.
   void list_writes(const Outputs& outputs);
   bool overlaps_a_write(const Tensor& tensor) const;
+  /// Looks at only so many of the leaves.
+  void separate_first(int suspects, const Outputs& outputs);
 
   const FunctionGraph& graph_;
   std::vector<Tensor*> shared_values_;

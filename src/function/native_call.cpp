@@ -29,6 +29,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
       services_{this, nullptr, nullptr, nullptr},
       result_shapes_(graph.results.size()),
       spares_(graph.update_count()) {
+  output_slots_.reserve(graph.output_count);
   for (const Variable& leaf : graph.leaves) extents_.resize(extents_.size() + leaf.ndim());
   for (const Variable& result : graph.results) result_dtypes_.push_back(result.dtype());
 
@@ -100,6 +101,12 @@ void NativeCall::select_variant() {
   has_late_results_ = std::ranges::any_of(lowered.results, &ResultPlan::is_late);
   for (int i = 0; i < std::ssize(result_shapes_); ++i)
     result_shapes_[i] = lowered.results[i].is_late ? Shape{0} : result_shape(i);
+  output_slots_.clear();
+  for (int i = 0; i < graph_.output_count; ++i) {
+    if (!lowered.results[i].is_late) output_slots_.emplace_back(i, lowered.results[i].slot);
+  }
+  updates_in_place_ =
+      std::ranges::all_of(std::span(lowered.results).subspan(graph_.output_count), &ResultPlan::in_place);
 }
 
 inline Tensor& NativeCall::destination(int result, Outputs& outputs) {
@@ -141,29 +148,37 @@ std::int32_t NativeCall::run_and_time() {
 
 void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
   if (has_new_extents(state) || variant_ == nullptr) select_variant();
-  const std::vector<ResultPlan>& plans = variant_->lowered.results;
-  const int first_update = graph_.output_count;
-
   outputs.resize(graph_.output_count);
-  for (std::size_t i = 0; i < state.leaves.size(); ++i) table_[i] = address_of(*state.leaves[i]);
-  for (int i = 0; i < std::ssize(plans); ++i) {
-    const int update = i - first_update;
-    if (!plans[i].in_place && !plans[i].is_late) {
-      if (update >= 0) state.check_fits(update, result_shapes_[i]);
-      table_[plans[i].slot] = address_of(destination(i, outputs));
-    } else if (plans[i].in_place && state.targets[update]->is_read_only()) {
-      spares_[update] = state.targets[update]->copy();
-      table_[graph_.leaf_of_update(update)] = address_of(spares_[update]);
-    }
-  }
+  std::ranges::transform(state.leaves, table_.data(), [](const Tensor* leaf) { return address_of(*leaf); });
+  for (const auto& [output, slot] : output_slots_) table_[slot] = address_of(destination(output, outputs));
+  const bool needs_spares = !updates_in_place_ || std::ranges::any_of(state.targets, &Tensor::is_read_only);
+  if (needs_spares) place_spares(state, outputs);
 
   if (kept_ != nullptr) kept_->mark_stale(symbols_);
   const std::int32_t status = has_forked_ || variants_.profiler() != nullptr ? run_and_time() : run_code();
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
   if (guards_against_nan) guard_against_nan(graph_, state.leaves, {outputs.begin(), outputs.end()}, spares_);
+  if (needs_spares) commit_spares(state);
+}
+
+void NativeCall::place_spares(CallState& state, Outputs& outputs) {
   for (int update = 0; update < std::ssize(spares_); ++update) {
-    if (!plans[first_update + update].in_place || state.targets[update]->is_read_only())
+    const int result = graph_.output_count + update;
+    const ResultPlan& plan = variant_->lowered.results[result];
+    if (!plan.in_place && !plan.is_late) {
+      state.check_fits(update, result_shapes_[result]);
+      table_[plan.slot] = address_of(destination(result, outputs));
+    } else if (plan.in_place && state.targets[update]->is_read_only()) {
+      spares_[update] = state.targets[update]->copy();
+      table_[graph_.leaf_of_update(update)] = address_of(spares_[update]);
+    }
+  }
+}
+
+void NativeCall::commit_spares(CallState& state) {
+  for (int update = 0; update < std::ssize(spares_); ++update) {
+    if (!variant_->lowered.results[graph_.output_count + update].in_place || state.targets[update]->is_read_only())
       state.commit(update, spares_[update]);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "function/call_state.h"
@@ -30,6 +31,8 @@ class NativeCall {
   void select_variant();
   Shape result_shape(int result) const;
   Tensor& destination(int result, Outputs& outputs);
+  void place_spares(CallState& state, Outputs& outputs);
+  void commit_spares(CallState& state);
   std::int32_t run_code();
   std::int32_t run_and_time();
   void collect_late_results(CallState& state, Outputs& outputs);
@@ -51,6 +54,9 @@ class NativeCall {
   std::vector<std::int64_t> symbols_;
   std::vector<Shape> result_shapes_;
   bool has_late_results_ = false;
+  bool updates_in_place_ = false;
+  /// Each output whose size is known before the call, and its place in the table.
+  std::vector<std::pair<int, int>> output_slots_;
   /// For each variant that keeps any; and the present one's, or null.
   std::map<const Variant*, KeptArrays> kept_by_variant_;
   KeptArrays* kept_ = nullptr;

@@ -54,7 +54,7 @@ void run_pass(const Pass& pass, StagedVariant& variant) {
 }  // namespace
 
 std::vector<std::string> optional_pass_names() {
-  std::vector<std::string> names;
+  std::vector<std::string> names{std::string(winograd)};
   for (const Pass& pass : passes) {
     if (pass.is_optional) names.emplace_back(pass.name);
   }

@@ -12,6 +12,8 @@ namespace kroton {
 inline constexpr std::string_view fusion = "fusion";
 /// The same for `prepare_stages`.
 inline constexpr std::string_view preparation = "caching between calls";
+/// And for a choice of `schedule_stages`.
+inline constexpr std::string_view winograd = "winograd";
 
 /// Free leaf extents that are known to equal another or a constant, by their symbols.
 struct ExtentIdentities {

@@ -184,6 +184,7 @@ class StageScheduler {
 
   void schedule(std::span<const Stage> passes, std::size_t last) {
     codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_, program_.effort, {}};
+    context.allows_winograd = variant_.request.control.is_enabled(winograd);
     context.hoist = [&](const Kernel& kernel) { return hoist(kernel, stages_[last], context); };
     for (const Stage& pass : passes) context.effort = std::min(context.effort, budget_.of(*pass.kernel()));
     if (passes.size() == 1) {

@@ -18,7 +18,7 @@ using codegen::Combine;
 using codegen::Store;
 using Role = RowSplit::Role;
 
-/// Fewer would not fill a register tile.
+/// Fewer would not fill a register tile, and a product with one row would no longer be a product.
 constexpr std::int64_t fewest_rows_a_part = 8;
 constexpr std::int64_t most_parts = 8;
 constexpr std::size_t most_stages = 96;
