@@ -35,7 +35,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, Variants& variants, int threa
 
   services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
     auto& call = *static_cast<NativeCall*>(context);
-    call.has_forked_ = call.has_forked_ || (count > 1 && call.threads_ > 1);
+    call.forks_ += count > 1 && call.threads_ > 1 ? 1 : 0;
     codegen::parallel_for(call.thread_choice_.wants_threads() ? call.threads_ : 1, task, frame, count);
   };
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
@@ -85,7 +85,7 @@ void NativeCall::select_variant() {
   variant_ = nullptr;
   // What held for other extents says nothing of these.
   thread_choice_ = {};
-  has_forked_ = false;
+  forks_ = 0;
   const Variant& variant = variants_.find(extents_, symbols_);
   const LoweredVariant& lowered = variant.lowered;
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
@@ -135,14 +135,10 @@ std::int32_t NativeCall::run_code() {
 std::int32_t NativeCall::run_and_time() {
   if (Profiler* const profiler = variants_.profiler())
     return profiler->measure(variant_->lowered, symbols_, [this] { return run_code(); });
-  if (!thread_choice_.wants_time()) {
-    const std::int32_t status = run_code();
-    thread_choice_.count_call();
-    return status;
-  }
+  forks_ = 0;
   const auto start = std::chrono::steady_clock::now();
   const std::int32_t status = run_code();
-  thread_choice_.count_call(std::chrono::steady_clock::now() - start);
+  thread_choice_.count_call(std::chrono::steady_clock::now() - start, forks_);
   return status;
 }
 
@@ -155,7 +151,7 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
   if (needs_spares) place_spares(state, outputs);
 
   if (kept_ != nullptr) kept_->mark_stale(symbols_);
-  const std::int32_t status = has_forked_ || variants_.profiler() != nullptr ? run_and_time() : run_code();
+  const std::int32_t status = forks_ > 0 || variants_.profiler() != nullptr ? run_and_time() : run_code();
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
   if (guards_against_nan) guard_against_nan(graph_, state.leaves, {outputs.begin(), outputs.end()}, spares_);

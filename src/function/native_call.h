@@ -42,8 +42,8 @@ class NativeCall {
   const FunctionGraph& graph_;
   Variants& variants_;
   int threads_;
-  /// Whether a call with the present extents has had work for several.
-  bool has_forked_ = false;
+  /// How often the last call with the present extents had work for several.
+  std::int64_t forks_ = 0;
   ThreadChoice thread_choice_;
   codegen::Services services_;
   std::exception_ptr call_out_error_;
