@@ -8,15 +8,16 @@ namespace {
 constexpr std::int64_t fewest_calls_between = 16;
 /// So much work hides the cost of a fork, and of moving its data.
 constexpr std::chrono::milliseconds long_fork{1};
-/// Workers take part of this to wake.
-constexpr std::chrono::milliseconds shortest_spell{1};
+/// A worker that has just woken may share the caller's core for several of the scheduler's ticks.
+constexpr std::chrono::milliseconds time_to_settle{20};
 
 }  // namespace
 
 void ThreadChoice::count_call(Duration taken, std::int64_t forks) {
   recent_[calls_++ % calls_compared] = taken;
   elapsed_ += taken;
-  if (elapsed_ < shortest_spell || (is_trying_ ? calls_ < calls_compared : !is_trial_due(forks))) return;
+  if (wants_threads() && elapsed_ < time_to_settle) return;
+  if (is_trying_ ? calls_ < calls_compared : !is_trial_due(forks)) return;
   if (is_trying_) {
     decide();
   } else {
