@@ -18,9 +18,9 @@ double mean_time(ThreadChoice& choice, int with_threads, int alone, int calls = 
 
 TEST_CASE("calls settle on what is faster, pay little for trying the other, and follow a change") {
   ThreadChoice choice;
-  CHECK(mean_time(choice, 100, 800) < 101);
-  CHECK(mean_time(choice, 300, 200) < 210);
-  CHECK(mean_time(choice, 100, 200) < 102);
+  CHECK(mean_time(choice, 1'000, 8'000) < 1'010);
+  CHECK(mean_time(choice, 3'000, 2'000) < 2'100);
+  CHECK(mean_time(choice, 1'000, 2'000) < 1'020);
 }
 
 TEST_CASE("threads that slow a function down are given up within its first few calls") {
