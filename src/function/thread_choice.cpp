@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::int64_t fewest_calls_between = 16;
 /// So much work hides the cost of a fork, and of moving its data.
-constexpr std::chrono::milliseconds long_fork{1};
+constexpr std::chrono::microseconds long_fork{400};
 /// A worker that has just woken may share the caller's core for several of the scheduler's ticks.
 constexpr std::chrono::milliseconds time_to_settle{20};
 
