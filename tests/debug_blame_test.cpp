@@ -1,5 +1,8 @@
 // Debug mode names the rewrite or the kernel at fault, among others that are right.
 
+#include <thread>
+
+#include "function/standard.h"
 #include "ops/scalar_op.h"
 #include "support/helpers.h"
 
@@ -129,6 +132,23 @@ TEST_CASE("Debug names the pass if each kernel is right alone") {
   const Shared w = shared(Tensor::zeros({1000}, DType::Float64), "w");
   CHECK_ERROR(function({}, {}, {.updates = {{w, apply(sly, {w})}}, .mode = Mode::Debug})(), MismatchError,
               "without the rewrite \"in-place memory\"", "the update of w");
+}
+
+TEST_CASE("Debug gives up a search that takes too long, and still reports the difference") {
+  // Its first evaluation makes the standard, and its second is part of the search.
+  static int evaluations = 0;
+  static constexpr ScalarOp slow{
+      .name = "slow",
+      .value = [](Scalar x) { return x + 1; },
+      .reference =
+          [](double x) {
+            if (++evaluations == 2) std::this_thread::sleep_for(Standard::time_to_search);
+            return x + 1;
+          },
+  };
+  const Variable x = dscalar("x");
+  CHECK_ERROR(function({x}, apply(twice, {apply(slow, {x})}), {.mode = Mode::Debug})(2.0), MismatchError,
+              "no culprit was found in 20 s", "7 in native code and 6 in the reference");
 }
 
 TEST_CASE("Debug passes over right ops of every kind, in a loop's gradient too, on its way to the wrong one") {

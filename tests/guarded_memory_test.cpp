@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "codegen/jit.h"
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -39,6 +40,13 @@ TEST_CASE("a guarded call's arguments and temporaries each touch a guard page") 
   const Function f = function({x}, inspect(x, x + 1), {.mode = Mode::FastRun});
   GuardedMemory(edge).call(f, std::array{counting({1024})}, {});
   CHECK(guarded == 2);
+}
+
+TEST_CASE("the bytes before an entry of generated code are on its page, since Clang's -fsanitize=function reads them") {
+  const codegen::NativeCode code({}, codegen::host_target("native", 0));
+  constexpr std::uintptr_t page_bytes = 4096, bytes_read = 8;
+  CHECK(reinterpret_cast<std::uintptr_t>(code.shapes) % page_bytes >= bytes_read);
+  CHECK(reinterpret_cast<std::uintptr_t>(code.run) % page_bytes >= bytes_read);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ enum class Derivative : std::uint8_t { None, Gradient, Forward, ReverseOverRever
 struct TrialOptions {
   std::vector<Derivative> derivatives;
   bool is_batched = false;
+  bool has_squares = false;
   /// LLVM takes nine tenths of the time, and has no part in building derivatives.
   bool is_native = true;
 };
@@ -28,6 +29,7 @@ class Trial {
         derivative_(random_.pick(options.derivatives)),
         batched_input_(options.is_batched ? std::optional(random_.below(inputs_.size())) : std::nullopt),
         target_(every_target[seed % every_target.size()]),
+        has_squares_(options.has_squares),
         is_native_(options.is_native) {}
 
   /// The first two calls run code for fixed extents, and the third for free ones.
@@ -77,8 +79,9 @@ class Trial {
 
   Variables outputs_by(const ControlFlow& flow) const {
     const auto& [scalar, vector, matrix, scalars, vectors, integer] = inputs_;
+    const Variable square = has_squares_ ? sin(outer(vector, state_) + vector) : Variable();
     Variables outputs =
-        random_program(program_seed_, {scalar, vector, state_, matrix, scalars, vectors, integer}, flow);
+        random_program(program_seed_, {scalar, vector, state_, matrix, scalars, vectors, integer, square}, flow);
     const Variables wrt{scalar, vector, state_, matrix, scalars, vectors};
     const auto total = [](const Variables& terms) {
       Variable cost = 0.0;
@@ -104,7 +107,7 @@ class Trial {
 
   /// States are kept in registers, apart in memory, or in place, by their size.
   void choose_extents() {
-    width_ = random_.pick({1, 2, 3, 5, 19, 67, 67, 130});
+    width_ = has_squares_ ? random_.pick({3, 5, 19, 20, 27, 35}) : random_.pick({1, 2, 3, 5, 19, 67, 67, 130});
     height_ = random_.pick({1, 2, 3, 3});
     length_ = random_.pick({0, 1, 2, 3, 4, 5, 5});
   }
@@ -147,6 +150,7 @@ class Trial {
   Derivative derivative_;
   std::optional<int> batched_input_;
   TargetSettings target_;
+  bool has_squares_;
   bool is_native_;
   std::int64_t width_ = 0;
   std::int64_t height_ = 0;
@@ -170,6 +174,10 @@ TEST_CASE("random loops give the first derivatives of their unrolled forms") {
 
 TEST_CASE("random loops give the second derivatives of their unrolled forms") {
   check_programs(3, {{ReverseOverReverse, ForwardOverReverse}});
+}
+
+TEST_CASE("random loops of matrix products give the values and gradients of their unrolled forms") {
+  check_programs(12, {.derivatives = {None, None, Gradient}, .has_squares = true});
 }
 
 TEST_CASE("random loops give the batches of their unrolled forms") {

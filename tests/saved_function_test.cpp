@@ -279,7 +279,7 @@ TEST_CASE("nodes that no builder would make get the builders' checks") {
 TEST_CASE("a file of loops that nest too deep is refused at the limit") {
   std::vector<std::array<std::string, 3>> steps{{"step", "0"}};
   for (int i = 0; i < 20'000; ++i) steps.push_back({"step", std::to_string(i + 3)});
-  CHECK_ERROR(written_by_hand(steps), FormatError, "node 259", "too many loops");
+  CHECK_ERROR(written_by_hand(steps), FormatError, "node 259", "at most 256 deep");
 }
 
 }  // namespace

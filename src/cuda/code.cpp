@@ -46,12 +46,12 @@ void Code::launch(Handle function, const codegen::DeviceKernel& kernel, codegen:
   if (blocks == 0) return;
   if (blocks > std::numeric_limits<std::int32_t>::max())
     throw DeviceError("a kernel has more blocks than a GPU can number");
-  std::vector<void*> parameters;
+  parameters_.clear();
   for (std::size_t i = 0; i <= kernel.buffers.size() + kernel.symbols.size(); ++i) {
-    if (i != kernel.buffers.size()) parameters.push_back(&frame[i]);
+    if (i != kernel.buffers.size()) parameters_.push_back(&frame[i]);
   }
   gpu_.check(
-      gpu_.driver.launch(function, blocks, 1, 1, kernel.threads, 1, 1, 0, gpu_.stream, parameters.data(), nullptr),
+      gpu_.driver.launch(function, blocks, 1, 1, kernel.threads, 1, 1, 0, gpu_.stream, parameters_.data(), nullptr),
       "starting a kernel");
 }
 

@@ -29,6 +29,8 @@ class Code {
   std::vector<Handle> functions_;
   std::vector<Tensor> constants_;
   bool can_be_replayed_ = true;
+  /// Of the launch under way, by whoever has the turn. It is kept so that a warm call allocates nothing.
+  mutable std::vector<void*> parameters_;
 };
 
 }  // namespace kroton::cuda

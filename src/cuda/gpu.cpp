@@ -9,21 +9,20 @@ namespace {
 
 /// Never destroyed, since a tensor or a function may be held in a static.
 struct Choice {
+  struct Option {
+    std::unique_ptr<Platform> platform;
+    /// Null until it is needed.
+    Gpu* gpu = nullptr;
+  };
+
   std::mutex mutex;
   /// The last is in use. Tensors and functions may still refer to the others.
-  std::vector<std::unique_ptr<Platform>> platforms;
-  /// In the same order. Each is null until it is needed.
-  std::vector<Gpu*> gpus;
+  std::vector<Option> options;
 };
 
 Choice& choice() {
   static auto* const only = new Choice;
   return *only;
-}
-
-void add_platform(std::unique_ptr<Platform> platform) {
-  choice().platforms.push_back(std::move(platform));
-  choice().gpus.push_back(nullptr);
 }
 
 thread_local Profile::Transfers transfers;
@@ -36,15 +35,15 @@ std::size_t bytes_of(const Shape& shape, DType dtype) {
 
 Gpu& Gpu::current() {
   const std::scoped_lock lock(choice().mutex);
-  if (choice().platforms.empty()) add_platform(std::make_unique<Platform>());
-  Gpu*& gpu = choice().gpus.back();
-  if (gpu == nullptr) gpu = new Gpu(*choice().platforms.back());
+  if (choice().options.empty()) choice().options.push_back({std::make_unique<Platform>()});
+  auto& [platform, gpu] = choice().options.back();
+  if (gpu == nullptr) gpu = new Gpu(*platform);
   return *gpu;
 }
 
 void Gpu::use(std::unique_ptr<Platform> platform) {
   const std::scoped_lock lock(choice().mutex);
-  add_platform(std::move(platform));
+  choice().options.push_back({std::move(platform)});
 }
 
 Gpu::Gpu(Platform& own_platform) : platform(own_platform), driver(platform.load_driver()) {

@@ -42,7 +42,7 @@ void evaluate_on_frame(const Apply& node, const codegen::FrameWord* frame) {
   try {
     primitive_of(node).evaluate({shapes, pointers, results});
   } catch (const std::bad_alloc&) {
-    reject<MemoryError>("there is not enough memory to compute {}", node.output());
+    reject_for_want_of_memory(node);
   }
 }
 

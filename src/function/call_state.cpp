@@ -11,10 +11,6 @@ namespace {
 
 std::uintptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.bytes().data()); }
 
-bool is_among(const Tensor* tensor, const Outputs& outputs) {
-  return !std::less<>()(tensor, outputs.begin()) && std::less<>()(tensor, outputs.end());
-}
-
 void copy_into(const Tensor& source, Tensor& destination) {
   if (source.device() != Device::Cpu) return void(destination = source);
   destination.resize(source.shape(), source.dtype());
@@ -38,8 +34,8 @@ CallState::CallState(const FunctionGraph& graph, std::span<const Variable> varia
   }
 }
 
-void CallState::use_shared_values() {
-  if (!std::exchange(has_staged_shared_, false)) return;
+void CallState::unstage_shared_values() {
+  has_staged_shared_ = false;
   std::ranges::copy(shared_values_, leaves.begin() + graph_.input_count);
   for (int i = 0; i < std::ssize(targets); ++i)
     targets[i] = shared_values_[graph_.leaf_of_update(i) - graph_.input_count];
@@ -78,14 +74,6 @@ bool CallState::overlaps_a_write(const Tensor& tensor) const {
   if (tensor.device() != Device::Cpu) return false;
   const auto first_after = std::ranges::upper_bound(writes_, address_of(tensor), {}, &Write::end);
   return first_after != writes_.end() && first_after->begin < address_of(tensor) + tensor.bytes().size();
-}
-
-/// Tensors that are not views each have memory of their own.
-bool CallState::may_alias(const Outputs& outputs) const {
-  bool may = false;
-  for (const Tensor& output : outputs) may |= output.is_view();
-  for (const Tensor* leaf : leaves) may |= leaf->is_view() || is_among(leaf, outputs);
-  return may;
 }
 
 void CallState::stage_aliases(const Outputs& outputs) {

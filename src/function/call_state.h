@@ -17,7 +17,9 @@ class CallState {
   CallState(const FunctionGraph& graph, std::span<const Variable> variables);
 
   /// Points the shared leaves and the targets at the shared variables' own values.
-  void use_shared_values();
+  void use_shared_values() {
+    if (has_staged_shared_) unstage_shared_values();
+  }
   /// Points the leaves that are updated, and the targets, at copies.
   void use_copies_of_targets();
 
@@ -62,10 +64,22 @@ class CallState {
     int result;
   };
 
+  static bool is_among(const Tensor* tensor, const Outputs& outputs) {
+    return !std::less<>()(tensor, outputs.begin()) && std::less<>()(tensor, outputs.end());
+  }
+
+  /// Tensors that are not views each have memory of their own.
+  bool may_alias(const Outputs& outputs) const {
+    bool may = false;
+    for (const Tensor& output : outputs) may |= output.is_view();
+    for (const Tensor* leaf : leaves) may |= leaf->is_view() || is_among(leaf, outputs);
+    return may;
+  }
+
+  void unstage_shared_values();
   /// Sorts them by address. Two that overlap are a ValueError.
   void list_writes(const Outputs& outputs);
   bool overlaps_a_write(const Tensor& tensor) const;
-  bool may_alias(const Outputs& outputs) const;
   void stage_aliases(const Outputs& outputs);
 
   const FunctionGraph& graph_;

@@ -9,7 +9,7 @@
 namespace kroton {
 namespace {
 
-/// Generated code writes through a table entry only if it is a result's.
+/// Generated code writes only to results and to the call's own memory.
 void* address_of(const Tensor& tensor) { return const_cast<std::byte*>(tensor.bytes().data()); }
 
 void reserve_bytes(Tensor& memory, std::int64_t bytes) {
@@ -82,7 +82,7 @@ void NativeCall::reserve_results(Outputs& outputs) {
 }
 
 std::int32_t NativeCall::run_code() {
-  return variant_->code.run(table_.data(), symbols_.data(), arena_.bytes().data(), &services_);
+  return variant_->code.run(table_.data(), symbols_.data(), static_cast<std::byte*>(address_of(arena_)), &services_);
 }
 
 std::int32_t NativeCall::run_and_time() {
@@ -101,7 +101,8 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
   outputs.resize(graph_.output_count);
   std::ranges::transform(state.leaves, table_.data(), [](const Tensor* leaf) { return address_of(*leaf); });
   for (const auto& [output, slot] : output_slots_) table_[slot] = address_of(destination(output, outputs));
-  const bool needs_spares = !updates_in_place_ || std::ranges::any_of(state.targets, &Tensor::is_read_only);
+  bool needs_spares = !updates_in_place_;
+  for (const Tensor* target : state.targets) needs_spares |= target->is_read_only();
   if (needs_spares) place_spares(state, outputs);
 
   if (kept_ != nullptr) kept_->mark_stale(symbols_);

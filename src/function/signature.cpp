@@ -36,19 +36,21 @@ void Signature::refuse_count(std::size_t count) const {
                     parameters_.size() == 1 ? "" : "s", join(names), count);
 }
 
-void Signature::check_shape(int input, const Shape& shape) const {
+void Signature::refuse_shape(int input, const Shape& shape) const {
   const Parameter& parameter = parameters_[input];
   if (shape.ndim() != parameter.type.ndim()) {
     reject<TypeError>("argument {}, for {}, has the shape {}, which is of rank {} and not {}", input + 1,
                       parameter.variable, shape, shape.ndim(), parameter.type.ndim());
   }
+  reject<ShapeError>("argument {}, for {}, has the shape {}, which that type does not allow", input + 1,
+                     parameter.variable, shape);
+}
+
+inline void Signature::check_shape(int input, const Shape& shape) const {
   const auto agrees = [](std::int64_t declared, std::int64_t given) {
     return declared == unknown || declared == given;
   };
-  if (!std::ranges::equal(parameter.type.shape, shape, agrees)) {
-    reject<ShapeError>("argument {}, for {}, has the shape {}, which that type does not allow", input + 1,
-                       parameter.variable, shape);
-  }
+  if (!std::ranges::equal(parameters_[input].type.shape, shape, agrees)) refuse_shape(input, shape);
 }
 
 void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const {
@@ -72,20 +74,12 @@ void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor&
   convert_elements(given, converted);
 }
 
-void Signature::bind(std::span<const Argument> arguments, CallState& state) const {
-  check_count(arguments.size());
-  for (int i = 0; i < std::ssize(parameters_); ++i) {
-    const Parameter& parameter = parameters_[i];
-    if (i >= std::ssize(arguments)) {
-      state.leaves[i] = &parameter.default_value.value();
-      continue;
-    }
-    const Tensor& given = arguments[i].tensor();
-    check_shape(i, given.shape());
-    state.leaves[i] = &given;
-    if (given.dtype() != parameter.type.dtype || (given.device() != Device::Cpu && reads_on_the_host_))
-      convert(i, given, arguments[i].is_literal(), state.stage(i));
-  }
+void Signature::bind_argument(int input, const Argument& argument, CallState& state) const {
+  const Tensor& given = argument.tensor();
+  check_shape(input, given.shape());
+  state.leaves[input] = &given;
+  if (given.dtype() != parameters_[input].type.dtype || (given.device() != Device::Cpu && reads_on_the_host_))
+    convert(input, given, argument.is_literal(), state.stage(input));
 }
 
 std::vector<Shape> Signature::complete(std::vector<Shape> shapes) const {

@@ -22,7 +22,13 @@ class Signature {
   Signature(const List<In>& inputs, const FunctionGraph& graph, bool allows_downcast, bool reads_on_the_host = true);
 
   /// Points the state's input leaves at the arguments, the defaults, or converted copies.
-  void bind(std::span<const Argument> arguments, CallState& state) const;
+  void bind(std::span<const Argument> arguments, CallState& state) const {
+    check_count(arguments.size());
+    int input = 0;
+    for (const Argument& argument : arguments) bind_argument(input++, argument, state);
+    for (const Parameter& omitted : std::span(parameters_).subspan(arguments.size()))
+      state.leaves[input++] = &omitted.default_value.value();
+  }
   /// Checks the shapes of a call's arguments, and adds those of the defaults.
   std::vector<Shape> complete(std::vector<Shape> shapes) const;
 
@@ -38,6 +44,8 @@ class Signature {
   }
   [[noreturn]] void refuse_count(std::size_t count) const;
   void check_shape(int input, const Shape& shape) const;
+  [[noreturn]] void refuse_shape(int input, const Shape& shape) const;
+  void bind_argument(int input, const Argument& argument, CallState& state) const;
   void convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const;
 
   std::vector<Parameter> parameters_;

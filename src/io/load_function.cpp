@@ -111,7 +111,8 @@ class FunctionReader {
     SavedNode::require(origin < origins_.size(), "its origin is not listed");
     const Site site(origins_[origin]);
     const Variable first = build(record.at("op").get<std::string>(), record);
-    SavedNode::require(std::ssize(first.node().open_loops()) <= max_nesting, "it lies in too many loops");
+    if (std::ssize(first.node().open_loops()) > max_nesting)
+      throw FormatError(fmt::format("loops may lie at most {} deep", max_nesting));
     const auto names =
         record.contains("results") ? record["results"].get<std::vector<std::string>>() : std::vector{std::string()};
     SavedNode::require(names.size() == 1 || std::ssize(names) == first.node().output_count(),

@@ -71,7 +71,7 @@ class Run final : public GraphShapes {
       infer();
       if (entry.needs_value && !is_step(*entry.node) && !is_state(*entry.node)) compute();
     } catch (const std::bad_alloc&) {
-      reject<MemoryError>("there is not enough memory to compute {}", entry.node->output());
+      reject_for_want_of_memory(*entry.node);
     }
   }
 
@@ -228,6 +228,10 @@ class Run final : public GraphShapes {
 };
 
 }  // namespace
+
+void reject_for_want_of_memory(const Apply& node) {
+  reject<MemoryError>("there is not enough memory to compute {}", node.output());
+}
 
 std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const NodeRunner& runner) {
   return Run(order, leaves, runner).take_results();

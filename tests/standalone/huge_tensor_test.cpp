@@ -1,5 +1,7 @@
 // Tensors of over 2^31 elements, and ones that cannot exist. It needs 5 GB of memory.
 
+#include <ranges>
+
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -59,6 +61,17 @@ TEST_CASE("Extents that overflow, or need more memory than there is, throw and c
   CHECK(calls.get_value() == Tensor(1.0));
   f(3);
   CHECK(calls.get_value() == Tensor(2.0));
+}
+
+TEST_CASE("Working memory whose size overflows, though each of its arrays' does not, is refused") {
+  const Variable x = dvector("x"), n = shape(x, 0);
+  const Variable base = x[0] * arange(n * n * n * n);
+  // All are needed at once, and with 2^48 elements each they come to over 2^63 bytes.
+  Variables arrays{cumsum(base)};
+  while (arrays.size() < 4200) arrays.push_back(cumsum(arrays.back()));
+  Variable total = 0.0;
+  for (const Variable& array : arrays | std::views::reverse) total = sum(array * total + 1);
+  CHECK_ERROR(function({x}, total)(Tensor::zeros({4096})), MemoryError, "working memory");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace kroton::testing {
 namespace {
 
-enum Kind : std::uint8_t { Scalar, Vector, Matrix, Integer, Condition, KindCount };
+enum Kind : std::uint8_t { Scalar, Vector, Matrix, Square, Integer, Condition, KindCount };
 using Kinds = std::vector<Kind>;
 
 /// No value lands on it by algebra, so rounding decides no condition.
@@ -31,6 +31,7 @@ class Scope {
         values_{{{leaves.scalar},
                  {leaves.vector, leaves.other_vector},
                  {leaves.matrix},
+                 {leaves.square},
                  {leaves.integer},
                  {leaves.scalar > threshold}}},
         rows_{{leaves.scalars, Scalar, 0}, {leaves.vectors, Vector, 0}, {leaves.matrix, Vector, 1}} {}
@@ -39,6 +40,7 @@ class Scope {
     add_operations();
     random_.percent(80) ? add_loop() : add_branch();
     add_statements();
+    if (has_squares()) add(Matrix, sin(dot(values_[Matrix].back(), values_[Square].back())));
     return {pick(Scalar) + values_[Scalar].back(), values_[Vector].back(), values_[Matrix].back()};
   }
 
@@ -65,7 +67,12 @@ class Scope {
     return values;
   }
 
-  Kind float_kind() { return random_.pick({Scalar, Scalar, Vector, Vector, Vector, Matrix}); }
+  bool has_squares() const { return values_[Square].front().defined(); }
+
+  Kind float_kind() {
+    if (has_squares() && random_.percent(70)) return Square;
+    return random_.pick({Scalar, Scalar, Vector, Vector, Vector, Matrix});
+  }
 
   Kinds some_kinds(int least, int most) {
     Kinds kinds(random_.between(least, most));
@@ -82,7 +89,18 @@ class Scope {
   }
 
   void add_operations() {
-    for (int count = random_.below(4); count > 0; --count) add_operation();
+    for (int count = random_.below(4); count > 0; --count)
+      has_squares() && random_.percent(65) ? add_product() : add_operation();
+  }
+
+  /// One operand may come from any enclosing scope, so that it stays the same through some of the loops around it.
+  void add_product() {
+    Variable latest = pick(Square), any = random_.pick(values_[Square]);
+    if (random_.percent(30)) any = transpose(any);
+    if (random_.percent(30)) std::swap(latest, any);
+    const Kind kind = random_.pick({Square, Square, Square, Square, Matrix, Vector});
+    const Variable left = kind == Square ? latest : pick(kind);
+    add(kind, sin(left + dot(left, any) / shape(any, 0)));
   }
 
   void add_operation() {

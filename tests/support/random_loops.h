@@ -19,6 +19,8 @@ struct ProgramLeaves {
   Variable vectors;
   /// An int64 that is not negative.
   Variable integer;
+  /// A square matrix of the vectors' extent. If it is defined, much of the program is products of such matrices.
+  Variable square{};
 };
 
 /// A scalar, a vector and a matrix, computed through loops and branches. One seed is one program, whatever `flow` is.
