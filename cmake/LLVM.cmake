@@ -30,6 +30,9 @@ find_library(llvm_library LLVM-${llvm_major} HINTS ${llvm_library_dir} NO_CACHE 
 message(STATUS "Found LLVM ${llvm_version}: ${llvm_library}")
 
 if(KROTON_STATIC_LLVM)
+  if(NOT BUILD_SHARED_LIBS)
+    message(FATAL_ERROR "KROTON_STATIC_LLVM links LLVM into a shared library, and so needs BUILD_SHARED_LIBS.")
+  endif()
   ask_llvm_config(${LLVM_CONFIG} "--link-static;--libfiles;orcjit;passes;object;x86;aarch64;arm;nvptx" llvm_archives)
   separate_arguments(llvm_archives)
   add_library(Kroton::LLVM INTERFACE IMPORTED)

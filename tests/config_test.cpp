@@ -89,8 +89,8 @@ TEST_CASE("A variable takes floatX, and a function its mode, when it is made") {
 TEST_CASE("A member that is set to nonsense is refused when a function is made") {
   const ScopedConfig restored;
   SECTION("threads") {
-    config().threads = 0;
-    CHECK_ERROR(function({}, constant(1)), ValueError, "threads");
+    config().threads = GENERATE(0, max_threads + 1);
+    CHECK_ERROR(function({}, constant(1)), ValueError, "threads", "from 1 to 1024");
   }
   SECTION("cpu") {
     config().cpu = "abacus";

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "codegen/jit.h"
+#include "support/guarded_heap.h"
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -40,6 +41,31 @@ TEST_CASE("a guarded call's arguments and temporaries each touch a guard page") 
   const Function f = function({x}, inspect(x, x + 1), {.mode = Mode::FastRun});
   GuardedMemory(edge).call(f, std::array{counting({1024})}, {});
   CHECK(guarded == 2);
+}
+
+TEST_CASE("no work moves ahead of the check that keeps its reads in bounds") {
+  const Tensor few_rows = Tensor::ones({4, 4096}), wide = Tensor::ones({8, 4000});
+  GuardedMemory memory(Edge::Last);
+  const Variable x = dmatrix("x"), n = lscalar("n");
+  const auto call = [&](const Variable& result) {
+    return memory.call(function({x, n}, result, {.on_unused_input = Policy::Ignore}), std::vector<Tensor>{wide, 3},
+                       {})[0];
+  };
+  const Shared w = [&] {
+    const GuardedHeap heap(Edge::Last);
+    return shared(few_rows);
+  }();
+  const Variable source = GENERATE(false, true) ? Variable(w) : 2 * w;
+  const auto rows = [&](const Variable& count) { return source(slice(0, count), slice(0, 8)); };
+  const Variable steady = shared(Tensor::ones({4000, 8}));
+
+  CHECK(call(ifelse(n == shape(x, 1), sum(dot(x, rows(n))), -1.0)) == Tensor(-1.0));
+  CHECK(call(ifelse(n == shape(x, 1), sum(dot(x, -rows(n))), -1.0)) == Tensor(-1.0));
+  CHECK_ERROR(call(n * sum(rows(n) * steady)), ShapeError, "3 and 4000");
+  CHECK_ERROR(call(n * sum(reshape(rows(n), {4000, 8}))), ShapeError, "reshape");
+  CHECK_ERROR(call(n * sum(specify_shape(rows(n), {4000, 8}))), ShapeError, "specify_shape");
+  const auto step = [&](const ScanStep& at) { return StepResults{.collect = dot(x, rows(at.number + 1))}; };
+  CHECK_ERROR(call(scan({.steps = 2}, step).collected[0]), ShapeError, "step 0");
 }
 
 TEST_CASE("the bytes before an entry of generated code are on its page, since Clang's -fsanitize=function reads them") {

@@ -133,5 +133,18 @@ TEST_CASE("a huge batch of empty matrices takes no time or memory") {
   for (const Tensor& result : function({a}, {cholesky(a), solve(a, a)})(empty)) CHECK(result.shape() == empty.shape());
 }
 
+TEST_CASE("A determinant and its gradient overflow or underflow only where their values do") {
+  IN_EVERY_MODE();
+  const Variable d = dvector("d"), a = diag(d);
+  const Variable slopes = diagonal(grad(det(a), a));
+  check_values({{d, doubles({1e200, -1e200, 1e-300})}},
+               {{det(a), -1e100}, {slopes, doubles({-1e-100, 1e-100, -infinity})}});
+  check_values({{d, doubles({1e-200, 1e-200, 1e300})}}, {{det(a), 1e-100}, {slopes, doubles({1e100, 1e100, 0})}});
+  check_values({{d, doubles({1e200, 1e200, 0})}}, {{det(a), 0.0}, {slopes, doubles({0, 0, infinity})}});
+  std::vector<double> halves(60, 0x1p40);
+  halves.resize(120, 0x1p-40);
+  check_values({{d, doubles(halves)}}, {{det(a), 1.0}, {slopes[0], 0x1p-40}, {slopes[-1], 0x1p40}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -164,5 +164,42 @@ TEST_CASE("Tensors of rank 8 broadcast, transpose and reduce") {
                });
 }
 
+TEST_CASE("Slopes hold at the ends of the range") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), y = dvector("y"), small = fvector("small");
+  const auto slope = [](const Variable& of, const Variable& in) { return grad(sum(of), in); };
+  check_values({{x, doubles({1e-200, 1e200, 4, infinity})},
+                {y, doubles({1e-200, -1e200, 3, 1})},
+                {small, floats({1e-23, 2e19})}},
+               {{slope(atan2(y, x), x), doubles({-5e199, 5e-201, -0.12, 0})},
+                {slope(atan2(small, stop_gradient(small)), small), floats({5e22, 2.5e-20})}});
+  check_values({{x, doubles({0, 1e-320, not_a_number, 4})}, {y, doubles({0, 0, 0, 0})}},
+               {{slope(pow(x, y), x), doubles({0, 0, 0, 0})}, {slope(slope(pow(x, y), x), y)[3], 0.25}});
+  check_values({{x, doubles({-infinity, infinity})}}, {{slope(slope(cbrt(x), x), x), doubles({0, 0})}});
+}
+
+TEST_CASE("The sign of -0 is 0") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  check_values({{x, doubles({-0.0, 0, -2, not_a_number})}},
+               {{1 / sign(x), doubles({infinity, infinity, -1, not_a_number})}});
+}
+
+TEST_CASE("arange keeps its start under a huge step, and refuses bounds that it cannot hold") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), n = input({DType::UInt64}, "n");
+  const Function of_floats = function({x}, arange(x[0], x[1], x[2]));
+  CHECK(of_floats(doubles({0, 1e-300, 1e300}))[0] == doubles({0}));
+  CHECK(of_floats(doubles({0, -1e-300, 1e300}))[0] == doubles({}));
+  CHECK_ERROR(of_floats(doubles({0, 1, infinity})), ValueError, "infinite");
+
+  const Function of_integers = function({n}, arange(n - 2, n + 1));
+  CHECK(of_integers(std::uint64_t{7})[0] == integers({5, 6, 7}));
+  CHECK_ERROR(of_integers(std::uint64_t{1} << 63), ValueError, "does not fit in int64");
+  check_type(arange(std::size_t{2}, std::size_t{5}), "int64[3]");
+  CHECK_ERROR(function({n}, RandomStreams(1).integers({3}, n, 5))(~std::uint64_t{0}), ValueError,
+              "does not fit in int64");
+}
+
 }  // namespace
 }  // namespace kroton::testing

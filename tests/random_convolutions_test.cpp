@@ -2,6 +2,7 @@
 // The elements are small whole numbers, so that every sum is exact in any order.
 
 #include "support/exactness.h"
+#include "support/guarded_memory.h"
 #include "support/random_data.h"
 #include "support/targets.h"
 
@@ -57,7 +58,9 @@ void check_against_reference(std::uint64_t seed, const Variables& inputs, const 
   for (const Variable& input : inputs) declared.emplace_back(input, InOptions{.free_axes = free_axes});
   const Outputs expected = reference_function(inputs, outputs).call(arguments);
   for (const int vector_bits : {256, 512}) {
-    const Outputs found = TargetSettings{.vector_bits = vector_bits}.compile(declared, outputs).call(arguments);
+    const Function native = TargetSettings{.vector_bits = vector_bits}.compile(declared, outputs);
+    GuardedMemory memory((seed + vector_bits / 256) % 2 == 0 ? Edge::First : Edge::Last);
+    const Outputs found = memory.call(native, arguments, {expected.begin(), expected.size()});
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       INFO("seed " << seed << ", output " << i << ", " << vector_bits << " bits, " << free_axes.size() << " free axes");
       CHECK(difference(found[i], expected[i]) == "");

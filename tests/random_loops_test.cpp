@@ -177,7 +177,7 @@ TEST_CASE("random loops give the second derivatives of their unrolled forms") {
 }
 
 TEST_CASE("random loops of matrix products give the values and gradients of their unrolled forms") {
-  check_programs(12, {.derivatives = {None, None, Gradient}, .has_squares = true});
+  check_programs(20, {.derivatives = {None, None, Gradient}, .has_squares = true});
 }
 
 TEST_CASE("random loops give the batches of their unrolled forms") {

@@ -1,6 +1,7 @@
 // Chains of convolutions and other ops over shared filters, where layouts pass from one kernel to the next and packed
 // weights from one call to the next. Debug mode holds each call to the reference.
 
+#include "support/guarded_memory.h"
 #include "support/helpers.h"
 #include "support/random_data.h"
 
@@ -29,7 +30,7 @@ Variable random_layer(Random& random, const Variable& x, const Variable& filter,
   }
 }
 
-void check_network(Random& random) {
+void check_network(Random& random, Edge edge) {
   const auto groups = static_cast<int>(random.between(1, 2));
   const std::int64_t channels = groups * random.between(1, 9);
   const auto values = [&](const Shape& shape) { return random.whole_numbers(shape, DType::Float64); };
@@ -54,7 +55,7 @@ void check_network(Random& random) {
   const Shape second{3, channels, first[2] + 1, first[3] + 2};
   for (const Shape& shape : {first, first, second, first, Shape{0, channels, second[2], second[3]}, second}) {
     if (random.percent(30)) filters.front().set_value(values(filters.front().get_value().shape()));
-    f(values(shape));
+    GuardedMemory(edge).call(f, std::vector{values(shape)}, {});
   }
 }
 
@@ -62,7 +63,7 @@ TEST_CASE("random networks match the reference as their shapes and weights chang
   for (const std::uint64_t seed : seeds(6)) {
     CAPTURE(seed);
     Random random(seed);
-    CHECK_NOTHROW(check_network(random));
+    CHECK_NOTHROW(check_network(random, seed % 2 == 0 ? Edge::First : Edge::Last));
   }
 }
 

@@ -265,5 +265,27 @@ TEST_CASE("A long chain of stable forms is differentiated, and still knows what 
   CHECK_ERROR(function({x, other}, slope, {.givens = {{first, other}}}), GraphError, "sigmoid(x)");
 }
 
+TEST_CASE("0 and -0 are not the same operand") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const double half_turn = std::acos(-1.0);
+  check_values({{x, -1.0}},
+               {{exp(atan2(0.0, x)) / (1 + exp(atan2(-0.0, x))), std::exp(half_turn) / (1 + std::exp(-half_turn))}});
+}
+
+TEST_CASE("Only a position of -1 stands for a scan's last state, and no slice does") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const Variable states = scan({.states = {x}, .steps = 5}, [](const ScanStep& at) {
+                            return StepResults{.next = 2 * at.states[0]};
+                          }).states[0];
+  const Variable nothing = states(slice(-1, 2), 0);
+  check_values({{x, doubles({1, 2})}}, {{nothing, doubles({})},
+                                        {grad(sum(nothing), x), doubles({0, 0})},
+                                        {states(slice(-1, 5), 1), doubles({64})},
+                                        {states(-1, constant(integers({1, 1, 0}))), doubles({64, 64, 32})},
+                                        {grad(states(-1, 1), x), doubles({0, 32})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

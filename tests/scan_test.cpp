@@ -133,6 +133,7 @@ TEST_CASE("A mistake in a scan is named in the user's terms") {
   CHECK_ERROR_HERE(scan({.sequences = {n}}, giving({})), TypeError, "has no axis");
   CHECK_ERROR_HERE(scan({.steps = 1.5}, giving({})), TypeError, "not an integer scalar");
   CHECK_ERROR_HERE(scan({.states = {{h, {0}}}, .steps = 1}, giving({})), ValueError, "taps must be from");
+  CHECK_ERROR_HERE(scan({.states = {{h, {-1025}}}, .steps = 1}, giving({})), ValueError, "-1024");
   CHECK_ERROR_HERE(scan({.steps = 1, .checkpoint_every = 0}, giving({})), ValueError, "at least 1");
 
   const Function grows = function({m, h}, scan({.sequences = {m}, .states = {h}}, running_sum).last[0]);

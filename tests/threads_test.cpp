@@ -10,6 +10,7 @@
 #include <future>
 
 #include "support/catch.h"
+#include "support/guarded_memory.h"
 #include "support/random_graph.h"
 #include "support/targets.h"
 
@@ -53,7 +54,8 @@ std::vector<Tensor> run_on_fractions(const RandomGraph& graph, const TargetSetti
     for (const Leaf& leaf : graph.shared_leaves) Shared(leaf.variable).set_value(data_for(leaf));
     std::vector<Tensor> arguments;
     std::ranges::transform(graph.input_leaves, std::back_inserter(arguments), data_for);
-    if (is_refused([&] { std::ranges::copy(f.call(arguments), std::back_inserter(results)); })) continue;
+    GuardedMemory memory(round == 0 ? Edge::Last : Edge::First);
+    if (is_refused([&] { std::ranges::copy(memory.call(f, arguments, {}), std::back_inserter(results)); })) continue;
     for (const auto& [updated, next] : graph.updates) results.push_back(Shared(updated).get_value());
   }
   return results;

@@ -11,6 +11,9 @@
 
 namespace kroton {
 
+/// The most that `Config::threads` may be.
+inline constexpr int max_threads = 1024;
+
 /// How a function runs.
 enum class Mode : std::uint8_t {
   FastRun,      ///< Optimised native code.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that reads or writes a file.
+// Tensor files, checkpoints, saved functions and export.
 
 #include <kroton/checkpoint.h>
 #include <kroton/export.h>

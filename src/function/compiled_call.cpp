@@ -83,7 +83,7 @@ std::vector<std::int64_t> CompiledCall::values_of(std::span<const int> symbols) 
 void CompiledCall::report(std::int32_t status) {
   if (status == codegen::call_out_failed) std::rethrow_exception(std::exchange(service_error_, nullptr));
   if (status == codegen::out_of_memory)
-    reject<MemoryError>("there is not enough memory for a tensor whose size values decide");
+    reject<MemoryError>("there is not enough memory for a tensor whose size values decide: {} bytes", refused_bytes_);
   const CheckReport& check = variant_->lowered.checks[status];
   codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
   const auto concrete = [&](ExtentList extents) {

@@ -62,6 +62,8 @@ class CompiledCall {
   Variants& variants_;
   /// What a service threw, which cannot pass through generated code.
   std::exception_ptr service_error_;
+  /// What the last request for memory that failed was for.
+  std::int64_t refused_bytes_ = 0;
 
   /// The leaves' extents in the last call, the variant that served them (null if none did), and what followed.
   std::vector<std::int64_t> extents_;

@@ -23,7 +23,8 @@ Config settings_for(const FunctionOptions& options) {
   settings.device = settings.mode == Mode::FastCompile ? Device::Cpu : options.device.value_or(settings.device);
   settings.nan_guard = options.nan_guard.value_or(settings.nan_guard);
   settings.profile = options.profile.value_or(settings.profile);
-  if (settings.threads < 1) reject<ValueError>("config().threads is {}, and must be at least 1", settings.threads);
+  if (settings.threads < 1 || settings.threads > max_threads)
+    reject<ValueError>("config().threads is {}, and must be from 1 to {}", settings.threads, max_threads);
   add_rewrite_names(settings.disable_rewrites, options.disable_rewrites, options.rewrites);
   add_rewrite_names(settings.trace_rewrites, options.trace_rewrites, options.rewrites);
   return settings;

@@ -27,7 +27,8 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
     codegen::parallel_for(call.thread_choice_.wants_threads() ? call.threads_ : 1, task, frame, count);
   };
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
-    Tensor& memory = static_cast<NativeCall*>(context)->late_memory_[slot];
+    auto& call = *static_cast<NativeCall*>(context);
+    Tensor& memory = call.late_memory_[slot];
     try {
       if (bytes > memory.size()) {
         Tensor larger;
@@ -36,6 +37,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
         std::swap(memory, larger);
       }
     } catch (const std::exception&) {
+      call.refused_bytes_ = bytes;
       return nullptr;  // An exception cannot pass through generated code.
     }
     return address_of(memory);

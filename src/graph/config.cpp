@@ -13,7 +13,6 @@
 namespace kroton {
 namespace {
 
-constexpr int max_threads = 1024;
 constexpr int max_cache_megabytes = 1 << 20;
 
 std::string_view trim(std::string_view text) {

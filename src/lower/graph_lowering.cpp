@@ -217,6 +217,16 @@ void GraphLowering::check_late(Scalar condition, const Failure& failure) {
   add_barrier({codegen::Check{condition, add_report(failure)}});
 }
 
+void GraphLowering::rely_on(Scalar condition) {
+  const auto is_late = [&](Scalar x) { return variant().symbols.is_late(x); };
+  for (const int number : entry().inputs) {
+    const Array& array = arrays_[number];
+    // Of two extents that are checked to be equal the earlier is kept, so a late check vouches only for late shapes.
+    if (array.id >= 0 && (!is_late(condition) || std::ranges::any_of(array.shape, is_late)))
+      variant().mark_read_behind_check(array.id);
+  }
+}
+
 int GraphLowering::add_report(const Failure& failure) {
   CheckReport& report = variant().lowered.checks.emplace_back(CheckReport{{entry().node, steps_}, failure, {}, {}});
   // A loop's own inputs would say nothing to the user.

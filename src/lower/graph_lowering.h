@@ -55,6 +55,7 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   void note_failure(const Failure& failure) override;
   Scalar bind_late(Scalar value) override;
   void check_late(Scalar condition, const Failure& failure) override;
+  void rely_on(Scalar condition) override;
   int add_report(const Failure& failure) override;
   std::vector<Array> call_out() override;
   Array copy_once(int input, const Scalars& key, const std::function<Copy()>& make) override;

@@ -47,6 +47,9 @@ class Inliner {
       stage.transform_expressions(expand_);
       if (is_inlinable(stage) && is_worth_inlining(stage, weight)) {
         const codegen::Store& store = stage.stores().front();
+        if (variant_.arrays[store.buffer].is_read_behind_check) {
+          for (const BufferId source : stage.dependencies()) variant_.mark_read_behind_check(source);
+        }
         inlined_[store.buffer] = {store.value, weight, std::move(stage.computes)};
       } else {
         kept.push_back(std::move(stage));

@@ -102,6 +102,7 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     if (runs.as_integer() != 1) add_barrier({codegen::Bind{symbol, select(runs, pool().symbol(symbol), 0)}});
   }
   // A copy, so that a small state can live in registers whoever reads it afterwards. A large one shares its memory.
+  // After no step `last` holds the initial value, since its home is the state's.
   for (int i = 0; i < loop.state_count; ++i) {
     Array& last = arrays_[own.first_result + i];
     if (nodes().needs_value(own.first_result + i)) last = copy(runs.as_integer() == 0 ? states[i] : last);

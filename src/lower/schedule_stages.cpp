@@ -259,13 +259,14 @@ class StageScheduler {
     return static_cast<int>(std::ranges::count_if(open_, [&](const Open& block) { return is_loop(block); }));
   }
 
-  bool is_same_at_each_step(const Kernel& kernel) const {
+  bool may_go_before_the_loop(const Kernel& kernel) const {
     if (open_.empty() || !is_loop(open_.back())) return false;
     std::vector<Scalar> expressions = kernel.expressions();
     expressions.insert(expressions.end(), kernel.extents.begin(), kernel.extents.end());
     return std::ranges::none_of(codegen::nodes_of(expressions), [&](Scalar x) {
       if (!x.accesses_buffer()) return x.opcode() == codegen::Opcode::Symbol && variant_.symbols.is_late(x);
-      return variant_.arrays[x.buffer()].is_state || last_write_[x.buffer()] > open_.back().stage;
+      const ArrayInfo& array = variant_.arrays[x.buffer()];
+      return array.is_state || array.is_read_behind_check || last_write_[x.buffer()] > open_.back().stage;
     });
   }
 
@@ -276,7 +277,7 @@ class StageScheduler {
   /// Into a preparation, or to just before the user's loop.
   bool hoist(const Kernel& kernel, const Stage& user, const codegen::ScheduleContext& context) {
     const bool is_steady = user.epoch != preparation_epoch && variant_.is_steady(kernel);
-    if (!is_steady && !is_same_at_each_step(kernel)) return false;
+    if (!is_steady && !may_go_before_the_loop(kernel)) return false;
     const Stage stage{kernel};
     Steps steps = steps_of({"pack for a product", {}, is_steady ? 0 : loop_depth() - 1}, {&stage, 1},
                            [&] { schedule_for_target(kernel, context); });

@@ -136,6 +136,7 @@ class RowRun {
     const DType dtype = product.term.dtype();
     const Store share{variant_.add_temporary(dtype, product.count(product.outer())), product.position(product.outer()),
                       product.term, Combine::Add};
+    // The split judges it as the plain reduction that it amounts to, and what runs is the product.
     Stage sum = stage;
     *sum.kernel() = {.extents = product.extents, .inner = product.inner, .stores = {share}};
     RowSplit tried = split_;

@@ -56,10 +56,11 @@ StagedVariant::StagedVariant(const VariantRequest& variant_request)
 
 bool StagedVariant::is_steady(const Kernel& kernel) const {
   const std::vector<Scalar> nodes = codegen::nodes_of(kernel.expressions());
-  const auto may_change = [&](Scalar x) {
-    return x.accesses_buffer() ? !arrays[x.buffer()].is_steady : x.opcode() == codegen::Opcode::Symbol;
+  const auto holds_it_back = [&](Scalar x) {
+    if (!x.accesses_buffer()) return x.opcode() == codegen::Opcode::Symbol;
+    return !arrays[x.buffer()].is_steady || arrays[x.buffer()].is_read_behind_check;
   };
-  return std::ranges::any_of(nodes, &Scalar::accesses_buffer) && std::ranges::none_of(nodes, may_change) &&
+  return std::ranges::any_of(nodes, &Scalar::accesses_buffer) && std::ranges::none_of(nodes, holds_it_back) &&
          std::ranges::all_of(kernel.extents, &Scalar::is_constant);
 }
 
@@ -91,6 +92,13 @@ std::set<BufferId> StagedVariant::homes_written(const Stage& stage) {
   std::set<BufferId> homes;
   for (const codegen::Store& store : stage.stores()) homes.insert(buffer(store.buffer).home);
   return homes;
+}
+
+void StagedVariant::mark_read_behind_check(BufferId id) {
+  arrays[id].is_read_behind_check = true;
+  if (!arrays[id].view.defined()) return;
+  for (const Scalar access : codegen::accesses_of({&arrays[id].view, 1}))
+    arrays[access.buffer()].is_read_behind_check = true;
 }
 
 BufferId StagedVariant::add_temporary(DType dtype, Scalar count) {

@@ -31,6 +31,9 @@ struct ArrayInfo {
   bool leads_layout = false;
   /// It changes only with shared variables that the function does not update.
   bool is_steady = false;
+  /// Some reads of it stay in bounds only because of a barrier's check, though they may name no symbol of that check.
+  /// A kernel that reads it must stay in its epoch.
+  bool is_read_behind_check = false;
 };
 
 /// A call-out, with a load of each input and a store to each result that stand for all that it does to them.
@@ -99,16 +102,18 @@ struct StagedVariant {
   BufferId home_of(BufferId id);
   std::set<BufferId> homes_read(const Stage& stage);
   std::set<BufferId> homes_written(const Stage& stage);
+  /// Marks the array, or if it is a view those that it reads.
+  void mark_read_behind_check(BufferId id);
   BufferId add_temporary(DType dtype, Scalar count);
   /// It stays apart from what kernels outside its loop use, so that it can live in registers.
   bool is_small_state(BufferId id);
-  /// Passes over the same rows take turns, so what one of them uses is in use until after the last.
+  /// Passes over the same rows take turns, so what one of them uses is in use until the stage after the last.
   int end_of_turns(int stage) const;
   /// For each buffer, whether it is the home of an update or of a state's next value.
   std::vector<bool> update_homes() const;
   /// Whether a call could end at this stage: it is a check or a call-out, or it asks for memory.
   bool may_fail(const Stage& stage);
-  /// Whether the kernel reads some arrays, all of them steady, and no symbol.
+  /// Whether the kernel may become a preparation: it reads some arrays, all steady and behind no check, and no symbol.
   bool is_steady(const Kernel& kernel) const;
 
   const VariantRequest& request;

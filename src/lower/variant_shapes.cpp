@@ -74,6 +74,7 @@ void VariantShapes::require_expression(Scalar condition, const Failure& failure)
     checked_[{region(), condition.node()}] = true;
     check_late(condition, failure);
   }
+  rely_on(condition);
 }
 
 bool VariantShapes::asks_for_sound_extent(Scalar condition) const {

@@ -52,6 +52,8 @@ class VariantShapes : public GraphShapes {
 
   virtual Scalar bind_late(Scalar value) = 0;
   virtual void check_late(Scalar condition, const Failure& failure) = 0;
+  /// The present node reads its inputs as if the condition held, which this or an earlier late check has made sure of.
+  virtual void rely_on(Scalar condition) = 0;
   virtual int add_report(const Failure& failure) = 0;
 
   /// Whether the call at hand is known to come to the present block.

@@ -26,7 +26,7 @@ constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
   const Tensor* exponent = irreplaceable_value(y);
-  if (exponent == nullptr) return y * pow(x, select(x == 0 && y == 0, 0, y - 1));
+  if (exponent == nullptr) return y * pow(x, select(y == 0 && !isfinite(reciprocal(x)), 0, y - 1));
   const auto power = exponent->item<double>();
   if (power == 0) return false;
   return power == 2 ? 2 * x : power * pow(x, power - 1);
@@ -162,8 +162,8 @@ constexpr ScalarOp table[]{
     {
         .name = "sign",
         .domain = Domain::NoBools,
-        .value = [](Scalar x) { return select(x > 0, 1, select(x < 0, -1, x)); },
-        .reference = [](auto x) { return x == 0 || std::isnan(x) ? x : static_cast<decltype(x)>(x > 0 ? 1 : -1); },
+        .value = [](Scalar x) { return select(x > 0, 1, select(x < 0, -1, abs(x))); },
+        .reference = [](auto x) { return std::isnan(x) ? x : static_cast<decltype(x)>(x > 0 ? 1 : (x == 0 ? 0 : -1)); },
     },
     {
         .name = "square",

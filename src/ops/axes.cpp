@@ -1,5 +1,6 @@
 #include "ops/axes.h"
 
+#include <kroton/assertion.h>
 #include <kroton/elementwise.h>
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 #include <numeric>
 
 #include "graph/diagnostics.h"
+#include "graph/leaves.h"
+#include "ops/promotion.h"
 
 namespace kroton {
 
@@ -48,6 +51,12 @@ Variable as_extent(const Variable& value) {
                       value.node().op().name() == "div" ? "; use floor_div" : "");
   }
   return saturated_int64(value);
+}
+
+Variable exact_int64(const Variable& integers) {
+  if (integers.dtype() != DType::UInt64 || is_literal(integers)) return promoted(integers, DType::Int64);
+  const Variable wrapped = cast(integers, DType::Int64);
+  return assert_that(wrapped, wrapped >= 0, "a uint64 does not fit in int64");
 }
 
 std::vector<Variable> with_extents(const Variable& first, const Extents& extents) {

@@ -27,6 +27,9 @@ Variable saturated_int64(const Variable& integers);
 /// The same for an integer scalar; anything else is a TypeError.
 Variable as_extent(const Variable& value);
 
+/// As int64, for values that are results and not only bounds. One that does not fit is a ValueError.
+Variable exact_int64(const Variable& integers);
+
 /// A node's inputs: `first`, then the extents.
 std::vector<Variable> with_extents(const Variable& first, const Extents& extents);
 

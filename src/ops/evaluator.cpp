@@ -111,7 +111,11 @@ class Run final : public GraphShapes {
 
   Tensor& sized_result(int result) {
     const int number = entry().first_result + result;
-    values_[number].resize(to_shape(shape_at(number)), entry().node->output(result).dtype());
+    try {
+      values_[number].resize(to_shape(shape_at(number)), entry().node->output(result).dtype());
+    } catch (const MemoryError& error) {
+      reject<MemoryError>("{}", error.what());
+    }
     return values_[number];
   }
 
@@ -158,7 +162,8 @@ class Run final : public GraphShapes {
       run_block(entry.blocks[0]);
       do {
         run_step(entry, loop, backwards ? count - 1 - taken : taken, states);
-        collect_rows(entry, loop, stacks, taken++ == 0);
+        collect_rows(entry, loop, stacks, taken == 0);
+        if (taken++ == 0 && !loop.has_stop) reserve_rows(stacks, count);
       } while (taken < count && !(loop.has_stop && values_[entry.inputs[loop.stop()]].item<bool>()));
     } else {
       for (const int block : entry.blocks) skip_block(block);
@@ -202,6 +207,14 @@ class Run final : public GraphShapes {
       if (!order().needs_value(entry.first_result + loop.stack(i))) continue;
       const std::span<const std::byte> bytes = std::as_const(values_[number]).bytes();
       stacks[i].bytes.insert(stacks[i].bytes.end(), bytes.begin(), bytes.end());
+    }
+  }
+
+  /// After the first step, so that a stack which cannot fit is refused at once.
+  static void reserve_rows(std::vector<Stack>& stacks, std::int64_t count) {
+    for (Stack& stack : stacks) {
+      if (stack.bytes.size() > stack.bytes.max_size() / count) throw std::bad_alloc();
+      stack.bytes.reserve(stack.bytes.size() * count);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
 #include <Eigen/LU>
+#include <cmath>
 #include <limits>
 
 namespace kroton::dense {
@@ -18,6 +19,29 @@ constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 Matrix load(Square a) { return Eigen::Map<const RowMajor>(a.data, a.size, a.size); }
 Matrix lower_triangle(Square a) { return load(a).triangularView<Eigen::Lower>(); }
 bool has_zero_pivot(const Matrix& triangle) { return (triangle.diagonal().array() == 0).any(); }
+
+/// A product whose power of 2 is kept apart, so that it overflows or underflows only if its value does.
+class WideProduct {
+ public:
+  WideProduct(double sign, const Eigen::VectorXd& factors) : fraction_(sign) {
+    for (const double factor : factors) *this = times(factor);
+  }
+
+  WideProduct times(double factor) const {
+    int own = 0;
+    int carried = 0;
+    WideProduct product = *this;
+    product.fraction_ = std::frexp(fraction_ * std::frexp(factor, &own), &carried);
+    product.exponent_ += own + carried;
+    return product;
+  }
+
+  double value() const { return std::scalbln(fraction_, exponent_); }
+
+ private:
+  double fraction_;
+  std::int64_t exponent_ = 0;
+};
 
 }  // namespace
 
@@ -48,7 +72,11 @@ bool cholesky(Square a, double* factor) {
   return llt.info() == Eigen::Success;
 }
 
-double determinant(Square a) { return a.size == 0 ? 1 : Eigen::PartialPivLU<Matrix>(load(a)).determinant(); }
+double determinant(Square a) {
+  if (a.size == 0) return 1;
+  const Eigen::PartialPivLU<Matrix> lu(load(a));
+  return WideProduct(static_cast<double>(lu.permutationP().determinant()), lu.matrixLU().diagonal()).value();
+}
 
 double log_abs_determinant(Square a) {
   return a.size == 0 ? 0 : Eigen::PartialPivLU<Matrix>(load(a)).matrixLU().diagonal().array().abs().log().sum();
@@ -72,14 +100,25 @@ void cofactors(Square a, double* result) {
     out.setZero();
     return;
   }
-  Matrix adjugate = lu.permutationP();
-  const auto sign = static_cast<double>(lu.permutationP().determinant() * lu.permutationQ().determinant());
   Matrix factors = lu.matrixLU();
-  factors.triangularView<Eigen::UnitLower>().solveInPlace(adjugate);
-  adjugate.topRows(last) *= last_pivot;
-  upper.triangularView<Eigen::Upper>().solveInPlace(adjugate);
-  adjugate = lu.permutationQ() * adjugate;
-  out = sign * upper.diagonal().prod() * adjugate.transpose();
+  Matrix rows = lu.permutationP();
+  factors.triangularView<Eigen::UnitLower>().solveInPlace(rows);
+  // The last row's share lacks the last pivot. It is solved apart, as a column, since the two may differ hugely in
+  // size.
+  const Eigen::RowVectorXd last_row = rows.row(last);
+  rows.row(last).setZero();
+  Matrix column = Eigen::VectorXd::Unit(a.size, last);
+  for (Matrix* sides : {&rows, &column}) {
+    upper.triangularView<Eigen::Upper>().solveInPlace(*sides);
+    *sides = lu.permutationQ() * *sides;
+  }
+  const auto sign = static_cast<double>(lu.permutationP().determinant() * lu.permutationQ().determinant());
+  const WideProduct leading(sign, upper.diagonal());
+  const WideProduct whole = leading.times(last_pivot);
+  for (Eigen::Index i = 0; i < a.size; ++i) {
+    for (Eigen::Index j = 0; j < a.size; ++j)
+      out(i, j) = whole.times(rows(j, i)).value() + leading.times(column(j, 0) * last_row(i)).value();
+  }
 }
 
 void eigenpairs(Square a, double* values, double* vectors) {

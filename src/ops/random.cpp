@@ -12,6 +12,7 @@
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/axes.h"
 #include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
@@ -127,8 +128,8 @@ Variable RandomStreams::integers(const Extents& extents, const Operand& low, con
   const Site site(low, "integers");
   if (!is_integer(low.dtype()) || !is_integer(high.dtype()))
     reject<TypeError>("{} and {} are not both integers", low, high);
-  const Variable first = broadcast_to(cast(low, DType::Int64), extents);
-  const Variable end = broadcast_to(cast(high, DType::Int64), extents);
+  const Variable first = broadcast_to(exact_int64(low), extents);
+  const Variable end = broadcast_to(exact_int64(high), extents);
   const Variable width = cast(select(first < end, end - first, 1), DType::UInt64);
   return assert_that(first + cast(bits(extents) % width, DType::Int64), first < end, "the range is empty");
 }

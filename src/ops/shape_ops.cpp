@@ -132,7 +132,8 @@ class Iota final : public Primitive {
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const Extent count = context.value(0);
-    context.require(0 <= count, {Failure::Kind::Value, "the step is 0, or the bounds give no finite count"});
+    context.require(0 <= count,
+                    {Failure::Kind::Value, "the step is 0 or infinite, or the bounds give no finite count"});
     return {{count}};
   }
 
@@ -163,7 +164,9 @@ Variable count_of_range(const Variable& start, const Variable& stop, const Varia
   if (is_float(start.dtype())) {
     const auto wide = [](const Variable& x) { return cast(x, DType::Float64); };
     const Variable count = ceil((wide(stop) - wide(start)) / wide(step));
-    return cast(select(isfinite(count), maximum(count, 0), -1), DType::Int64);
+    // The quotient may underflow to 0 though the range holds `start`.
+    const Variable holds_start = select(step > 0, start<stop, start> stop);
+    return cast(select(isfinite(count) && isfinite(step), maximum(count, holds_start), -1), DType::Int64);
   }
   // Unsigned, because the distance between two int64 may not fit in one.
   const Variable rises = step > 0;
@@ -256,7 +259,7 @@ Variable arange(const Operand& start, const Operand& stop, const Operand& step) 
   const DType dtype = of_floats ? common_dtype(bounds) : DType::Int64;
   for (Variable& bound : bounds) {
     if (bound.ndim() != 0) reject<TypeError>("{} is not a scalar", bound);
-    bound = of_floats ? promoted(bound, dtype) : as_extent(bound);
+    bound = of_floats ? promoted(bound, dtype) : as_extent(bound.dtype() == DType::UInt64 ? exact_int64(bound) : bound);
   }
   const Tensor* known_step = constant_value(step);
   if (known_step != nullptr && known_step->item<double>() == 0) reject<ValueError>("the step is 0");

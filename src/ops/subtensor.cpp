@@ -209,6 +209,12 @@ std::optional<RowRange> rows_picked(const Apply& node) {
   return RowRange{first, std::max(bounds.back(), first)};
 }
 
+bool picks_rows_by_position(const Apply& node) {
+  const auto* op = dynamic_cast<const Gather*>(&node.op());
+  return op != nullptr && !op->pattern().items.empty() &&
+         op->pattern().items.front().kind == IndexPattern::Item::Kind::Positions;
+}
+
 Loaders subtensor_loaders() {
   const auto load_gather = [](const SavedNode& node) {
     const auto [pattern, operands] = IndexPattern::load(node, 1);

@@ -23,4 +23,7 @@ struct RowRange {
 /// If the node picks from rows of its first input that constants name, a range that holds them all.
 std::optional<RowRange> rows_picked(const Apply& node);
 
+/// Whether the node gathers with an index whose first item is positions, and not a slice.
+bool picks_rows_by_position(const Apply& node);
+
 }  // namespace kroton

@@ -1,5 +1,7 @@
 // Exponentials, logarithms, trigonometry and special functions.
 
+#include <kroton/grad.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -38,6 +40,13 @@ Scalar scaled_logistic_value(Scalar y, Scalar x) {
 
 /// Two equal infinities have no difference, and share evenly.
 Variable share_of_sum(V x, V y) { return sigmoid(select(isinf(x) && x == y, 0, x - y)); }
+
+/// x / (x^2 + y^2), scaled so that the squares neither overflow nor vanish.
+Variable over_squared_radius(V x, V y) {
+  const Variable size = stop_gradient(maximum(abs(x), abs(y)));
+  const Variable scale = select(isinf(size), 1, size);
+  return x / scale / (square(x / scale) + square(y / scale)) / scale;
+}
 
 constexpr ScalarOp table[]{
     {
@@ -85,7 +94,7 @@ constexpr ScalarOp table[]{
     {
         .name = "cbrt",
         .value = [](Scalar x) { return cube_root(x); },
-        .slopes = {[](V, V z) { return (1.0 / 3) / square(z); }},
+        .slopes = {[](V, V z) { return square(reciprocal(z)) * (1.0 / 3); }},
         .reference = [](double x) { return std::cbrt(static_cast<long double>(x)); },
     },
     {
@@ -226,8 +235,8 @@ constexpr ScalarOp table[]{
     {
         .name = "atan2",
         .value = [](Scalar y, Scalar x) { return math::atan2(y, x); },
-        .slopes = {[](V y, V x, V) { return x / (square(x) + square(y)); },
-                   [](V y, V x, V) { return -y / (square(x) + square(y)); }},
+        .slopes = {[](V y, V x, V) { return over_squared_radius(x, y); },
+                   [](V y, V x, V) { return -over_squared_radius(y, x); }},
         .reference = [](double y, double x) { return std::atan2(y, x); },
     },
     {

@@ -37,7 +37,8 @@ bool Matcher::same(const Variable& a, const Variable& b, int depth) {
   if (second == nullptr || identity_of(first->op()) != nullptr) return false;
   if (first->inputs().empty()) {
     const Tensor* value = constant_value(first->output());
-    return value != nullptr && *value == *constant_value(second->output());
+    // By their bits, since 0 and -0 are equal and yet not the same.
+    return value != nullptr && std::ranges::equal(value->bytes(), constant_value(second->output())->bytes());
   }
   return first->op().attributes() == second->op().attributes() &&
          std::ranges::equal(first->inputs(), second->inputs(),

@@ -132,12 +132,10 @@ Variable complement_before_moving(const Apply& node, Matcher& matcher) {
 
 /// Without this the gradient of `states[-1]` would be a whole stack, of zeros but for one row.
 Variable last_of_states(const Apply& gather, Matcher& matcher) {
+  if (!picks_rows_by_position(gather) || matcher.number(gather.inputs()[1]) != -1) return {};
   const Variable& stack = gather.inputs()[0];
-  const std::optional<RowRange> rows = rows_picked(gather);
-  const Apply* node = rows && rows->first == -1 ? matcher.open(stack, "scan") : nullptr;
-  if (node == nullptr || matcher.number(gather.inputs()[1]) != -1) return {};
-  // A slice with an end may mean that row at some lengths only.
-  if (gather.output().ndim() >= stack.ndim()) return {};
+  const Apply* node = matcher.open(stack, "scan");
+  if (node == nullptr) return {};
   const Loop& loop = *as_loop(*node);
   if (stack.index() < loop.state_count || goes_backwards(node->inputs()[Loop::step])) return {};
   for (int i = 0; i < loop.state_count; ++i) {

@@ -18,14 +18,15 @@ namespace {
 
 /// Any other exception reaches the fuzzer, which reports it.
 template <class Refusal>
+void unless_refused(const std::function<void()>& action) try {
+  action();
+} catch (const Refusal& refusal) {
+  if (dynamic_cast<const InternalError*>(&refusal) || dynamic_cast<const MismatchError*>(&refusal)) throw;
+}
+
+template <class Refusal>
 Parser refusing_with(void (*parse)(std::string_view)) {
-  return [parse](std::string_view bytes) {
-    try {
-      parse(bytes);
-    } catch (const Refusal& refusal) {
-      if (dynamic_cast<const InternalError*>(&refusal) || dynamic_cast<const MismatchError*>(&refusal)) throw;
-    }
-  };
+  return [parse](std::string_view bytes) { unless_refused<Refusal>([&] { parse(bytes); }); };
 }
 
 void flags(std::string_view text) {
@@ -55,7 +56,7 @@ void saved_function(std::string_view bytes) {
   const Function native = load_function(file, {.mode = Mode::FastRun});
   const std::vector<Tensor> arguments = SavedGraph(file).arguments();
   testing::GuardedMemory memory(bytes.size() % 2 == 0 ? testing::Edge::Last : testing::Edge::First);
-  memory.call(native, arguments, {});
+  unless_refused<Error>([&] { memory.call(native, arguments, {}); });
   load_function(file, {.mode = Mode::FastCompile}).call(arguments);
 }
 

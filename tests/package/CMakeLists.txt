@@ -1,4 +1,4 @@
-# A user's project, built against the installed package by check.sh.
+# A user's project, built against the installed package by check.sh. It includes the manual's samples of CMake.
 cmake_minimum_required(VERSION 3.25)
 project(KrotonUser LANGUAGES CXX)
 
@@ -10,19 +10,18 @@ add_executable(api_tour api_tour.cpp)
 target_compile_options(api_tour PRIVATE -Wall -Wextra -Werror)
 target_link_libraries(api_tour PRIVATE Kroton::kroton)
 
-add_executable(rosenbrock ${PROGRAM})
-target_link_libraries(rosenbrock PRIVATE Kroton::kroton)
+add_executable(my_program ${SAMPLES}/rosenbrock.cpp)
+include(${SAMPLES}/README.cmake)
 
 add_executable(with_eigen with_eigen.cpp)
 target_link_libraries(with_eigen PRIVATE Kroton::kroton)
 
-add_executable(export_net export_net.cpp)
-target_link_libraries(export_net PRIVATE Kroton::kroton)
-kroton_add_export(net EXPORTER export_net ARGUMENTS 21)
-add_executable(use_net use_net.cpp)
-target_link_libraries(use_net PRIVATE net)
+set(weights ${CMAKE_CURRENT_BINARY_DIR}/weights.txt)
+file(WRITE ${weights} 21)
+add_executable(my_game use_net.cpp)
+include(${SAMPLES}/export.cmake)
 
 if(Kroton_mpi_FOUND)
-  add_executable(with_mpi with_mpi.cpp)
-  target_link_libraries(with_mpi PRIVATE Kroton::mpi)
+  add_executable(train with_mpi.cpp)
+  include(${SAMPLES}/mpi.cmake)
 endif()

@@ -14,7 +14,12 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-awk '/^```$/ && inside { exit } inside; /^```cpp$/ { inside = 1 }' "$root/README.md" >rosenbrock.cpp
+# first_sample LANGUAGE PAGE
+first_sample() { awk -v fence="\`\`\`$1" '/^```$/ && inside { exit } inside; $0 == fence { inside = 1 }' "$root/$2"; }
+first_sample cpp README.md >rosenbrock.cpp
+first_sample cmake README.md >README.cmake
+first_sample cmake docs/export.md >export.cmake
+first_sample cmake docs/mpi.md >mpi.cmake
 descends() { "$1" | grep -E '^\[1\.008[0-9]*, 1\.016[0-9]*\]$'; }
 
 install_and_move() {
@@ -23,7 +28,7 @@ install_and_move() {
 }
 
 configure_as_user() {
-  cmake -S "$1" -B build -DPROGRAM="$scratch/rosenbrock.cpp" "${options[@]}" "${@:2}"
+  cmake -S "$1" -B build -DSAMPLES="$scratch" "${options[@]}" "${@:2}"
 }
 
 case $way in
@@ -31,11 +36,11 @@ case $way in
     install_and_move
     configure_as_user "$here" -DCMAKE_PREFIX_PATH="$scratch/moved"
     cmake --build build
-    descends build/rosenbrock
+    descends build/my_program
     build/api_tour
     build/with_eigen
-    build/use_net
-    if [[ -e $build/libkroton-mpi.a || -e $build/libkroton-mpi.so ]]; then LSAN_OPTIONS=detect_leaks=0 build/with_mpi; fi
+    build/my_game
+    if [[ -e $build/libkroton-mpi.a || -e $build/libkroton-mpi.so ]]; then LSAN_OPTIONS=detect_leaks=0 build/train; fi
     # The core never links MPI.
     if ldd build/api_tour | grep libmpi; then exit 1; fi
     ;;
@@ -52,8 +57,8 @@ case $way in
     dpkg-deb --field libkroton-dev_*.deb Depends | grep 'libfmt-dev, libllvm[0-9]'
     dpkg-deb --extract libkroton-dev_*.deb unpacked
     configure_as_user "$here" -DCMAKE_PREFIX_PATH="$scratch/unpacked/usr"
-    cmake --build build --target rosenbrock
-    descends build/rosenbrock
+    cmake --build build --target my_program
+    descends build/my_program
     ;;
   subproject)
     configure_as_user "$here/subproject" -DKROTON_URL=unused -DKROTON_TAG=unused -DFETCHCONTENT_SOURCE_DIR_KROTON="$root"

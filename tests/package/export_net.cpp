@@ -1,9 +1,11 @@
 #include <kroton/io.h>
 #include <kroton/kroton.h>
 
-#include <string>
+#include <fstream>
 
 int main(int /*argc*/, char** argv) {
+  double weight = 0;
+  std::ifstream(argv[1]) >> weight;
   const auto x = kroton::dscalar("x");
-  kroton::export_function(argv[2], kroton::function({x}, (x * std::stod(argv[1])).named("y")));
+  kroton::export_function(argv[2], kroton::function({x}, (x * weight).named("y")));
 }

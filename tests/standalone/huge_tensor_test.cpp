@@ -57,7 +57,7 @@ TEST_CASE("Extents that overflow, or need more memory than there is, throw and c
   f(2);
   CHECK_ERROR(f(std::int64_t{1} << 16), ShapeError, "elements");
   CHECK_ERROR(f(std::numeric_limits<std::int64_t>::max()), ShapeError, "elements");
-  CHECK_ERROR(f(4000), MemoryError, "memory");
+  CHECK_ERROR(f(4000), MemoryError, "huge_tensor_test.cpp", "memory", "bytes");
   CHECK(calls.get_value() == Tensor(1.0));
   f(3);
   CHECK(calls.get_value() == Tensor(2.0));
@@ -72,6 +72,14 @@ TEST_CASE("Working memory whose size overflows, though each of its arrays' does 
   Variable total = 0.0;
   for (const Variable& array : arrays | std::views::reverse) total = sum(array * total + 1);
   CHECK_ERROR(function({x}, total)(Tensor::zeros({4096})), MemoryError, "working memory");
+}
+
+TEST_CASE("A loop's stack that cannot fit is refused before the loop has run") {
+  IN_EVERY_MODE();
+  const Variable n = lscalar("n");
+  const auto halve = [](const ScanStep& at) { return StepResults{.next = at.states[0] / 2}; };
+  const Function f = function({n}, scan({.states = {1.0}, .steps = n}, halve).states[0]);
+  CHECK_ERROR(f(std::int64_t{1} << 44), MemoryError, "huge_tensor_test.cpp", "memory");
 }
 
 }  // namespace

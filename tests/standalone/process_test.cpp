@@ -1,4 +1,5 @@
-// What Kroton leaves alone in the process that hosts it.
+// What Kroton leaves alone in the process that hosts it. Each case needs a process of its own, since much happens only
+// at first use.
 
 #include <fcntl.h>
 #include <kroton/io.h>
@@ -78,13 +79,13 @@ struct CalledAtExit {
   std::optional<Function> total;
 } called_at_exit;
 
-TEST_CASE("Kroton sets no signal handler") {
+TEST_CASE("Kroton sets no signal handler", "[signals]") {
   const auto before = signal_handlers();
   transcript();
   CHECK(signal_handlers() == before);
 }
 
-TEST_CASE("Kroton prints nothing unasked") {
+TEST_CASE("Kroton prints nothing unasked", "[silence]") {
   const ScratchFolder folder;
   const int file = open((folder / "printed").c_str(), O_WRONLY | O_CREAT, 0600);
   const int out = dup(STDOUT_FILENO), error = dup(STDERR_FILENO);
@@ -99,9 +100,8 @@ TEST_CASE("Kroton prints nothing unasked") {
   CHECK(bytes_in(folder / "printed") == "the end");
 }
 
-TEST_CASE("Kroton keeps the caller's floating-point mode") {
+TEST_CASE("Kroton keeps the caller's floating-point mode", "[float_mode]") {
   constexpr unsigned sticky_flags = 0x3f, denormals_are_zero = 0x8040;
-  const std::string usual = transcript();
   std::fenv_t before;
   std::fegetenv(&before);
   std::fesetround(FE_UPWARD);
@@ -113,21 +113,20 @@ TEST_CASE("Kroton keeps the caller's floating-point mode") {
   std::fesetenv(&before);
   CHECK(left == chosen);
   CHECK(rounding == FE_UPWARD);
-  CHECK(unusual == usual);
+  CHECK(unusual == transcript());
 }
 
-TEST_CASE("A locale with decimal commas changes nothing, and is kept") {
-  const std::string usual = transcript();
+TEST_CASE("A locale with decimal commas changes nothing, and is kept", "[locale]") {
   std::locale::global(std::locale("de_DE"));
   const std::string german = transcript();
   const std::string decimal_point = std::localeconv()->decimal_point;
   const std::string name = std::locale::global(std::locale::classic()).name();
   CHECK(decimal_point == ",");
   CHECK(name == "de_DE");
-  CHECK(german == usual);
+  CHECK(german == transcript());
 }
 
-TEST_CASE("A function in a static can be called until the process ends") {
+TEST_CASE("A function in a static can be called until the process ends", "[exit]") {
   const Variable x = dvector("x");
   called_at_exit.total = function({x}, sum(x * shared(1.0)));
   CHECK((*called_at_exit.total)(doubles({1, 2}))[0] == Tensor(3.0));

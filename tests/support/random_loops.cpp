@@ -82,6 +82,10 @@ class Scope {
 
   void add_statements() {
     add_operations();
+    if (has_squares() && depth_ == 1 && random_.percent(60)) {
+      add_loop();
+      return add_product();
+    }
     if (depth_ >= deepest || !random_.percent(depth_ == 0 ? 50 : 40 / depth_)) return;
     random_.percent(45) ? add_loop() : add_branch();
     if (random_.percent(25)) add_branch();
@@ -97,7 +101,7 @@ class Scope {
   void add_product() {
     Variable latest = pick(Square), any = random_.pick(values_[Square]);
     if (random_.percent(30)) any = transpose(any);
-    if (random_.percent(30)) std::swap(latest, any);
+    if (random_.percent(50)) std::swap(latest, any);
     const Kind kind = random_.pick({Square, Square, Square, Square, Matrix, Vector});
     const Variable left = kind == Square ? latest : pick(kind);
     add(kind, sin(left + dot(left, any) / shape(any, 0)));
@@ -208,7 +212,8 @@ class Scope {
 
   LoopPlan plan_loop() {
     LoopPlan plan;
-    plan.states = some_kinds(0, 3);
+    plan.states = some_kinds(0, has_squares() ? 1 : 3);
+    if (has_squares()) plan.states.push_back(Square);
     plan.collected = some_kinds(plan.states.empty() ? 1 : 0, 2);
     if (random_.percent(55)) {
       plan_sequences(plan);

@@ -1,4 +1,4 @@
-# A user's project that fetches Kroton from the git repository KROTON_URL, and builds the file PROGRAM.
+# A user's project that fetches Kroton from the git repository KROTON_URL, and builds the README's program.
 cmake_minimum_required(VERSION 3.25)
 project(KrotonParent LANGUAGES CXX)
 
@@ -6,7 +6,7 @@ include(FetchContent)
 FetchContent_Declare(kroton GIT_REPOSITORY ${KROTON_URL} GIT_TAG ${KROTON_TAG})
 FetchContent_MakeAvailable(kroton)
 
-add_executable(rosenbrock ${PROGRAM})
+add_executable(rosenbrock ${SAMPLES}/rosenbrock.cpp)
 target_link_libraries(rosenbrock PRIVATE Kroton::kroton)
 
 get_directory_property(folders DIRECTORY ${kroton_SOURCE_DIR} SUBDIRECTORIES)
