@@ -112,5 +112,16 @@ TEST_CASE("Weights are packed once for a loop's steps, or for many calls, but a 
   CHECK(packings(broadcast_to(wide, {side, 9000}), false) == 0);
 }
 
+TEST_CASE("A variable that borrows its own memory back is seen to change") {
+  const Shared w = shared(Tensor::ones({20}));
+  const Variable x = dscalar("x");
+  const Function f = function({x}, x * sum(w));
+  Tensor view = w.get_value({.borrow = true});
+  w.set_value(view, {.borrow = true});
+  CHECK(f(1.0)[0] == Tensor(20.0));
+  view.data<double>()[3] = 101;
+  CHECK(f(1.0)[0] == Tensor(120.0));
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -326,5 +326,18 @@ TEST_CASE("Names must tell the variables apart") {
   CHECK(folder.file_count() == 0);
 }
 
+TEST_CASE("a model's weights go into its saved function, which keeps its own random state") {
+  nn::Initializer init(1);
+  const nn::Sequential model{nn::Linear(init, 2, 2), nn::Dropout(init, 0.5)};
+  const Variable x = fmatrix("x");
+  const ScratchFolder folder;
+  save_function(folder / "f", function({x}, model(x, nn::training)), {.variable_names = model.state()});
+  const Function loaded = load_function(folder / "f");
+  save_weights(folder / "weights", loaded.shared_variables());
+  CHECK(load_safetensors(folder / "weights").tensors.size() == 2);
+  save_weights(folder / "weights", model);
+  CHECK_NOTHROW(load_weights(folder / "weights", loaded.shared_variables()));
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -153,5 +153,22 @@ TEST_CASE("A variable that one gradient skipped has no second gradient, unless t
   check_values({{x, 0.0}}, {{grad(grad(log(p), {x, p})[1], p), -4.0}});
 }
 
+TEST_CASE("A stable form does not take two rules for a gradient for one") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), open = grad_clip(x, -9, 9), shut = grad_clip(x, 0, 0);
+  check_values({{x, doubles({0, 0})}}, {{grad(sum(exp(open) / (1 + exp(shut))), x), doubles({0.5, 0.5})},
+                                        {grad((exp(open) / sum(exp(shut)))[0], x), doubles({0.5, 0})}});
+}
+
+TEST_CASE("A rule of one's own adds exactly 0 if where takes nothing of it") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const Variable root = custom_grad(sqrt(x), Variables(x), [](const Variables&, const Variable& y, const Variable& g) {
+    return Variables(g * 0.5 / y);
+  });
+  for (const double at : {-1.0, 0.0, 4.0})
+    check_values({{x, at}}, {{grad(where(x > 0, root, 0), x), at > 0 ? 0.25 : 0.0}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -146,5 +146,11 @@ TEST_CASE("A determinant and its gradient overflow or underflow only where their
   check_values({{d, doubles(halves)}}, {{det(a), 1.0}, {slopes[0], 0x1p-40}, {slopes[-1], 0x1p40}});
 }
 
+TEST_CASE("norm does not overflow at a low order") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  check_values({{x, Tensor::full({256}, 0x1p-512)}}, {{log2(norm(x, {.ord = 1.0 / 128})), 512.0}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

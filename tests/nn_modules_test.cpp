@@ -162,3 +162,16 @@ TEST_CASE("Initialisers follow their seed, and have the spread that they promise
   CHECK_ERROR_HERE(init.uniform({3}, -1), ValueError, "the bound is -1");
   CHECK_ERROR_HERE(nn::Initializer(0, DType::Int32), TypeError, "int32 is not a float");
 }
+
+TEST_CASE("A clone has default updates of its own") {
+  nn::Initializer init(1);
+  const nn::Linear layer(init, 1, 1);
+  layer.weight.set_value(floats({10}).reshape({1, 1}));
+  layer.bias.set_value(floats({0}));
+  layer.bias.set_default_update(layer.bias + layer.weight[0]);
+  const nn::Linear copy = nn::clone(layer);
+  copy.weight.set_value(floats({3}).reshape({1, 1}));
+  function({}, copy.bias + 1)();
+  CHECK(copy.bias.get_value() == floats({3}));
+  CHECK(layer.bias.get_value() == floats({0}));
+}

@@ -77,3 +77,11 @@ TEST_CASE("Optimisers check their parameters, settings and gradients") {
   CHECK_ERROR_HERE(sgd.updates({doubles({1, 2})}), TypeError, "w is float32");
   CHECK_ERROR_HERE(function({}, {}, {.updates = sgd.updates({floats({1})})})(), ShapeError, "is 1 where 2");
 }
+
+TEST_CASE("A parameter that no longer has the shape of its slots is refused") {
+  const Shared w = shared(floats({1, 2, 3}), "w");
+  const Function step = function({}, {}, {.updates = nn::Adam({w}).minimize(sum(square(w)))});
+  w.set_value(floats({1}));
+  CHECK_ERROR(step(), ShapeError, "w");
+  CHECK(w.get_value() == floats({1}));
+}

@@ -175,6 +175,8 @@ TEST_CASE("Slopes hold at the ends of the range") {
                 {slope(atan2(small, stop_gradient(small)), small), floats({5e22, 2.5e-20})}});
   check_values({{x, doubles({0, 1e-320, not_a_number, 4})}, {y, doubles({0, 0, 0, 0})}},
                {{slope(pow(x, y), x), doubles({0, 0, 0, 0})}, {slope(slope(pow(x, y), x), y)[3], 0.25}});
+  check_values({{x, doubles({1e-200, 1e-200, 1e-200, 0, 0})}, {y, doubles({0, 1, 2, 0, 1})}},
+               {{slope(slope(pow(x, y), x), x), doubles({0, 0, 2, 0, 0})}});
   check_values({{x, doubles({-infinity, infinity})}}, {{slope(slope(cbrt(x), x), x), doubles({0, 0})}});
 }
 

@@ -282,5 +282,23 @@ TEST_CASE("a file of loops that nest too deep is refused at the limit") {
   CHECK_ERROR(written_by_hand(steps), FormatError, "node 259", "at most 256 deep");
 }
 
+TEST_CASE("two ops of one name are refused, in saving and in loading") {
+  const auto times = [](double factor) {
+    return ExternalOp({.name = "times",
+                       .results_like = [](const Variables& inputs) { return inputs; },
+                       .compute = [=](std::span<const Tensor> inputs,
+                                      std::span<Tensor> results) { results[0] = factor * inputs[0].item<double>(); }});
+  };
+  const ExternalOp twice = times(2), thrice = times(3);
+  const ScratchFolder folder;
+  const Variable x = dscalar("x");
+  CHECK_ERROR(save_function(folder / "f", function({x}, twice(x)[0] + thrice(x)[0])), GraphError,
+              "two ops are called \"times\"");
+  save_function(folder / "f", function({x}, twice(twice(x)[0])));
+  CHECK_ERROR(load_function(folder / "f", {.external_ops = {thrice, twice}}), FormatError,
+              "more than one op called \"times\"");
+  CHECK(load_function(folder / "f", {.external_ops = {twice}})(1.0)[0] == Tensor(4.0));
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -174,5 +174,56 @@ TEST_CASE("A Jacobian with more columns than a chunk is whole") {
   for (const std::int64_t size : {131, 64, 0}) check_pairs_agree(f(wavy({size})));
 }
 
+TEST_CASE("An element that a side not taken picks out keeps its value for its other readers") {
+  IN_EVERY_MODE();
+  const Variable start = dvector("start"), is_taken = input({DType::Bool}, "is_taken");
+  const auto slope_through = [&](const std::function<Variable(const Variable&)>& square_of) {
+    const auto step = [&](const ScanStep& at) {
+      const Variable element = at.states[0][0];
+      return StepResults{.next = 0 * at.states[0] + square_of(element) + ifelse(is_taken, element * element, 0.0)};
+    };
+    return grad(sum(scan({.states = {start}, .steps = 1}, step).last[0]), start);
+  };
+  const Variable by_loop = slope_through([](const Variable& x) {
+    return scan({.states = {1.0}, .steps = 2},
+                [&](const ScanStep& at) { return StepResults{.next = at.states[0] * x}; })
+        .last[0];
+  });
+  const Variable by_rule = slope_through([](const Variable& x) {
+    return custom_grad(constant(9.0), Variables(x), [](const Variables& inputs, const Variable&, const Variable& g) {
+      return Variables(2 * g * inputs[0]);
+    });
+  });
+  for (const bool taken : {false, true}) {
+    const Tensor slope = doubles({taken ? 12.0 : 6.0});
+    check_values({{start, doubles({3})}, {is_taken, taken}}, {{by_loop, slope}, {by_rule, slope}});
+  }
+}
+
+TEST_CASE("The last row of the states is not the last state, where grad is told of that") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const ScanResults run =
+      scan({.states = {x}, .steps = 2}, [](const ScanStep& at) { return StepResults{.next = 2 * at.states[0]}; });
+  const Variable row = run.states[0][-1], last = run.last[0];
+  check_values({{x, 1.0}}, {{grad(row + last, x, {.consider_constant = {last}}), 4.0},
+                            {grad(row + last, last), 1.0},
+                            {grad(row, x, {.known_grads = {{last, constant(10.0)}}}), 44.0}});
+}
+
+TEST_CASE("A stable form adds nothing for rows that no step, or no gradient, comes to") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), one = dvector("one");
+  const auto slope = [&](std::optional<std::int64_t> truncation, int last_step) {
+    const auto step = [&](const ScanStep& at) {
+      return StepResults{.next = at.states[0] + log(at.slices[0]), .until = at.number >= last_step};
+    };
+    return grad(scan({.sequences = {1 - x}, .states = {0.0}, .truncate_gradient = truncation}, step).last[0], x);
+  };
+  check_values({{x, doubles({0.5, 0.75, 1})}, {one, doubles({1})}},
+               {{slope({}, 1), doubles({-2, -4, 0})}, {grad(sum(log(broadcast_to(1 - one, {0}))), one), doubles({0})}});
+  check_values({{x, doubles({1, 0.5, 0.75})}}, {{slope(2, 9), doubles({0, -2, -4})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -105,7 +105,8 @@ struct TensorConversion<Dense> {
   static Tensor convert(const Dense& value) {
     using T = std::remove_const_t<typename Dense::Scalar>;
     const Shape shape = detail::eigen_shape<Dense>(value.rows(), value.cols());
-    if constexpr ((Dense::Flags & Eigen::DirectAccessBit) != 0) {
+    // An indexed view of Eigen 3.4 claims direct access, and has none.
+    if constexpr ((Dense::Flags & Eigen::DirectAccessBit) != 0 && requires { value.data(); }) {
       const bool rows_are_dense = value.cols() <= 1 || value.colStride() == 1;
       const bool rows_are_adjacent = value.rows() <= 1 || value.rowStride() == value.cols();
       if (rows_are_dense && rows_are_adjacent) return Tensor::view<const T>(value.data(), shape);

@@ -1,6 +1,7 @@
 #include "autodiff/cotangent.h"
 
 #include <kroton/elementwise.h>
+#include <kroton/reductions.h>
 #include <kroton/scan.h>
 
 #include <algorithm>
@@ -59,6 +60,12 @@ Variable sum_of_gradients(std::vector<Variable> terms) {
   for (auto term = terms.begin() + 1; term != terms.end(); ++term)
     total = term < first_sparse ? total + *term : SparseTerm::added_to(total, *term);
   return total;
+}
+
+Variable without_untaken(const Variable& gradient, const Variables& cotangents) {
+  Variable is_spurious = !isfinite(gradient);
+  for (const Variable& cotangent : cotangents) is_spurious = is_spurious && all(cotangent == 0);
+  return where(is_spurious, 0, gradient);
 }
 
 }  // namespace kroton

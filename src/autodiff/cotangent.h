@@ -10,6 +10,10 @@ namespace kroton {
 /// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
 Variable sum_of_gradients(std::vector<Variable> terms);
 
+/// For a gradient by a user's rule, of masked cotangents. If `where` took nothing of the results, what is not finite in
+/// it came from 0 times a slope.
+Variable without_untaken(const Variable& gradient, const Variables& cotangents);
+
 /// What has been passed back to one variable.
 struct Cotangent {
   std::vector<Variable> terms{};

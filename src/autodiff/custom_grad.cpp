@@ -2,6 +2,7 @@
 #include <kroton/shaping.h>
 #include <kroton/transform.h>
 
+#include "autodiff/cotangent.h"
 #include "autodiff/reverse.h"
 #include "ops/pass_through.h"
 
@@ -19,6 +20,9 @@ class CustomGrad final : public PassThrough {
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     const Variables inputs = std::span(pullback.node.inputs()).subspan(1);
     Variables gradients = apply_rule(rule_, inputs, pullback.node.output(), pullback.cotangent());
+    for (Variable& gradient : gradients) {
+      if (pullback.masked && gradient.defined()) gradient = without_untaken(gradient, Variables(pullback.cotangent()));
+    }
     gradients.insert(gradients.begin(), Variable());
     return gradients;
   }

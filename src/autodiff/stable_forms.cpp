@@ -1,11 +1,20 @@
 #include "autodiff/stable_forms.h"
 
 #include "graph/diagnostics.h"
+#include "ops/loop.h"
 #include "ops/unique_op.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/rules.h"
 
 namespace kroton {
+namespace {
+
+/// A loop may not come to a row, and a broadcast may be to an extent of 0.
+bool may_leave_elements_out(const Apply& node) {
+  return is_op(node, "subtensor") || is_row(node) || is_op(node, "broadcast_to");
+}
+
+}  // namespace
 
 StableForms::StableForms(std::span<const Variable> roots, VariableSet opaque) : opaque_(std::move(opaque)) {
   visit(roots);
@@ -46,7 +55,7 @@ void StableForms::visit(std::span<const Variable> roots) {
 
     form.skipped = matcher.opened;
     for (const Variable& opened : matcher.opened) {
-      form.masks = form.masks || is_op(opened.node(), "subtensor");
+      form.masks = form.masks || may_leave_elements_out(opened.node());
       // To look at a variable's form is to skip whatever that form skipped.
       for (const Form* inner = find(opened); inner != nullptr; inner = find(inner->value)) {
         form.skipped.insert(form.skipped.end(), {inner->value, mark_skipped(inner->value, inner->skipped)});

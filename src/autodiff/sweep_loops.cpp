@@ -25,34 +25,61 @@ struct Guard {
   bool holds;
 };
 
-/// Without a record of the single elements that a branch picks out, its gradient would need the whole array of
-/// every step.
-void note_picked(const NodeOrder& order, const NodeOrder::Entry& branch, std::vector<Guard>& guards,
-                 VariableMap<Variable>& picked) {
-  for (const int side : {0, 1}) {
-    guards.push_back({branch.node->inputs()[0], side == 0});
-    for (const NodeOrder::Entry& entry : order.entries(branch.blocks[side])) {
-      if (as_branch(*entry.node) != nullptr) note_picked(order, entry, guards, picked);
-      Variable value = entry.node->output();
-      if (!entry.needs_value || !is_gather(*entry.node) || value.ndim() > 0) continue;
-      Variable& elsewhere = picked.try_emplace(value, cast(0, value.dtype())).first->second;
-      for (const auto& [condition, holds] : std::views::reverse(guards))
-        value = holds ? ifelse(condition, value, elsewhere) : ifelse(condition, elsewhere, value);
-      elsewhere = value;
-    }
-    guards.pop_back();
+/// The single elements that a loop's body picks out under branches. Without a record of them, its gradient would need
+/// the whole array of every step.
+class PickedElements {
+ public:
+  PickedElements(const NodeOrder& order, int body) : order_(order) { visit(body, false); }
+
+  /// A record is 0 where its branches did not run, and so serves only an element that nothing else could read.
+  VariableMap<Variable> records() && {
+    std::erase_if(records_, [&](const auto& record) { return used_elsewhere_.contains(record.first); });
+    return std::move(records_);
   }
-}
+
+ private:
+  void visit(int block, bool is_in_inner_loop) {
+    for (const NodeOrder::Entry& entry : order_.entries(block)) {
+      for (const int inner : entry.blocks) {
+        if (as_branch(*entry.node) == nullptr) {
+          visit(inner, true);
+          continue;
+        }
+        guards_.push_back({entry.node->inputs()[0], inner == entry.blocks[0]});
+        visit(inner, is_in_inner_loop);
+        guards_.pop_back();
+      }
+      const Variable element = entry.node->output();
+      if (!is_gather(*entry.node) || element.ndim() > 0) continue;
+      if (entry.needs_value && !guards_.empty() && !is_in_inner_loop) {
+        record(element);
+      } else {
+        used_elsewhere_.insert(element);
+      }
+    }
+  }
+
+  void record(Variable value) {
+    Variable& otherwise = records_.try_emplace(value, cast(0, value.dtype())).first->second;
+    for (const auto& [condition, holds] : std::views::reverse(guards_))
+      value = holds ? ifelse(condition, value, otherwise) : ifelse(condition, otherwise, value);
+    otherwise = value;
+  }
+
+  const NodeOrder& order_;
+  std::vector<Guard> guards_;
+  VariableMap<Variable> records_;
+  VariableSet used_elsewhere_;
+};
 
 void note_computed(const NodeOrder& order, int body, BackwardStep& step) {
-  std::vector<Guard> guards;
   for (const NodeOrder::Entry& entry : order.entries(body)) {
     for (int i = 0; i < entry.node->output_count(); ++i) {
       if (order.needs_value(entry.first_result + i)) step.computed.insert(entry.node->output(i));
     }
     if (as_loop(*entry.node) != nullptr && entry.needs_value) step.inner_loops.push_back(entry.node);
-    if (as_branch(*entry.node) != nullptr) note_picked(order, entry, guards, step.picked);
   }
+  step.picked = PickedElements(order, body).records();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "autodiff/cotangent.h"
 #include "autodiff/reverse.h"
 #include "extend/op_name.h"
 #include "graph/claim.h"
@@ -152,13 +153,6 @@ class Callback final : public Primitive, public UniqueOp {
     }
     if (given.bytes().data() != result.bytes().data())
       std::memmove(result.bytes().data(), given.bytes().data(), given.bytes().size());
-  }
-
-  /// If `where` took nothing of the results, what is not finite in a gradient came from 0 times a slope.
-  static Variable without_untaken(const Variable& gradient, const Variables& cotangents) {
-    Variable is_spurious = !isfinite(gradient);
-    for (const Variable& cotangent : cotangents) is_spurious = is_spurious && all(cotangent == 0);
-    return where(is_spurious, 0, gradient);
   }
 
   Definition definition_;

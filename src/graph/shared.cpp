@@ -58,6 +58,8 @@ void Shared::set_value(Tensor value, BorrowOption option) const {
   leaf_of(*this).storage->is_host_stale = false;
   host_side_of(*this) = std::move(value);
   version_of(*this).advance();
+  // A view of the variable's own memory leaves it the owner.
+  if (option.borrow && !host_side_of(*this).is_view()) version_of(*this).lend();
 }
 
 Shared shared(Tensor value, std::string name, BorrowOption option, Location where) {

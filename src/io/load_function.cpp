@@ -149,6 +149,8 @@ class FunctionReader {
     const auto op = std::ranges::find(options_.external_ops, name, &ExternalOp::name);
     if (op == options_.external_ops.end())
       throw FormatError(fmt::format("the op \"{}\" is computed by C++ of your own; pass it in `.external_ops`", name));
+    if (std::ranges::count(options_.external_ops, name, &ExternalOp::name) > 1)
+      throw FormatError(fmt::format("`.external_ops` has more than one op called \"{}\"", name));
     Variables inputs = node.inputs_from(0);
     inputs.resize(node.integer(external_field, 0, static_cast<int>(inputs.size())));
     return op->call(inputs).front();

@@ -15,7 +15,9 @@ std::unordered_set<std::string> names_of(const Items& items) {
 }  // namespace
 
 bool is_random_state(const Shared& variable) {
-  return variable.name() == "random state" && variable.dtype() == DType::UInt64;
+  // A loaded function's may have the name that it had in its model.
+  const std::string name = variable.name();
+  return variable.dtype() == DType::UInt64 && (name == "random state" || name.ends_with("random_state"));
 }
 
 void adapt_pytorch_names(std::vector<Offer>& offers, const NamedList& variables) {

@@ -10,6 +10,7 @@
 #include "ops/effect.h"
 #include "ops/loaders.h"
 #include "ops/primitive.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
@@ -85,9 +86,17 @@ class FunctionWriter {
     for (const auto& [name, field] : primitive_of(node).fields())
       std::visit([&, &name = name](const auto& value) { record["fields"][name] = value; }, field);
     const bool is_external = record.contains("fields") && record["fields"].contains(external_field);
+    if (is_external) check_name_is_its_own(node);
     if (!is_external && !all_loaders().contains(node.op().name()))
       throw InternalError(fmt::format("the op {} has no loader, so it cannot be saved", node.op().name()));
     return record;
+  }
+
+  void check_name_is_its_own(const Apply& node) {
+    const void* const identity = identity_of(node.op());
+    if (external_ops_.emplace(node.op().name(), identity).first->second == identity) return;
+    const Site site(node.origin());
+    reject<GraphError>("two ops are called \"{}\", and a saved function knows them by name alone", node.op().name());
   }
 
   std::size_t number_of(const Origin& origin) {
@@ -117,6 +126,7 @@ class FunctionWriter {
 
   const CompiledFunction& function_;
   VariableMap<std::string> names_;
+  std::map<std::string_view, const void*> external_ops_;
   TensorFile content_;
   Json nodes_ = Json::array();
   Json origins_ = Json::array();

@@ -1,5 +1,6 @@
 #include <kroton/graph.h>
 #include <kroton/nn/module.h>
+#include <kroton/transform.h>
 
 #include <unordered_map>
 #include <unordered_set>
@@ -68,8 +69,10 @@ void Members::detach(Module& copy, const Module& original, Location where) {
 
   std::unordered_map<const Apply*, Shared> variables;
   std::unordered_map<const Apply*, std::shared_ptr<RandomStreams>> streams;
+  Replacements renewed;
   for (const Entry& entry : entries) {
-    const Shared& old = entry.state();
+    const Shared old = entry.state();
+    const bool is_new = !variables.contains(&old.node()) && !streams.contains(&old.node());
     if (entry.variable != nullptr) {
       Shared& fresh = variables[&old.node()];
       if (!fresh.defined()) fresh = shared(old.get_value(), old.name());
@@ -80,6 +83,12 @@ void Members::detach(Module& copy, const Module& original, Location where) {
       fresh->state().set_value(old.get_value());
       *entry.stream = fresh;
     }
+    if (is_new) renewed.emplace_back(old, entry.state());
+  }
+  for (const auto& [old, fresh] : renewed) {
+    const Variable update = Shared(old).default_update();
+    if (update.defined() && variables.contains(&old.node()))
+      Shared(fresh).set_default_update(clone_replace(update, renewed));
   }
 }
 

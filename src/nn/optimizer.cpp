@@ -57,7 +57,8 @@ Updates Optimizer::updates(const Variables& gradients, Location where) const {
                         CallSite::describe(gradients[i]));
     }
     const Step step{parameter, with_shape(gradients[i], shape(parameter), path), rate_, cast(number, DType::Float64)};
-    Variables slots = slots_[i];
+    Variables slots;
+    for (const Shared& slot : slots_[i]) slots.push_back(with_shape(slot, shape(parameter), path));
     updates.emplace_back(parameter, next_value(step, slots));
     for (std::size_t slot = 0; slot < slots_[i].size(); ++slot) updates.emplace_back(slots_[i][slot], slots.at(slot));
   }

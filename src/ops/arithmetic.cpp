@@ -26,7 +26,7 @@ constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
   const Tensor* exponent = irreplaceable_value(y);
-  if (exponent == nullptr) return y * pow(x, select(y == 0 && !isfinite(reciprocal(x)), 0, y - 1));
+  if (exponent == nullptr) return absorbing_mul(y, pow(x, y - 1));
   const auto power = exponent->item<double>();
   if (power == 0) return false;
   return power == 2 ? 2 * x : power * pow(x, power - 1);

@@ -69,6 +69,7 @@ Variable norm(const Operand& x, const NormOptions& options) {
     return where(total == 0, 0, options.ord == 2 ? sqrt(total) : pow(total, 1 / options.ord));
   };
   if (options.ord == 2) return root(sum(square(values), along));
+  if (options.ord < 1) return root(sum(pow(abs(values), options.ord), along));
   // High powers would overflow unless the largest magnitude is taken out.
   const Variable largest = stop_gradient(max_or_lowest(abs(values), {options.axis, true}));
   const Variable scale = select(isfinite(largest) && largest > 0, largest, 1);

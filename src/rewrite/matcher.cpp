@@ -34,7 +34,8 @@ bool Matcher::same(const Variable& a, const Variable& b, int depth) {
   if (depth == 0 || a.type() != b.type() || a.index() != b.index()) return false;
   const Apply* first = open(a);
   const Apply* second = first != nullptr ? open(b, first->op().name()) : nullptr;
-  if (second == nullptr || identity_of(first->op()) != nullptr) return false;
+  // Two rules for a gradient cannot be compared.
+  if (second == nullptr || identity_of(first->op()) != nullptr || is_op(*first, "custom_grad")) return false;
   if (first->inputs().empty()) {
     const Tensor* value = constant_value(first->output());
     // By their bits, since 0 and -0 are equal and yet not the same.

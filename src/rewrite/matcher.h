@@ -30,6 +30,8 @@ class Matcher {
   const Apply* open(const Variable& variable);
   /// The same, but null unless the node's op is Kroton's own of this name.
   const Apply* open(const Variable& variable, std::string_view op);
+  /// Whether a rule may bring a variable that it has not looked through into its result.
+  bool may_use(const Variable& variable) const { return !sight_ || sight_(variable).defined(); }
   /// The value of a rank-0 constant, through any casts.
   std::optional<double> number(const Variable& variable);
   /// Whether two variables are one, or are the same few ops on the same inputs.

@@ -140,6 +140,8 @@ Variable last_of_states(const Apply& gather, Matcher& matcher) {
   if (stack.index() < loop.state_count || goes_backwards(node->inputs()[Loop::step])) return {};
   for (int i = 0; i < loop.state_count; ++i) {
     if (!is(node->inputs()[loop.next(i)], node->inputs()[loop.next(0) + stack.index()])) continue;
+    // The user holds the last state too, and may have named it.
+    if (!matcher.may_use(node->output(i))) continue;
     // No row if there was no step, which leaves the index out of range.
     Extents extents = shape(node->output(i));
     extents.insert(extents.begin(), minimum(shape(stack, 0), 1));
