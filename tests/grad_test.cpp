@@ -170,5 +170,17 @@ TEST_CASE("A rule of one's own adds exactly 0 if where takes nothing of it") {
     check_values({{x, at}}, {{grad(where(x > 0, root, 0), x), at > 0 ? 0.25 : 0.0}});
 }
 
+TEST_CASE("Rop keeps the infinite slope of a rule that where takes") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const Variable root = custom_grad(sqrt(x), Variables(x), [](const Variables&, const Variable& y, const Variable& g) {
+    return Variables(g * 0.5 / y);
+  });
+  const auto tangent = [&](const Variable& is_taken) { return Rop(where(is_taken, root, 0), x, ones_like(x)); };
+  check_values({{x, doubles({0, 4, -1})}}, {{tangent(x < 9), doubles({infinity, 0.25, not_a_number})},
+                                            {tangent(x > 0), doubles({0, 0.25, 0})},
+                                            {tangent(x > 9), doubles({0, 0, 0})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

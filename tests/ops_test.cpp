@@ -203,5 +203,21 @@ TEST_CASE("arange keeps its start under a huge step, and refuses bounds that it 
               "does not fit in int64");
 }
 
+TEST_CASE("prod overflows only if its running product does") {
+  IN_EVERY_MODE();
+  const Variable x = fvector("x"), y = dmatrix("y");
+  std::vector<double> zero_first(100, 10), seesaw;
+  zero_first[0] = 0;
+  while (seesaw.size() < 6000) seesaw.insert(seesaw.end(), {1024, 1.0 / 1024});
+  check_values({{x, floats(zero_first)}, {y, doubles(seesaw).reshape({2, 3000})}},
+               {{prod(x), 0.0F},
+                {prod(y), 1.0},
+                {prod(transpose(y), {.axis = 0}), doubles({1, 1})},
+                {prod(cast(y, DType::Float32)), 1.0F}});
+  const Function f = function({{y, {.free_axes = {0, 1}}}}, prod(y, {.axis = 1}));
+  CHECK(f(Tensor::full({2, 3}, 2.0))[0] == doubles({8, 8}));
+  CHECK(f(Tensor::zeros({2, 0}))[0] == doubles({1, 1}));
+}
+
 }  // namespace
 }  // namespace kroton::testing

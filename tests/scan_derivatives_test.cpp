@@ -225,5 +225,54 @@ TEST_CASE("A stable form adds nothing for rows that no step, or no gradient, com
   check_values({{x, doubles({1, 0.5, 0.75})}}, {{slope(2, 9), doubles({0, -2, -4})}});
 }
 
+TEST_CASE("A derivative within a body reaches a row or a state through branches and inner loops") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), a = dscalar("a");
+  const auto squared_distances = [&](const Variable& from) {
+    return sum(map([&](const Variable& to) { return square(to - from); }, x));
+  };
+  const auto descend = [&](const ScanStep& at) {
+    return StepResults{.next = at.states[0] - grad(squared_distances(at.states[0]), at.states[0]) / 12};
+  };
+  check_values({{x, doubles({1, 2, 3})}, {a, 1.0}},
+               {{map([&](const Variable& r) { return grad(ifelse(a > 0, r * r, a), r); }, x), doubles({2, 4, 6})},
+                {map([&](const Variable& r) { return Rop(ifelse(a > 0, r * r, a), r, a); }, x), doubles({2, 4, 6})},
+                {map([&](const Variable& r) { return grad(squared_distances(r), r); }, x), doubles({-6, 0, 6})},
+                {scan({.states = {0.0}, .steps = 3}, descend).states[0], doubles({1, 1.5, 1.75})}});
+  CHECK_ERROR(map([&](const Variable& r) { return grad(r * r, x); }, x), GradientError, "x", "only through them");
+}
+
+TEST_CASE("A loop that runs for its shapes alone carries the states that an inner loop's end depends on") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const auto outer_step = [&](const ScanStep& outer) {
+    const auto inner_step = [&](const ScanStep& at) {
+      return StepResults{.next = {at.states[0] + outer.states[0], at.states[1] + outer.states[1]},
+                         .until = sum(at.states[0]) > 2};
+    };
+    const ScanResults inner = scan({.states = {x, x}, .steps = 5}, inner_step);
+    return StepResults{.next = {inner.last[0] / 2, inner.last[1]}};
+  };
+  const ScanResults run = scan({.states = {2 * x, -x}, .steps = 2}, outer_step);
+  // The inner loop takes 2 steps and then 2, so the states become 2.5 x and -x, and then 3 x and -x.
+  const Tensor start = doubles({0.25, 0.75});
+  check_values({{x, start}}, {{zeros_like(run.last[0]), doubles({0, 0})}});
+  check_values({{x, start}}, {{grad(sum(run.last[0]), x), doubles({3, 3})}});
+  check_values({{x, start}}, {{grad(sum(run.last[1]), x), doubles({-1, -1})}});
+}
+
+TEST_CASE("What a loop or its gradient does not come to adds exactly 0") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const auto add_two = [](const ScanStep& at) {
+    return StepResults{.next = at.states[0] + at.slices[0], .until = at.number == 1};
+  };
+  const auto twice = [](const ScanStep& at) { return StepResults{.next = 2 * at.states[0]}; };
+  const Variable stopped = scan({.sequences = {sqrt(x)}, .states = {0.0}}, add_two).last[0];
+  const Variable truncated = scan({.states = {sqrt(x)}, .steps = 3, .truncate_gradient = 1}, twice).last[0];
+  check_values({{x, doubles({4, 1, 0})}},
+               {{grad(stopped, x), doubles({0.25, 0.5, 0})}, {grad(sum(truncated), x), doubles({0, 0, 0})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -82,8 +82,8 @@ std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt,
   std::vector<Seed> seeds;
   for (const Variable& y : ys) {
     require_float(y);
-    // Bare zeros could be left out of a sum, if a gradient's rule is the caller.
-    seeds.push_back({y, cotangents.emplace_back(abs(zeros_like(y)))});
+    // Near 0, where a rule that is not linear is linearised, but not 0, which marks a branch that was not taken.
+    seeds.push_back({y, cotangents.emplace_back(zeros_like(y) + 0x1p-40)});
   }
   const std::vector<Variable> pulled = pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs});
   for (std::size_t i = 0; i < tangents.size(); ++i) tangents[i].variable = pulled[i];

@@ -2,13 +2,35 @@
 
 #include <kroton/shaping.h>
 
+#include <algorithm>
 #include <ranges>
 
 #include "autodiff/sweep.h"
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
+#include "ops/loop.h"
 
 namespace kroton {
+namespace {
+
+/// What the roots depend on only through the steps, rows and states of loops whose bodies they are in. To a derivative
+/// taken there, those are given.
+VariableSet behind_open_loops(std::span<const Variable> roots) {
+  if (std::ranges::all_of(roots, [](const Variable& root) { return root.node().open_loops().empty(); })) return {};
+  const auto sources = [&](const Variable& variable) -> std::span<const Variable> {
+    const Apply& node = variable.node();
+    if (!is_step(node) && !is_row(node) && !is_state(node)) return node.inputs();
+    const Variable& step = is_step(node) ? variable : node.inputs()[1];
+    const bool is_given = std::ranges::any_of(roots, [&](const Variable& root) { return varies_with(root, step); });
+    return is_given ? std::span<const Variable>() : node.inputs();
+  };
+  const std::vector<Variable> all = post_order(roots);
+  VariableSet behind(all.begin(), all.end());
+  for (const Variable& variable : post_order(roots, sources)) behind.erase(variable);
+  return behind;
+}
+
+}  // namespace
 
 void require_float(const Variable& variable) {
   if (!is_float(variable.dtype())) reject<GradientError>("{} is not a float, so it has no gradient", variable);
@@ -31,8 +53,16 @@ std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wr
   if (roots.empty()) reject<GradientError>("there is neither a cost nor a known gradient");
 
   StableForms forms(roots, std::move(opaque));
+  const VariableSet behind_loops = behind_open_loops(roots);
   for (const Variable& variable : wrt) {
     require_float(variable);
+    if (behind_loops.contains(variable)) {
+      complain<GradientError>(
+          options.disconnected_inputs,
+          fmt::format(
+              "within a loop's body its rows and states are given, and the result depends on {} only through them",
+              variable));
+    }
     if (forms.reaches(variable)) continue;
     complain<GradientError>(
         options.disconnected_inputs,

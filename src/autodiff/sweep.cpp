@@ -131,8 +131,9 @@ void ReverseSweep::add_either(const Variable& condition, const std::array<Export
 void ReverseSweep::sweep(int block) {
   for (const Entry& entry : std::views::reverse(order_.entries(block))) {
     const Apply& node = *entry.node;
-    // The loop reads what reaches these.
-    if (depth_ > 1 && (is_state(node) || is_row(node))) continue;
+    // Their loop reads what reaches these, unless the derivative is taken within its body.
+    if ((is_state(node) || is_row(node)) && std::ranges::count(entered_loops_, &node.inputs()[1].node().op()) != 0)
+      continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});
     std::vector<Cotangent> cotangents;
     for (int i = 0; i < node.output_count(); ++i) cotangents.push_back(take(entry.first_result + i));

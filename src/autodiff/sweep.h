@@ -74,6 +74,8 @@ class ReverseSweep {
   /// The region at hand: its depth, and what it has passed out.
   int depth_ = 1;
   Exports exports_;
+  /// By their steps, the loops whose bodies are being swept.
+  std::vector<const Op*> entered_loops_;
 };
 
 }  // namespace kroton

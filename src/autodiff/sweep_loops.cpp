@@ -160,7 +160,9 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
       if (!whole.is_zero())
         add(entry.inputs[loop.collected(i)], {{bare_row_at(whole.total(), step_number)}, whole.masked});
     }
+    entered_loops_.push_back(loop.step_op);
     sweep(entry.blocks[1]);
+    entered_loops_.pop_back();
     of_states.clear();
     for (const int i : flow.states) of_states.push_back(take(entry.inputs[loop.state(i)]));
     for (const Entry& inner : order_.entries(entry.blocks[1])) {
@@ -182,12 +184,14 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
   note_computed(order_, entry.blocks[1], step);
 
   const LoopGradients gradients = run_backwards(step, forms_);
+  // The zeros of what the loop or its gradient does not come to must stay zeros.
+  const bool is_truncated = loop.options.truncate_gradient.has_value();
   for (std::size_t k = 0; k < flow.states.size(); ++k)
-    add(entry.inputs[Loop::initial(flow.states[k])], {{gradients.states[k]}, masked});
+    add(entry.inputs[Loop::initial(flow.states[k])], {{gradients.states[k]}, masked || is_truncated});
   for (auto next = gradients.sums.begin(); const auto& [number, cotangent] : of_outer)
     add(number, {{*next++}, cotangent.masked});
   for (auto next = gradients.rows.begin(); const auto& [number, cotangent] : of_rows)
-    add(order_.entry_of(number).inputs[0], {{*next++}, cotangent.masked});
+    add(order_.entry_of(number).inputs[0], {{*next++}, cotangent.masked || is_truncated || loop.has_stop});
 }
 
 }  // namespace kroton

@@ -17,8 +17,9 @@ Liveness::Liveness(std::span<const Variable> results, const Detour& detour) {
     add_nodes(effects, results, detour);
     find_effects();
   }
-  find_needed();
-  find_extent_feeders();
+  const NextValues next_values = find_next_values();
+  find_needed(next_values);
+  find_extent_feeders(next_values);
 }
 
 /// Starts afresh. What `first` depends on comes first.
@@ -63,18 +64,28 @@ std::vector<Variable> Liveness::find_effects() {
   return {in_order.begin(), in_order.end()};
 }
 
-void Liveness::find_needed() {
-  needed_.resize(node_of_.size());
-  std::vector<int> pending = results_;
-  std::unordered_multimap<int, int> next_values;
+Liveness::NextValues Liveness::find_next_values() const {
+  NextValues next_values;
   for (const Node& node : nodes_) {
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.use_of(i) == Use::Extent) pending.push_back(node.inputs[i]);
-    }
-    if (node.must_run && as_effect(*node.apply) != nullptr) pending.push_back(node.first_result);
     const Loop* loop = as_loop(*node.apply);
     for (int i = 0; loop != nullptr && i < loop->state_count; ++i)
       next_values.emplace(node.inputs[loop->state(i)], node.inputs[loop->next(i)]);
+  }
+  return next_values;
+}
+
+void Liveness::add_inputs(const Node& node, Use use, std::vector<int>& variables) {
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (node.use_of(i) == use) variables.push_back(node.inputs[i]);
+  }
+}
+
+void Liveness::find_needed(const NextValues& next_values) {
+  needed_.resize(node_of_.size());
+  std::vector<int> pending = results_;
+  for (const Node& node : nodes_) {
+    add_inputs(node, Use::Extent, pending);
+    if (node.must_run && as_effect(*node.apply) != nullptr) pending.push_back(node.first_result);
   }
 
   while (!pending.empty()) {
@@ -90,23 +101,24 @@ void Liveness::find_needed() {
     } else if (const Branch* branch = as_branch(*node.apply)) {
       for (const int side : {0, 1}) pending.push_back(node.inputs[branch->input_for(side, result)]);
     } else {
-      for (int i = 0; i < std::ssize(node.inputs); ++i) {
-        if (node.use_of(i) == Use::Value) pending.push_back(node.inputs[i]);
-      }
+      add_inputs(node, Use::Value, pending);
       for (auto [next, end] = next_values.equal_range(variable); next != end; ++next) pending.push_back(next->second);
     }
   }
 }
 
-void Liveness::find_extent_feeders() {
+void Liveness::find_extent_feeders(const NextValues& next_values) {
   feeds_extents_.resize(nodes_.size());
-  for (int position = static_cast<int>(nodes_.size()) - 1; position >= 0; --position) {
-    const Node& node = nodes_[position];
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      const Use use = node.use_of(i);
-      if (use == Use::Extent || (use == Use::Value && feeds_extents_[position]))
-        feeds_extents_[node_of(node.inputs[i])] = true;
-    }
+  std::vector<int> pending;
+  for (const Node& node : nodes_) add_inputs(node, Use::Extent, pending);
+
+  while (!pending.empty()) {
+    const int variable = pending.back();
+    pending.pop_back();
+    if (feeds_extents_[node_of(variable)]) continue;
+    feeds_extents_[node_of(variable)] = true;
+    add_inputs(nodes_[node_of(variable)], Use::Value, pending);
+    for (auto [next, end] = next_values.equal_range(variable); next != end; ++next) pending.push_back(next->second);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/traversal.h"
@@ -33,10 +34,15 @@ class Liveness {
   bool feeds_extents(int node) const { return feeds_extents_[node]; }
 
  private:
+  /// From each state of a loop.
+  using NextValues = std::unordered_multimap<int, int>;
+
+  static void add_inputs(const Node& node, Use use, std::vector<int>& variables);
   void add_nodes(std::span<const Variable> first, std::span<const Variable> results, const Detour& detour);
   std::vector<Variable> find_effects();
-  void find_needed();
-  void find_extent_feeders();
+  NextValues find_next_values() const;
+  void find_needed(const NextValues& next_values);
+  void find_extent_feeders(const NextValues& next_values);
 
   std::vector<Node> nodes_;
   std::vector<int> results_;

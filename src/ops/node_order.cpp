@@ -103,12 +103,11 @@ class NodeOrder::Builder {
     }
 
     const auto states = std::span(node.inputs).subspan(loop.state(0), loop.state_count);
-    const bool runs_states = copy.place.value || std::ranges::any_of(states, [&](int state) {
-                               return graph_.feeds_extents(graph_.node_of(state));
-                             });
     for (int i = 0; i < loop.state_count; ++i) {
-      for (const int input : {Loop::initial(i), loop.state(i), loop.next(i)})
-        copy.of_inputs[input].value = runs_states && graph_.is_needed(states[i]);
+      // A loop that runs for its shapes alone carries the states that they depend on.
+      const bool is_carried =
+          graph_.is_needed(states[i]) && (copy.place.value || graph_.feeds_extents(graph_.node_of(states[i])));
+      for (const int input : {Loop::initial(i), loop.state(i), loop.next(i)}) copy.of_inputs[input].value = is_carried;
     }
     for (int i = 0; i < loop.stack_count; ++i)
       copy.of_inputs[loop.collected(i)].value = needs_result(node, copy, loop.stack(i));

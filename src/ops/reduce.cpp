@@ -62,6 +62,19 @@ Array reduce_input(Lowering& lowering, const std::vector<bool>& reduced, Combine
                          [&](const Scalars& position) { return lowering.read(source, position); });
 }
 
+/// In order, as NumPy does. Split among lanes, one partial product could overflow while another is 0.
+Array multiply_in_order(Lowering& lowering, const std::vector<bool>& reduced, int axis) {
+  const Array& source = lowering.input(0);
+  const Array running =
+      lowering.recur(source.shape, axis, source.dtype, DType::Float64, [&](const Scalars& position, Scalar carried) {
+        return cast(lowering.read(source, position), DType::Float64) * select(position[axis] == 0, 1, carried);
+      });
+  // The last of each line, which an empty one lacks.
+  return lowering.reduce(source.shape, reduced, Combine::Multiply, [&](const Scalars& position) {
+    return select(position[axis] == source.shape[axis] - 1, lowering.read(running, position), 1);
+  });
+}
+
 struct Reduction {
   std::string_view name;
   Combine combine;
@@ -104,7 +117,9 @@ class Reduce final : public Primitive {
   std::vector<Array> lower(Lowering& lowering) const override {
     std::vector<bool> reduced(lowering.input(0).shape.size());
     for (const int axis : axes_) reduced[axis] = true;
-    const Array kept = reduce_input(lowering, reduced, combine());
+    const Array kept = combine() == Combine::Multiply && is_float(lowering.result_dtype())
+                           ? multiply_in_order(lowering, reduced, axes_.front())
+                           : reduce_input(lowering, reduced, combine());
     if (keepdims_) return {kept};
     return {lowering.view(lowering.result_shape(), [&](Scalars position) {
       for (const int axis : axes_) position.insert(position.begin() + axis, lowering.pool().integer(0));
