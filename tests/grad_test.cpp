@@ -180,6 +180,29 @@ TEST_CASE("Rop keeps the infinite slope of a rule that where takes") {
   check_values({{x, doubles({0, 4, -1})}}, {{tangent(x < 9), doubles({infinity, 0.25, not_a_number})},
                                             {tangent(x > 0), doubles({0, 0.25, 0})},
                                             {tangent(x > 9), doubles({0, 0, 0})}});
+  const Variable taken = where(x < 9, root, 0);
+  check_values({{x, doubles({0, 4})}}, {{Rop(taken[1] - taken[0], x, ones_like(x)), -infinity},
+                                        {Rop(taken - mean(taken), x, ones_like(x))[1], -infinity}});
+}
+
+TEST_CASE("An element that a stable form computes in vain adds nothing to the gradient of Rop") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), tangent = Rop(square(log((1 - x)[0])), x, ones_like(x));
+  check_values({{x, doubles({0, 1})}}, {{grad(tangent, x), doubles({2, 0})}});
+}
+
+TEST_CASE("Rop passes through grad_clip, however steep what follows it is") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  check_values({{x, 100.0}}, {{Rop(exp(grad_clip(x, -1, 1)), x, ones_like(x)), std::exp(100.0)}});
+}
+
+TEST_CASE("Events that are all impossible leave the slopes of the others finite") {
+  IN_EVERY_MODE();
+  const Variable x = dmatrix("x"), rows = logsumexp(x, {.axis = 1});
+  check_values({{x, doubles({-infinity, -infinity, 0, 0}).reshape({2, 2})}},
+               {{rows, doubles({-infinity, std::log(2.0)})},
+                {grad(logsumexp(rows), x), doubles({0, 0, 0.5, 0.5}).reshape({2, 2})}});
 }
 
 }  // namespace

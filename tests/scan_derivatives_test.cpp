@@ -240,6 +240,13 @@ TEST_CASE("A derivative within a body reaches a row or a state through branches 
                 {map([&](const Variable& r) { return grad(squared_distances(r), r); }, x), doubles({-6, 0, 6})},
                 {scan({.states = {0.0}, .steps = 3}, descend).states[0], doubles({1, 1.5, 1.75})}});
   CHECK_ERROR(map([&](const Variable& r) { return grad(r * r, x); }, x), GradientError, "x", "only through them");
+  map(
+      [&](const Variable& r) {
+        CHECK_FALSE(
+            grad(r * r, x, {.disconnected_inputs = Policy::Ignore, .undefined_if_disconnected = true}).defined());
+        return r;
+      },
+      x);
 }
 
 TEST_CASE("A loop that runs for its shapes alone carries the states that an inner loop's end depends on") {

@@ -71,3 +71,19 @@ TEST_CASE("Carried updates and default updates bring in each other") {
   CHECK(c.get_value() == Tensor(3.0));
   CHECK_ERROR_HERE(with_update(a, b, dvector("v")), TypeError, "with_update", "another rank");
 }
+
+TEST_CASE("An update from outside a loop is made once, however deep inside it is read") {
+  IN_EVERY_MODE();
+  const Shared calls = shared(0.0, "calls");
+  const Variable s = dscalar("s"), m = dmatrix("m"), w = with_update(2 * s, calls, calls + 1);
+  const auto scaled = [&](const Variable& row) {
+    return map([&](const Variable& x) { return ifelse(x > 0, x * w, x); }, row);
+  };
+  CHECK(function({m, s}, sum(map(scaled, m)))(counting({2, 2}), 1.0)[0] == Tensor(12.0));
+  CHECK(calls.get_value() == Tensor(1.0));
+
+  const auto times = [&](const ScanStep& at) { return StepResults{.next = at.states[0] * w}; };
+  const Variable cube = scan({.states = {1.0}, .steps = 3, .checkpoint_every = 2}, times).last[0];
+  CHECK(function({s}, grad(cube, s))(1.0)[0] == Tensor(24.0));
+  CHECK(calls.get_value() == Tensor(2.0));
+}

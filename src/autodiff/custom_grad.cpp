@@ -21,7 +21,8 @@ class CustomGrad final : public PassThrough {
     const Variables inputs = std::span(pullback.node.inputs()).subspan(1);
     Variables gradients = apply_rule(rule_, inputs, pullback.node.output(), pullback.cotangent());
     for (Variable& gradient : gradients) {
-      if (pullback.masked && gradient.defined()) gradient = without_untaken(gradient, Variables(pullback.cotangent()));
+      if (pullback.zeros_are_untaken() && gradient.defined())
+        gradient = without_untaken(gradient, Variables(pullback.cotangent()));
     }
     gradients.insert(gradients.begin(), Variable());
     return gradients;

@@ -82,10 +82,11 @@ std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt,
   std::vector<Seed> seeds;
   for (const Variable& y : ys) {
     require_float(y);
-    // Near 0, where a rule that is not linear is linearised, but not 0, which marks a branch that was not taken.
-    seeds.push_back({y, cotangents.emplace_back(zeros_like(y) + 0x1p-40)});
+    // Bare zeros could be left out of a sum, if a gradient's rule is the caller.
+    seeds.push_back({y, cotangents.emplace_back(abs(zeros_like(y)))});
   }
-  const std::vector<Variable> pulled = pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs});
+  const std::vector<Variable> pulled =
+      pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs}, Seeds::StandIns);
   for (std::size_t i = 0; i < tangents.size(); ++i) tangents[i].variable = pulled[i];
   return pull_back(tangents, cotangents, {.disconnected_inputs = Policy::Ignore});
 }

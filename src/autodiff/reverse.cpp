@@ -41,7 +41,8 @@ Variable conform_derivative(const Variable& derivative, const Variable& variable
   return specify_shape(conform(derivative, variable, role), shape(variable));
 }
 
-std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wrt, const GradOptions& options) {
+std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wrt, const GradOptions& options,
+                                Seeds kind) {
   std::vector<Variable> roots;
   for (const Seed& seed : seeds) roots.push_back(seed.variable);
   VariableSet opaque(wrt.begin(), wrt.end());
@@ -72,7 +73,7 @@ std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wr
                         : "; an expression that is written twice is two variables, so keep one and build on it"));
   }
 
-  ReverseSweep sweep(roots, forms, wrt, options.consider_constant);
+  ReverseSweep sweep(roots, forms, wrt, options.consider_constant, kind);
   std::size_t root = 0;
   for (const Seed& seed : seeds) sweep.seed(root++, seed.cotangent, false);
   for (const auto& [variable, gradient] : options.known_grads)
@@ -80,7 +81,8 @@ std::vector<Variable> pull_back(std::span<const Seed> seeds, const Variables& wr
 
   std::vector<Variable> gradients = sweep.run();
   for (std::size_t i = 0; i < wrt.size(); ++i) {
-    const bool stays_undefined = options.undefined_if_disconnected && !forms.reaches(wrt[i]);
+    const bool stays_undefined =
+        options.undefined_if_disconnected && (!forms.reaches(wrt[i]) || behind_loops.contains(wrt[i]));
     if (!gradients[i].defined() && !stays_undefined) gradients[i] = zeros_like(wrt[i]);
   }
   return gradients;

@@ -14,11 +14,12 @@
 namespace kroton {
 
 ReverseSweep::ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt,
-                           const Variables& constants)
+                           const Variables& constants, Seeds seeds)
     : forms_(forms),
       order_(std::move(roots), forms.detour()),
       wrt_(wrt),
       constants_(constants.begin(), constants.end()),
+      seeds_(seeds),
       leads_to_wrt_(order_.variable_count()),
       is_known_(order_.variable_count() + wrt.size()),
       cotangents_(is_known_.size()) {
@@ -160,7 +161,8 @@ void ReverseSweep::pull_back(const Entry& entry, const std::vector<Cotangent>& c
   std::vector<Variable> totals;
   for (const Cotangent& cotangent : cotangents) totals.push_back(cotangent.total());
   const Primitive& op = primitive_of(*entry.node);
-  const std::vector<Variable> gradients = op.pull_back({*entry.node, totals, masked, wanted});
+  const std::vector<Variable> gradients =
+      op.pull_back({*entry.node, totals, masked, wanted, seeds_ == Seeds::StandIns});
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (gradients[i].defined()) add(entry.inputs[i], {{gradients[i]}, masked || op.masks_cotangents()});
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "autodiff/cotangent.h"
+#include "autodiff/reverse.h"
 #include "autodiff/stable_forms.h"
 #include "ops/node_order.h"
 
@@ -23,7 +24,8 @@ struct BackwardStep;
 /// through an `ifelse` on the block's condition, so the gradient of what does not run does not run either.
 class ReverseSweep {
  public:
-  ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt, const Variables& constants);
+  ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt, const Variables& constants,
+               Seeds seeds);
 
   /// Nothing else is added to a cotangent that is `known`.
   void seed(std::size_t root, const Variable& cotangent, bool known);
@@ -68,6 +70,7 @@ class ReverseSweep {
   /// Where each of them first stands in the list.
   VariableMap<int> wrt_positions_;
   VariableSet constants_;
+  Seeds seeds_;
   std::vector<bool> leads_to_wrt_;
   std::vector<bool> is_known_;
   std::vector<Cotangent> cotangents_;

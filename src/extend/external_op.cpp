@@ -104,7 +104,7 @@ class Callback final : public Primitive, public UniqueOp {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!pullback.wanted[i] || !gradients[i].defined()) continue;
       gradients[i] = conform_derivative(gradients[i], inputs[i], "the gradient for");
-      if (pullback.masked) gradients[i] = without_untaken(gradients[i], cotangents);
+      if (pullback.zeros_are_untaken()) gradients[i] = without_untaken(gradients[i], cotangents);
     }
     return gradients;
   }

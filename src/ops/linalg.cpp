@@ -96,7 +96,7 @@ class OfSquareMatrices final : public Primitive {
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     const Variable gradient = function_.gradient(pullback);
-    if (!pullback.masked) return {gradient};
+    if (!pullback.zeros_are_untaken()) return {gradient};
     Variable is_untaken = true;
     for (std::size_t k = 0; k < ranks().size(); ++k) {
       if (!pullback.cotangents[k].defined()) continue;
@@ -263,7 +263,7 @@ class Solve final : public Primitive {
     const Part mirrored = std::array{Part::Whole, Part::Upper, Part::Lower}.at(static_cast<std::size_t>(part_));
     Variable of_sides = solve_matrices(transposed(a), pullback.cotangent(), mirrored);
     Variable solutions = pullback.node.output();
-    if (pullback.masked) {
+    if (pullback.zeros_are_untaken()) {
       const Variable is_untaken_column = all(pullback.cotangent() == 0, {-2, true});
       of_sides = without_untaken(of_sides, is_untaken_column);
       solutions = without_untaken(solutions, is_untaken_column);

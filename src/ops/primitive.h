@@ -42,7 +42,11 @@ struct Pullback {
   bool masked;
   /// For each input, whether its gradient is asked for.
   const std::vector<bool>& wanted;
+  /// Whether the cotangents are zeros that only stand in, for a pullback that is built to be transposed.
+  bool stands_in = false;
 
+  /// Whether a comparison of the cotangents with 0 finds what `where` did not take.
+  bool zeros_are_untaken() const { return masked && !stands_in; }
   const Variable& cotangent() const { return cotangents.front(); }
   const Variable& input(int index) const { return node.inputs()[index]; }
 };

@@ -62,7 +62,7 @@ Array reduce_input(Lowering& lowering, const std::vector<bool>& reduced, Combine
                          [&](const Scalars& position) { return lowering.read(source, position); });
 }
 
-/// In order, as NumPy does. Split among lanes, one partial product could overflow while another is 0.
+/// In order along the axis. Split among lanes, one partial product could overflow while another is 0.
 Array multiply_in_order(Lowering& lowering, const std::vector<bool>& reduced, int axis) {
   const Array& source = lowering.input(0);
   const Array running =

@@ -85,6 +85,8 @@ std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() {
       if (!is_first) next = after_earlier_turns(next);
       for (const auto& [condition, holds] : std::views::reverse(conditions)) {
         if (next.ndim() != value.ndim()) break;
+        // An update from outside a loop is made whichever of its steps read the value.
+        if (node->open_loops().empty() && !condition.node().open_loops().empty()) continue;
         next = ifelse(remove_(condition), holds ? next : value, holds ? value : next);
       }
       value = next;
