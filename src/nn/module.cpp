@@ -8,6 +8,20 @@
 #include "nn/checks.h"
 
 namespace kroton::nn {
+namespace {
+
+/// Each new variable that has none yet gets the old one's, which then reads the new variables.
+void copy_default_updates(const NamedList& old, const NamedList& fresh) {
+  Replacements renewed;
+  for (std::size_t i = 0; i < old.size(); ++i) renewed.emplace_back(old[i].variable, fresh[i].variable);
+  for (std::size_t i = 0; i < old.size(); ++i) {
+    const Variable update = old[i].variable.default_update();
+    if (update.defined() && !fresh[i].variable.default_update().defined())
+      fresh[i].variable.set_default_update(clone_replace(update, renewed));
+  }
+}
+
+}  // namespace
 
 NamedList Module::parameters() const { return Members(*this).distinct(true); }
 
@@ -69,10 +83,9 @@ void Members::detach(Module& copy, const Module& original, Location where) {
 
   std::unordered_map<const Apply*, Shared> variables;
   std::unordered_map<const Apply*, std::shared_ptr<RandomStreams>> streams;
-  Replacements renewed;
+  const NamedList before = copy.state();
   for (const Entry& entry : entries) {
-    const Shared old = entry.state();
-    const bool is_new = !variables.contains(&old.node()) && !streams.contains(&old.node());
+    const Shared& old = entry.state();
     if (entry.variable != nullptr) {
       Shared& fresh = variables[&old.node()];
       if (!fresh.defined()) fresh = shared(old.get_value(), old.name());
@@ -83,13 +96,8 @@ void Members::detach(Module& copy, const Module& original, Location where) {
       fresh->state().set_value(old.get_value());
       *entry.stream = fresh;
     }
-    if (is_new) renewed.emplace_back(old, entry.state());
   }
-  for (const auto& [old, fresh] : renewed) {
-    const Variable update = Shared(old).default_update();
-    if (update.defined() && variables.contains(&old.node()))
-      Shared(fresh).set_default_update(clone_replace(update, renewed));
-  }
+  copy_default_updates(before, copy.state());
 }
 
 }  // namespace kroton::nn
