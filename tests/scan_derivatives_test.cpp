@@ -116,6 +116,31 @@ TEST_CASE("What the last step computes for no one adds nothing, whatever its slo
   check_values({{x, 12.0}}, {{grad(sum(run.collected[0]), x), 1 + 1.0 / 6}});
 }
 
+TEST_CASE("What the last step reads without a gradient adds nothing, whatever its slope") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x");
+  const auto slope_with = [&](const std::function<Variable(const Variable&)>& read) {
+    const ScanResults run = scan({.states = {x}, .steps = 2}, [&](const ScanStep& at) {
+      const Variable next = sqrt(at.states[0] - 3);
+      return StepResults{.next = next, .collect = at.states[0] + read(next)};
+    });
+    return grad(sum(run.collected[0]), x);
+  };
+  const auto no_gradient = [](const Variables&, const Variable&, const Variable&) { return Variables(Variable()); };
+  const auto in_unused_state = [&](const Variable& next) {
+    const auto keep = [](const ScanStep& at) { return StepResults{.next = {at.states[0], at.states[1]}}; };
+    return scan({.states = {Variable(1.0), next}, .steps = 2}, keep).last[0];
+  };
+  const double slope = 1 + 1.0 / 6;
+  check_values(
+      {{x, 12.0}},
+      {{slope_with([](const Variable& next) { return ones_like(next); }), slope},
+       {slope_with([](const Variable& next) { return floor(next); }), slope},
+       {slope_with([](const Variable& next) { return stop_gradient(next); }), slope},
+       {slope_with([&](const Variable& next) { return custom_grad(next, Variables(next), no_gradient); }), slope},
+       {slope_with(in_unused_state), slope}});
+}
+
 TEST_CASE("Padding that where masks leaves a product's gradient finite, across steps") {
   IN_EVERY_MODE();
   const Variable x = dmatrix("x"), w = dmatrix("w"), keep = vector("keep", DType::Bool);

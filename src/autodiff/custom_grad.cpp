@@ -16,6 +16,7 @@ class CustomGrad final : public PassThrough {
 
   std::string_view name() const override { return "custom_grad"; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
+  bool always_pulls_back_to(int /*input*/) const override { return false; }
 
   std::vector<Variable> pull_back(const Pullback& pullback) const override {
     const Variables inputs = std::span(pullback.node.inputs()).subspan(1);

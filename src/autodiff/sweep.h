@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <unordered_set>
 #include <vector>
 
 #include "autodiff/cotangent.h"
@@ -56,6 +57,11 @@ class ReverseSweep {
   void pull_back(const Entry& entry, const Branch& branch, const std::vector<Cotangent>& cotangents);
   void pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
   void pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
+
+  /// Which inputs of a node a cotangent is followed to.
+  enum class Paths : std::uint8_t { Possible, Certain };
+  /// Adds what a cotangent comes to from a variable, up to the edge of the regions inside the one at hand.
+  void reach_from(int start, Paths paths, std::unordered_set<int>& reached) const;
 
   /// The states that cotangents flow through, and whether one of them has none at the last step.
   struct Flow {

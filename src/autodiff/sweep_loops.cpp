@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
 
 #include "autodiff/backward_loop.h"
 #include "autodiff/sweep.h"
@@ -103,33 +102,38 @@ void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::ve
   add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps}, false);
 }
 
+void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& reached) const {
+  for (std::vector pending{start}; !pending.empty();) {
+    const int number = pending.back();
+    pending.pop_back();
+    if (!leads_to_wrt_[number] || !reached.insert(number).second) continue;
+    const Entry& source = order_.entry_of(number);
+    if (source.depth <= depth_) continue;
+    for (int i = 0; i < std::ssize(source.inputs); ++i) {
+      if (paths == Paths::Possible || primitive_of(*source.node).always_pulls_back_to(i))
+        pending.push_back(source.inputs[i]);
+    }
+  }
+}
+
 ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& loop,
                                               const std::vector<Cotangent>& cotangents) const {
-  std::unordered_set<int> reached;
-  const auto reach_from = [&](int input) {
-    for (std::vector pending{entry.inputs[input]}; !pending.empty();) {
-      const int number = pending.back();
-      pending.pop_back();
-      if (!leads_to_wrt_[number] || !reached.insert(number).second) continue;
-      const Entry& source = order_.entry_of(number);
-      if (source.depth > depth_) pending.insert(pending.end(), source.inputs.begin(), source.inputs.end());
-    }
-  };
-
   Flow flow{{}, false};
+  std::unordered_set<int> reached;
+  std::unordered_set<int> at_last_step;
   for (int i = 0; i < entry.node->output_count(); ++i) {
     if (cotangents[i].is_zero()) continue;
-    reach_from(loop.next(0) + i);
+    reach_from(entry.inputs[loop.next(0) + i], Paths::Possible, reached);
+    reach_from(entry.inputs[loop.next(0) + i], Paths::Certain, at_last_step);
     if (i < loop.state_count) flow.states.push_back(i);
   }
-  const std::unordered_set<int> at_last_step = reached;
   for (std::size_t known = -1; known != flow.states.size();) {
     known = flow.states.size();
     for (int i = 0; i < loop.state_count; ++i) {
       if (!reached.contains(entry.inputs[loop.state(i)]) || std::ranges::count(flow.states, i) != 0) continue;
       flow.states.push_back(i);
-      reach_from(loop.next(i));
       int next = entry.inputs[loop.next(i)];
+      reach_from(next, Paths::Possible, reached);
       if (is_op(*order_.entry_of(next).node, "specify_shape")) next = order_.entry_of(next).inputs[0];
       flow.starts_at_zero = flow.starts_at_zero || !at_last_step.contains(next);
     }

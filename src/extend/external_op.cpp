@@ -49,6 +49,7 @@ class Callback final : public Primitive, public UniqueOp {
   Use use_of(int input) const override { return input < input_count_ ? Use::Value : Use::Extent; }
   /// Only calls run the user's code; the compiler never does.
   bool always_depends_on_values() const override { return true; }
+  bool always_pulls_back_to(int /*input*/) const override { return false; }
 
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override {
     std::vector<DType> dtypes;

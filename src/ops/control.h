@@ -11,6 +11,7 @@ namespace kroton {
 class Control : public Primitive {
  public:
   bool always_depends_on_values() const final { return true; }
+  bool always_pulls_back_to(int /*input*/) const final { return false; }
   void evaluate(const Evaluation& /*evaluation*/) const final {
     throw InternalError("a control op is evaluated alone");
   }

@@ -40,6 +40,7 @@ class Elementwise final : public Primitive {
   const ScalarOp& scalar_op() const { return op_; }
   std::string_view name() const override { return op_.name; }
   bool masks_cotangents() const override { return op_.masks; }
+  bool always_pulls_back_to(int input) const override { return static_cast<bool>(op_.slopes[input]); }
 
   std::string format(std::span<const std::string> inputs) const override {
     if (op_.symbol.empty()) return Op::format(inputs);

@@ -7,6 +7,7 @@ namespace kroton {
 /// The base of ops that pass their first input on, and exist to say something about it.
 class PassThrough : public Primitive {
  public:
+  bool always_pulls_back_to(int input) const override { return input == 0; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
   void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
 

@@ -88,6 +88,8 @@ class Primitive : public Op {
   virtual bool always_depends_on_values() const { return false; }
   /// Whether the cotangents that it passes back are masked.
   virtual bool masks_cotangents() const { return false; }
+  /// Whether a cotangent of any result is sure to be passed back to an input, if that is a float.
+  virtual bool always_pulls_back_to(int input) const { return use_of(input) == Use::Value; }
 
   /// What a saved function records of it beside its name, for its loader.
   virtual Fields fields() const { return {}; }
