@@ -202,7 +202,9 @@ TEST_CASE("Events that are all impossible leave the slopes of the others finite"
   const Variable x = dmatrix("x"), rows = logsumexp(x, {.axis = 1});
   check_values({{x, doubles({-infinity, -infinity, 0, 0}).reshape({2, 2})}},
                {{rows, doubles({-infinity, std::log(2.0)})},
-                {grad(logsumexp(rows), x), doubles({0, 0, 0.5, 0.5}).reshape({2, 2})}});
+                {grad(logsumexp(rows), x), doubles({0, 0, 0.5, 0.5}).reshape({2, 2})},
+                {grad(grad(logsumexp(rows), x)(1, 0), x), doubles({0, 0, 0.25, -0.25}).reshape({2, 2})},
+                {Rop(rows, x, ones_like(x)), doubles({0, 1})}});
 }
 
 }  // namespace

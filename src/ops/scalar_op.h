@@ -115,6 +115,8 @@ Variable chain(const Variable& cotangent, const Variable& slope, bool masked);
 
 /// `where` for formulas whose two sides are both safe: it masks nothing.
 Variable select(const Operand& condition, const Operand& x, const Operand& y);
+/// `log` of a sum of exponentials. Its slope is finite at 0, so that if they are all 0 their gradients are too.
+Variable log_of_total(const Operand& x);
 /// y / (1 + e^x), whose value and slopes hold where the exponential overflows.
 Variable scaled_logistic(const Operand& y, const Operand& x);
 /// x * y, but 0 if either is 0, even beside an infinity or a NaN.

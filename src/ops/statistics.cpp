@@ -86,10 +86,7 @@ Variable logsumexp(const Operand& x, const ReduceOptions& options) {
   const Site site(x, "logsumexp");
   const Variable values = as_float(x);
   const Variable shift = exponent_shift(values, options.axis);
-  const Variable total = sum(exp(values - shift), {options.axis, true});
-  // Events that are all impossible get slopes of 0, so that their NaN does not spread to those that are possible.
-  const Variable is_impossible = total == 0;
-  const Variable kept = select(is_impossible, -HUGE_VAL, log(select(is_impossible, 1, total))) + shift;
+  const Variable kept = log_of_total(sum(exp(values - shift), {options.axis, true})) + shift;
   return options.keepdims ? kept : dimshuffle(kept, other_axes(checked_axes(options.axis, x), x.ndim()));
 }
 

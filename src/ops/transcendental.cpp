@@ -74,6 +74,12 @@ constexpr ScalarOp table[]{
         .reference = [](double x) { return std::log(x); },
     },
     {
+        .name = "log_of_total",
+        .value = [](Scalar x) { return math::log(x); },
+        .slopes = {[](V x, V) { return reciprocal(select(x == 0, 1, x)); }},
+        .reference = [](double x) { return std::log(x); },
+    },
+    {
         .name = "log2",
         .value = [](Scalar x) { return math::log2(x); },
         .slopes = {[](V x, V) { return (1 / ln2) / x; }},
@@ -252,6 +258,7 @@ constexpr ScalarOp table[]{
 
 }  // namespace
 
+Variable log_of_total(const Operand& x) { return elementwise("log_of_total", {x}); }
 Variable scaled_logistic(const Operand& y, const Operand& x) { return elementwise("scaled_logistic", {y, x}); }
 
 std::span<const ScalarOp> transcendental_ops() { return table; }
