@@ -1,5 +1,6 @@
 #include "graph/diagnostics.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "graph/site.h"
@@ -65,6 +66,10 @@ std::string list_text(std::span<const int> numbers) {
   std::vector<std::string> parts;
   for (const int number : numbers) parts.push_back(std::to_string(number));
   return fmt::format("[{}]", join(parts));
+}
+
+fmt::appender put_text(std::string_view text, fmt::format_context& context) {
+  return std::copy(text.begin(), text.end(), context.out());
 }
 
 }  // namespace kroton

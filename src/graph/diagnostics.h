@@ -40,25 +40,28 @@ void complain(Policy policy, std::string_view message) {
   if (policy == Policy::Warn && config().warn) config().warn(at_current_site(message));
 }
 
+/// For formatters. `fmt::format_to` would compile the whole of fmt into each file that uses one.
+fmt::appender put_text(std::string_view text, fmt::format_context& context);
+
 }  // namespace kroton
 
 template <std::derived_from<kroton::Variable> AnyVariable>
 struct fmt::formatter<AnyVariable> : fmt::formatter<fmt::string_view> {
   auto format(const kroton::Variable& variable, format_context& context) const {
-    return fmt::format_to(context.out(), "{}", kroton::describe(variable));
+    return kroton::put_text(kroton::describe(variable), context);
   }
 };
 
 template <>
 struct fmt::formatter<kroton::DType> : fmt::formatter<fmt::string_view> {
   static auto format(kroton::DType dtype, format_context& context) {
-    return fmt::format_to(context.out(), "{}", kroton::name_of(dtype));
+    return kroton::put_text(kroton::name_of(dtype), context);
   }
 };
 
 template <>
 struct fmt::formatter<kroton::Shape> : fmt::formatter<fmt::string_view> {
   static auto format(const kroton::Shape& shape, format_context& context) {
-    return fmt::format_to(context.out(), "{}", kroton::to_string(shape));
+    return kroton::put_text(kroton::to_string(shape), context);
   }
 };
