@@ -16,8 +16,37 @@ using Entry = NodeOrder::Entry;
 /// The rows that a loop has collected for one of its results, in the order of the steps taken.
 struct Stack {
   Shape row;
-  std::vector<std::byte> bytes;
+  /// Has room for later rows too.
+  Tensor rows;
 };
+
+Shape stacked(std::int64_t count, const Shape& row) {
+  Shape shape{count};
+  for (const std::int64_t extent : row) shape.push_back(extent);
+  return shape;
+}
+
+/// `Tensor::resize`, whose errors name the current site.
+void resize(Tensor& tensor, const Shape& shape, DType dtype) {
+  try {
+    tensor.resize(shape, dtype);
+  } catch (const ShapeError& error) {
+    reject<ShapeError>("{}", error.what());
+  } catch (const MemoryError& error) {
+    reject<MemoryError>("{}", error.what());
+  }
+}
+
+/// Adds a row after the first `taken`. If there is no room for it, the stack grows to hold `room` rows.
+void append(Tensor& rows, std::int64_t taken, const Tensor& row, std::int64_t room) {
+  if (row.size() == 0) return;
+  if (taken == rows.shape()[0]) {
+    const Tensor earlier = std::exchange(rows, Tensor());
+    resize(rows, stacked(room, row.shape()), row.dtype());
+    std::ranges::copy(earlier.bytes(), rows.bytes().begin());
+  }
+  std::ranges::copy(row.bytes(), &rows.bytes()[taken * row.bytes().size()]);
+}
 
 class Run final : public GraphShapes {
  public:
@@ -111,11 +140,7 @@ class Run final : public GraphShapes {
 
   Tensor& sized_result(int result) {
     const int number = entry().first_result + result;
-    try {
-      values_[number].resize(to_shape(shape_at(number)), entry().node->output(result).dtype());
-    } catch (const MemoryError& error) {
-      reject<MemoryError>("{}", error.what());
-    }
+    resize(values_[number], to_shape(shape_at(number)), entry().node->output(result).dtype());
     return values_[number];
   }
 
@@ -162,18 +187,16 @@ class Run final : public GraphShapes {
       run_block(entry.blocks[0]);
       do {
         run_step(entry, loop, backwards ? count - 1 - taken : taken, states);
-        collect_rows(entry, loop, stacks, taken == 0);
-        if (taken++ == 0 && !loop.has_stop) reserve_rows(stacks, count);
+        // Without a stop, a stack that cannot fit is refused after the first step.
+        collect_rows(entry, loop, stacks, taken, loop.has_stop ? std::min(2 * taken + 1, count) : count);
+        ++taken;
       } while (taken < count && !(loop.has_stop && values_[entry.inputs[loop.stop()]].item<bool>()));
     } else {
       for (const int block : entry.blocks) skip_block(block);
     }
 
     outcomes_.assign(loop.state_count, {});
-    for (const Stack& stack : stacks) {
-      Shape& shape = outcomes_.emplace_back(Shape{taken});
-      for (const std::int64_t extent : stack.row) shape.push_back(extent);
-    }
+    for (const Stack& stack : stacks) outcomes_.push_back(stacked(taken, stack.row));
     turn_to(entry);
     infer();
     std::ranges::move(states, values_.begin() + entry.first_result);
@@ -194,35 +217,26 @@ class Run final : public GraphShapes {
     }
   }
 
-  void collect_rows(const Entry& entry, const Loop& loop, std::vector<Stack>& stacks, bool is_first) {
+  void collect_rows(const Entry& entry, const Loop& loop, std::vector<Stack>& stacks, std::int64_t taken,
+                    std::int64_t room) {
     for (int i = 0; i < loop.stack_count; ++i) {
       const int number = entry.inputs[loop.collected(i)];
       const Shape row = to_shape(shape_at(number));
-      if (!is_first && row != stacks[i].row) {
+      if (taken > 0 && row != stacks[i].row) {
         const StepNote note(values_[entry.inputs[Loop::step]].item<std::int64_t>());
         const auto [now, before] = std::ranges::mismatch(row, stacks[i].row);
         raise(changed_row(*now, *before), {}, {});
       }
       stacks[i].row = row;
-      if (!order().needs_value(entry.first_result + loop.stack(i))) continue;
-      const std::span<const std::byte> bytes = std::as_const(values_[number]).bytes();
-      stacks[i].bytes.insert(stacks[i].bytes.end(), bytes.begin(), bytes.end());
-    }
-  }
-
-  /// After the first step, so that a stack which cannot fit is refused at once.
-  static void reserve_rows(std::vector<Stack>& stacks, std::int64_t count) {
-    for (Stack& stack : stacks) {
-      if (stack.bytes.size() > stack.bytes.max_size() / count) throw std::bad_alloc();
-      stack.bytes.reserve(stack.bytes.size() * count);
+      if (order().needs_value(entry.first_result + loop.stack(i))) append(stacks[i].rows, taken, values_[number], room);
     }
   }
 
   static void fill_stack(Tensor& result, const Stack& stack, bool backwards) {
-    const std::size_t size = stack.bytes.size();
+    const std::size_t size = result.bytes().size();
     const std::size_t row_size = size / std::max<std::int64_t>(result.shape()[0], 1);
     for (std::size_t start = 0; start < size; start += row_size)
-      std::copy_n(&stack.bytes[start], row_size, &result.bytes()[backwards ? size - row_size - start : start]);
+      std::copy_n(&stack.rows.bytes()[start], row_size, &result.bytes()[backwards ? size - row_size - start : start]);
   }
 
   Extent integer_value(int number) override {

@@ -78,8 +78,9 @@ TEST_CASE("A loop's stack that cannot fit is refused before the loop has run") {
   IN_EVERY_MODE();
   const Variable n = lscalar("n");
   const auto halve = [](const ScanStep& at) { return StepResults{.next = at.states[0] / 2}; };
-  const Function f = function({n}, scan({.states = {1.0}, .steps = n}, halve).states[0]);
-  CHECK_ERROR(f(std::int64_t{1} << 44), MemoryError, "huge_tensor_test.cpp", "memory");
+  const Function f = function({n}, scan({.states = {ones({4})}, .steps = n}, halve).states[0]);
+  CHECK_ERROR(f(std::int64_t{1} << 42), MemoryError, "huge_tensor_test.cpp", "memory", "bytes");
+  CHECK_ERROR(f(std::int64_t{1} << 47), ShapeError, "huge_tensor_test.cpp", "elements");
 }
 
 }  // namespace
