@@ -147,7 +147,8 @@ TEST_CASE("products and convolutions are in true float32 unless TF32 is allowed"
       const Variable error =
           sqrt(mean(square(constant(got[i]) - constant(exact[i]))) / mean(square(constant(exact[i]))));
       CAPTURE(allows_tf32, i);
-      CHECK((error.eval().item<double>() > 1e-5) == allows_tf32);
+      // NVIDIA's libraries may use TF32 where it is allowed, and need not. Each factor is then off by up to 2^-10.
+      CHECK(error.eval().item<double>() <= (allows_tf32 ? 0x1p-9 : 1e-5));
     }
   }
 }

@@ -23,26 +23,38 @@ def torch_microseconds(workload: str) -> float:
     return 1e6 * seconds_per_call(lambda: (step(), torch.cuda.synchronize()))
 
 
+def measure(program: str, workload: str) -> None:
+    """Prints each figure as soon as it is known, so that a later failure does not lose it."""
+    ours = kroton(program, workload)
+    print(f"{ours['step_us']:9.1f} us, first result in {ours['first_ms']:.0f} ms, ", end="", flush=True)
+    is_tiled = workload == "formula"
+    if fault := fault_in(ours | {"check": ours["check"] / (100 if is_tiled else 1)}, expected(workload)):
+        raise ValueError(fault)
+    if is_tiled:
+        # It reads two arrays and writes one. The memory moves a bus's width on both edges of its clock.
+        rate = 1.5 * ours["data_bytes"] / ours["step_us"] / 1e3
+        print(f"100 times the size at {rate:.0f} GB/s, ", end="", flush=True)
+        card = torch.cuda.get_device_properties(0)
+        peak = 2 * card.memory_clock_rate * card.memory_bus_width / 8 / 1e6
+        print(f"{rate / peak:.0%} of {peak:.0f} GB/s")
+    else:
+        theirs = torch_microseconds(workload)
+        print(f"PyTorch {theirs:9.1f} us: {theirs / ours['step_us']:5.2f}x")
+
+
 def main(program: str) -> int:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    card = torch.cuda.get_device_properties(0)
-    print(f"{card.name}, PyTorch {torch.__version__}")
-    faults = 0
-    for workload in ("gomoku_train", "mlp", "lstm"):
-        ours, theirs = kroton(program, workload), torch_microseconds(workload)
-        fault = fault_in(ours, expected(workload))
-        faults += bool(fault)
-        print(f"{workload:13} {ours['step_us']:9.1f} us, PyTorch {theirs:9.1f} us: {theirs / ours['step_us']:5.2f}x, "
-              f"first result in {ours['first_ms']:.0f} ms {fault and 'WRONG: ' + fault}", flush=True)
-
-    ours = kroton(program, "formula")
-    fault = fault_in(ours | {"check": ours["check"] / 100}, expected("formula"))
-    # It reads two arrays and writes one. The memory moves a bus's width on both edges of its clock.
-    rate = 1.5 * ours["data_bytes"] / ours["step_us"] / 1e3
-    peak = 2 * card.memory_clock_rate * card.memory_bus_width / 8 / 1e6
-    print(f"formula x 100 {ours['step_us']:9.1f} us, {rate:.0f} GB/s: {rate / peak:.0%} of {peak:.0f} GB/s "
-          f"{fault and 'WRONG: ' + fault}")
-    return 1 if faults or fault else 0
+    card = torch.cuda.get_device_properties(0).name if torch.cuda.is_available() else "No GPU for PyTorch"
+    print(f"{card}, PyTorch {torch.__version__}")
+    status = 0
+    for workload in ("gomoku_train", "mlp", "lstm", "formula"):
+        print(f"{workload:13} ", end="", flush=True)
+        try:
+            measure(program, workload)
+        except Exception as error:  # The other workloads still run.
+            print(f"FAILED: {error!r}")
+            status = 1
+    return status
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ add_catch_program(kroton-stand-in-test stand_in_test.cpp)
 target_link_libraries(kroton-stand-in-test PRIVATE stand-in)
 add_test(NAME cuda/stand_in_test COMMAND kroton-stand-in-test)
 
+add_test(NAME cuda/check_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_test.sh)
+
 file(STRINGS tests_on_gpu.txt tests_on_gpu REGEX "^[a-z]")
 foreach(name IN LISTS tests_on_gpu)
   add_test(NAME cuda/${name} COMMAND kroton-tests --filenames-as-tags "[#${name}]~[.]")

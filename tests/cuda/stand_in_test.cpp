@@ -46,6 +46,21 @@ TEST_CASE("a missing driver, GPU or library is an error that says which") {
   check_loading([&] { real.load_dnn(); }, {"libcudnn.so.9"}, "cuDNN");
 }
 
+TEST_CASE("allow_tf32 reaches cuBLAS and cuDNN, whose stand-ins always use it") {
+  const bool allows_tf32 = GENERATE(false, true);
+  const ScopedConfig flags("device=cuda");
+  config().allow_tf32 = allows_tf32;
+  use_stand_in();
+  // TF32 drops the last bit of this factor.
+  const float factor = 1 + 0x1p-12F, seen = allows_tf32 ? 1 : factor;
+  const Variable x = ftensor4("x"), w = ftensor4("w"), a = fmatrix("a"), b = fmatrix("b");
+  const Outputs got = function({x, w, a, b}, {conv2d(x, w), dot(a, b)})(
+      Tensor::full({8, 16, 12, 12}, factor), Tensor::ones({16, 16, 3, 3}, f32), Tensor::full({64, 64}, factor),
+      Tensor::ones({64, 64}, f32));
+  CHECK(got[0] == Tensor::full({8, 16, 10, 10}, 144 * seen));
+  CHECK(got[1] == Tensor::full({64, 64}, 64 * seen));
+}
+
 TEST_CASE("too little memory is a MemoryError that changes nothing") {
   const ScopedConfig flags("device=cuda");
   use_stand_in({.memory_bytes = static_cast<std::size_t>(stand_in_counts().bytes_held) + (1 << 20)});
