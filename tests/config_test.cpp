@@ -43,8 +43,9 @@ TEST_CASE("Flags are read in Theano's spelling") {
 
 TEST_CASE("Modes are read in any letter case") {
   const std::vector<std::pair<std::string, Mode>> spellings{
-      {"FAST_RUN", Mode::FastRun}, {"fast_run", Mode::FastRun}, {"Fast_Compile", Mode::FastCompile},
-      {"DebugMode", Mode::Debug},  {"DEBUGMODE", Mode::Debug},  {"debug", Mode::Debug},
+      {"FAST_RUN", Mode::FastRun}, {"fast_run", Mode::FastRun},        {"Fast_Compile", Mode::FastCompile},
+      {"DebugMode", Mode::Debug},  {"DEBUGMODE", Mode::Debug},         {"debug", Mode::Debug},
+      {"FastRun", Mode::FastRun},  {"FastCompile", Mode::FastCompile}, {"fastcompile", Mode::FastCompile},
   };
   for (const auto& [text, mode] : spellings) {
     CAPTURE(text);

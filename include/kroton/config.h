@@ -24,7 +24,8 @@ enum class Mode : std::uint8_t {
 /// What to do about something that is probably a mistake.
 enum class Policy : std::uint8_t { Raise, Warn, Ignore };
 
-/// Reads FAST_RUN, FAST_COMPILE, DebugMode or Debug, in any letter case. Anything else is a ValueError.
+/// Reads FastRun, FastCompile or Debug, or Theano's FAST_RUN, FAST_COMPILE or DebugMode, in any letter case.
+/// Anything else is a ValueError.
 Mode parse_mode(std::string_view text);
 std::string_view name_of(Mode mode);
 

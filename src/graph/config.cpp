@@ -143,7 +143,9 @@ Mode parse_mode(std::string_view text) {
                       {{"FAST_RUN", Mode::FastRun},
                        {"FAST_COMPILE", Mode::FastCompile},
                        {"DebugMode", Mode::Debug},
-                       {"Debug", Mode::Debug}});
+                       {"Debug", Mode::Debug},
+                       {"FastRun", Mode::FastRun},
+                       {"FastCompile", Mode::FastCompile}});
 }
 
 std::string_view name_of(Mode mode) {
