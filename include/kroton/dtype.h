@@ -9,14 +9,26 @@
 
 namespace kroton {
 
-/// The type of a tensor's elements.
+/// The type of a tensor's elements. Wherever one is taken, a number that is none of these is a ValueError.
 enum class DType : std::uint8_t { Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64 };
 
 inline constexpr std::array all_dtypes{DType::Bool,   DType::Int8,    DType::Int16,  DType::Int32,
                                        DType::Int64,  DType::UInt8,   DType::UInt16, DType::UInt32,
                                        DType::UInt64, DType::Float32, DType::Float64};
 
-constexpr bool is_float(DType dtype) { return dtype >= DType::Float32; }
+namespace detail {
+
+[[noreturn]] void throw_unknown_dtype(DType dtype);
+
+/// Its position in `all_dtypes`.
+constexpr std::size_t index_of(DType dtype) {
+  if (dtype > all_dtypes.back()) throw_unknown_dtype(dtype);
+  return static_cast<std::size_t>(dtype);
+}
+
+}  // namespace detail
+
+constexpr bool is_float(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
 constexpr bool is_signed_integer(DType dtype) { return dtype >= DType::Int8 && dtype <= DType::Int64; }
 constexpr bool is_unsigned_integer(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::UInt64; }
 constexpr bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }
@@ -24,7 +36,7 @@ constexpr bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_u
 /// Bytes an element.
 constexpr int size_of(DType dtype) {
   constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8};
-  return sizes[static_cast<std::size_t>(dtype)];
+  return sizes[detail::index_of(dtype)];
 }
 
 /// The integer dtype of 1, 2, 4 or 8 bytes.
@@ -60,16 +72,17 @@ constexpr decltype(auto) visit_dtype(DType dtype, Action&& action) {
     case DType::UInt32:  return action(std::uint32_t{});
     case DType::UInt64:  return action(std::uint64_t{});
     case DType::Float32: return action(float{});
-    default:             return action(double{});
+    case DType::Float64: return action(double{});
   }
   // clang-format on
+  detail::throw_unknown_dtype(dtype);
 }
 
 /// NumPy's name: "float32".
 constexpr std::string_view name_of(DType dtype) {
   constexpr std::array names{"bool",   "int8",   "int16",  "int32",   "int64",  "uint8",
                              "uint16", "uint32", "uint64", "float32", "float64"};
-  return names[static_cast<std::size_t>(dtype)];
+  return names[detail::index_of(dtype)];
 }
 
 /// The inverse of `name_of`. An unknown name is a ValueError.

@@ -68,6 +68,10 @@ std::string list_text(std::span<const int> numbers) {
   return fmt::format("[{}]", join(parts));
 }
 
+DType checked_dtype(DType dtype) try { return all_dtypes[detail::index_of(dtype)]; } catch (const ValueError& error) {
+  throw ValueError(at_current_site(error.what()));
+}
+
 fmt::appender put_text(std::string_view text, fmt::format_context& context) {
   return std::copy(text.begin(), text.end(), context.out());
 }

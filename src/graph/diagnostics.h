@@ -2,7 +2,8 @@
 
 // Error messages in the user's terms.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <kroton/config.h>
 #include <kroton/errors.h>
 #include <kroton/graph.h>
@@ -30,7 +31,7 @@ std::string list_text(std::span<const int> numbers);
 /// Throws an error at the current site. Variables, dtypes and shapes can be formatted.
 template <class ErrorType, class... Arguments>
 [[noreturn]] void reject(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw ErrorType(at_current_site(fmt::vformat(format, fmt::make_format_args(arguments...))));
+  throw ErrorType(at_current_site(fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
 
 /// Throws, warns or does nothing.
@@ -39,6 +40,9 @@ void complain(Policy policy, std::string_view message) {
   if (policy == Policy::Raise) throw ErrorType(at_current_site(message));
   if (policy == Policy::Warn && config().warn) config().warn(at_current_site(message));
 }
+
+/// A dtype that the user has given. If it is out of range, the error names the current site.
+DType checked_dtype(DType dtype);
 
 /// For formatters. `fmt::format_to` would compile the whole of fmt into each file that uses one.
 fmt::appender put_text(std::string_view text, fmt::format_context& context);
@@ -55,7 +59,7 @@ struct fmt::formatter<AnyVariable> : fmt::formatter<fmt::string_view> {
 template <>
 struct fmt::formatter<kroton::DType> : fmt::formatter<fmt::string_view> {
   static auto format(kroton::DType dtype, format_context& context) {
-    return kroton::put_text(kroton::name_of(dtype), context);
+    return kroton::put_text(kroton::name_of(kroton::checked_dtype(dtype)), context);
   }
 };
 

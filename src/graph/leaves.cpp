@@ -58,6 +58,7 @@ Variable constant(const Tensor& value, std::string name) { return with_name(valu
 
 Variable input(const Type& type, std::string name, Location where) {
   const Site site(where, "input");
+  checked_dtype(type.dtype);
   if (std::ranges::any_of(type.shape, [](std::int64_t extent) { return extent < unknown; })) {
     reject<ShapeError>("the shape {} has a negative extent", type.shape);
   }

@@ -1,6 +1,7 @@
 #include <kroton/elementwise.h>
 
 #include "codegen/math/math.h"
+#include "graph/diagnostics.h"
 #include "graph/leaves.h"
 #include "ops/loaders.h"
 #include "ops/primitive.h"
@@ -43,6 +44,7 @@ class Cast final : public Primitive {
 
 Variable cast(const Operand& x, DType dtype) {
   const Site site(x, "cast");
+  checked_dtype(dtype);
   if (is_literal(x)) return converted_literal(constant_value(x)->astype(dtype));
   return x.dtype() == dtype ? Variable(x) : apply<Cast>({x}, dtype);
 }

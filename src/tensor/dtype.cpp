@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <kroton/dtype.h>
 #include <kroton/errors.h>
 
@@ -6,20 +7,30 @@
 #include <ostream>
 
 namespace kroton {
+namespace {
 
-DType parse_dtype(std::string_view name) {
+std::string listed_dtypes() {
   std::array<std::string_view, all_dtypes.size()> names;
   std::ranges::transform(all_dtypes, names.begin(), name_of);
-  const auto* const found = std::ranges::find(names, name);
-  if (found == names.end()) {
-    throw ValueError(fmt::format("unknown dtype '{}'; the dtypes are {}", name, fmt::join(names, ", ")));
-  }
-  return all_dtypes[found - names.begin()];
+  return fmt::format("the dtypes are {}", fmt::join(names, ", "));
+}
+
+}  // namespace
+
+void detail::throw_unknown_dtype(DType dtype) {
+  throw ValueError(fmt::format("DType({}) is out of range; {}", static_cast<int>(dtype), listed_dtypes()));
+}
+
+DType parse_dtype(std::string_view name) {
+  const auto* const found = std::ranges::find(all_dtypes, name, name_of);
+  if (found == all_dtypes.end()) throw ValueError(fmt::format("unknown dtype '{}'; {}", name, listed_dtypes()));
+  return *found;
 }
 
 DType promote(DType a, DType b) {
   // The enumeration runs through bool, the signed, the unsigned and the floats, each from narrow to wide.
   const auto [low, high] = std::minmax(a, b);
+  if (high > all_dtypes.back()) detail::throw_unknown_dtype(high);
   if (is_integer(low) && is_float(high)) return size_of(low) <= 2 ? high : DType::Float64;
   if (is_signed_integer(low) && is_unsigned_integer(high)) {
     const int bytes = std::max(size_of(low), 2 * size_of(high));

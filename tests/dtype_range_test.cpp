@@ -1,0 +1,58 @@
+// A number that was cast to DType, and names none, is refused wherever it enters.
+
+#include <kroton/nn.h>
+
+#include <sstream>
+
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+TEST_CASE("a DType out of range is a ValueError from tensors and from the functions on dtypes") {
+  const int number = GENERATE(11, 200, 255);
+  const auto bad = static_cast<DType>(number);
+  const std::string cause = "DType(" + std::to_string(number) + ") is out of range; the dtypes are bool, int8";
+  CHECK_ERROR(size_of(bad), ValueError, cause);
+  CHECK_ERROR(name_of(bad), ValueError, cause);
+  CHECK_ERROR(promote(bad, DType::Bool), ValueError, cause);
+  CHECK_ERROR(promote(DType::Float32, bad), ValueError, cause);
+  CHECK_ERROR(visit_dtype(bad, [](auto zero) { return sizeof zero; }), ValueError, cause);
+  CHECK_ERROR(std::ostringstream() << bad, ValueError, cause);
+  CHECK_ERROR(to_string(Type{bad}), ValueError, cause);
+  CHECK_FALSE((is_float(bad) || is_integer(bad)));
+
+  CHECK_ERROR(Tensor::empty({0}, bad), ValueError, cause);
+  CHECK_ERROR(Tensor::zeros({2}, bad), ValueError, cause);
+  CHECK_ERROR(Tensor::ones({2}, bad), ValueError, cause);
+  Tensor tensor = doubles({1, 2});
+  CHECK_ERROR(tensor.astype(bad), ValueError, cause);
+  CHECK_ERROR(tensor.resize({3}, bad), ValueError, cause);
+  CHECK(tensor == doubles({1, 2}));
+  CHECK_ERROR(nn::Initializer(1, bad), ValueError, cause);
+}
+
+TEST_CASE("a DType out of range is a ValueError at the line that builds a node with it") {
+  const auto bad = static_cast<DType>(200);
+  const Variable x = lvector("x");
+  RandomStreams streams;
+  CHECK_ERROR_HERE(cast(x, bad), ValueError, "cast: DType(200)");
+  CHECK_ERROR_HERE(cast(1, bad), ValueError, "cast: DType(200)");
+  CHECK_ERROR_HERE(input({bad, {2}}), ValueError, "input: DType(200)");
+  CHECK_ERROR_HERE(matrix("m", bad), ValueError, "DType(200)");
+  CHECK_ERROR_HERE(matrix.of(bad)("m"), ValueError, "DType(200)");
+  CHECK_ERROR_HERE(zeros({2}, bad), ValueError, "zeros: DType(200)");
+  CHECK_ERROR_HERE(ones({2}, bad), ValueError, "ones: DType(200)");
+  CHECK_ERROR_HERE(eye(2, bad), ValueError, "eye: DType(200)");
+  CHECK_ERROR_HERE(streams.uniform({2}, bad), ValueError, "uniform: DType(200)");
+  CHECK_ERROR_HERE(streams.normal({2}, bad), ValueError, "normal: DType(200)");
+  CHECK_ERROR_HERE(nn::one_hot(x, 3, bad), ValueError, "one_hot: DType(200)");
+
+  const ScopedConfig restored;
+  config().floatX = bad;
+  CHECK_ERROR_HERE(vector("v"), ValueError, "DType(200)");
+  CHECK_ERROR_HERE(zeros({2}), ValueError, "DType(200)");
+}
+
+}  // namespace
+}  // namespace kroton::testing
