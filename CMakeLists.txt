@@ -11,8 +11,14 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/KrotonExport.cmake)
 include(cmake/LLVM.cmake)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
+# Eigen 3.4 and Eigen 5 each refuse a request that names the other, and 3.4.0 refuses a range that spans both.
+find_package(Eigen3 REQUIRED NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "Kroton needs Eigen 3.4 or later, and ${Eigen3_DIR} has ${Eigen3_VERSION}")
+endif()
+find_package(fmt 9 REQUIRED)
+# fmt's symbols carry its major version, so an installed Kroton links only with releases from this one up to the next major.
+math(EXPR fmt_next_major "${fmt_VERSION_MAJOR} + 1")
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -25,7 +31,7 @@ set_target_properties(kroton PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${P
 target_compile_features(kroton PUBLIC cxx_std_20)
 # This takes a third off the build. The linter reads each source without it.
 target_precompile_headers(kroton PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional>
-                          <ranges> <set> <unordered_map> <unordered_set> <variant> <fmt/format.h>)
+                          <ranges> <set> <unordered_map> <unordered_set> <variant> <fmt/format.h> <fmt/ranges.h>)
 # In an unoptimised build, fmt's pragmas break the intrinsics of an Eigen that is included after it.
 set_source_files_properties(src/ops/contraction.cpp src/ops/convolution_reference.cpp src/ops/factorizations.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

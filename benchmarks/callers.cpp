@@ -1,6 +1,6 @@
 // kroton-bench-callers: the calls a second of one inference function, from one thread and from two at once.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 #include <kroton/nn.h>
 

@@ -1,6 +1,6 @@
 // kroton-bench-compile [NODES...]: how compile time grows with the size of a graph.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <charconv>

@@ -1,6 +1,6 @@
 // kroton-bench-derivatives: times a Jacobian and a Hessian, and prints a line of JSON for peers/derivatives.py.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 // kroton-bench-engine: the exported Gomoku network beside the same function in this process, on one thread.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 #include <kroton/tensor_files.h>
 

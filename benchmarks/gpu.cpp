@@ -1,7 +1,7 @@
 // kroton-bench-gpu WORKLOAD: times one workload on a GPU, with its data there, and prints a line of JSON.
 // "formula" is at 100 times its size. Every call ends with the GPU idle.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>

@@ -1,7 +1,7 @@
 // How the costs of a loop grow: compile time and memory with its steps, and time with the size of an array that it
 // carries and writes an element at a time.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 #include <malloc.h>
 

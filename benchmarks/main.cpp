@@ -1,6 +1,7 @@
 // kroton-bench: measures one workload, as peers/README.md defines it.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <cmath>

@@ -1,6 +1,6 @@
 // kroton-bench-network, under mpirun: the time of an all_reduce of one float, and of many.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 #include <kroton/mpi.h>
 

@@ -4,7 +4,7 @@
 //   time SECONDS   warms up, steps for that long, and gives the seconds a step
 //   idle SECONDS   steps once, sleeps for that long, and gives the CPU seconds used while asleep
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <iostream>

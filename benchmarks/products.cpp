@@ -1,6 +1,7 @@
 // kroton-bench-products LIBOPENBLAS [WORD...]: matrix products of many shapes, beside OpenBLAS's.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <kroton/kroton.h>
 
 #include <cstdio>

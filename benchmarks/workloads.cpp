@@ -1,6 +1,7 @@
 #include "workloads.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <span>

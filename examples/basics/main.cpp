@@ -1,6 +1,6 @@
 // A first tour of Kroton. Read it from the top, beside what it prints.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // A small convolutional network learns to tell ten kinds of clothing apart, alone or under mpirun.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 #include <kroton/nn.h>
 

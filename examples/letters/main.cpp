@@ -1,6 +1,6 @@
 // Trains the letter classifier, and shows its answers.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>

@@ -1,7 +1,7 @@
 // A parent and two workers each hold a copy of the letter classifier. The workers add up gradients over their own
 // letters, and all three copies take the same step. Each function is compiled once, and the workers call replicas.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Recovers gravity and damping from noisy measurements of a pendulum's angle. The model is a Runge-Kutta solver in a
 // scan, and Gauss-Newton steps fit it by the Jacobian of the whole trajectory.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // Gradient descent on Rosenbrock's function, whose minimum at (1, 1) lies in a long, curved valley.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // Trains a Gomoku engine's residual network on tournament games, alone or under mpirun.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // Three recurrent models learn from random words of unequal lengths. Each is then tried on 100 that it has never seen.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/nn.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 #include "cuda/libraries.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "export/c_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>

@@ -1,6 +1,6 @@
 // `run`, and `measure`, which is its beginning.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

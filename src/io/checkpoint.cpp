@@ -24,7 +24,7 @@ constexpr std::uint64_t checkpoint_version = 1;
 template <class... Arguments>
 [[noreturn]] void refuse(std::string_view operation, fmt::format_string<Arguments...> format,
                          Arguments&&... arguments) {
-  throw ValueError(fmt::format("{}: {}", operation, fmt::vformat(format, fmt::make_format_args(arguments...))));
+  throw ValueError(fmt::format("{}: {}", operation, fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
 
 void check_names(std::string_view operation, const NamedList& variables) {

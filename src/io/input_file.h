@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -33,7 +33,7 @@ class InputFile {
   /// Throws a FormatError.
   template <class... Arguments>
   [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
-    throw_format_error(fmt::vformat(format, fmt::make_format_args(arguments...)));
+    throw_format_error(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
  private:

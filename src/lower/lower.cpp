@@ -1,6 +1,6 @@
 #include "lower/lower.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 

@@ -2,7 +2,7 @@
 
 // What layers check. Errors name the open `CallSite`.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/call_site.h>
 #include <kroton/errors.h>
 
@@ -13,7 +13,7 @@ namespace kroton::nn {
 
 template <class ErrorType, class... Arguments>
 [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw ErrorType(CallSite::message(fmt::vformat(format, fmt::make_format_args(arguments...))));
+  throw ErrorType(CallSite::message(fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
 
 /// These are for sizes and settings, which must also be finite.

@@ -1,6 +1,6 @@
 #include "ops/loaders.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/errors.h>
 
 #include <algorithm>

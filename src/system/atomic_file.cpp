@@ -1,6 +1,6 @@
 #include "system/atomic_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/errors.h>
 #include <sys/stat.h>
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <kroton/errors.h>
 #include <kroton/shape.h>
 

@@ -1,6 +1,6 @@
 #include "case.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 #include <type_traits>

@@ -1,6 +1,6 @@
 #include "compare.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <type_traits>

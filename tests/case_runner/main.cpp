@@ -1,6 +1,6 @@
 // kroton-cases: runs conformance cases through the public API.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/config.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // The ops of the case language, in terms of the public API.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/kroton.h>
 
 #include "expression.h"

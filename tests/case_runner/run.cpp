@@ -1,6 +1,6 @@
 #include "run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kroton/function.h>
 
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "export_driver/exported_function.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

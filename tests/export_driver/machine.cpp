@@ -1,6 +1,6 @@
 #include "export_driver/machine.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -31,10 +31,23 @@ configure_as_user() {
   cmake -S "$1" -B build -DSAMPLES="$scratch" "${options[@]}" "${@:2}"
 }
 
+# A later fmt, which the library cannot link with. It accepts a request for any older release, as the real one does.
+install_later_fmt() {
+  mkdir -p later/lib/{cmake/fmt,pkgconfig}
+  printf 'Name: fmt\nDescription: later\nVersion: 99.0.0\n' >later/lib/pkgconfig/fmt.pc
+  echo 'message(FATAL_ERROR "Kroton has accepted fmt 99")' >later/lib/cmake/fmt/fmt-config.cmake
+  cat >later.cmake <<'END'
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(later/lib/cmake/fmt/fmt-config-version.cmake VERSION 99.0.0 COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+END
+  cmake -P later.cmake
+}
+
 case $way in
   find_package)
     install_and_move
-    configure_as_user "$here" -DCMAKE_PREFIX_PATH="$scratch/moved"
+    install_later_fmt
+    configure_as_user "$here" -DCMAKE_PREFIX_PATH="$scratch/later;$scratch/moved"
     cmake --build build
     descends build/my_program
     build/api_tour
@@ -46,15 +59,17 @@ case $way in
     ;;
   pkg-config)
     install_and_move
-    PKG_CONFIG_PATH=$(dirname "$(find moved -name kroton.pc)")
+    install_later_fmt
+    PKG_CONFIG_PATH=$(dirname "$(find moved -name kroton.pc)"):${PKG_CONFIG_PATH:-}
     export PKG_CONFIG_PATH
+    if PKG_CONFIG_PATH=later/lib/pkgconfig:$PKG_CONFIG_PATH pkg-config --static --libs kroton; then exit 1; fi
     read -ra flags <<<"${CXXFLAGS:-} $(pkg-config --cflags --libs kroton)"
     "${CXX:-c++}" -std=c++20 rosenbrock.cpp "${flags[@]}" -o rosenbrock
-    LD_LIBRARY_PATH=$(pkg-config --variable=libdir kroton) descends ./rosenbrock
+    LD_LIBRARY_PATH=$(pkg-config --variable=libdir kroton):$(pkg-config --variable=libdir fmt) descends ./rosenbrock
     ;;
   deb)
     cpack --config "$build/CPackConfig.cmake"
-    dpkg-deb --field libkroton-dev_*.deb Depends | grep 'libfmt-dev, libllvm[0-9]'
+    dpkg-deb --field libkroton-dev_*.deb Depends | grep -E 'libfmt-dev \(>= [0-9.]+\), libfmt-dev \(<< [0-9]+\), .*libllvm[0-9]'
     dpkg-deb --extract libkroton-dev_*.deb unpacked
     configure_as_user "$here" -DCMAKE_PREFIX_PATH="$scratch/unpacked/usr"
     cmake --build build --target my_program
