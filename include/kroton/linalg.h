@@ -24,6 +24,14 @@ Variable det(const Operand& a);
 /// log |det a|, without overflow.
 Variable logabsdet(const Operand& a);
 
+struct SignAndLog {
+  /// -1 or 1, or 0 for a singular matrix.
+  Variable sign;
+  Variable logabsdet;
+};
+/// The determinant as sign * exp(logabsdet), which holds where the determinant itself overflows or underflows.
+SignAndLog slogdet(const Operand& a);
+
 /// The lower factor, from the lower triangle alone. A matrix that is not positive definite is a ValueError.
 Variable cholesky(const Operand& a);
 

@@ -78,8 +78,19 @@ double determinant(Square a) {
   return WideProduct(static_cast<double>(lu.permutationP().determinant()), lu.matrixLU().diagonal()).value();
 }
 
-double log_abs_determinant(Square a) {
-  return a.size == 0 ? 0 : Eigen::PartialPivLU<Matrix>(load(a)).matrixLU().diagonal().array().abs().log().sum();
+SignAndLog log_determinant(Square a) {
+  if (a.size == 0) return {1, 0};
+  const Matrix matrix = load(a);
+  if (matrix.hasNaN()) return {nan, nan};
+  const Eigen::PartialPivLU<Matrix> lu(matrix);
+  SignAndLog result{static_cast<double>(lu.permutationP().determinant()), 0};
+  // One pivot at a time, since Eigen's vector logarithm takes a subnormal number for the smallest normal one.
+  for (const double pivot : lu.matrixLU().diagonal()) {
+    if (pivot == 0) return {0, -HUGE_VAL};
+    result.sign *= std::isnan(pivot) ? nan : std::copysign(1.0, pivot);
+    result.log_magnitude += std::log(std::abs(pivot));
+  }
+  return result;
 }
 
 // With full pivoting, a = P' L U Q' and only the last pivots can be 0. If two are, so is every cofactor; otherwise the

@@ -18,7 +18,11 @@ bool solve(Square a, Part part, double* b, std::int64_t columns);
 /// False if `a` is not positive definite.
 bool cholesky(Square a, double* factor);
 double determinant(Square a);
-double log_abs_determinant(Square a);
+struct SignAndLog {
+  double sign;
+  double log_magnitude;
+};
+SignAndLog log_determinant(Square a);
 /// The derivative of the determinant, which exists for a singular matrix too.
 void cofactors(Square a, double* result);
 void eigenpairs(Square a, double* values, double* vectors);

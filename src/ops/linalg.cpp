@@ -1,6 +1,7 @@
 // The factorisations as ops. They are not generated code: a variant calls out to their `evaluate`.
 
 #include <kroton/assertion.h>
+#include <kroton/grad.h>
 #include <kroton/linalg.h>
 #include <kroton/losses.h>
 #include <kroton/products.h>
@@ -192,7 +193,25 @@ constexpr MatrixFunction det_function{
 constexpr MatrixFunction logabsdet_function{
     .name = "logabsdet",
     .ranks = {0, -1},
-    .compute = always<dense::log_abs_determinant>,
+    .compute =
+        [](Square a, double* result, double*) {
+          *result = dense::log_determinant(a).log_magnitude;
+          return true;
+        },
+    .gradient = logabsdet_gradient,
+};
+
+/// The logarithm comes first, as in `logabsdet`, and then the sign.
+constexpr MatrixFunction slogdet_function{
+    .name = "slogdet",
+    .ranks = {0, 0},
+    .compute =
+        [](Square a, double* logarithm, double* sign) {
+          const dense::SignAndLog both = dense::log_determinant(a);
+          *logarithm = both.log_magnitude;
+          *sign = both.sign;
+          return true;
+        },
     .gradient = logabsdet_gradient,
 };
 
@@ -336,6 +355,11 @@ Variable det(const Operand& a) { return apply(det_function, a); }
 Variable logabsdet(const Operand& a) { return apply(logabsdet_function, a); }
 Variable cholesky(const Operand& a) { return apply(cholesky_function, a); }
 
+SignAndLog slogdet(const Operand& a) {
+  const Variable logarithm = apply(slogdet_function, a);
+  return {stop_gradient(logarithm.node().output(1)), logarithm};
+}
+
 Eigenpairs eigh(const Operand& a) {
   const Variable values = apply(eigh_function, a);
   return {values, values.node().output(1)};
@@ -350,7 +374,7 @@ Loaders linalg_loaders() {
   };
   Loaders loaders{{"solve", load_solve}};
   for (const auto* function :
-       {&cholesky_function, &det_function, &logabsdet_function, &cofactors_function, &eigh_function})
+       {&cholesky_function, &det_function, &logabsdet_function, &slogdet_function, &cofactors_function, &eigh_function})
     loaders[function->name] = [function](const SavedNode& node) { return apply(*function, node.only_input()); };
   return loaders;
 }
