@@ -78,6 +78,69 @@ TEST_CASE("Branches in layers do not multiply the graph") {
   CHECK(f(1.0, Tensor::ones({48}, DType::Bool))[0] == Tensor(0x1p24));
 }
 
+TEST_CASE("What any number of conditions guard runs only if one holds, and then once") {
+  IN_EVERY_MODE();
+  constexpr int count = 70;
+  const Variable table = dvector("table"), y = dvector("y"), i = lscalar("i"), chosen = lscalar("chosen");
+  // An index, a shape check and a print, under flat conditions and under nested ones.
+  const Variable risky = print(sum(table * y) * table[i], "risky");
+  Variable total = sum(y);
+  for (int k = 0; k < count; ++k)
+    total +=
+        k % 2 == 0 ? ifelse(chosen == k, risky * k, 0.0) : ifelse(chosen < k, 0.0, ifelse(chosen > k, 0.0, risky * k));
+  const Function f = function({table, y, i, chosen}, {total, grad(total, table)});
+  CHECK(printed_by([&] {
+          const Outputs unchosen = f(doubles({1, 2, 3}), doubles({1, 1}), 9, -1);
+          check_close(unchosen[0], 2.0);
+          check_close(unchosen[1], doubles({0, 0, 0}));
+        }).empty());
+  for (const int k : {0, 33, 68}) {
+    CHECK(printed_by([&] {
+            const Outputs got = f(doubles({1, 2}), doubles({1, 1}), 1, k);
+            check_close(got[0], 2.0 + 6 * k);
+            check_close(got[1], doubles({2.0 * k, 5.0 * k}));
+          }) == "risky: 6\n");
+  }
+  CHECK_ERROR(f(doubles({1, 2}), doubles({1, 1}), 2, 5), IndexError, "2");
+  CHECK_ERROR(f(doubles({1, 2, 3}), doubles({1, 1}), 0, 5), ShapeError, "3 and 2");
+}
+
+TEST_CASE("What lies under layers of branches runs only if a way leads down to it") {
+  IN_EVERY_MODE();
+  constexpr int layers = 12;
+  const Variable x = dvector("x"), i = lscalar("i"), gates = vector("gates", DType::Bool);
+  Variable y = x * x[i];
+  for (int layer = 0; layer < layers; ++layer)
+    y = ifelse(gates[2 * layer], y, x) + ifelse(gates[2 * layer + 1], 2 * y, x);
+  const Function f = function({x, i, gates}, {y, grad(sum(y), x)});
+  std::vector<int> open(2 * layers, 1);
+  const Outputs all_ways = f(doubles({2}), 0, bools(open));
+  check_close(all_ways[0], doubles({4 * std::pow(3, layers)}));
+  check_close(all_ways[1], doubles({4 * std::pow(3, layers)}));
+  open[2] = open[3] = 0;
+  const Outputs cut_off = f(doubles({2}), 7, bools(open));
+  check_close(cut_off[0], doubles({4 * std::pow(3, layers - 2)}));
+  check_close(cut_off[1], doubles({2 * std::pow(3, layers - 2)}));
+}
+
+TEST_CASE("A guard holds in the second derivative of a chain of loops") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), table = dvector("table"), i = lscalar("i"), n = lscalar("n");
+  const Variable h =
+      scan({.states = {x}, .steps = n}, [&](const ScanStep& at) {
+        return StepResults{.next = sin(ifelse(i < shape(table, 0), at.states[0] * table[i], at.states[0]))};
+      }).last[0];
+  Variable y = x;
+  for (int k = 0; k < 2; ++k)
+    y = scan({.states = {y}, .steps = n + k}, [&](const ScanStep& at) {
+          return StepResults{.next = sin(at.states[0] * h)};
+        }).last[0];
+  const Variables slopes = grad(sum(y), {x, table});
+  check_values({{x, doubles({1})}, {table, doubles({1})}, {i, 5}, {n, 2}},
+               {{Rop(slopes, {x, table}, {x, table})[1], doubles({0})},
+                {grad(sum(slopes[0] * slopes[0]), table), doubles({0})}});
+}
+
 TEST_CASE("A mistake in an ifelse is named, and so is nesting past the limit") {
   const Variable x = dvector("x"), c = dscalar("c");
   CHECK_ERROR_HERE(ifelse(x > 0, x, x), TypeError, "not a scalar", "where");

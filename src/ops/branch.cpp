@@ -2,6 +2,7 @@
 
 #include <kroton/elementwise.h>
 #include <kroton/scan.h>
+#include <kroton/shaping.h>
 
 #include <algorithm>
 
@@ -24,8 +25,9 @@ std::vector<ExtentList> Branch::result_shapes(ShapeContext& context) const {
     ExtentList& shape = shapes.emplace_back();
     for (int axis = 0; axis < std::ssize(first); ++axis) {
       const Extent& a = first[axis];
-      const Extent& b = second[axis];
-      const bool agree = context.is_known_here(a) && context.is_known_here(b) && context.decide(equals(a, b));
+      const Extent& b = is_guard ? a : second[axis];
+      const bool agree =
+          context.is_known_here(a) && context.is_known_here(b) && (is_guard || context.decide(equals(a, b)));
       shape.push_back(agree ? (b.constant() ? b : a).decided_at(std::max(a.decided_at(), b.decided_at()))
                             : context.outcome(i, axis));
     }
@@ -65,10 +67,21 @@ std::vector<Variable> ifelse(const Operand& condition, const Variables& if_true,
   return apply<Branch>(std::move(inputs), count).node().outputs();
 }
 
+Variable guard(const Variable& condition, const Variables& values) {
+  Variables placeholders;
+  for (const Variable& value : values) {
+    Extents fewest;
+    for (const std::int64_t extent : value.type().shape) fewest.emplace_back(extent == unknown ? 0 : extent);
+    placeholders.push_back(zeros(fewest, value.dtype()));
+  }
+  return apply<Branch>(ifelse(condition, values, placeholders).front().node().inputs(), std::ssize(values), true);
+}
+
 Loaders branch_loaders() {
   const auto load = [](const SavedNode& node) {
     const std::size_t count = std::max<std::size_t>(node.inputs_from(1).size() / 2, 1);
     const std::span<const Variable> inputs = node.inputs(1 + 2 * static_cast<std::int64_t>(count));
+    if (node.flag("guard")) return guard(inputs[0], inputs.subspan(1, count));
     return ifelse(inputs[0], inputs.subspan(1, count), inputs.last(count)).front();
   };
   return {{"ifelse", load}};

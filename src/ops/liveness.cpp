@@ -11,10 +11,12 @@
 
 namespace kroton {
 
-Liveness::Liveness(std::span<const Variable> results, const Detour& detour) {
+Liveness::Liveness(std::span<const Variable> results, const Detour& detour, Order order) {
   add_nodes({}, results, detour);
-  if (const std::vector<Variable> effects = find_effects(); !effects.empty()) {
-    add_nodes(effects, results, detour);
+  std::vector<Variable> first = find_effects();
+  if (order == Order::ConditionsFirst) std::ranges::copy(find_conditions(), std::back_inserter(first));
+  if (!first.empty()) {
+    add_nodes(first, results, detour);
     find_effects();
   }
   const NextValues next_values = find_next_values();
@@ -22,21 +24,35 @@ Liveness::Liveness(std::span<const Variable> results, const Detour& detour) {
   find_extent_feeders(next_values);
 }
 
+void Liveness::add_guard(const Variable& guard, int position) {
+  append({&guard, 1}, {});
+  needed_.resize(node_of_.size(), true);
+  feeds_extents_.resize(nodes_.size(), true);
+  for (int i = 0; i < guard.node().output_count(); ++i)
+    needed_[nodes_.back().first_result + i] = needed_[nodes_[position].first_result + i];
+  feeds_extents_.back() = feeds_extents_[position];
+}
+
 /// Starts afresh. What `first` depends on comes first.
 void Liveness::add_nodes(std::span<const Variable> first, std::span<const Variable> results, const Detour& detour) {
   nodes_.clear();
+  first_results_.clear();
   node_of_.clear();
   results_.clear();
-  std::vector<Variable> roots(first.begin(), first.end());
-  roots.insert(roots.end(), results.begin(), results.end());
-  std::unordered_map<const Apply*, int> first_results;
-  const auto number_of = [&](const Variable& variable) {
-    return first_results.at(&variable.node()) + variable.index();
+  append(first, detour);
+  append(results, detour);
+  for (const Variable& result : results) results_.push_back(number_of(result));
+}
+
+void Liveness::append(std::span<const Variable> roots, const Detour& detour) {
+  const bool is_empty = nodes_.empty();
+  const auto sources_if_new = [&](const Variable& x) {
+    return is_empty || !first_results_.contains(&x.node()) ? sources_of(x, detour) : std::span<const Variable>();
   };
-  for (const Variable& variable : post_order(roots, [&](const Variable& x) { return sources_of(x, detour); })) {
+  for (const Variable& variable : post_order(roots, sources_if_new)) {
     const Apply& apply = variable.node();
     const auto first_result = static_cast<int>(node_of_.size());
-    if (!first_results.emplace(&apply, first_result).second) continue;
+    if (!first_results_.emplace(&apply, first_result).second) continue;
     const std::span<const Variable> sources = sources_of(variable, detour);
     const bool is_plain = !sources.empty() && sources.data() == apply.inputs().data();
     Node node{&apply, is_plain ? &primitive_of(apply) : nullptr, {}, first_result};
@@ -44,7 +60,21 @@ void Liveness::add_nodes(std::span<const Variable> first, std::span<const Variab
     node_of_.insert(node_of_.end(), apply.output_count(), static_cast<int>(nodes_.size()));
     nodes_.push_back(std::move(node));
   }
-  for (const Variable& result : results) results_.push_back(number_of(result));
+}
+
+/// Those nearest to the leaves come first, so that a condition seldom has to wait for a node that it does not read.
+std::vector<Variable> Liveness::find_conditions() const {
+  std::vector<int> heights;
+  std::multimap<int, Variable> by_height;
+  for (const Node& node : nodes_) {
+    int height = 0;
+    for (const int input : node.inputs) height = std::max(height, heights[node_of(input)] + 1);
+    heights.push_back(height);
+    if (as_loop(*node.apply) != nullptr || as_branch(*node.apply) != nullptr)
+      by_height.emplace(heights[node_of(node.inputs[0])], node.apply->inputs()[0]);
+  }
+  const auto in_order = std::views::values(by_height);
+  return {in_order.begin(), in_order.end()};
 }
 
 /// Marks the nodes that must run, and lists them by the last turn that leads to each.

@@ -24,12 +24,19 @@ class Liveness {
     Use use_of(int input) const { return op != nullptr ? op->use_of(input) : Use::Value; }
   };
 
-  Liveness(std::span<const Variable> results, const Detour& detour);
+  /// In `ConditionsFirst` the conditions of branches and loops come as early as their inputs allow.
+  enum class Order : std::uint8_t { AsWritten, ConditionsFirst };
+
+  Liveness(std::span<const Variable> results, const Detour& detour, Order order);
+
+  /// Appends a `guard` for the results of the node at `position`, after the new nodes that lead to it.
+  void add_guard(const Variable& guard, int position);
 
   std::span<const Node> nodes() const { return nodes_; }
   const std::vector<int>& results() const { return results_; }
   /// The position among the nodes of a variable's.
   int node_of(int variable) const { return node_of_[variable]; }
+  int number_of(const Variable& variable) const { return first_results_.at(&variable.node()) + variable.index(); }
   bool is_needed(int variable) const { return needed_[variable]; }
   bool feeds_extents(int node) const { return feeds_extents_[node]; }
 
@@ -39,12 +46,15 @@ class Liveness {
 
   static void add_inputs(const Node& node, Use use, std::vector<int>& variables);
   void add_nodes(std::span<const Variable> first, std::span<const Variable> results, const Detour& detour);
+  void append(std::span<const Variable> roots, const Detour& detour);
   std::vector<Variable> find_effects();
+  std::vector<Variable> find_conditions() const;
   NextValues find_next_values() const;
   void find_needed(const NextValues& next_values);
   void find_extent_feeders(const NextValues& next_values);
 
   std::vector<Node> nodes_;
+  std::unordered_map<const Apply*, int> first_results_;
   std::vector<int> results_;
   std::vector<int> node_of_;
   std::vector<bool> needed_;

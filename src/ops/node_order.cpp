@@ -1,6 +1,7 @@
 #include "ops/node_order.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "ops/branch.h"
@@ -8,29 +9,58 @@
 #include "ops/liveness.h"
 #include "ops/loop.h"
 #include "ops/regions.h"
+#include "ops/unique_op.h"
 
 namespace kroton {
+namespace {
+
+/// A node that more regions than this need gets a guard, or its copies could multiply from layer to layer.
+constexpr std::size_t max_plain_copies = 16;
+/// No guard can serve regions whose conditions depend on the node, so those copies have a limit.
+constexpr std::size_t max_control_copies = 1024;
+
+bool is_control(const Apply& node) { return as_loop(node) != nullptr || as_branch(node) != nullptr; }
+
+}  // namespace
 
 /// Passes demands from the results down to the leaves, and then numbers the nodes' copies from the leaves up.
 class NodeOrder::Builder {
  public:
-  Builder(NodeOrder& order, const Detour& detour)
-      : order_(order), graph_(order.results_, detour), places_(graph_.nodes().size()), copies_(places_.size()) {}
+  Builder(NodeOrder& order, const Detour& detour, Liveness::Order node_order)
+      : order_(order),
+        node_order_(node_order),
+        graph_(order.results_, detour, node_order),
+        node_count_(static_cast<int>(graph_.nodes().size())),
+        places_(node_count_),
+        copies_(node_count_) {}
 
-  void run() {
+  /// Gives up, and returns false, if a node needs a guard and the conditions do not come first.
+  bool run() {
     const Demand always{Regions::top, true};
     for (const int result : graph_.results()) add_demand(result, always);
-    for (int position = static_cast<int>(places_.size()) - 1; position >= 0; --position) place(position);
+    for (int position = node_count_ - 1; position >= 0; --position) {
+      if (needs_guard(position)) {
+        if (node_order_ != Liveness::Order::ConditionsFirst) return false;
+        add_guards(position);
+      }
+      place({position, position});
+    }
     order_.blocks_.resize(regions_.block_count());
-    for (int position = 0; position < std::ssize(copies_); ++position) {
-      for (Copy& copy : copies_[position]) add_entry(position, copy);
+    for (int position = 0; position < node_count_; ++position) {
+      add_entries(position);
+      for (auto [guard, end] = guards_.equal_range(position); guard != end; ++guard) {
+        for (int added = guard->second.first_node; added <= guard->second.node; ++added) add_entries(added);
+      }
     }
     for (const int result : graph_.results()) order_.result_numbers_.push_back(number_for(result, always));
+    return true;
   }
 
  private:
   using Demand = Regions::Demand;
   using Node = Liveness::Node;
+  /// The node of the graph that a node runs with, and the node itself. They differ for the nodes of a guard.
+  using Position = Regions::Position;
 
   struct Copy {
     Demand place;
@@ -38,6 +68,79 @@ class NodeOrder::Builder {
     std::vector<Demand> of_inputs{};
     int first_result = 0;
   };
+
+  /// An added branch, which stands for a node in the places that it serves.
+  struct Guard {
+    std::vector<Demand> served;
+    /// The first of the added nodes that compute its condition, and then the branch itself.
+    int first_node;
+    int node;
+  };
+
+  bool needs_guard(int position) const {
+    const Node& node = graph_.nodes()[position];
+    // A user could tell if a print or a callback ran twice.
+    const bool is_seen = node.op != nullptr && identity_of(*node.op) != nullptr && node.op->always_depends_on_values();
+    if (is_seen && std::ranges::count(places_[position], true, &Demand::value) > 1 && !is_step(*node.apply))
+      return true;
+    if (places_[position].size() <= max_plain_copies || node.inputs.empty()) return false;
+    if (is_step(*node.apply) || is_state(*node.apply) || is_row(*node.apply)) return false;
+    // An extent that came out of a branch would count as one that values decide.
+    return !graph_.feeds_extents(position) || is_control(*node.apply);
+  }
+
+  /// Replaces each group of places whose routes start in one region by a single place behind a guard.
+  void add_guards(int position) {
+    const Apply& node = *graph_.nodes()[position].apply;
+    const auto is_known = [&](const Variable& condition) {
+      return graph_.node_of(graph_.number_of(condition)) < position;
+    };
+    struct Group {
+      int start;
+      std::vector<Demand> places{};
+      std::vector<BranchPath> paths{};
+    };
+    regions_.finish(places_[position], node);
+    std::map<std::pair<int, bool>, Group> groups;
+    std::vector<Demand> kept;
+    for (const Demand& where : places_[position]) {
+      Regions::Route route = regions_.route_to(where.block, node, is_known);
+      if (route.path.empty()) {
+        kept.push_back(where);
+        continue;
+      }
+      Group& group =
+          groups.try_emplace({regions_.region_of(route.start), where.value}, Group{route.start}).first->second;
+      group.start = regions_.earlier(group.start, route.start);
+      group.places.push_back(where);
+      group.paths.push_back(std::move(route.path));
+    }
+    for (const auto& [key, group] : groups) {
+      if (group.places.size() == 1) kept.push_back(group.places.front());
+    }
+    places_[position] = std::move(kept);
+
+    const Site site(node.origin());
+    for (const auto& [key, group] : groups) {
+      if (group.places.size() > 1) add_guard(position, group.places, is_any_taken(group.paths), group.start);
+    }
+    if (is_control(node) && places_[position].size() > max_control_copies) {
+      reject<GraphError>("its result is needed under more than {} combinations of conditions that depend on it",
+                         max_control_copies);
+    }
+  }
+
+  void add_guard(int position, const std::vector<Demand>& served, const Variable& condition, int block) {
+    const auto first_node = static_cast<int>(graph_.nodes().size());
+    const Variable& branch = order_.guards_.emplace_back(guard(condition, graph_.nodes()[position].apply->outputs()));
+    graph_.add_guard(branch, position);
+    const int last_node = static_cast<int>(graph_.nodes().size()) - 1;
+    places_.resize(last_node + 1);
+    copies_.resize(last_node + 1);
+    guards_.emplace(position, Guard{served, first_node, last_node});
+    add_demand(graph_.number_of(branch), {block, served.front().value});
+    for (int added = last_node; added >= first_node; --added) place({position, added});
+  }
 
   void add_demand(int variable, Demand demand) {
     const int position = graph_.node_of(variable);
@@ -59,7 +162,8 @@ class NodeOrder::Builder {
     return regions_.body_around(block, step.op());
   }
 
-  void place(int position) {
+  void place(Position at) {
+    const int position = at.second;
     const Node& node = graph_.nodes()[position];
     regions_.finish(places_[position], *node.apply);
     for (const Demand& where : std::exchange(places_[position], {})) {
@@ -68,8 +172,8 @@ class NodeOrder::Builder {
         const Use use = node.use_of(i);
         copy.of_inputs.push_back({where.block, use == Use::Extent || (use == Use::Value && where.value)});
       }
-      if (const Loop* loop = as_loop(*node.apply)) open_loop(position, *loop, copy);
-      if (const Branch* branch = as_branch(*node.apply)) open_branch(position, *branch, copy);
+      if (const Loop* loop = as_loop(*node.apply)) open_loop(at, *loop, copy);
+      if (const Branch* branch = as_branch(*node.apply)) open_branch(at, *branch, copy);
       // A sequence is computed whether or not there is a step.
       if (const auto body = is_row(*node.apply) ? body_for(node, where.block) : std::nullopt)
         copy.of_inputs[0].block = regions_.parent_of(regions_.parent_of(*body));
@@ -81,8 +185,8 @@ class NodeOrder::Builder {
     return copy.place.value && (copy.blocks.empty() || graph_.is_needed(node.first_result + result));
   }
 
-  void open_branch(int position, const Branch& branch, Copy& copy) {
-    const Node& node = graph_.nodes()[position];
+  void open_branch(Position position, const Branch& branch, Copy& copy) {
+    const Node& node = graph_.nodes()[position.second];
     const Site site(node.apply->origin());
     const auto sides = regions_.open_branch(copy.place.block, position, node.apply->inputs()[0]);
     copy.blocks = {sides.begin(), sides.end()};
@@ -92,8 +196,8 @@ class NodeOrder::Builder {
     }
   }
 
-  void open_loop(int position, const Loop& loop, Copy& copy) {
-    const Node& node = graph_.nodes()[position];
+  void open_loop(Position position, const Loop& loop, Copy& copy) {
+    const Node& node = graph_.nodes()[position.second];
     const Site site(node.apply->origin());
     const auto [prelude, body] =
         regions_.open_loop(copy.place.block, position, node.apply->inputs()[Loop::runs], *loop.step_op);
@@ -116,10 +220,19 @@ class NodeOrder::Builder {
   int number_for(int variable, const Demand& demand) const {
     const int position = graph_.node_of(variable);
     const Node& node = graph_.nodes()[position];
-    const auto outermost = std::ranges::find_if(
-        copies_[position], [&](const Copy& copy) { return regions_.serves(copy.place, demand, *node.apply); });
-    if (outermost == copies_[position].end()) throw InternalError("a node does not run where it is needed");
-    return outermost->first_result + variable - node.first_result;
+    const auto serves = [&](const Demand& place) { return regions_.serves(place, demand, *node.apply); };
+    const int result = variable - node.first_result;
+    const auto outermost = std::ranges::find_if(copies_[position], serves, &Copy::place);
+    if (outermost != copies_[position].end()) return outermost->first_result + result;
+    for (auto [guard, end] = guards_.equal_range(position); guard != end; ++guard) {
+      if (std::ranges::any_of(guard->second.served, serves))
+        return copies_[guard->second.node].front().first_result + result;
+    }
+    throw InternalError("a node does not run where it is needed");
+  }
+
+  void add_entries(int position) {
+    for (Copy& copy : copies_[position]) add_entry(position, copy);
   }
 
   void add_entry(int position, Copy& copy) {
@@ -142,15 +255,20 @@ class NodeOrder::Builder {
   }
 
   NodeOrder& order_;
+  Liveness::Order node_order_;
   Liveness graph_;
+  /// Without the nodes of guards, which come after the others in the lists.
+  int node_count_;
   Regions regions_;
   /// By the nodes' positions.
   std::vector<std::vector<Demand>> places_;
   std::vector<std::vector<Copy>> copies_;
+  std::multimap<int, Guard> guards_;
 };
 
 NodeOrder::NodeOrder(std::vector<Variable> results, const Detour& detour) : results_(std::move(results)) {
-  Builder(*this, detour).run();
+  if (!Builder(*this, detour, Liveness::Order::AsWritten).run())
+    Builder(*this, detour, Liveness::Order::ConditionsFirst).run();
 }
 
 }  // namespace kroton

@@ -12,6 +12,7 @@ namespace kroton {
 /// The nodes that some results depend on, in blocks, and in an order in which they can run.
 ///
 /// What only a branch or a loop needs is in one of its blocks. A node that several need is in each, with other numbers.
+/// If that would take many copies, the node runs once, in an added branch that is taken if any of them will be.
 class NodeOrder {
  public:
   struct Entry {
@@ -56,6 +57,8 @@ class NodeOrder {
   };
 
   std::vector<Variable> results_;
+  /// Keeps the added branches alive.
+  std::vector<Variable> guards_;
   std::vector<int> result_numbers_;
   std::vector<std::vector<Entry>> blocks_;
   std::vector<Numbered> numbered_;

@@ -10,14 +10,11 @@
 namespace kroton {
 namespace {
 
-/// A node that more regions than this need runs outside them, or its copies could multiply from layer to layer.
-constexpr std::size_t most_copies = 32;
-
 bool is_open_in(const Apply& node, const Op* loop) { return std::ranges::count(node.open_loops(), loop) != 0; }
 
 }  // namespace
 
-int Regions::add_block(int region, int parent, int position) {
+int Regions::add_block(int region, int parent, Position position) {
   blocks_.push_back({region, parent, position});
   return block_count() - 1;
 }
@@ -31,17 +28,17 @@ int Regions::conditional_region(int parent_block, const Variable& condition) {
       conditional_.try_emplace({region_of(parent_block), &condition.node(), condition.index()}, number);
   if (is_new) {
     for (const int opposite : {number + 1, number})
-      regions_.push_back({nullptr, parent.depth + 1, parent.nesting + 1, opposite});
+      regions_.push_back({nullptr, parent.depth + 1, parent.nesting + 1, opposite, {condition, opposite > number}});
   }
   return entry->second;
 }
 
-std::array<int, 2> Regions::open_branch(int parent, int position, const Variable& condition) {
+std::array<int, 2> Regions::open_branch(int parent, Position position, const Variable& condition) {
   const int holds = conditional_region(parent, condition);
   return {add_block(holds, parent, position), add_block(holds + 1, parent, position)};
 }
 
-std::array<int, 2> Regions::open_loop(int parent, int position, const Variable& runs, const Op& step) {
+std::array<int, 2> Regions::open_loop(int parent, Position position, const Variable& runs, const Op& step) {
   const int prelude = add_block(conditional_region(parent, runs), parent, position);
   const Region outer = regions_[region_of(prelude)];
   regions_.push_back({&step, outer.depth + 1, outer.nesting});
@@ -80,12 +77,20 @@ int Regions::earlier(int a, int b) const {
   return blocks_[around_a].position <= blocks_[around_b].position ? a : b;
 }
 
-std::optional<Regions::Demand> Regions::joint(const Demand& a, const Demand& b, const Apply& node) const {
-  for (int around_a = a.block;; around_a = parent_of(around_a)) {
-    if (const auto around_b = enclosing(b.block, region_of(around_a), node))
-      return Demand{earlier(around_a, *around_b), a.value || b.value};
-    if (around_a == top || is_open_in(node, loop_of(around_a))) return std::nullopt;
+Regions::Route Regions::route_to(int block, const Apply& node,
+                                 const std::function<bool(const Variable&)>& is_known) const {
+  BranchPath path;
+  for (; block != top; block = parent_of(block)) {
+    const Region& region = regions_[region_of(block)];
+    if (region.loop == nullptr) {
+      if (!is_known(region.side.condition)) break;
+      path.insert(path.begin(), region.side);
+      continue;
+    }
+    const auto varies = [&](const BranchSide& side) { return is_open_in(side.condition.node(), region.loop); };
+    if (is_open_in(node, region.loop) || std::ranges::any_of(path, varies)) break;
   }
+  return {block, std::move(path)};
 }
 
 void Regions::add(std::vector<Demand>& places, Demand demand, const Apply& node) const {
@@ -104,16 +109,11 @@ void Regions::add(std::vector<Demand>& places, Demand demand, const Apply& node)
   });
   places.push_back(demand);
 
-  for (const Demand other : std::span(places).first(places.size() - 1)) {
-    const bool is_opposite = region_of(other.block) == regions_[region_of(demand.block)].opposite;
-    std::optional<Demand> outside =
-        is_opposite || places.size() > most_copies ? joint(demand, other, node) : std::nullopt;
-    if (!outside) continue;
-    // What both sides of a condition need is needed whatever the condition is.
-    if (is_opposite) outside->value = demand.value && other.value;
-    add(places, *outside, node);
-    return;
-  }
+  // What both sides of a condition need is needed whatever the condition is.
+  const int opposite = regions_[region_of(demand.block)].opposite;
+  const auto other = std::ranges::find(places, opposite, [&](const Demand& place) { return region_of(place.block); });
+  if (other != places.end())
+    add(places, {earlier(parent_of(demand.block), parent_of(other->block)), demand.value && other->value}, node);
 }
 
 void Regions::finish(std::vector<Demand>& places, const Apply& node) const {

@@ -5,10 +5,14 @@
 #include <kroton/graph.h>
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <vector>
+
+#include "ops/branch_path.h"
 
 namespace kroton {
 
@@ -27,10 +31,13 @@ class Regions {
     bool value = false;
   };
 
-  /// The blocks for a condition that holds and one that does not. `position` orders the blocks within their parent.
-  std::array<int, 2> open_branch(int parent, int position, const Variable& condition);
+  /// Orders the blocks within their parent.
+  using Position = std::pair<int, int>;
+
+  /// The blocks for a condition that holds and one that does not.
+  std::array<int, 2> open_branch(int parent, Position position, const Variable& condition);
   /// The block that runs once if there is any step, and the body within it.
-  std::array<int, 2> open_loop(int parent, int position, const Variable& runs, const Op& step);
+  std::array<int, 2> open_loop(int parent, Position position, const Variable& runs, const Op& step);
 
   int block_count() const { return static_cast<int>(blocks_.size()); }
   int region_of(int block) const { return blocks_[block].region; }
@@ -41,6 +48,17 @@ class Regions {
   /// The innermost block around `block` that is in no loop but the node's own.
   int outside_other_loops(int block, const Apply& node) const;
   int parent_of(int block) const { return blocks_[block].parent; }
+
+  /// Of two blocks of one region.
+  int earlier(int a, int b) const;
+
+  /// The sides that lead from a block further out to `block`.
+  struct Route {
+    int start;
+    BranchPath path;
+  };
+  /// The route goes as far out as the node could run, over conditions that are known before it.
+  Route route_to(int block, const Apply& node, const std::function<bool(const Variable&)>& is_known) const;
 
   /// Adds to the places where a node must run, keeping them as few as can serve every demand so far.
   void add(std::vector<Demand>& places, Demand demand, const Apply& node) const;
@@ -60,23 +78,20 @@ class Regions {
     int nesting = 0;
     /// The region of the other side of its condition, if it has one.
     int opposite = -1;
+    BranchSide side{};
   };
 
   struct Block {
     int region = top;
     int parent = top;
-    int position = 0;
+    Position position{};
   };
 
   int conditional_region(int parent_block, const Variable& condition);
-  int add_block(int region, int parent, int position);
+  int add_block(int region, int parent, Position position);
   const Op* loop_of(int block) const { return regions_[region_of(block)].loop; }
   /// The block of `region` around `block`, unless one of the node's own loops lies between them.
   std::optional<int> enclosing(int block, int region, const Apply& node) const;
-  /// Of two blocks of one region.
-  int earlier(int a, int b) const;
-  /// A place outside both, where one run of the node serves two demands.
-  std::optional<Demand> joint(const Demand& a, const Demand& b, const Apply& node) const;
 
   std::vector<Region> regions_{Region()};
   std::vector<Block> blocks_{Block()};
