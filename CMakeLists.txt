@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Kroton VERSION 0.1.0 DESCRIPTION "Theano's programming model as a C++20 library" LANGUAGES CXX)
 
-option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11 and zlib" ${PROJECT_IS_TOP_LEVEL})
+option(KROTON_BUILD_EXAMPLES "Build the examples, which need CLI11" ${PROJECT_IS_TOP_LEVEL})
 option(KROTON_BUILD_BENCHMARKS "Build kroton-bench, which needs CLI11" ${PROJECT_IS_TOP_LEVEL})
 option(KROTON_BUILD_TESTS "Build the tests, which need Catch2 and CLI11" ${PROJECT_IS_TOP_LEVEL})
 option(KROTON_INSTALL "Install the library, its headers and its packages" ${PROJECT_IS_TOP_LEVEL})
@@ -21,6 +21,7 @@ find_package(fmt 9 REQUIRED)
 math(EXPR fmt_next_major "${fmt_VERSION_MAJOR} + 1")
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp codegen/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/mpi/[^/]*$")
@@ -42,7 +43,8 @@ set_source_files_properties(src/lower/fuse_stages.cpp src/lower/inline_stages.cp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>
-                             PRIVATE Kroton::LLVM fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads ${CMAKE_DL_LIBS})
+                             PRIVATE Kroton::LLVM fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
+                                     ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 include(cmake/MPI.cmake)
 if(KROTON_INSTALL)

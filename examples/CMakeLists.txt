@@ -33,7 +33,6 @@ target_link_libraries(letters_threads PRIVATE example-letters Threads::Threads)
 add_executable(words words/main.cpp words/text.cpp)
 target_link_libraries(words PRIVATE example-support)
 
-find_package(ZLIB REQUIRED)
 add_library(example-idx STATIC fashion_mnist/idx.cpp)
 target_link_libraries(example-idx PUBLIC example-support ZLIB::ZLIB)
 

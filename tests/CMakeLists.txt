@@ -23,7 +23,8 @@ list(FILTER support_files EXCLUDE REGEX "/guarded_[^/]*$")
 add_catch_program(kroton-tests ${test_files} ${support_files})
 target_link_libraries(kroton-tests PRIVATE export-driver guards stand-in nlohmann_json::nlohmann_json)
 target_precompile_headers(kroton-tests PRIVATE <random> <kroton/io.h> <kroton/nn.h> support/helpers.h)
-set_property(SOURCE checkpoint_test.cpp saved_function_test.cpp tensor_files_test.cpp version_1_files_test.cpp APPEND
+set_property(SOURCE checkpoint_test.cpp checksum_test.cpp hugging_face_test.cpp npz_test.cpp saved_function_test.cpp
+                    tensor_files_test.cpp version_1_files_test.cpp APPEND
              PROPERTY COMPILE_DEFINITIONS KROTON_RECORDED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/recorded_files")
 set_property(SOURCE layers_test.cpp PROPERTY COMPILE_DEFINITIONS KROTON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 list(FILTER test_files EXCLUDE REGEX "/gpu_test.cpp$") # It runs with device=cuda only.

@@ -185,6 +185,7 @@ TEST_CASE("A wrong safetensors file is refused with its cause") {
   const Files files;
   files.refuses_safetensors(bytes_in(recorded("int8.npy")), "it is an .npy file");
   files.refuses_safetensors(bytes_in(recorded("archive.npz")), "zip archive");
+  files.refuses_safetensors("<!DOCTYPE html>", "does not begin with '{'");
   files.refuses_safetensors(little_endian(100'000'001, 8) + "{}", "the limit is 100000000");
   files.refuses_safetensors(little_endian(-1, 8) + "{}", "the limit is 100000000");
   files.refuses_safetensors(little_endian(100'000'000, 8) + "{}", "truncated");
@@ -198,7 +199,7 @@ TEST_CASE("A wrong safetensors file is refused with its cause") {
            "}";
   };
   const std::vector<std::pair<std::string, std::string>> headers{
-      {" {}", "does not begin with '{'"},
+      {" []", "expected '{'"},
       {"{}", "4 trailing bytes"},
       {two("b", "[2,3]"), "1 trailing bytes"},
       {two("b", "[3,4]"), "a hole of 1 bytes before \"b\""},
@@ -206,7 +207,6 @@ TEST_CASE("A wrong safetensors file is refused with its cause") {
       {two("\\u0061", "[2,3]"), "\"a\" twice"},
       {one("U8", "[3]", "[1,4]"), "a hole"},
       {one("F8_E4M3", "[4]", "[0,4]"), R"("a" has the dtype "F8_E4M3")"},
-      {one("C64", "[0]", "[0,0]"), "\"C64\""},
       {one("F32", "[2]", "[0,4]"), "need 8 bytes"},
       {one("F32", "[1]", "[4,0]"), "offsets 4 to 0"},
       {one("F32", "[1000000000000]", "[0,4000000000000]"), "truncated"},
@@ -235,6 +235,7 @@ TEST_CASE("A wrong safetensors file is refused with its cause") {
       {repeated(R"({"a":)", 200'000), "nested too deeply"},
   };
   for (const auto& [header, cause] : headers) files.refuses_safetensors(safetensors_bytes(header, "1234"), cause);
+  files.refuses_safetensors(safetensors_bytes(one("C64", "[1]", "[0,8]"), "12345678"), "\"C64\"");
 
   const std::string long_name = repeated("x", 100'000);
   files.refuses_safetensors(safetensors_bytes("{\"" + long_name + "\":{}}"),

@@ -44,7 +44,7 @@ struct SaveStateOptions {
 struct LoadStateOptions {
   /// A variable that the file lacks keeps its value.
   bool allow_missing = false;
-  /// A tensor that no variable takes is not read.
+  /// A tensor that no variable takes is not read, and may have any dtype.
   bool allow_extra = false;
   /// These take the file's shape. Any other must have it already.
   List<Shared> resizable{};
@@ -62,6 +62,7 @@ struct LoadedState {
 /// Writes what PyTorch calls a state_dict: the parameters and the buffers, and not the states of random streams.
 void save_weights(const std::filesystem::path& file, const StateList& model, const SaveStateOptions& options = {});
 /// Reads that, PyTorch's own, or the group "model" of a checkpoint. A dtype may be one that converts without loss.
+/// `file` may also be Hugging Face's index of shards, or a model's folder.
 LoadedState load_weights(const std::filesystem::path& file, const StateList& model,
                          const LoadStateOptions& options = {});
 
@@ -72,6 +73,7 @@ struct CheckpointGroup {
 };
 
 /// Writes all that a run needs to go on as if it had never stopped. A tensor's name is "group/variable".
+/// The file has a checksum, which loading checks.
 void save_checkpoint(const std::filesystem::path& file, const std::vector<CheckpointGroup>& groups,
                      const SaveStateOptions& options = {});
 LoadedState load_checkpoint(const std::filesystem::path& file, const std::vector<CheckpointGroup>& groups,

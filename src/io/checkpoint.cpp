@@ -9,7 +9,8 @@
 #include "io/json_string.h"
 #include "io/pytorch_names.h"
 #include "io/restore.h"
-#include "io/safetensors_header.h"
+#include "io/safetensors.h"
+#include "io/shards.h"
 
 namespace kroton {
 namespace {
@@ -67,7 +68,7 @@ TensorFile content_of(std::string_view operation, const NamedList& variables, co
 }
 
 /// Whether the file is a checkpoint. It leaves only the user's metadata.
-bool take_version(const io::InputFile& file, io::SafetensorsHeader& header) {
+bool take_version(const io::Input& file, io::SafetensorsHeader& header) {
   const auto entry = header.metadata.extract(version_key);
   if (entry.empty()) return false;
   const std::string& text = entry.mapped();
@@ -126,8 +127,9 @@ void save_weights(const fs::path& file, const StateList& model, const SaveStateO
 
 LoadedState load_weights(const fs::path& file, const StateList& model, const LoadStateOptions& options) {
   check_names("load_weights", model);
-  const io::InputFile input(file);
-  io::SafetensorsHeader header = io::read_safetensors_header(input);
+  io::Shards shards(file);
+  const io::Input& input = shards.file();
+  io::SafetensorsHeader& header = shards.header();
   const bool is_checkpoint = take_version(input, header);
   std::vector<io::Offer> offers = offers_of(header, is_checkpoint ? "model/" : "", options);
   if (is_checkpoint && offers.empty()) input.refuse("it is a checkpoint with no group \"model\"; use load_checkpoint");
@@ -145,7 +147,7 @@ void save_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& g
   const ScopedClaim claim{Variables(variables)};
   TensorFile content = content_of("save_checkpoint", variables, options);
   content.metadata.emplace(version_key, std::to_string(checkpoint_version));
-  save_safetensors(file, content);
+  io::save_with_checksum(file, content);
 }
 
 LoadedState load_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& groups,

@@ -14,7 +14,7 @@ namespace kroton::io {
 /// It reads a block at a time, so a header that is wrong from the start costs little however long it claims to be.
 class HeaderScanner {
  public:
-  HeaderScanner(const InputFile& file, std::int64_t offset, std::int64_t length)
+  HeaderScanner(const Input& file, std::int64_t offset, std::int64_t length)
       : file_(file), position_(offset), end_(offset + length), block_begin_(offset), block_end_(offset) {}
 
   bool is_next(char symbol);
@@ -38,7 +38,7 @@ class HeaderScanner {
   int peek();
   void skip_space();
 
-  const InputFile& file_;
+  const Input& file_;
   std::int64_t position_;
   std::int64_t end_;
   std::int64_t block_begin_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The bytes that a loader reads: a file, or a member of an archive.
+
 #include <fmt/format.h>
 
 #include <cstddef>
@@ -13,21 +15,24 @@
 
 namespace kroton::io {
 
-/// A regular file that is being loaded. Its errors name it.
-class InputFile {
+/// Bytes that are being loaded. Its errors name it.
+class Input {
  public:
-  explicit InputFile(const std::filesystem::path& file);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+  virtual ~Input() = default;
 
-  std::int64_t size() const { return size_; }
-  void read(std::int64_t offset, std::span<std::byte> bytes) const;
-  /// The first `count` bytes, or all of a shorter file.
-  std::string beginning(std::int64_t count) const;
+  const std::string& name() const { return name_; }
+  virtual std::int64_t size() const = 0;
+  virtual void read(std::int64_t offset, std::span<std::byte> bytes) const = 0;
+  /// `count` bytes, or as many as there are.
+  std::string text_at(std::int64_t offset, std::int64_t count) const;
   /// A little-endian unsigned integer of up to 8 bytes.
   std::uint64_t integer_at(std::int64_t offset, int bytes) const;
 
-  /// Refuses the file as truncated unless it has these bytes, which hold `what`.
+  /// Refuses the input as truncated unless it has these bytes, which hold `what`.
   void require_bytes(std::int64_t offset, std::int64_t count, std::string_view what) const;
-  /// Refuses the file unless it ends here.
+  /// Refuses the input unless it ends here.
   void require_end(std::int64_t offset) const;
 
   /// Throws a FormatError.
@@ -36,11 +41,26 @@ class InputFile {
     throw_format_error(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
+ protected:
+  explicit Input(std::string name) : name_(std::move(name)) {}
+
  private:
   [[noreturn]] void throw_format_error(std::string_view cause) const;
-  [[noreturn]] void throw_io_error(std::string_view cause) const;
 
   std::string name_;
+};
+
+/// A regular file. The pointer that Git LFS leaves in a file's place is refused as one.
+class InputFile final : public Input {
+ public:
+  explicit InputFile(const std::filesystem::path& file);
+
+  std::int64_t size() const override { return size_; }
+  void read(std::int64_t offset, std::span<std::byte> bytes) const override;
+
+ private:
+  [[noreturn]] void throw_io_error(std::string_view cause) const;
+
   Descriptor descriptor_;
   std::int64_t size_ = 0;
 };

@@ -8,7 +8,7 @@
 #include "graph/lasting_text.h"
 #include "graph/site.h"
 #include "io/function_format.h"
-#include "io/safetensors_header.h"
+#include "io/safetensors.h"
 #include "ops/loaders.h"
 
 namespace kroton {
@@ -35,12 +35,16 @@ std::vector<T> integers_in(const Json& json) {
   return numbers;
 }
 
-void check_format(const std::map<std::string, std::string>& metadata) {
+[[noreturn]] void refuse(const io::Input& file, std::string_view cause) {
+  throw FormatError(fmt::format("cannot load a function from {}: {}", file.name(), cause));
+}
+
+void check_format(const io::Input& file, const std::map<std::string, std::string>& metadata) {
   const auto version = metadata.find(format::version_key);
-  if (version == metadata.end()) throw FormatError("it holds tensors, and no saved function");
+  if (version == metadata.end()) refuse(file, "it holds tensors, and no saved function");
   if (version->second != std::to_string(format::version))
-    throw FormatError(
-        fmt::format("its format version is {:.20}, and this Kroton reads up to {}", version->second, format::version));
+    refuse(file, fmt::format("its format version is {:.20}, and this Kroton reads up to {}", version->second,
+                             format::version));
 }
 
 Fields fields_of(const Json& record) {
@@ -57,8 +61,8 @@ Fields fields_of(const Json& record) {
 
 class FunctionReader {
  public:
-  FunctionReader(const io::InputFile& file, std::map<std::string, io::StoredTensor> tensors, const LoadOptions& options)
-      : file_(file), tensors_(std::move(tensors)), options_(options) {}
+  FunctionReader(std::map<std::string, Tensor> tensors, const LoadOptions& options)
+      : tensors_(std::move(tensors)), options_(options) {}
 
   Function read(Location where) {
     const Tensor text = take(format::graph_tensor);
@@ -82,9 +86,9 @@ class FunctionReader {
 
  private:
   Tensor take(const std::string& name) {
-    const auto entry = tensors_.extract(name);
+    auto entry = tensors_.extract(name);
     if (entry.empty()) throw FormatError(fmt::format("the tensor \"{}\" is missing", name));
-    return io::read_tensor(file_, entry.mapped());
+    return std::move(entry.mapped());
   }
 
   const Variable& variable_at(const Json& number) const {
@@ -141,7 +145,8 @@ class FunctionReader {
     const SavedNode node(variables_at(record.at("inputs")), fields_of(record));
     if (node.has(external_field)) return apply_external(op, node);
     const auto loader = all_loaders().find(op);
-    if (loader == all_loaders().end()) throw FormatError(fmt::format("the op \"{}\" is unknown", op));
+    if (loader == all_loaders().end())
+      throw FormatError(fmt::format("the op \"{}\" is unknown; a later Kroton may have it", op));
     return loader->second(node);
   }
 
@@ -156,9 +161,8 @@ class FunctionReader {
     return op->call(inputs).front();
   }
 
-  const io::InputFile& file_;
   /// Those that no node has taken yet.
-  std::map<std::string, io::StoredTensor> tensors_;
+  std::map<std::string, Tensor> tensors_;
   const LoadOptions& options_;
   std::vector<Origin> origins_;
   Variables variables_;
@@ -172,18 +176,16 @@ Function load_function(const std::filesystem::path& file, const LoadOptions& opt
   config();  // A mistake in KROTON_FLAGS is not the file's.
   const io::InputFile input(file);
   const io::SafetensorsHeader header = io::read_safetensors_header(input);
-  const auto refuse = [&](std::string_view cause) {
-    return FormatError(fmt::format("cannot load a function from {}: {}", file.string(), cause));
-  };
+  check_format(input, header.metadata);
+  FunctionReader reader(io::read_tensors(header), options);
   try {
-    check_format(header.metadata);
-    return FunctionReader(input, header.tensors, options).read(where);
+    return reader.read(where);
   } catch (const Json::exception& error) {
-    throw refuse(fmt::format("its graph is damaged: {}", error.what()));
+    refuse(input, fmt::format("its graph is damaged: {}", error.what()));
   } catch (const MemoryError&) {
     throw;
   } catch (const Error& error) {
-    throw refuse(error.what());
+    refuse(input, error.what());
   }
 }
 

@@ -13,7 +13,7 @@ void save_npy(const std::filesystem::path& file, const Tensor& tensor) {
 
 Tensor load_npy(const std::filesystem::path& file) {
   const io::InputFile input(file);
-  return io::read_tensor(input, io::read_npy_header(input));
+  return io::read_tensor(io::read_npy_header(input));
 }
 
 }  // namespace kroton

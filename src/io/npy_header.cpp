@@ -53,8 +53,8 @@ std::string_view kind_of_unsupported(std::string_view code) {
 
 class DictionaryParser {
  public:
-  DictionaryParser(const InputFile& file, std::int64_t offset, std::int64_t length)
-      : file_(file), text_(file, offset, length), stored_{.offset = offset + length} {}
+  DictionaryParser(const Input& file, std::int64_t offset, std::int64_t length)
+      : file_(file), text_(file, offset, length), stored_{.file = &file, .offset = offset + length} {}
 
   StoredTensor parse() {
     std::set<std::string> keys;
@@ -68,6 +68,7 @@ class DictionaryParser {
     for (const char* key : {"descr", "fortran_order", "shape"}) {
       if (!keys.contains(key)) file_.refuse("its header lacks the key \"{}\"", key);
     }
+    stored_.byte_count = stored_.needed_bytes();
     return stored_;
   }
 
@@ -121,19 +122,19 @@ class DictionaryParser {
     stored_.shape.push_back(text_.to_size(word));
   }
 
-  const InputFile& file_;
+  const Input& file_;
   HeaderScanner text_;
   StoredTensor stored_;
 };
 
-void check_magic(const InputFile& file) {
-  const std::string beginning = file.beginning(std::ssize(npy_magic));
-  if (is_zip(beginning)) file.refuse("it is a zip archive, such as an .npz, and not an .npy file; unzip it first");
+void check_magic(const Input& file) {
+  const std::string beginning = file.text_at(0, std::ssize(npy_magic));
+  if (is_zip(beginning)) file.refuse("it is a zip archive, such as an .npz, and not an .npy file; use load_npz");
   if (!npy_magic.starts_with(beginning)) file.refuse("it is not an .npy file: its magic number is wrong");
 }
 
 /// The versions differ in this, and in how the names in structured dtypes are encoded.
-int bytes_of_length(const InputFile& file) {
+int bytes_of_length(const Input& file) {
   file.require_bytes(0, length_offset, "the magic number with the version");
   const std::uint64_t major = file.integer_at(version_offset, 1);
   const std::uint64_t minor = file.integer_at(version_offset + 1, 1);
@@ -144,7 +145,7 @@ int bytes_of_length(const InputFile& file) {
 
 }  // namespace
 
-StoredTensor read_npy_header(const InputFile& file) {
+StoredTensor read_npy_header(const Input& file) {
   check_magic(file);
   const int length_bytes = bytes_of_length(file);
   file.require_bytes(length_offset, length_bytes, "the header's length");
@@ -153,9 +154,9 @@ StoredTensor read_npy_header(const InputFile& file) {
   if (length > most_header_bytes)
     file.refuse("its header has {} bytes, and the limit is {}", length, most_header_bytes);
   try {
-    const StoredTensor stored = DictionaryParser(file, length_offset + length_bytes, length).parse();
-    file.require_bytes(stored.offset, stored.byte_count(), "the array");
-    file.require_end(stored.offset + stored.byte_count());
+    StoredTensor stored = DictionaryParser(file, length_offset + length_bytes, length).parse();
+    file.require_bytes(stored.offset, stored.byte_count, "the array");
+    file.require_end(stored.offset + stored.byte_count);
     return stored;
   } catch (const ShapeError& error) {
     file.refuse("{}", error.what());

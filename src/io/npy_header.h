@@ -9,7 +9,7 @@
 namespace kroton::io {
 
 /// The tensor that it describes fills the rest of the file.
-StoredTensor read_npy_header(const InputFile& file);
+StoredTensor read_npy_header(const Input& file);
 
 /// The very bytes that NumPy writes.
 std::string npy_header(DType dtype, const Shape& shape);

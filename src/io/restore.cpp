@@ -28,7 +28,7 @@ class Differences {
     if (++lines.count <= most_of_a_kind) lines.text += fmt::format("\n  {}: {}{}", kind, excerpt(name), detail);
   }
 
-  void refuse_if_any(const InputFile& file) const {
+  void refuse_if_any(const Input& file) const {
     std::string text;
     for (const auto& [kind, lines] : kinds_) {
       text += lines.text;
@@ -72,6 +72,11 @@ std::vector<Target> match(const std::vector<Offer>& offers, const NamedList& var
 }
 
 void compare(const Offer& offer, const Shared& variable, const LoadStateOptions& options, Differences& differences) {
+  if (offer.tensor->type.encoding == Encoding::Unsupported) {
+    differences.add("wrong dtype", offer.name,
+                    fmt::format(" is {}, which no tensor can hold", excerpt(offer.tensor->dtype_name)));
+    return;
+  }
   const Tensor& storage = host_side_of(variable);
   const DType dtype = offer.tensor->type.dtype;
   if (!converts_exactly(dtype, storage.dtype()))
@@ -88,17 +93,17 @@ void compare(const Offer& offer, const Shared& variable, const LoadStateOptions&
                               is_resizable ? " in borrowed memory" : ""));
 }
 
-Tensor read_as(const InputFile& file, const Offer& offer, DType dtype) {
-  Tensor value = read_tensor(file, *offer.tensor);
+Tensor read_as(const Offer& offer, DType dtype) {
+  Tensor value = read_tensor(*offer.tensor);
   if (value.dtype() != dtype) value = value.astype(dtype);
   return value;
 }
 
-Tensor read_value(const InputFile& file, const Target& target, Differences& differences) {
+Tensor read_value(const Target& target, Differences& differences) {
   const Offer& first = *target.offers.front();
-  Tensor value = read_as(file, first, target.named->variable.dtype());
+  Tensor value = read_as(first, target.named->variable.dtype());
   for (const Offer* offer : std::span(target.offers).subspan(1)) {
-    const Tensor other = read_as(file, *offer, value.dtype());
+    const Tensor other = read_as(*offer, value.dtype());
     if (other.shape() != value.shape() || !std::ranges::equal(other.bytes(), value.bytes()))
       differences.add("tied", target.named->name, " is one variable, and the file has two values for it");
   }
@@ -107,7 +112,7 @@ Tensor read_value(const InputFile& file, const Target& target, Differences& diff
 
 }  // namespace
 
-LoadedState restore(const InputFile& file, const std::vector<Offer>& offers, const NamedList& variables,
+LoadedState restore(const Input& file, const std::vector<Offer>& offers, const NamedList& variables,
                     const LoadStateOptions& options) {
   LoadedState loaded;
   const std::vector<Target> targets = match(offers, variables, loaded.extra);
@@ -129,7 +134,7 @@ LoadedState restore(const InputFile& file, const std::vector<Offer>& offers, con
   // Reading can still fail, so all of it comes before the first assignment.
   std::vector<std::pair<Shared, Tensor>> values;
   for (const Target& target : targets) {
-    if (!target.offers.empty()) values.emplace_back(target.named->variable, read_value(file, target, differences));
+    if (!target.offers.empty()) values.emplace_back(target.named->variable, read_value(target, differences));
   }
   differences.refuse_if_any(file);
   for (auto& [variable, value] : values) overwrite(variable, std::move(value));

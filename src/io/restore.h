@@ -18,7 +18,7 @@ struct Offer {
 /// Gives each variable the tensor of its name, or refuses the file and changes none. The result has no metadata.
 ///
 /// A variable that is listed under several names needs only one of them, and the tensors that it gets must be equal.
-LoadedState restore(const InputFile& file, const std::vector<Offer>& offers, const NamedList& variables,
+LoadedState restore(const Input& file, const std::vector<Offer>& offers, const NamedList& variables,
                     const LoadStateOptions& options);
 
 }  // namespace kroton::io

@@ -1,19 +1,19 @@
+#include "io/safetensors.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <kroton/tensor_files.h>
 
+#include "io/checksum.h"
+#include "io/crc32.h"
 #include "io/json_string.h"
-#include "io/safetensors_header.h"
+#include "io/shards.h"
 #include "system/atomic_file.h"
 
 namespace kroton {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void refuse_to_save(const fs::path& file, std::string_view cause) {
-  throw ValueError(fmt::format("cannot save {}: {}", file.string(), cause));
-}
+using io::refuse_to_save;
 
 std::string json_string(const fs::path& file, std::string_view what, std::string_view text) {
   std::optional<std::string> literal = io::to_json_string(text);
@@ -28,12 +28,14 @@ std::string metadata_member(const fs::path& file, const std::map<std::string, st
   return fmt::format(R"("{}":{{{}}})", io::metadata_key, fmt::join(members, ","));
 }
 
-}  // namespace
-
-void save_safetensors(const fs::path& file, const TensorFile& content) {
+void save(const fs::path& file, const TensorFile& content, bool adds_checksum) {
+  for (const auto& [key, value] : content.metadata) {
+    if (key == io::checksum_key || value.starts_with(io::checksum_prefix))
+      refuse_to_save(
+          file, fmt::format("the metadata {}: {} is reserved for the checksum", io::excerpt(key), io::excerpt(value)));
+  }
+  io::SafetensorsHeader described{.tensors = {}, .metadata = content.metadata};
   std::vector<std::string> members;
-  if (!content.metadata.empty()) members.push_back(metadata_member(file, content.metadata));
-
   std::vector<Tensor> tensors;
   std::size_t offset = 0;
   for (const auto& [dtype_name, type] : io::safetensors_types) {
@@ -45,9 +47,14 @@ void save_safetensors(const fs::path& file, const TensorFile& content) {
       members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
                                     json_string(file, "name", name), dtype_name, fmt::join(tensor.shape(), ","), begin,
                                     offset));
-      tensors.push_back(io::ready_to_write(tensor));
+      const Tensor& elements = tensors.emplace_back(io::ready_to_write(tensor));
+      if (adds_checksum)
+        described.tensors[name] = {
+            .dtype_name = std::string(dtype_name), .shape = tensor.shape(), .crc = io::crc32_of(elements.bytes())};
     }
   }
+  if (adds_checksum) described.metadata.emplace(io::checksum_key, io::checksum_of(described));
+  if (!described.metadata.empty()) members.insert(members.begin(), metadata_member(file, described.metadata));
 
   constexpr std::size_t alignment = 8;
   std::string header = fmt::format("{{{}}}", fmt::join(members, ","));
@@ -63,12 +70,29 @@ void save_safetensors(const fs::path& file, const TensorFile& content) {
   write_atomically(file, parts);
 }
 
+}  // namespace
+
+void save_safetensors(const fs::path& file, const TensorFile& content) { save(file, content, /*adds_checksum=*/false); }
+
+void io::save_with_checksum(const fs::path& file, const TensorFile& content) {
+  save(file, content, /*adds_checksum=*/true);
+}
+
+std::map<std::string, Tensor> io::read_tensors(const SafetensorsHeader& header) {
+  for (const auto& [name, stored] : header.tensors) {
+    if (stored.type.encoding == Encoding::Unsupported) {
+      stored.file->refuse("{} has the dtype {}, which no tensor can hold; load_weights can pass over it", excerpt(name),
+                          excerpt(stored.dtype_name));
+    }
+  }
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, stored] : header.tensors) tensors.emplace(name, read_tensor(stored));
+  return tensors;
+}
+
 TensorFile load_safetensors(const fs::path& file) {
-  const io::InputFile input(file);
-  io::SafetensorsHeader header = io::read_safetensors_header(input);
-  TensorFile content{.tensors = {}, .metadata = std::move(header.metadata)};
-  for (const auto& [name, stored] : header.tensors) content.tensors.emplace(name, io::read_tensor(input, stored));
-  return content;
+  io::Shards shards(file);
+  return {io::read_tensors(shards.header()), std::move(shards.header().metadata)};
 }
 
 }  // namespace kroton

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "io/checksum.h"
 #include "io/header_scanner.h"
 #include "io/json_string.h"
 
@@ -15,10 +16,15 @@ namespace {
 /// Of a field that the format does not define, which is skipped as the reference library skips it.
 constexpr int deepest_unknown_value = 32;
 
+StoredType type_of(std::string_view dtype_name) {
+  const auto* const found = std::ranges::find(safetensors_types, dtype_name, &SafetensorsType::name);
+  return found != safetensors_types.end() ? found->type : StoredType{.encoding = Encoding::Unsupported};
+}
+
 /// It follows the format's structure and builds no JSON document, so it stops at the first token that does not belong.
 class HeaderParser {
  public:
-  HeaderParser(const InputFile& file, std::int64_t length)
+  HeaderParser(const Input& file, std::int64_t length)
       : file_(file), text_(file, safetensors_length_bytes, length), data_offset_(safetensors_length_bytes + length) {}
 
   SafetensorsHeader parse() {
@@ -95,14 +101,6 @@ class HeaderParser {
     return entries;
   }
 
-  StoredType type_of(const std::string& name) {
-    const std::string dtype = string();
-    const auto* const found = std::ranges::find(safetensors_types, dtype, &SafetensorsType::name);
-    if (found == safetensors_types.end())
-      file_.refuse("{} has the dtype {}, which no tensor can hold", excerpt(name), excerpt(dtype));
-    return found->type;
-  }
-
   std::pair<std::int64_t, std::int64_t> offsets() {
     text_.expect('[');
     const std::int64_t begin = size();
@@ -113,13 +111,14 @@ class HeaderParser {
   }
 
   StoredTensor tensor(const std::string& name) try {
-    StoredTensor stored;
+    StoredTensor stored{.file = &file_, .name = name};
     std::int64_t begin = 0;
     std::int64_t end = 0;
     std::set<std::string> fields;
     object([&](const std::string& field) {
       if (field == "dtype") {
-        stored.type = type_of(name);
+        stored.dtype_name = string();
+        stored.type = type_of(stored.dtype_name);
       } else if (field == "shape") {
         sequence('[', ']', [&] { stored.shape.push_back(size()); });
       } else if (field == "data_offsets") {
@@ -133,9 +132,12 @@ class HeaderParser {
     for (const char* field : {"dtype", "shape", "data_offsets"}) {
       if (!fields.contains(field)) file_.refuse("{} has no \"{}\"", excerpt(name), field);
     }
-    if (end - begin != stored.byte_count()) {
+    stored.byte_count = end - begin;
+    if (stored.type.encoding == Encoding::Unsupported) {
+      if (end < begin) file_.refuse("{} has the offsets {} to {}", excerpt(name), begin, end);
+    } else if (stored.byte_count != stored.needed_bytes()) {
       file_.refuse("{} has the offsets {} to {}, and its dtype and shape need {} bytes", excerpt(name), begin, end,
-                   stored.byte_count());
+                   stored.needed_bytes());
     }
     if (const std::int64_t data_bytes = file_.size() - data_offset_; end > data_bytes)
       file_.refuse("it is truncated: {} ends at byte {} of the data, of which there are {}", excerpt(name), end,
@@ -146,16 +148,17 @@ class HeaderParser {
     file_.refuse("{}: {}", excerpt(name), error.what());
   }
 
-  const InputFile& file_;
+  const Input& file_;
   HeaderScanner text_;
   std::int64_t data_offset_;
 };
 
-std::int64_t header_length(const InputFile& file) {
-  // The opening brace is all that the format has for a magic number.
-  const std::string beginning = file.beginning(safetensors_length_bytes + 1);
-  if (std::ssize(beginning) > safetensors_length_bytes && beginning.back() != '{') {
-    if (is_zip(beginning)) file.refuse("it is a zip archive, as torch.save writes, and not a safetensors file");
+std::int64_t header_length(const Input& file) {
+  // The opening brace, which white space may precede, is all that the format has for a magic number.
+  const std::string beginning = file.text_at(0, safetensors_length_bytes + 1);
+  if (std::ssize(beginning) > safetensors_length_bytes && beginning.back() != '{' && !begins_as_safetensors(file)) {
+    if (is_zip(beginning))
+      file.refuse("it is a zip archive, such as an .npz or what torch.save writes, and not a safetensors file");
     if (beginning.starts_with(npy_magic)) file.refuse("it is an .npy file, and not a safetensors file");
     file.refuse("it is not a safetensors file: its header does not begin with '{{'");
   }
@@ -168,9 +171,9 @@ std::int64_t header_length(const InputFile& file) {
 }
 
 /// This is also what keeps a small file from asking for much memory.
-void check_tiling(const InputFile& file, const SafetensorsHeader& header, std::int64_t data_offset) {
+void check_tiling(const Input& file, const SafetensorsHeader& header, std::int64_t data_offset) {
   std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> ranges;
-  for (const auto& [name, stored] : header.tensors) ranges.emplace_back(stored.offset, stored.byte_count(), name);
+  for (const auto& [name, stored] : header.tensors) ranges.emplace_back(stored.offset, stored.byte_count, name);
   std::ranges::sort(ranges);
   std::int64_t covered = data_offset;
   std::string_view previous;
@@ -185,10 +188,16 @@ void check_tiling(const InputFile& file, const SafetensorsHeader& header, std::i
 
 }  // namespace
 
-SafetensorsHeader read_safetensors_header(const InputFile& file) {
+bool begins_as_safetensors(const Input& file) {
+  return file.size() >= safetensors_length_bytes &&
+         file.integer_at(0, safetensors_length_bytes) <= most_safetensors_header_bytes;
+}
+
+SafetensorsHeader read_safetensors_header(const Input& file) {
   const std::int64_t length = header_length(file);
   SafetensorsHeader header = HeaderParser(file, length).parse();
   check_tiling(file, header, safetensors_length_bytes + length);
+  take_checksum(file, header);
   return header;
 }
 

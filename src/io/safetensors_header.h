@@ -42,7 +42,11 @@ struct SafetensorsHeader {
   std::map<std::string, std::string> metadata;
 };
 
-/// The tensors that it lists fill the rest of the file, with no hole and no overlap.
-SafetensorsHeader read_safetensors_header(const InputFile& file);
+/// Whether it begins with a length that a header may have. No text does.
+bool begins_as_safetensors(const Input& file);
+
+/// The tensors that it lists fill the rest of the file, with no hole and no overlap. If it has a checksum, that is
+/// checked, and is left out of the metadata.
+SafetensorsHeader read_safetensors_header(const Input& file);
 
 }  // namespace kroton::io

@@ -7,6 +7,7 @@
 #include "graph/shared_value.h"
 #include "graph/traversal.h"
 #include "io/function_format.h"
+#include "io/safetensors.h"
 #include "ops/effect.h"
 #include "ops/loaders.h"
 #include "ops/primitive.h"
@@ -44,7 +45,7 @@ class FunctionWriter {
     content_.tensors[format::graph_tensor] =
         Tensor::view(reinterpret_cast<const std::uint8_t*>(text.data()), {std::ssize(text)});
     content_.metadata = {{format::version_key, std::to_string(format::version)}};
-    save_safetensors(file, content_);
+    io::save_with_checksum(file, content_);
   }
 
  private:

@@ -5,6 +5,9 @@
 #include <bit>
 #include <cstring>
 
+#include "io/crc32.h"
+#include "io/json_string.h"
+
 namespace kroton::io {
 namespace {
 
@@ -30,11 +33,12 @@ void widen_in_place(std::span<std::byte> floats, Encoding encoding) {
   }
 }
 
-/// Fills `block` with elements in the file's order, from the one numbered `first`.
-void read_block(const InputFile& file, const StoredTensor& stored, std::int64_t first, std::span<std::byte> block) {
+/// Fills `block` with elements in the file's order, from the one numbered `first`. `crc` is that of those before.
+void read_block(const StoredTensor& stored, std::int64_t first, std::span<std::byte> block, std::uint32_t& crc) {
   const StoredType type = stored.type;
   const std::span<std::byte> raw = block.first(block.size() / size_of(type.dtype) * type.size());
-  file.read(stored.offset + first * type.size(), raw);
+  stored.file->read(stored.offset + first * type.size(), raw);
+  if (stored.crc) crc = crc32_of(raw, crc);
   if (stored.is_big_endian) {
     for (auto element = raw.begin(); element != raw.end(); element += type.size())
       std::reverse(element, element + type.size());
@@ -74,20 +78,20 @@ class ColumnMajorWalk {
   std::int64_t offset_ = 0;
 };
 
-void read_row_major(const InputFile& file, const StoredTensor& stored, Tensor& tensor) {
+void read_row_major(const StoredTensor& stored, Tensor& tensor, std::uint32_t& crc) {
   const int size = size_of(tensor.dtype());
   for (std::int64_t first = 0; first < tensor.size(); first += block_elements) {
     const std::int64_t count = std::min(block_elements, tensor.size() - first);
-    read_block(file, stored, first, tensor.bytes().subspan(first * size, count * size));
+    read_block(stored, first, tensor.bytes().subspan(first * size, count * size), crc);
   }
 }
 
-void read_column_major(const InputFile& file, const StoredTensor& stored, Tensor& tensor) {
+void read_column_major(const StoredTensor& stored, Tensor& tensor, std::uint32_t& crc) {
   Tensor block;
   ColumnMajorWalk walk(tensor.shape());
   for (std::int64_t first = 0; first < tensor.size(); first += block_elements) {
     block.resize({std::min(block_elements, tensor.size() - first)}, tensor.dtype());
-    read_block(file, stored, first, block.bytes());
+    read_block(stored, first, block.bytes(), crc);
     visit_dtype(tensor.dtype(), [&]<class T>(T) {
       const std::span<T> elements = tensor.data<T>();
       for (const T& element : block.data<T>()) std::memcpy(&elements[walk.next()], &element, sizeof element);
@@ -97,10 +101,19 @@ void read_column_major(const InputFile& file, const StoredTensor& stored, Tensor
 
 }  // namespace
 
-Tensor read_tensor(const InputFile& file, const StoredTensor& stored) {
+Tensor read_tensor(const StoredTensor& stored) {
   Tensor tensor = Tensor::empty(stored.shape, stored.type.dtype);
-  (stored.is_column_major ? read_column_major : read_row_major)(file, stored, tensor);
+  std::uint32_t crc = 0;
+  (stored.is_column_major ? read_column_major : read_row_major)(stored, tensor, crc);
+  if (stored.crc && crc != *stored.crc) refuse_as_damaged(*stored.file, "the tensor " + excerpt(stored.name));
   return tensor;
+}
+
+void refuse_as_damaged(const Input& file, std::string_view part) {
+  file.refuse(
+      "it is damaged: {} does not match the checksum; if the file was changed on purpose, remove \"kroton.checksum\" "
+      "from its metadata",
+      part);
 }
 
 Tensor ready_to_write(const Tensor& tensor) {
@@ -109,6 +122,10 @@ Tensor ready_to_write(const Tensor& tensor) {
   if (tensor.dtype() == DType::Bool && std::ranges::any_of(tensor.bytes(), is_above_one))
     return tensor.astype(DType::Bool);
   return tensor.view();
+}
+
+void refuse_to_save(const std::filesystem::path& file, std::string_view cause) {
+  throw ValueError(fmt::format("cannot save {}: {}", file.string(), cause));
 }
 
 }  // namespace kroton::io

@@ -47,6 +47,19 @@ void einsum_spec(std::string_view spec) {
 
 void npy(std::string_view bytes) { load_npy(file_with(bytes)); }
 
+void npz(std::string_view bytes) { load_npz(file_with(bytes)); }
+
+/// The folder has the shards "one" and "two".
+void shard_index(std::string_view text) {
+  const std::filesystem::path folder = scratch_file().concat("-shards");
+  if (std::filesystem::create_directory(folder)) {
+    save_safetensors(folder / "one", {{{"a", 1}, {"c", 1}}});
+    save_safetensors(folder / "two", {{{"b", 2}, {"c", 2}}});
+  }
+  std::filesystem::rename(file_with(text), folder / "model.safetensors.index.json");
+  load_safetensors(folder);
+}
+
 void safetensors(std::string_view bytes) { load_safetensors(file_with(bytes)); }
 
 /// The sanitizers watch the reference evaluator, and guard pages the generated code.
@@ -86,6 +99,7 @@ const std::map<std::string, Parser>& parsers() {
       {"npy", refusing_with<FormatError>(npy)},           {"safetensors", refusing_with<FormatError>(safetensors)},
       {"function", refusing_with<Error>(saved_function)}, {"psq", psq},
       {"resn", refusing_with<std::runtime_error>(resn)},  {"protocol", protocol},
+      {"npz", refusing_with<FormatError>(npz)},           {"index", refusing_with<IoError>(shard_index)},
   };
   return all;
 }

@@ -9,6 +9,7 @@
 namespace kroton::fuzz {
 
 /// A saved function, open to changes that keep it well-formed. Changes to its bytes seldom get past the JSON.
+/// It is saved again without a checksum, so that the change, and later ones to its bytes, reach the loader.
 class SavedGraph {
  public:
   explicit SavedGraph(const std::filesystem::path& file);

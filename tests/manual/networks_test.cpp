@@ -73,6 +73,7 @@ SAMPLE("files") {
   CHECK(model.weight.get_value() == theirs.weight.get_value());
   CHECK(epoch == 3);
   CHECK(x == tensor);
+  CHECK(arrays.at("x") == tensor);
 
   const std::filesystem::path file = "whole.safetensors";
   const kr::RandomStreams streams(1);

@@ -60,6 +60,10 @@ TEST_CASE("Saving copies no tensor, and loading allocates each once") {
 
   CHECK(bytes_allocated_by([&] { save_npy(file, tensor); }) < little);
   check_one_tensor_allocated_by([&] { load_npy(file); });
+  CHECK(bytes_allocated_by([&] { save_npz(file, {{"w", tensor.view()}}); }) < little);
+  check_one_tensor_allocated_by([&] { load_npz(file); });
+  save_npz(file, {{"w", tensor.view()}}, {.compress = true});
+  check_one_tensor_allocated_by([&] { load_npz(file); });
   CHECK(bytes_allocated_by([&] { save_safetensors(file, {{{"w", tensor.view()}}}); }) < little);
   check_one_tensor_allocated_by([&] { load_safetensors(file); });
   CHECK(bytes_allocated_by([&] { save_weights(file, w); }) < little);

@@ -2,10 +2,13 @@
 
 // Files for tests of saving and loading, and the two formats put together by hand.
 
+#include <kroton/errors.h>
+
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <iterator>
 #include <string>
 
@@ -44,6 +47,26 @@ inline std::string bytes_in(const std::filesystem::path& file) {
   std::ifstream in(file, std::ios::binary);
   REQUIRE(in.is_open());
   return {std::istreambuf_iterator<char>(in), {}};
+}
+
+/// Flips each bit of a file in turn, and counts the flips for which `load` throws no FormatError.
+inline int accepted_bit_flips(const std::string& bytes, const std::function<void(const std::filesystem::path&)>& load) {
+  const ScratchFolder folder;
+  const std::filesystem::path file = folder.file_with(bytes);
+  std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
+  int refused = 0;
+  for (std::streamoff byte = 0; byte < std::ssize(bytes); ++byte) {
+    for (int bit = 0; bit < 8; ++bit) {
+      stream.seekp(byte).put(static_cast<char>(bytes[byte] ^ (1 << bit))).flush();
+      try {
+        load(file);
+      } catch (const FormatError&) {
+        ++refused;
+      }
+    }
+    stream.seekp(byte).put(bytes[byte]);
+  }
+  return 8 * static_cast<int>(bytes.size()) - refused;
 }
 
 inline std::string little_endian(std::uint64_t value, int bytes) {
