@@ -2,6 +2,7 @@
 
 #include <kroton/export.h>
 #include <kroton/nn.h>
+#include <kroton/saved_function.h>
 
 #include "support/helpers.h"
 #include "support/scratch_folder.h"
@@ -222,6 +223,24 @@ TEST_CASE("an export shares its tasks through the caller's parallel-for, and cal
     pthread_join(other, NULL);
     EXPECT(memcmp(y[0], y[1], sizeof x) == 0 && memcmp(y[0], y[2], sizeof x) == 0);)",
                     threads) == "");
+}
+
+TEST_CASE("an output that carries an update keeps its name, also through a saved function") {
+  const Variable x = dvector("x"), twice = (2 * x).named("twice");
+  const Shared calls = shared(0, "calls");
+  const auto counted = [&](const Variable& value) { return with_update(value, calls, calls + 1); };
+  const Function f = function({x}, {counted(twice).named("first"), counted(twice).named("second"), counted(twice),
+                                    counted(x).named("same"), counted(counted(-x).named("inner"))});
+  const ScratchFolder folder;
+  save_function(folder / "f", f);
+  for (const Function& function : {f, load_function(folder / "f")}) {
+    std::string members;
+    for (const ExportedTensor& output : export_function(folder / "f.o", function).outputs) members += output.name + " ";
+    CHECK(members == "first second twice same inner ");
+  }
+  CHECK(twice.name() == "twice");
+  CHECK(f(doubles({1, 2}))[1] == doubles({2, 4}));
+  CHECK(calls.get_value().item<int>() == 6);
 }
 
 TEST_CASE("users' names become valid C") {

@@ -17,7 +17,8 @@ class CarriedUpdates {
   CarriedUpdates& operator=(const CarriedUpdates&) = delete;
   ~CarriedUpdates() = default;
 
-  Variable take_from(const Variable& root) { return remove_(roots_.emplace_back(root)); }
+  /// The root keeps its name.
+  Variable take_from(const Variable& root);
   /// Each shared variable with its value after the updates of the nodes whose values a call computes.
   std::vector<std::pair<Variable, Variable>> combined();
 
