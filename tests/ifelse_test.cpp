@@ -32,6 +32,37 @@ TEST_CASE("Shapes that do not fit matter only in the branch taken") {
   CHECK(f(doubles({1, 2}), doubles({3, 3}), true)[1] == doubles({8, 10}));
 }
 
+TEST_CASE("Behind a guard, what follows a failed shape check still serves later blocks on its condition") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), y = dvector("y"), c = dscalar("c"), n = lscalar("n");
+  const Variable squares = y * y, flag = c > 0;
+  const auto repeated = [&](const Variable& start) {
+    const auto body = [&](const ScanStep& at) { return StepResults{.next = at.states[0] + squares}; };
+    return scan({.states = {start}, .steps = n}, body).last[0];
+  };
+  Variables outputs;
+  for (const Variable& unsafe : {x[0] * y, max(x) * y, x + y}) {
+    const Variable branches = ifelse(flag, unsafe * squares, unsafe) + ifelse(flag, squares * y, y);
+    outputs.push_back(ifelse(shape(x, 0) > 0, branches, y));
+    outputs.push_back(ifelse(shape(x, 0) > 1, repeated(unsafe) + repeated(y), y));
+  }
+  const Function f = function({x, y, c, n}, outputs);
+  for (const Tensor& output : f(doubles({}), doubles({1, 2}), 1.0, 2)) CHECK(output == doubles({1, 2}));
+  const Outputs got = f(doubles({3, 4}), doubles({1, 2}), 1.0, 2);
+  CHECK(got[0] == doubles({4, 32}));
+  CHECK(got[5] == doubles({9, 24}));
+  for (const Tensor& output : f(doubles({}), doubles({1, 2, 3}), -1.0, 0)) CHECK(output == doubles({1, 2, 3}));
+}
+
+TEST_CASE("A side whose shapes do not fit has no say in whether the result stretches") {
+  IN_EVERY_MODE();
+  const Variable rows = dmatrix("rows"), y = dvector("y");
+  const Variable has_rows = shape(rows, 0) > 0;
+  const Function f = function({rows, y}, {ifelse(has_rows, max(rows, {.axis = 0}), y) + doubles({10, 20}),
+                                          ifelse(has_rows, rows[0], y) + doubles({10, 20})});
+  for (const Tensor& output : f(Tensor::zeros({0, 1}), doubles({1}))) CHECK(output == doubles({11, 21}));
+}
+
 TEST_CASE("An extent stretches only if both branches have it") {
   IN_EVERY_MODE();
   const Variable a = dvector("a"), b = dvector("b"), c = bscalar("c");

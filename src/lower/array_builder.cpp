@@ -26,14 +26,6 @@ Scalars without_unit_axes(const Scalars& items, const Scalars& shape) {
   return kept;
 }
 
-/// An element of a constant, if its offset is one too.
-Scalar constant_element(const Tensor& values, Scalar offset) {
-  const std::int64_t at = offset.as_integer().value_or(-1);
-  if (at < 0 || at >= values.size()) return {};
-  return visit_dtype(values.dtype(),
-                     [&]<class T>(T) { return offset.pool().constant(values.dtype(), values.data<T>()[at]); });
-}
-
 }  // namespace
 
 Scalars ArrayBuilder::position_in(const Scalars& shape) {
@@ -99,7 +91,7 @@ Scalar ArrayBuilder::read(const Array& array, const Scalars& position) {
   const Scalars coordinates = without_unit_axes(position, array.shape);
   if (info.view.defined()) return codegen::index_replacer(coordinates)(info.view);
   if (info.constant != nullptr) {
-    const Scalar element = constant_element(*info.constant, row_major_offset(pool(), info.extents, coordinates));
+    const Scalar element = info.constant_at(row_major_offset(pool(), info.extents, coordinates));
     if (element.defined()) return element;
   }
   return pool().make(Opcode::Read, array.dtype, coordinates, array.id);

@@ -19,6 +19,7 @@ GraphLowering::GraphLowering(StagedVariant& staged, const ExtentIdentities& know
       ArrayBuilder(staged),
       arrays_(nodes().variable_count()),
       kept_rows_(nodes()),
+      shape_arithmetic_(staged, *this),
       is_written_to_(arrays_.size()) {
   for (int block = 0; block < nodes().block_count(); ++block) {
     for (const Entry& one : nodes().entries(block)) {
@@ -92,14 +93,31 @@ void GraphLowering::lower_block(int block) {
 void GraphLowering::lower_entry(const Entry& next) {
   const Site site(next.node->origin());
   turn_to(next);
-  if (follows_failure()) return mark_failed();
   if (const Loop* loop = as_loop(*next.node)) return lower_loop(next, *loop);
   if (const Branch* branch = as_branch(*next.node)) return lower_branch(next, *branch);
+  if (!follows_failure() && gets_through([this] { lower_primitive(); })) return;
+  mark_failed();
+  add_unreached_results();
+}
+
+bool GraphLowering::gets_through(const std::function<void()>& work) {
   try {
-    lower_primitive();
+    work();
+    return true;
   } catch (const Error&) {
     if (!std::exchange(has_noted_failure_, false)) throw;
-    mark_failed();
+    return false;
+  }
+}
+
+void GraphLowering::add_unreached_results() {
+  for (int i = 0; i < entry().node->output_count(); ++i) {
+    const int number = entry().first_result + i;
+    if (has_failed(number) || !nodes().needs_value(number)) continue;
+    // It is read from memory, so that no shape rule takes it for a known number.
+    const Array zero =
+        copy(view({}, [&](const Scalars&) { return pool().constant(entry().node->output(i).dtype(), 0); }));
+    arrays_[number] = view(to_scalars(shape_at(number)), [&](const Scalars&) { return read(zero, {}); });
   }
 }
 
@@ -119,24 +137,67 @@ void GraphLowering::lower_primitive() {
     arrays_[first] = leaves_.at(node.output());
     return;
   }
-  infer();
+  infer_with_conditions();
   if (!entry().needs_value || is_step(node) || is_state(node)) return;
   if (value != nullptr) {
     arrays_[first] = add_constant(*value);
     return;
   }
+  if (entry().feeds_extents && !depends_on_values(first)) {
+    const std::size_t first_stage = variant().stages.size();
+    define_results();
+    require_early(first_stage);
+  } else if (!gets_through([this] { define_results(); })) {
+    // The shape rule has held, as it has for an index into an empty axis, so only the values are missing.
+    add_unreached_results();
+  }
+}
+
+void GraphLowering::define_results() {
+  const Apply& node = *entry().node;
+  const int first = entry().first_result;
+  const std::size_t first_stage = variant().stages.size();
   std::ranges::move(primitive_of(node).lower(*this), arrays_.begin() + first);
   // A part that is picked out now is not in the way when the rest is changed in place.
   if (is_gather(node) && is_written_to_[entry().inputs[0]]) arrays_[first] = snapshot(arrays_[first]);
+  // A node that depends on values counts too, since it may have stored positions that shape arithmetic goes on to use.
+  for (const Stage& stage : std::span(variant().stages).subspan(first_stage)) {
+    if (stage.kernel() != nullptr && (!depends_on_values(first) || is_gather(node) || is_scatter(node)))
+      shape_arithmetic_.note(stage);
+  }
+}
+
+/// Otherwise a division by 0, or an index out of range, would show first as a senseless extent in a later node.
+void GraphLowering::require_early(std::size_t first_stage) {
+  for (std::size_t i = first_stage; i < variant().stages.size(); ++i) {
+    const auto* found = std::get_if<codegen::Check>(&variant().stages[i].work);
+    if (found == nullptr || variant().stages[i].is_barrier) continue;
+    const codegen::Check check = *found;
+    const Scalar holds = shape_arithmetic_.expand(check.holds);
+    if (!holds.defined()) continue;
+    variant().stages.erase(variant().stages.begin() + static_cast<std::ptrdiff_t>(i--));
+    Failure failure = variant().lowered.checks[check.number].failure;
+    if (!failure.values.empty()) failure.values.front() = Extent(shape_arithmetic_.expand(check.blame.value));
+    require(Extent(holds), failure);
+  }
 }
 
 Extent GraphLowering::integer_value(int number) {
   if (const Extent* known = find_in_scope(integers_, number)) return *known;
   const Scalar value = element_of(number, {});
-  const bool is_early = value.reads_memory() && !depends_on_values(number);
-  const std::optional<std::int64_t> now = is_early ? evaluate_now(number) : std::nullopt;
-  const Extent extent = now ? Extent(*now) : value.reads_memory() ? Extent(bind_late(value)) : settle(Extent(value));
-  return integers_[{region(), number}] = extent;
+  Extent extent = value.reads_memory() ? Extent() : Extent(value);
+  if (extent.is_unknown() && !depends_on_values(number)) extent = value_through_tensors(number);
+  return integers_[{region(), number}] = extent.is_unknown() ? Extent(bind_late(value)) : settle(extent);
+}
+
+Extent GraphLowering::value_through_tensors(int number) {
+  const auto pin_if_small = [this](Scalar extent, std::int64_t most) {
+    return variant().symbols.hint(extent) <= most ? pin(Extent(extent)) : std::nullopt;
+  };
+  if (const Scalar value = shape_arithmetic_.expand(element_of(number, {}), pin_if_small); value.defined())
+    return Extent(value);
+  const std::optional<std::int64_t> now = evaluate_now(number);
+  return now ? Extent(*now) : Extent();
 }
 
 std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {

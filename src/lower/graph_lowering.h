@@ -7,6 +7,7 @@
 
 #include "lower/array_builder.h"
 #include "lower/kept_rows.h"
+#include "lower/shape_arithmetic.h"
 #include "lower/variant_shapes.h"
 
 namespace kroton {
@@ -33,15 +34,31 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   void lower_block(int block);
   void lower_entry(const Entry& next);
   void lower_primitive();
-  /// For an extent that follows from shapes and constants, but by way of whole tensors.
+  /// Runs `work`, unless it meets a failure that is left for a call to report. Says whether it got through.
+  bool gets_through(const std::function<void()>& work);
+  /// Gives an array to each of the present node's results that has a shape, for code that no call reaches.
+  void add_unreached_results();
+  void define_results();
+  /// Makes requirements of the checks, from this stage on, that extents alone decide.
+  void require_early(std::size_t first_stage);
+  /// For an extent that follows from shapes and constants, but by way of tensors. It is unknown if that cannot be told.
+  Extent value_through_tensors(int number);
+  /// Holds the variant to every extent that such a one follows from.
   std::optional<std::int64_t> evaluate_now(int number);
 
   // In region_lowering.cpp.
   void lower_branch(const Entry& own, const Branch& branch);
   void lower_loop(const Entry& own, const Loop& loop);
-  /// The part of a loop's body that follows its nodes. Returns the late symbols in the results' shapes.
-  std::vector<int> end_step(const Entry& own, const Loop& loop, Scalar step, const std::vector<Array>& states);
+  /// The part of a loop's body that follows its nodes. Returns the late symbols in the results' shapes, each with its
+  /// value if there is no step.
+  std::vector<codegen::Bind> end_step(const Entry& own, const Loop& loop, Scalar step,
+                                      const std::vector<Array>& states);
+  void refuse_other_stretching(const Entry& own, const Loop& loop, Scalar runs);
+  /// What an extent of a block's variable is if the block does not run. It is unknown if only running would tell.
+  Extent without_running(const Extent& extent) const;
   void add_stack(const Entry& own, const Loop& loop, int stack, Scalar step);
+  /// Works out `without_running` for the extent that a branch has taken. Returns the expression to use for it.
+  Scalar note_agreement(const Branch& branch, int result, int axis, Scalar taken);
   /// A bool as an expression that reads no memory.
   Scalar condition_of(int number);
   /// Has the stages that `work` adds run only if the condition holds.
@@ -75,6 +92,9 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   VariableMap<Array> leaves_;
   VariableMap<int> leaf_numbers_;
   KeptRows kept_rows_;
+  ShapeArithmetic shape_arithmetic_;
+  /// For `without_running`: the extents of branches' and loops' results, which are known if both sides agree.
+  codegen::ScalarMap<Extent> agreed_extents_;
   /// By the variables' numbers: whether a scatter goes on from it.
   std::vector<bool> is_written_to_;
   /// The symbols of the steps of the loops that are open, outermost first.

@@ -20,6 +20,27 @@ Scalar GraphLowering::extent_or_zero(int number, int axis) {
   return has_failed(number) ? pool().integer(0) : shape_at(number)[axis].in(pool());
 }
 
+Extent GraphLowering::without_running(const Extent& extent) const {
+  const auto agreed = agreed_extents_.find(extent.expression().node());
+  return agreed != agreed_extents_.end() && extent.decided_at() >= depth() ? agreed->second : extent;
+}
+
+Scalar GraphLowering::note_agreement(const Branch& branch, int result, int axis, Scalar taken) {
+  const auto extent_of = [&](int side) { return without_running(shape(branch.input_for(side, result))[axis]); };
+  const auto fits = [&](int side) {
+    return Extent(shape_condition(entry().inputs[branch.input_for(side, result)]).with_any_stretching);
+  };
+  const Extent first = extent_of(0), second = extent_of(1);
+  if (!is_known_here(first) || !is_known_here(second)) return taken;
+  const Extent if_both_fit = choose(equals(first, second), first, 0);
+  const Extent agreed = settle(choose(fits(0), choose(fits(1), if_both_fit, first), second));
+  // Another branch may choose between the same extents, with sides that fit under other conditions.
+  const Extent& noted = agreed_extents_.emplace(taken.node(), agreed).first->second;
+  if (!noted.in(pool()).is(agreed.in(pool()))) taken = bind_late(taken);
+  agreed_extents_.emplace(taken.node(), agreed);
+  return taken;
+}
+
 void GraphLowering::when(Scalar condition, const std::function<void()>& work) {
   if (condition.as_integer() == 1) return work();
   const bool holds_for_sure = !variant().request.is_the_only_one && variant().symbols.hint(condition) == 1;
@@ -45,13 +66,15 @@ void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
   const auto value_of_side = [&](int side, int result) { return own.inputs[branch.input_for(side, result)]; };
   outcome_ = [&](int result, int axis) {
     const Scalar first = extent_or_zero(value_of_side(0, result), axis);
-    return Extent(select(holds, first, extent_or_zero(value_of_side(1, result), axis)));
+    const Scalar taken = select(holds, first, extent_or_zero(value_of_side(1, result), axis));
+    const bool is_a_choice = taken.opcode() == codegen::Opcode::Select && !holds.is_constant();
+    return Extent(own.depth > 1 && is_a_choice ? note_agreement(branch, result, axis, taken) : taken);
   };
-  infer();
+  infer_with_conditions();
 
   std::vector<int> results;
   for (int i = 0; i < branch.result_count; ++i) {
-    if (nodes().needs_value(own.first_result + i)) results.push_back(i);
+    if (nodes().needs_value(own.first_result + i) && !has_failed(own.first_result + i)) results.push_back(i);
   }
   const auto shape_of_result = [&](int i) { return to_scalars(shape_at(own.first_result + i)); };
   const auto element_of_side = [&](int side, int i) -> Body {
@@ -75,6 +98,13 @@ void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
 
 void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
   const Scalar runs = condition_of(own.inputs[Loop::runs]);
+  if (follows_failure()) {
+    // Later blocks on the same condition read what this one holds.
+    when(runs, [&] { lower_block(own.blocks[0]); });
+    turn_to(own);
+    mark_failed();
+    return add_unreached_results();
+  }
   const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
   std::vector<Array> states(loop.state_count);
   for (int i = 0; i < loop.state_count; ++i) {
@@ -83,7 +113,7 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     variant().arrays[states[i].id].is_state = true;
   }
 
-  std::vector<int> outcomes;
+  std::vector<codegen::Bind> outcomes;
   when(runs, [&] {
     lower_block(own.blocks[0]);
     const int symbol = steps_.emplace_back(variant().symbols.add_late());
@@ -98,9 +128,11 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     steps_.pop_back();
   });
 
-  for (const int symbol : outcomes) {
-    if (runs.as_integer() != 1) add_barrier({codegen::Bind{symbol, select(runs, pool().symbol(symbol), 0)}});
+  for (const auto& [symbol, without_steps] : outcomes) {
+    if (runs.as_integer() != 1)
+      add_barrier({codegen::Bind{symbol, select(runs, pool().symbol(symbol), without_steps)}});
   }
+  refuse_other_stretching(own, loop, runs);
   // A copy, so that a small state can live in registers whoever reads it afterwards. A large one shares its memory.
   // After no step `last` holds the initial value, since its home is the state's.
   for (int i = 0; i < loop.state_count; ++i) {
@@ -109,22 +141,35 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
   }
 }
 
-std::vector<int> GraphLowering::end_step(const Entry& own, const Loop& loop, Scalar step,
-                                         const std::vector<Array>& states) {
+/// A step would refuse such a call. Without one, the stacks would have the extents of a 1 that has not stretched.
+void GraphLowering::refuse_other_stretching(const Entry& own, const Loop& loop, Scalar runs) {
+  for (int i = 0; i < loop.stack_count; ++i) {
+    const auto [as_exported, with_any_stretching] = shape_condition(own.inputs[loop.collected(i)]);
+    if (as_exported.is(with_any_stretching) || !nodes().needs_value(own.first_result + loop.stack(i))) continue;
+    check_late(runs | as_exported | ~with_any_stretching,
+               {Failure::Kind::Shape, "an extent of 1 in the body does not stretch in this export"});
+  }
+}
+
+std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop& loop, Scalar step,
+                                                   const std::vector<Array>& states) {
   turn_to(own);
   const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
   const Scalar is_first = step == (goes_backwards(own.node->inputs()[Loop::step]) ? count - 1 : count.like(0));
-  std::vector<int> outcomes;
+  std::vector<codegen::Bind> outcomes;
   outcome_ = [&](int result, int axis) {
     const int number = own.inputs[loop.next(0) + result];
     const Scalar now = axis == 0 ? step + 1 : extent_or_zero(number, axis - 1);
-    const int symbol = outcomes.emplace_back(variant().symbols.add_late());
+    const int symbol = variant().symbols.add_late();
     const Scalar before = pool().symbol(symbol);
+    const Extent agreed = axis == 0 ? Extent() : without_running(shape_at(number)[axis - 1]);
+    if (is_known_here(agreed)) agreed_extents_[before.node()] = agreed;
+    outcomes.push_back({symbol, is_known_here(agreed) ? agreed.in(pool()) : count.like(0)});
     if (axis > 0) check_late(is_first | (now == before), changed_row(Extent(now), Extent(before)));
     add_barrier({codegen::Bind{symbol, now}});
     return Extent(before);
   };
-  infer();
+  infer_with_conditions();
   for (int i = 0; i < loop.stack_count; ++i) {
     if (nodes().needs_value(own.first_result + loop.stack(i))) add_stack(own, loop, i, step);
   }

@@ -4,6 +4,13 @@
 
 namespace kroton {
 
+Scalar ArrayInfo::constant_at(Scalar offset) const {
+  const std::int64_t at = offset.as_integer().value_or(-1);
+  if (at < 0 || at >= constant->size()) return {};
+  return visit_dtype(constant->dtype(),
+                     [&]<class T>(T) { return offset.pool().constant(constant->dtype(), constant->data<T>()[at]); });
+}
+
 std::span<const codegen::Store> Stage::stores() const {
   if (const auto* external = std::get_if<External>(&work)) return external->stores;
   return kernel() != nullptr ? kernel()->stores : std::span<const codegen::Store>();

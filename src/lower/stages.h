@@ -16,6 +16,9 @@ using codegen::Kernel;
 
 /// Axes of extent 1 are left out of everything here, so that shapes which differ only by them are one domain.
 struct ArrayInfo {
+  /// An element of a constant, if its offset is a constant too. Otherwise it is undefined.
+  Scalar constant_at(Scalar offset) const;
+
   std::vector<Scalar> extents{};
   /// If defined, an element in terms of the indices along the array's own axes. No stage computes a view.
   Scalar view{};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/ir/arithmetic.h"
+#include "ops/loop.h"
 
 namespace kroton {
 namespace {
@@ -59,6 +60,7 @@ void VariantShapes::guard(Scalar condition) {
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
   const bool is_only = staged_.request.is_the_only_one;
+  const Scalar stretches = std::exchange(would_stretch_, {});
   if (is_only && asks_for_sound_extent(condition)) return;
   const bool is_early = !staged_.symbols.is_late(condition);
   // With no other variant to turn to, a block that may not run checks for itself.
@@ -68,8 +70,8 @@ void VariantShapes::require_expression(Scalar condition, const Failure& failure)
       staged_.lowered.requirements.push_back({condition, add_report(failure)});
     return;
   }
-  if (is_early && condition.opcode() != codegen::Opcode::Eq && !checked_.contains({0, condition.node()}))
-    unguarded_ = unguarded_.defined() ? unguarded_ & condition : condition;
+  if (is_early && !checked_.contains({0, condition.node()}))
+    unguarded_.push_back({condition, stretches.defined() ? condition | stretches : condition});
   if (find_in_scope(checked_, condition.node()) == nullptr) {
     checked_[{region(), condition.node()}] = true;
     check_late(condition, failure);
@@ -83,11 +85,22 @@ bool VariantShapes::asks_for_sound_extent(Scalar condition) const {
   });
 }
 
+void VariantShapes::infer_with_conditions() {
+  unguarded_.clear();
+  would_stretch_ = {};
+  infer();
+  shape_conditions_.add(entry(), std::exchange(unguarded_, {}));
+}
+
 /// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So an extent that
 /// rests on a condition that no guard holds is made 0 where that fails.
 void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
-  const Scalar condition = std::exchange(unguarded_, {});
   if (!staged_.request.is_the_only_one) return;
+  if (const Loop* loop = as_loop(*entry().node)) empty_unfit_rows(*loop, shapes);
+  Scalar condition;
+  for (const auto& [required, with_any_stretching] : unguarded_) {
+    if (required.opcode() != codegen::Opcode::Eq) condition = condition.defined() ? condition & required : required;
+  }
   for (ExtentList& shape : shapes) {
     for (Extent& extent : shape) {
       const Scalar value = extent.expression();
@@ -95,6 +108,18 @@ void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
       if (condition.defined() && !sound_extents_.contains(value.node()))
         extent = settle(Extent(select(condition, value, 0)).decided_at(extent.decided_at()));
       sound_extents_.insert(extent.in(staged_.pool()).node());
+    }
+  }
+}
+
+/// If the body's shapes do not fit, a loop that takes no step has only its types to go by, as in any other variant.
+void VariantShapes::empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& shapes) {
+  for (int i = 0; i < loop.stack_count; ++i) {
+    const Extent fits(shape_condition(entry().inputs[loop.collected(i)]).with_any_stretching);
+    const Shape declared = entry().node->output(loop.stack(i)).type().shape;
+    for (int axis = 1; axis < declared.ndim(); ++axis) {
+      Extent& extent = shapes[loop.stack(i)][axis];
+      if (declared[axis] == unknown) extent = choose(fits, extent, 0);
     }
   }
 }
@@ -119,6 +144,8 @@ bool VariantShapes::expression_stretches(const Extent& from, const Extent& to) {
   if (is_held_at_one(extent)) return true;
   if (extent.is(to.expression()) || staged_.symbols.is_late(extent)) return false;
   const bool is_one = staged_.symbols.likely(extent) == 1;
+  if (staged_.request.is_the_only_one && !is_one)
+    would_stretch_ = would_stretch_.defined() ? would_stretch_ | (extent == 1) : extent == 1;
   if (to.is_decided_by_values()) {
     // The check that both are equal comes too late to choose another variant.
     if (!is_one && !staged_.request.is_the_only_one) guard(extent != 1);
@@ -126,6 +153,7 @@ bool VariantShapes::expression_stretches(const Extent& from, const Extent& to) {
     return false;
   }
   if (!is_one) return false;
+  would_stretch_ = {};
   guard(extent == 1);
   ones_.insert(extent.node());
   if (as_leaf_extent(extent)) discovered_.stretched.push_back(static_cast<int>(extent.payload()));

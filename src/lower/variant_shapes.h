@@ -3,9 +3,12 @@
 #include <unordered_set>
 
 #include "lower/passes.h"
+#include "lower/shape_conditions.h"
 #include "ops/graph_shapes.h"
 
 namespace kroton {
+
+class Loop;
 
 /// What has been worked out at run time, by the region that did so, which is where it holds.
 template <class Key, class Value>
@@ -32,6 +35,11 @@ class VariantShapes : public GraphShapes {
    private:
     std::vector<int>& regions_;
   };
+
+  /// `infer`, which also notes what the results' shapes rest on.
+  void infer_with_conditions();
+  /// Under which a variable of a block that may not run has its shape. It is true in all but the only variant.
+  ShapeConditions::Condition shape_condition(int number) { return shape_conditions_.of(number); }
 
   int region() const { return regions_.back(); }
 
@@ -67,6 +75,7 @@ class VariantShapes : public GraphShapes {
   bool expression_stretches(const Extent& from, const Extent& to) final;
   Extent in_this_call(const Extent& extent) final;
 
+  void empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& shapes);
   Scalar leaf_extent(int symbol, const ExtentIdentities& known);
   void guard(Scalar condition);
   /// With no call at hand, the condition is taken to hold.
@@ -83,7 +92,10 @@ class VariantShapes : public GraphShapes {
   /// For the only variant: the extents that are not negative in any call that it serves, and what the present shape
   /// rule has required without a guard.
   std::unordered_set<const codegen::ScalarNode*> sound_extents_;
-  Scalar unguarded_;
+  std::vector<ShapeConditions::Condition> unguarded_;
+  /// That one of the two extents which are about to be required equal is a 1, and would stretch in another variant.
+  Scalar would_stretch_;
+  ShapeConditions shape_conditions_{order(), *this, staged_.pool()};
   std::vector<int> regions_{0};
   RegionMap<const codegen::ScalarNode*, bool> checked_;
   RegionMap<const codegen::ScalarNode*, Scalar> settled_;

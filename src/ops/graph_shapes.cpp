@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/branch.h"
 #include "ops/primitive.h"
 #include "ops/shape_ops.h"
 
@@ -34,16 +35,32 @@ void GraphShapes::infer() {
     for (Extent& extent : shape) extent = entry_->blocks.empty() ? settle(extent) : extent;
     facts_[number++] = {std::move(shape), from_values};
   }
+  const Branch* const branch = depth() > 1 ? as_branch(node) : nullptr;
+  for (int i = 0; branch != nullptr && i < branch->result_count; ++i) {
+    if (has_failed(entry_->inputs[branch->input_for(0, i)]) && has_failed(entry_->inputs[branch->input_for(1, i)]))
+      mark_failed(i);
+  }
+}
+
+/// No call gets through a side that has failed, so the other side alone decides a branch's shape.
+ExtentList GraphShapes::shape_of(int input) {
+  const Branch* const branch = has_failed(entry_->inputs[input]) ? as_branch(*entry_->node) : nullptr;
+  if (branch != nullptr) input += input < branch->input_for(1, 0) ? branch->result_count : -branch->result_count;
+  return shape_at(entry_->inputs[input]);
 }
 
 void GraphShapes::mark_failed() {
-  for (int i = 0; i < entry_->node->output_count(); ++i)
-    facts_[entry_->first_result + i] = {to_extents(entry_->node->output(i).type().shape), true, true};
+  for (int i = 0; i < entry_->node->output_count(); ++i) mark_failed(i);
+}
+
+void GraphShapes::mark_failed(int result) {
+  const ExtentList shape = to_extents(entry_->node->output(result).type().shape);
+  facts_[entry_->first_result + result] = {shape, true, std::ranges::any_of(shape, &Extent::is_unknown)};
 }
 
 bool GraphShapes::follows_failure() const {
-  return std::ranges::any_of(
-      entry_->inputs, [&](int input) { return has_failed(input) && order_.entry_of(input).depth <= entry_->depth; });
+  const auto is_missing = [&](int input) { return has_failed(input) && order_.entry_of(input).depth <= depth(); };
+  return std::ranges::any_of(entry_->inputs, is_missing) && as_branch(*entry_->node) == nullptr;
 }
 
 Extent GraphShapes::value_of(int input) {

@@ -26,10 +26,12 @@ class GraphShapes : public ShapeContext {
   /// Runs the shape rule of any other node; of a loop or a branch, after those of its blocks.
   void infer();
 
-  /// A node in a region may fail without failing the call, which need not enter it. Its type is then all that is known.
+  /// A node in a region may fail without failing the call, which need not enter it. Its results' types are then all
+  /// that is known of them.
   void mark_failed();
+  /// Whether a failure has left the variable without a shape. One whose type gives every extent keeps its shape.
   bool has_failed(int number) const { return facts_[number].has_failed; }
-  /// Whether a node that the present one cannot do without has failed.
+  /// Whether a variable that the present node cannot do without has failed. A branch can do without either side.
   bool follows_failure() const;
 
   /// Whether the elements depend on those of an argument or a shared variable.
@@ -46,7 +48,8 @@ class GraphShapes : public ShapeContext {
     bool has_failed = false;
   };
 
-  ExtentList shape_of(int input) final { return shape_at(entry_->inputs[input]); }
+  void mark_failed(int result);
+  ExtentList shape_of(int input) final;
   Extent value_of(int input) final;
 
   const NodeOrder& order_;
