@@ -7,6 +7,7 @@
 
 #include "export_driver/exported_function.h"
 #include "support/random_data.h"
+#include "support/random_guards.h"
 #include "support/random_loops.h"
 #include "support/targets.h"
 
@@ -97,6 +98,56 @@ TEST_CASE("an export serves shapes that a branch which is not taken would refuse
        {std::vector{doubles({1, 2}), doubles({3, 4})}, std::vector{doubles({1, 2}), doubles({3, 4, 5})},
         std::vector{doubles({-1, -2}), doubles({3, 4, 5, 6})}, std::vector{doubles({2, 1}), doubles({})}})
     check_near(exported.call(arguments), f.call(arguments), 0);
+}
+
+TEST_CASE("a loop without steps gives the same empty shapes in an export as in the modes") {
+  const Variable a = dvector("a"), b = dvector("b"), n = lscalar("n");
+  const auto body = [&](const ScanStep& at) {
+    const Variable s = at.states[0], is_first = at.number == 0;
+    const Variable nested = map([&](const Variable& x) { return x * (s + b); }, s);
+    return StepResults{.next = s + b,
+                       .collect = {outer(s + b, b), s * b[0], s * max(b), s * dot(s, b), reshape(s, {-1, 2}),
+                                   ifelse(is_first, s + b, s), 2 * ifelse(is_first, s, b),
+                                   ifelse(is_first, s + b, b - s), zeros({shape(s, 0) - 3}), nested}};
+  };
+  const ScanResults run = scan({.states = {a}, .steps = n}, body);
+  Variables outputs = run.collected;
+  outputs.push_back(run.states[0]);
+  const Function reference = reference_function({a, b, n}, outputs);
+  const Function native = TargetSettings{}.compile({a, b, n}, outputs);
+  ExportedFunction exported(reference, {});
+  const auto arguments_for = [](std::int64_t first, std::int64_t second, std::int64_t steps) {
+    return std::vector{counting({first}), counting({second}), Tensor(steps)};
+  };
+  for (const std::vector<Tensor>& arguments :
+       {arguments_for(2, 3, 0), arguments_for(4, 4, 0), arguments_for(3, 0, 0), arguments_for(4, 4, 2),
+        arguments_for(0, 0, 0), arguments_for(5, 2, 0)}) {
+    CAPTURE(arguments);
+    check_near(exported.call(arguments), reference.call(arguments), 0);
+    check_near(native.call(arguments), reference.call(arguments), 0);
+  }
+
+  std::vector<Shape> shapes;
+  for (const Tensor& output : exported.call(arguments_for(2, 3, 0))) shapes.push_back(output.shape());
+  CHECK(shapes == std::vector<Shape>{
+                      {0, 0, 0}, {0, 2}, {0, 2}, {0, 2}, {0, 1, 2}, {0, 2}, {0, 0}, {0, 0}, {0, 0}, {0, 2, 0}, {0, 0}});
+  CHECK_ERROR(exported.call(arguments_for(1, 4, 0)), ShapeError, "does not stretch in this export");
+}
+
+TEST_CASE("random guarded programs run when exported with free extents") {
+  for (const std::uint64_t seed : seeds(12)) {
+    Random random(seed);
+    const Variables x{dscalar("scalar"), dvector("vector"), dvector("table"),
+                      dmatrix("rows"),   lscalar("index"),  lscalar("steps")};
+    const Function f = reference_function(
+        x, random_guarded_program(random.bits(), {x[0], x[1], x[2], x[3], x[4], x[5]}, ControlFlow(), 0));
+    ExportedFunction exported(f, {});
+    for (int call = 0; call < 8; ++call) {
+      CAPTURE(seed, call);
+      const std::vector<Tensor> arguments = random_guarded_arguments(random);
+      CHECK_NOTHROW(check_near(exported.call(arguments), f.call(arguments), 1e-9));
+    }
+  }
 }
 
 TEST_CASE("random loops with gradients and an update run when saved and when exported with free extents") {

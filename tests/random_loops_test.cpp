@@ -1,17 +1,52 @@
 // Random programs with loops and branches, against the same programs unrolled in C++. To repeat seed 17 alone:
 //
 //   KROTON_TEST_FIRST_SEED=17 KROTON_TEST_SEEDS=1 build/bin/kroton-tests "random loops*"
+//
+// The guarded programs are the cheap ones, for a long search: KROTON_TEST_SEEDS=20000 with "random guarded programs*".
 
 #include "support/random_loops.h"
 
 #include "support/guarded_memory.h"
 #include "support/random_data.h"
+#include "support/random_guards.h"
 #include "support/targets.h"
 
 namespace kroton::testing {
 namespace {
 
 enum class Derivative : std::uint8_t { None, Gradient, Forward, ReverseOverReverse, ForwardOverReverse };
+
+/// The outputs, and after them their derivatives. `curve` is any smooth function.
+Variables with_derivatives(Variables outputs, const Variables& wrt, Derivative derivative,
+                           Variable (*curve)(const Operand&) = sin) {
+  const auto reverse = [&](const Variables& ys) {
+    Variable cost = 0.0;
+    for (const Variable& y : ys) cost += sum(curve(y + 1));
+    return grad(cost, wrt, {.disconnected_inputs = Policy::Ignore});
+  };
+  const auto forward = [&](const Variables& ys) {
+    Variables directions;
+    for (const Variable& x : wrt) directions.push_back(curve(x + 1));
+    return Rop(ys, wrt, directions, Policy::Ignore);
+  };
+  Variables more;
+  if (derivative != Derivative::None) more = derivative == Derivative::Forward ? forward(outputs) : reverse(outputs);
+  if (derivative == Derivative::ReverseOverReverse) more = reverse(more);
+  if (derivative == Derivative::ForwardOverReverse) more = forward(more);
+  outputs.insert(outputs.end(), more.begin(), more.end());
+  return outputs;
+}
+
+void check(const std::string& what, const Tensor& got, const Tensor& want) {
+  const auto is_close = [](double a, double b) { return std::abs(a - b) <= 1e-9 * (1 + std::abs(b)); };
+  INFO(what << ": got " << got << ", wanted " << want);
+  CHECK(got.shape() == want.shape());
+  CHECK(std::ranges::equal(got.to_vector<double>(), want.to_vector<double>(), is_close));
+}
+
+void check_all(const std::string& mode, const Outputs& got, std::span<const Tensor> want) {
+  for (std::size_t i = 0; i < want.size(); ++i) check(mode + ", output " + std::to_string(i), got[i], want[i]);
+}
 
 struct TrialOptions {
   std::vector<Derivative> derivatives;
@@ -66,43 +101,12 @@ class Trial {
   }
 
  private:
-  static void check(const std::string& what, const Tensor& got, const Tensor& want) {
-    const auto is_close = [](double a, double b) { return std::abs(a - b) <= 1e-9 * (1 + std::abs(b)); };
-    INFO(what << ": got " << got << ", wanted " << want);
-    CHECK(got.shape() == want.shape());
-    CHECK(std::ranges::equal(got.to_vector<double>(), want.to_vector<double>(), is_close));
-  }
-
-  static void check_all(const std::string& mode, const Outputs& got, const std::vector<Tensor>& want) {
-    for (std::size_t i = 0; i < want.size(); ++i) check(mode + ", output " + std::to_string(i), got[i], want[i]);
-  }
-
   Variables outputs_by(const ControlFlow& flow) const {
     const auto& [scalar, vector, matrix, scalars, vectors, integer] = inputs_;
     const Variable square = has_squares_ ? sin(outer(vector, state_) + vector) : Variable();
-    Variables outputs =
+    const Variables outputs =
         random_program(program_seed_, {scalar, vector, state_, matrix, scalars, vectors, integer, square}, flow);
-    const Variables wrt{scalar, vector, state_, matrix, scalars, vectors};
-    const auto total = [](const Variables& terms) {
-      Variable cost = 0.0;
-      for (const Variable& term : terms) cost += sum(sin(term + 1));
-      return cost;
-    };
-    const auto reverse = [&](const Variables& ys) {
-      return grad(total(ys), wrt, {.disconnected_inputs = Policy::Ignore});
-    };
-    const auto forward = [&](const Variables& ys) {
-      Variables directions;
-      for (const Variable& x : wrt) directions.push_back(cos(x));
-      return Rop(ys, wrt, directions, Policy::Ignore);
-    };
-    Variables more;
-    if (derivative_ != Derivative::None)
-      more = derivative_ == Derivative::Forward ? forward(outputs) : reverse(outputs);
-    if (derivative_ == Derivative::ReverseOverReverse) more = reverse(more);
-    if (derivative_ == Derivative::ForwardOverReverse) more = forward(more);
-    outputs.insert(outputs.end(), more.begin(), more.end());
-    return outputs;
+    return with_derivatives(outputs, {scalar, vector, state_, matrix, scalars, vectors}, derivative_);
   }
 
   /// States are kept in registers, apart in memory, or in place, by their size.
@@ -165,6 +169,78 @@ void check_programs(int count, const TrialOptions& options) {
 }
 
 using enum Derivative;
+
+/// One function of a guarded program, called with changing shapes.
+class GuardedTrial {
+ public:
+  GuardedTrial(std::uint64_t seed, const std::vector<Derivative>& derivatives)
+      : random_(seed),
+        program_seed_(random_.bits()),
+        derivative_(random_.pick(derivatives)),
+        chained_loops_(derivative_ >= ReverseOverReverse ? random_.below(3) : random_.pick({0, 0, 0, 0, 1})),
+        target_(every_target[seed % every_target.size()]) {}
+
+  /// LLVM takes nearly all of the time, so native code gets only the first few of the calls.
+  void run(int native_calls) {
+    const Variables outputs = outputs_by(ControlFlow());
+    const Function reference = reference_function(inputs_, outputs);
+    // Without free axes, the first call runs code for its own extents.
+    const bool starts_free = random_.percent(70);
+    List<In> inputs;
+    for (const Variable& x : inputs_) {
+      InOptions options;
+      for (int axis = 0; starts_free && axis < x.ndim(); ++axis) options.free_axes.push_back(axis);
+      inputs.emplace_back(x, options);
+    }
+    const Function native = target_.compile(inputs, outputs);
+
+    for (int call = 0; call < 4; ++call) {
+      const std::vector<Tensor> arguments = random_guarded_arguments(random_);
+      INFO(target_ << ", call " << call << ", rows " << arguments[3].shape() << ", table " << arguments[2].shape());
+      const Outputs expected = reference_function(inputs_, outputs_by(Unrolling(inputs_, arguments))).call(arguments);
+      const std::span<const Tensor> wanted(expected.begin(), expected.size());
+      check_all("FastCompile", reference.call(arguments), wanted);
+      if (call >= native_calls) continue;
+      GuardedMemory memory(random_.percent(70) ? Edge::Last : Edge::First);
+      check_all("FastRun", memory.call(native, arguments, wanted), wanted);
+    }
+  }
+
+ private:
+  Variables outputs_by(const ControlFlow& flow) const {
+    const auto& [scalar, vector, table, rows, index, steps] = inputs_;
+    return with_derivatives(
+        random_guarded_program(program_seed_, {scalar, vector, table, rows, index, steps}, flow, chained_loops_),
+        {vector, table}, derivative_, square);
+  }
+
+  std::array<Variable, 6> inputs_{dscalar("scalar"), dvector("vector"), dvector("table"),
+                                  dmatrix("rows"),   lscalar("index"),  lscalar("steps")};
+  Random random_;
+  std::uint64_t program_seed_;
+  Derivative derivative_;
+  int chained_loops_;
+  TargetSettings target_;
+};
+
+TEST_CASE("random guarded programs give what their unrolled forms do, as shapes change") {
+  // Of each 100 programs, 88 have no derivative and 1 has a second.
+  std::vector derivatives(176, None);
+  derivatives.insert(derivatives.end(), 14, Gradient);
+  derivatives.insert(derivatives.end(), 8, Forward);
+  derivatives.insert(derivatives.end(), {ReverseOverReverse, ForwardOverReverse});
+  for (const std::uint64_t seed : seeds(400)) {
+    CAPTURE(seed);
+    CHECK_NOTHROW(GuardedTrial(seed, derivatives).run(3));
+  }
+}
+
+TEST_CASE("random guarded chains of loops give the second derivatives of their unrolled forms in FastCompile") {
+  for (const std::uint64_t seed : seeds(100)) {
+    CAPTURE(seed);
+    CHECK_NOTHROW(GuardedTrial(seed, {ReverseOverReverse, ForwardOverReverse}).run(0));
+  }
+}
 
 TEST_CASE("random loops give the values of their unrolled forms") { check_programs(18, {{None}}); }
 
