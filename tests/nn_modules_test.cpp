@@ -1,6 +1,8 @@
+#include <kroton/io.h>
 #include <kroton/nn.h>
 
 #include "support/helpers.h"
+#include "support/scratch_folder.h"
 
 using namespace kroton;
 using namespace kroton::testing;
@@ -51,6 +53,11 @@ std::vector<Tensor> values_of(const nn::Module& model) {
   return values;
 }
 
+/// The next call's, of 0 and 2.
+Tensor mask_of(const nn::Dropout& dropout) {
+  return function({}, dropout(ones({10'000}, DType::Float32), nn::training), {.mode = Mode::FastCompile})()[0];
+}
+
 }  // namespace
 
 TEST_CASE("A model lists its parameters by name, and a tied one once") {
@@ -73,6 +80,12 @@ TEST_CASE("A clone trains as the original does, and apart from it") {
   CHECK(names_of(twin.state()) == names_of(model.state()));
 
   const std::vector<Tensor> first = values_of(model);
+  // With the same draws the two take the same step.
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const auto [name, variable] = twin.state()[i];
+    CHECK((variable.get_value() != first[i]) == name.ends_with("random_state"));
+    if (name.ends_with("random_state")) variable.set_value(first[i]);
+  }
   training_step(twin)();
   CHECK(values_of(model) == first);
   for (std::size_t i = 0; i < first.size(); ++i) CHECK(values_of(twin)[i] != first[i]);
@@ -174,4 +187,52 @@ TEST_CASE("A clone has default updates of its own") {
   function({}, copy.bias + 1)();
   CHECK(copy.bias.get_value() == floats({3}));
   CHECK(layer.bias.get_value() == floats({0}));
+}
+
+TEST_CASE("Clones draw apart from the original and from each other, and the same in every run") {
+  const auto run = [] {
+    nn::Initializer init(1);
+    const nn::Dropout original(init, 0.5), first = nn::clone(original), second = nn::clone(original);
+    const nn::Dropout of_a_copy = nn::clone(nn::Dropout(original)), of_a_clone = nn::clone(first);
+    std::vector<Tensor> masks{mask_of(original)};
+    for (const nn::Dropout& dropout : {original, first, first, second, of_a_copy, of_a_clone, nn::clone(original)})
+      masks.push_back(mask_of(dropout));
+    return masks;
+  };
+  const std::vector<Tensor> masks = run();
+  CHECK(masks == run());
+  const ScopedConfig config("mode=FAST_COMPILE");
+  for (std::size_t i = 0; i < masks.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j)
+      CHECK_THAT(mean(constant(masks[i]) == constant(masks[j])).eval().item<double>(), WithinAbs(0.5, 0.025));
+  }
+  nn::Initializer init(1);
+  CHECK(mask_of(nn::Dropout(init, 0.5)) == masks[0]);
+}
+
+TEST_CASE("A stream that two layers share is one stream in a clone too") {
+  nn::Initializer init(1);
+  const nn::Dropout dropout(init, 0.5);
+  CHECK(names_of(nn::clone(nn::Sequential{dropout, dropout}).state()) == Names{"0.random_state"});
+}
+
+TEST_CASE("A run with clones goes on from a checkpoint bit for bit, and so do the clones that it makes later") {
+  const ScratchFolder folder;
+  const auto run = [&](bool resumes) {
+    nn::Initializer init(1);
+    const nn::Dropout model(init, 0.5), target = nn::clone(model);
+    const std::vector<CheckpointGroup> state{{"model", model}, {"target", target}};
+    const Function step = function(
+        {}, {model(ones({100}, DType::Float32), nn::training), target(ones({100}, DType::Float32), nn::training)});
+    if (resumes) {
+      load_checkpoint(folder / "run.safetensors", state);
+    } else {
+      nn::clone(model);
+      step();
+      save_checkpoint(folder / "run.safetensors", state);
+    }
+    return std::vector{mask_of(nn::clone(model)), mask_of(nn::clone(model)), step()[0], step()[1]};
+  };
+  const std::vector<Tensor> unbroken = run(false);
+  CHECK(run(true) == unbroken);
 }

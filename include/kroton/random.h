@@ -3,6 +3,7 @@
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -26,6 +27,11 @@ class RandomStreams {
   /// The seed and the number of calls so far, as two uint64. Its default update counts a call.
   const Shared& state() const { return state_; }
 
+  /// A new stream, independent of this one, whose draws do not change. Its seed follows from this one's state and from
+  /// how many streams have been spawned at that state, so a run repeats, and so does one that goes on from a
+  /// checkpoint.
+  RandomStreams spawn(Location where = Location::current());
+
   /// Uniform uint64.
   Variable bits(const Extents& extents, Location where = Location::current());
   /// In [0, 1).
@@ -44,6 +50,9 @@ class RandomStreams {
  private:
   Shared state_;
   std::uint64_t draws_ = 0;
+  /// The state at the last `spawn`, and how many there have been at it.
+  std::array<std::uint64_t, 2> spawned_at_{};
+  std::uint64_t spawns_ = 0;
 };
 
 /// The generator: Threefry-2x32 with 20 rounds, elementwise. Each uint64 holds the first word in its low half.

@@ -92,8 +92,7 @@ void Members::detach(Module& copy, const Module& original, Location where) {
       *entry.variable = fresh;
     } else {
       std::shared_ptr<RandomStreams>& fresh = streams[&old.node()];
-      if (fresh == nullptr) fresh = std::make_shared<RandomStreams>();
-      fresh->state().set_value(old.get_value());
+      if (fresh == nullptr) fresh = std::make_shared<RandomStreams>((*entry.stream)->spawn());
       *entry.stream = fresh;
     }
   }

@@ -56,7 +56,7 @@ class Members {
   void add(std::string_view name, Shared& parameter);
   /// State that no optimiser touches, such as a running mean.
   void add_buffer(std::string_view name, Shared& buffer);
-  /// A random stream. Its state is in `state()`, and `clone` copies it.
+  /// A random stream. Its state is in `state()`, and a clone gets a stream that is spawned from it.
   void add_stream(std::string_view name, std::shared_ptr<RandomStreams>& stream);
 
   /// The work of `clone`: gives `copy` variables of its own.
@@ -83,6 +83,7 @@ class Members {
 };
 
 /// A model with the same values in variables of its own. What was tied stays tied, within the clone.
+/// Its random streams are new ones, from `RandomStreams::spawn`.
 template <std::derived_from<Module> M>
 M clone(const M& model, Location where = Location::current()) {
   M copy = model;
