@@ -189,5 +189,17 @@ TEST_CASE("messages speak of what the user wrote") {
   CHECK_ERROR(sum(assert_that(p, p > 0, "negative") * x, {1}), ShapeError, "(p * x)");
 }
 
+TEST_CASE("An empty function is refused where it is given") {
+  const Variable x = dvector("x");
+  CHECK_ERROR_HERE(scan({.steps = 3}, {}), ValueError, "scan: the body is an empty function");
+  CHECK_ERROR_HERE(map({}, x), ValueError, "map: the body is an empty function");
+  CHECK_ERROR_HERE(foldl(nullptr, x, 0.0), ValueError, "foldl: the body is an empty function");
+  CHECK_ERROR_HERE(foldr({}, x, 0.0), ValueError, "foldr: the body is an empty function");
+  CHECK_ERROR_HERE(verify_grad({}, {Tensor(1.0)}), ValueError, "verify_grad: `build` is an empty function");
+  using Activation = Variable(const Operand&);
+  CHECK_ERROR_HERE(nn::Sequential{std::function<Activation>()}, ValueError, "a layer is an empty function");
+  CHECK_ERROR_HERE(nn::Sequential{static_cast<Activation*>(nullptr)}, ValueError, "a layer is an empty function");
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -44,8 +44,9 @@ void verify_grad(const std::function<Variable(const Variables&)>& build, const s
         input({value.dtype(), std::vector(value.ndim(), unknown)}, fmt::format("input {}", inputs.size())));
     moved.push_back(value.copy());
   }
-  const Variable result = build(inputs);
+  const Variable result = build ? build(inputs) : Variable();
   const Site site(where, "verify_grad");
+  if (!build) reject<ValueError>("`build` is an empty function");
   for (const Variable& one : inputs) {
     if (one.dtype() != DType::Float64) reject<TypeError>("{} is not float64, which finite differences need", one);
   }

@@ -4,6 +4,11 @@
 
 namespace kroton::nn {
 
+void Layer::throw_empty(Location where) {
+  const CallSite site(where, "Sequential");
+  refuse<ValueError>("a layer is an empty function");
+}
+
 void Layer::throw_no_phase(Location where) {
   const CallSite site(where, "Sequential");
   refuse<TypeError>("a layer differs between training and evaluation; pass nn::training or nn::evaluation");

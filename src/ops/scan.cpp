@@ -162,6 +162,11 @@ class ScanBuilder {
   std::vector<std::size_t> newest_;
 };
 
+void require_body(bool is_given, std::string_view operation, Location where) {
+  const Site site(where, operation);
+  if (!is_given) reject<ValueError>("the body is an empty function");
+}
+
 ScanResults scan_as(std::string_view operation, Location where, const ScanOptions& options,
                     const std::function<StepResults(const ScanStep&)>& body) {
   std::optional<Site> site(std::in_place, where, operation);
@@ -177,6 +182,7 @@ ScanResults scan_as(std::string_view operation, Location where, const ScanOption
 }
 
 Variable fold(std::string_view operation, const Folder& f, const Operand& sequence, const ScanOptions& options) {
+  require_body(f != nullptr, operation, sequence.where());
   const auto body = [&](const ScanStep& step) { return StepResults{.next = f(step.states[0], step.slices[0])}; };
   return scan_as(operation, sequence.where(), options, body).last[0];
 }
@@ -191,10 +197,12 @@ const Variable& ScanValues::operator[](std::size_t index) const {
 std::span<const Variable> steps_under_construction() { return open_steps; }
 
 ScanResults scan(const ScanOptions& options, const std::function<StepResults(const ScanStep&)>& body, Location where) {
+  require_body(body != nullptr, "scan", where);
   return scan_as("scan", where, options, body);
 }
 
 Variable map(const std::function<Variable(const Variable& row)>& f, const Operand& sequence) {
+  require_body(f != nullptr, "map", sequence.where());
   const auto body = [&](const ScanStep& step) { return StepResults{.collect = f(step.slices[0])}; };
   return scan_as("map", sequence.where(), {.sequences = {ScanSequence(sequence)}}, body).collected[0];
 }

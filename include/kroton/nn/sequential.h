@@ -18,9 +18,14 @@ concept TakesNoPhase = std::is_invocable_r_v<Variable, const F&, const Operand&>
 /// Only a module's parameters are listed, and not those that a lambda has captured.
 class Layer final : public Module {
  public:
+  /// An empty `std::function` or a null pointer is a ValueError.
   template <class F>
     requires(!std::same_as<F, Layer> && (TakesPhase<F> || TakesNoPhase<F>))
-  Layer(F layer) : held_(std::move(layer)), call_(call_as<F>), list_(list_as<F>) {}
+  Layer(F layer, Location where = Location::current()) : held_(std::move(layer)), call_(call_as<F>), list_(list_as<F>) {
+    if constexpr (std::is_constructible_v<bool, const F&> && std::is_assignable_v<F&, std::nullptr_t>) {
+      if (!as<F>()) throw_empty(where);
+    }
+  }
 
   /// A layer that needs a phase and is given none is a TypeError.
   Variable operator()(const Operand& x, std::optional<Phase> phase = {}) const { return call_(held_, x, phase); }
@@ -50,6 +55,7 @@ class Layer final : public Module {
     if constexpr (std::derived_from<F, Module>) std::any_cast<F&>(held).list(members);
   }
 
+  [[noreturn]] static void throw_empty(Location where);
   [[noreturn]] static void throw_no_phase(Location where);
   [[noreturn]] static void throw_other_type(Location where);
 
