@@ -127,7 +127,9 @@ class Pool {
     const auto number = static_cast<int>(shares_.size());
     shares_.emplace_back();
     try {
-      std::thread([this, number] { serve(number); }).detach();
+      std::thread worker([this, number] { serve(number); });
+      pthread_setname_np(worker.native_handle(), worker_name);
+      worker.detach();
     } catch (...) {
       shares_.pop_back();
       throw;

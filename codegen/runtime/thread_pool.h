@@ -6,6 +6,9 @@
 
 namespace kroton::codegen {
 
+/// What `top` and debuggers call a worker thread.
+inline constexpr const char* worker_name = "kroton-worker";
+
 /// Runs `task` for each number below `count`, on up to `threads` threads of which the caller's is one.
 ///
 /// Workers take the caller's floating-point mode, spin briefly between jobs and then sleep. If another caller has them,

@@ -11,10 +11,16 @@
 
 namespace kroton::mpi {
 
-/// The ranks disagree about what to do next, one has left, or MPI itself has failed.
+/// The ranks disagree about what to do next, one has left, or MPI has failed or does not support the threads.
 class CommunicationError : public Error {
  public:
   using Error::Error;
+};
+
+struct CommunicatorOptions {
+  /// Your program sees to it that the ranks begin their collectives in one order, whichever threads run them, as a pool
+  /// that is given one step at a time does. Otherwise ranks that are in different threads get a CommunicationError.
+  bool any_thread = false;
 };
 
 /// Ranks that work together. Copies are handles to the same one, and graphs keep it alive.
@@ -23,7 +29,7 @@ class Communicator {
   class Impl;
   /// All the ranks of `ranks` make it together. It has a duplicate of its own, so its messages never meet yours.
   /// Unless you have set `config().threads`, it lowers that so that the ranks on a machine share its cores.
-  explicit Communicator(MPI_Comm ranks);
+  explicit Communicator(MPI_Comm ranks, const CommunicatorOptions& options = {});
 
   int rank() const;
   int size() const;

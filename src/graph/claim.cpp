@@ -35,7 +35,8 @@ thread_local std::unique_ptr<Claim> claim_for_fork;
 
 const int Claim::fork_handlers = pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
 
-Claim::Claim(std::span<const Variable> read, std::span<const Variable> written) {
+Claim::Claim(std::span<const Variable> read, std::span<const Variable> written, Objection objection)
+    : objection_(std::move(objection)) {
   entries_.reserve(1 + read.size() + written.size());
   add_entry(locks().process, false);
   VariableSet seen;
@@ -140,11 +141,21 @@ bool Claim::waits_for_this_thread() const {
   return does;
 }
 
+const void* Claim::awaited_by_a_rival() const {
+  const void* awaited = nullptr;
+  for_each_rival([&](const Claim& rival) { awaited = rival.awaited_ != nullptr ? rival.awaited_ : awaited; });
+  return awaited;
+}
+
+void Claim::stop_trying() {
+  withdraw();
+  is_revoked_ = true;
+  is_busy_ = false;
+}
+
 void Claim::refuse_if_hopeless() {
   const auto refuse = [&](std::string_view complaint) {
-    withdraw();
-    is_revoked_ = true;
-    is_busy_ = false;
+    stop_trying();
     reject<GraphError>("{}", complaint);
   };
   const auto has_mine = [&](const std::list<Claim*>& claims) {
@@ -192,23 +203,38 @@ std::unique_lock<std::mutex> Claim::lock_in_turn() {
   // A use that ends just as it is revoked tells no one, since looking more carefully would cost every call a fence.
   constexpr std::chrono::microseconds longest_sleep{10'000};
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  for (std::chrono::microseconds sleep{50}; !may_begin(); sleep = std::min(2 * sleep, longest_sleep)) {
-    if (std::chrono::steady_clock::now() > deadline && may_begin(true)) {
+  const void* asked_about = nullptr;
+  std::exception_ptr error;
+  for (std::chrono::microseconds sleep{50}; !error && !may_begin(); sleep = std::min(2 * sleep, longest_sleep)) {
+    const bool is_overdue = std::chrono::steady_clock::now() > deadline;
+    if (is_overdue && may_begin(true)) {
       is_revoked_ = true;
       break;
     }
-    wake.wait_for(lock, sleep);
+    const void* const awaited = is_overdue && objection_ ? awaited_by_a_rival() : nullptr;
+    if (awaited == nullptr || awaited == std::exchange(asked_about, awaited)) {
+      wake.wait_for(lock, sleep);
+    } else {
+      lock.unlock();
+      error = objection_(awaited);
+      lock.lock();
+    }
   }
   note_waiting(nullptr);
   wake_ = nullptr;
+  if (error) {
+    stop_trying();
+    std::rethrow_exception(error);
+  }
   return lock;
 }
 
 void Claim::wait_for_turn() { lock_in_turn(); }
 
-void Claim::set_paused(bool paused) {
+void Claim::set_paused(bool paused, const void* awaited) {
   const std::scoped_lock lock(locks().claims);
   if (innermost != nullptr) innermost->is_paused_ = paused;
+  for (Claim* own = innermost; own != nullptr; own = own->outer_) own->awaited_ = awaited;
 }
 
 void Claim::before_fork() {

@@ -11,6 +11,8 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <span>
@@ -30,14 +32,21 @@ struct Claimants {
 /// `fork` waits for every claim in use, even one on no variable, so that the child finds nothing half done.
 class Claim {
  public:
+  /// Is asked when the claim has waited long for one whose thread is paused for `awaited`. An error ends the wait.
+  using Objection = std::function<std::exception_ptr(const void* awaited)>;
+
   /// The variables are shared ones, and may be in both lists.
-  explicit Claim(std::span<const Variable> read = {}, std::span<const Variable> written = {});
+  explicit Claim(std::span<const Variable> read = {}, std::span<const Variable> written = {}, Objection objection = {});
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim();
 
-  /// One thread at a time uses a claim. If this succeeds, a `Use` must follow.
+  /// One thread at a time uses a claim. If this succeeds, a `Use` or `release` must follow.
   bool try_reserve() { return !is_busy_.exchange(true); }
+  void release() {
+    if (is_revoked_.load(std::memory_order_relaxed)) give_way();
+    is_busy_.store(false, std::memory_order_release);
+  }
 
   /// An address that differs from thread to thread.
   static const void* thread_mark() { return &innermost; }
@@ -53,8 +62,7 @@ class Claim {
     Use& operator=(const Use&) = delete;
     ~Use() {
       innermost = claim_.outer_;
-      if (claim_.is_revoked_.load(std::memory_order_relaxed)) claim_.give_way();
-      claim_.is_busy_.store(false, std::memory_order_release);
+      claim_.release();
     }
 
     /// If not, no one has changed the variables since the claim's last use.
@@ -69,10 +77,11 @@ class Claim {
   /// `fork` does not wait for such a call.
   class Pause {
    public:
-    Pause() { set_paused(true); }
+    /// `awaited` stands for the other processes that it waits for, if it does.
+    explicit Pause(const void* awaited = nullptr) { set_paused(true, awaited); }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
-    ~Pause() { set_paused(false); }
+    ~Pause() { set_paused(false, nullptr); }
   };
 
  private:
@@ -93,7 +102,7 @@ class Claim {
   void wait_for_turn();
   std::unique_lock<std::mutex> lock_in_turn();
   void give_way();
-  static void set_paused(bool paused);
+  static void set_paused(bool paused, const void* awaited);
   static void before_fork();
   static void after_fork(bool in_child);
 
@@ -108,6 +117,8 @@ class Claim {
   bool may_begin(bool is_overdue = false) const;
   bool waits_for_this_thread() const;
   void refuse_if_hopeless();
+  void stop_trying();
+  const void* awaited_by_a_rival() const;
 
   static const int fork_handlers;
   static inline thread_local constinit Claim* innermost = nullptr;
@@ -119,6 +130,7 @@ class Claim {
 
   std::vector<Variable> variables_;
   std::vector<Entry> entries_;
+  Objection objection_;
   bool is_for_fork_ = false;
   /// 0 unless it is among the claimants.
   std::uint64_t ticket_ = 0;
@@ -127,6 +139,7 @@ class Claim {
   /// While it is in use, the claim that its thread waits for, if any.
   const Claim* inner_waiting_ = nullptr;
   bool is_paused_ = false;
+  const void* awaited_ = nullptr;
 };
 
 /// A claim for one use, from now to the end of the scope.

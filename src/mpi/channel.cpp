@@ -4,9 +4,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 
+#include "codegen/runtime/thread_pool.h"
 #include "graph/claim.h"
 #include "graph/diagnostics.h"
+#include "mpi/thread_level.h"
+#include "system/threads.h"
 
 namespace kroton::mpi {
 namespace {
@@ -50,7 +54,7 @@ std::string Channel::Intent::text() const {
       by_gathering != 0 && static_cast<Kind>(kind) == Kind::Sum ? " in Debug mode or with nan_guard" : "");
 }
 
-std::shared_ptr<Channel> Channel::open(MPI_Comm ranks) {
+std::shared_ptr<Channel> Channel::open(MPI_Comm ranks, const CommunicatorOptions& options) {
   // MPI_Finalize begins by deleting this attribute.
   [[maybe_unused]] static const int key = [] {
     int made = 0;
@@ -58,50 +62,136 @@ std::shared_ptr<Channel> Channel::open(MPI_Comm ranks) {
     check(MPI_Comm_set_attr(MPI_COMM_SELF, made, nullptr));
     return made;
   }();
-  auto channel = std::make_shared<Channel>(ranks);
+  auto channel = std::make_shared<Channel>(ranks, options);
   const std::scoped_lock lock(open_channels().mutex);
   std::erase_if(open_channels().list, [](const std::shared_ptr<Channel>& other) {
-    return other.use_count() == 1 && other->try_closing(false);
+    if (other.use_count() > 1) return false;
+    other->leave();
+    return other->try_closing(false);
   });
   return open_channels().list.emplace_back(std::move(channel));
 }
 
-Channel::Channel(MPI_Comm ranks) : process_(getpid()) {
+Channel::Channel(MPI_Comm ranks, const CommunicatorOptions& options)
+    : process_(getpid()),
+      allows_any_thread_(options.any_thread),
+      earlier_threads_(threads_not_named(codegen::worker_name)) {
+  std::ranges::sort(earlier_threads_);
   check(MPI_Comm_dup(ranks, &ranks_));
   check(MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_RETURN));
   check(MPI_Comm_rank(ranks_, &rank_));
   check(MPI_Comm_size(ranks_, &size_));
-  intents_.resize(size_);
+  messages_.resize(size_);
 }
 
-int Channel::announce(const Intent& intent) {
-  constexpr int words = sizeof(Intent) / sizeof(std::int64_t);
-  own_intent_ = intent;
-  return MPI_Iallgather(&own_intent_, words, MPI_INT64_T, intents_.data(), words, MPI_INT64_T, ranks_, &announcement_);
+int Channel::announce(const Message& message) {
+  constexpr int words = sizeof(Message) / sizeof(std::int64_t);
+  own_message_ = message;
+  const auto alone = lock_if_serialized();
+  return MPI_Iallgather(&own_message_, words, MPI_INT64_T, messages_.data(), words, MPI_INT64_T, ranks_,
+                        &announcement_);
 }
 
-void Channel::agree_on(const Intent& intent) {
-  if (!ending_.empty()) reject<CommunicationError>("{}", ending_);
-  check(announce(intent));
-  check(MPI_Wait(&announcement_, MPI_STATUS_IGNORE));
-  const auto rank_of = [&](auto found) { return found - intents_.begin(); };
-  if (const auto gone = std::ranges::find(intents_, Intent()); gone != intents_.end()) {
-    ending_ = fmt::format("rank {} has left, and rank {} is still at {}", rank_of(gone), rank_, intent.text());
-    reject<CommunicationError>("{}", ending_);
+void Channel::swap_messages(const Message& message) {
+  check(announce(message));
+  if (is_serialized()) {
+    // Between polls another thread can say that it has left its own channel.
+    for (int has_arrived = 0; has_arrived == 0; std::this_thread::yield()) {
+      const auto alone = lock_if_serialized();
+      check(MPI_Test(&announcement_, &has_arrived, MPI_STATUS_IGNORE));
+    }
+  } else {
+    check(MPI_Wait(&announcement_, MPI_STATUS_IGNORE));
   }
-  const auto other = std::ranges::find_if(intents_, [&](const Intent& one) { return one != intent; });
-  if (other == intents_.end()) return;
-  reject<CommunicationError>("rank {} is at {}, and rank {} at {}", rank_, intent.text(), rank_of(other),
-                             other->text());
+  const auto gone = std::ranges::find(messages_, Intent(), &Message::intent);
+  if (gone == messages_.end()) return;
+  ending_ = fmt::format("rank {} has left, and rank {} is still at {}", gone - messages_.begin(), rank_,
+                        message.intent.text());
+  is_ending_known_ = true;
+  reject<CommunicationError>("{}", ending_);
+}
+
+/// Threads from before the channel was opened count up, and later ones down, so that the number of MPI's own threads,
+/// which may differ from machine to machine, does not affect the later ones.
+std::int64_t Channel::place_of_this_thread() const {
+  const auto is_earlier = [&](pid_t thread) { return std::ranges::binary_search(earlier_threads_, thread); };
+  const pid_t own = this_thread_id();
+  std::int64_t place = 1;
+  for (const pid_t thread : threads_not_named(codegen::worker_name)) {
+    if (thread == own) return is_earlier(own) ? place : -place;
+    place += is_earlier(thread) == is_earlier(own) ? 1 : 0;
+  }
+  // Without /proc it is not known, and must match no other rank's.
+  return std::numeric_limits<std::int64_t>::min() + rank_;
+}
+
+// Every choice here follows from the messages, which all the ranks have, so all take the same way.
+void Channel::agree_on_threads(Message message) {
+  const auto any_has = [&](std::int64_t Sender::* field, std::int64_t value) {
+    return std::ranges::any_of(messages_, [&](const Message& other) { return other.sender.*field == value; });
+  };
+  const auto first_with_another = [&](std::int64_t Sender::* field) {
+    return std::ranges::find_if(messages_,
+                                [&](const Message& other) { return other.sender.*field != message.sender.*field; });
+  };
+  if (!any_has(&Sender::is_main, 0)) return;
+  auto other = first_with_another(&Sender::is_main);
+  if (other == messages_.end()) other = first_with_another(&Sender::op_number);
+  if (other == messages_.end() && any_has(&Sender::is_new, 1)) {
+    // An older thread that is just ending may have gone on one rank and not yet on another.
+    constexpr std::chrono::milliseconds longest_pause{512};
+    for (std::chrono::milliseconds pause{1};; pause *= 2) {
+      message.sender.place = place_of_this_thread();
+      swap_messages(message);
+      other = first_with_another(&Sender::place);
+      if (other == messages_.end() || pause > longest_pause) break;
+      std::this_thread::sleep_for(pause);
+    }
+  }
+  if (other == messages_.end()) return;
+
+  // The threads concerned have each missed an exchange on some ranks only, so their later ones could pair wrongly.
+  ending_for_threads_ = fmt::format(
+      "the threads of ranks {} and {} have begun collectives in different orders; give each thread a Communicator of "
+      "its "
+      "own, or keep to one order yourself and make it with `.any_thread = true`",
+      rank_, other - messages_.begin());
+  if (any_has(&Sender::is_main, 1)) {
+    ending_ = ending_for_threads_;
+    is_ending_known_ = true;
+  }
+  reject<CommunicationError>("{}", ending_for_threads_);
+}
+
+void Channel::agree_on(const Intent& intent, std::int64_t op_number) {
+  const bool is_new = std::exchange(last_thread_, this_thread_id()) != this_thread_id();
+  const Message message{intent,
+                        allows_any_thread_ || is_main_thread() ? Sender() : Sender{0, op_number, is_new ? 1 : 0}};
+  if (message.sender.is_main == 0 && !ending_for_threads_.empty())
+    reject<CommunicationError>("{}", ending_for_threads_);
+  swap_messages(message);
+  agree_on_threads(message);
+  const auto other = std::ranges::find_if(messages_, [&](const Message& one) { return one.intent != intent; });
+  if (other == messages_.end()) return;
+  reject<CommunicationError>("rank {} is at {}, and rank {} at {}", rank_, intent.text(), other - messages_.begin(),
+                             other->intent.text());
 }
 
 void Channel::exchange(const Exchange& exchange, const Tensor& own, Tensor& result) {
-  const Claim::Pause pause;
+  const Claim::Pause pause(this);
   const std::scoped_lock lock(mutex_);
+  if (!ending_.empty()) reject<CommunicationError>("{}", ending_);
+  require_thread_support();
+  const Waiting waiting;
+  if (waiting.is_refused()) {
+    // Another rank may have let this exchange go first, and be waiting for it.
+    end(Waiting::refusal);
+    reject<CommunicationError>("{}", ending_);
+  }
   Intent intent{static_cast<std::int64_t>(exchange.kind), exchange.root, exchange.by_gathering ? 1 : 0,
                 static_cast<std::int64_t>(own.dtype()), own.ndim()};
   std::ranges::copy(own.shape(), intent.extents.begin());
-  agree_on(intent);
+  agree_on(intent, exchange.op_number);
   if (own.size() > std::numeric_limits<int>::max())
     reject<ShapeError>("a message has at most 2^31 - 1 elements, and this one is {}", own.shape());
 
@@ -110,6 +200,7 @@ void Channel::exchange(const Exchange& exchange, const Tensor& own, Tensor& resu
   const std::byte* const from = own.bytes().data();
   std::byte* const to = result.bytes().data();
   if (count == 0) return;
+  const auto alone = lock_if_serialized();
   if (exchange.by_gathering) {
     check(MPI_Allgather(from, count, type, to, count, type, ranks_));
   } else if (exchange.kind == Kind::Sum) {
@@ -120,12 +211,17 @@ void Channel::exchange(const Exchange& exchange, const Tensor& own, Tensor& resu
   }
 }
 
-void Channel::leave() {
+void Channel::end(std::string cause) {
+  if (ending_.empty()) ending_ = std::move(cause);
+  if (is_ending_known_ || !may_call_mpi()) return;
+  is_ending_known_ = true;
+  announce({});
+}
+
+void Channel::leave(std::string cause) {
   if (getpid() != process_) return;
   const std::scoped_lock lock(mutex_);
-  if (!ending_.empty()) return;
-  ending_ = "MPI has ended";
-  announce({});
+  end(std::move(cause));
 }
 
 bool Channel::try_closing(bool waits) {

@@ -30,7 +30,9 @@ T combine(Kind kind, T a, T b) {
 /// Inputs: the value, and the steps of the scans that it is built in, which keep it inside them.
 class Collective final : public Effect {
  public:
-  Collective(Communicator ranks, Exchange exchange) : ranks_(std::move(ranks)), exchange_(exchange) {}
+  Collective(Communicator ranks, Exchange exchange) : ranks_(std::move(ranks)), exchange_(exchange) {
+    exchange_.op_number = channel().number_op();
+  }
 
   static Variable apply(const Variable& x, const Communicator& ranks, Exchange exchange) {
     std::vector<Variable> inputs{x};
@@ -62,7 +64,7 @@ class Collective final : public Effect {
 
     Tensor all = Recording::once(*this, own, [&] {
       Tensor stack = Tensor::empty({ranks_.size() * own.size()}, own.dtype());
-      channel().exchange({exchange_.kind, exchange_.root, true}, own, stack);
+      channel().exchange({exchange_.kind, exchange_.root, true, exchange_.op_number}, own, stack);
       return stack;
     });
     // A run that repeats the call may have another value of its own.
@@ -88,6 +90,16 @@ class Collective final : public Effect {
     std::vector<int> axes{1, 0};
     while (std::ssize(axes) < result.ndim()) axes.push_back(static_cast<int>(axes.size()));
     return {{transpose(result, axes)}};
+  }
+
+  /// Another rank may have given the variables to the two calls in the other order. On one channel that shows anyway.
+  std::exception_ptr give_up_behind(const void* awaited) const override {
+    if (awaited == &channel()) return nullptr;
+    const std::string cause =
+        "calls with collectives on two communicators have needed one shared variable at once, so that the ranks could "
+        "wait for each other for ever; make such calls one after the other, in the same order on every rank";
+    channel().leave(cause);
+    return std::make_exception_ptr(CommunicationError(at_current_site(cause)));
   }
 
  private:

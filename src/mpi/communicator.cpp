@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <kroton/config.h>
 #include <sched.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -8,27 +9,43 @@
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "mpi/channel.h"
+#include "mpi/thread_level.h"
+#include "system/cpus.h"
 
 namespace kroton::mpi {
 namespace {
 
-/// Divides this rank's cores by the number of ranks on its machine that may run on any of them.
+/// What a rank may run on.
+struct Allowance {
+  cpu_set_t cores{};
+  /// The inode of the control group whose quota limits it, which is the same from every container; 0 if none does.
+  ino_t group = 0;
+};
+
+/// Divides this rank's cores by the number of ranks on its machine that may run on any of them, and its quota likewise.
 void share_cores(MPI_Comm ranks) {
   MPI_Comm machine = MPI_COMM_NULL;
   check(MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
   int neighbours = 0;
   check(MPI_Comm_size(machine, &neighbours));
-  cpu_set_t own{};
-  sched_getaffinity(0, sizeof own, &own);
-  std::vector<cpu_set_t> all(neighbours);
+  Allowance own;
+  sched_getaffinity(0, sizeof own.cores, &own.cores);
+  const std::optional<CpuQuota> quota = cpu_quota();
+  if (struct stat folder{}; quota && stat(quota->group.c_str(), &folder) == 0) own.group = folder.st_ino;
+  std::vector<Allowance> all(neighbours);
   check(MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, machine));
   check(MPI_Comm_free(&machine));
+  if (config().threads != Config().threads) return;
 
-  const auto sharers = static_cast<int>(std::ranges::count_if(all, [&](cpu_set_t other) {
-    CPU_AND(&other, &other, &own);
-    return CPU_COUNT(&other) > 0;
+  const auto sharers = static_cast<int>(std::ranges::count_if(all, [&](Allowance other) {
+    CPU_AND(&other.cores, &other.cores, &own.cores);
+    return CPU_COUNT(&other.cores) > 0;
   }));
-  if (config().threads == CPU_COUNT(&own)) config().threads = std::max(CPU_COUNT(&own) / sharers, 1);
+  int threads = std::max(CPU_COUNT(&own.cores) / sharers, 1);
+  if (quota)
+    threads =
+        std::min(threads, quota->threads(static_cast<int>(std::ranges::count(all, own.group, &Allowance::group))));
+  config().threads = threads;
 }
 
 bool is_running() {
@@ -60,14 +77,18 @@ struct Finalizer {
 
 }  // namespace
 
-Communicator::Communicator(MPI_Comm ranks) {
+Communicator::Communicator(MPI_Comm ranks, const CommunicatorOptions& options) {
   const Site site(Origin{.operation = "Communicator"});
   if (!is_running()) reject<CommunicationError>("MPI is not running; call MPI_Init first, or use mpi::run");
   if (ranks == MPI_COMM_NULL) reject<ValueError>("this rank is not in the communicator, which is MPI_COMM_NULL");
+  require_thread_support();
+  const Waiting waiting;
+  if (waiting.is_refused()) reject<CommunicationError>("{}", Waiting::refusal);
+  const auto alone = lock_if_serialized();
   int is_between_groups = 0;
   check(MPI_Comm_test_inter(ranks, &is_between_groups));
   if (is_between_groups != 0) reject<ValueError>("an intercommunicator will not do; merge it with MPI_Intercomm_merge");
-  impl_ = std::make_shared<Impl>(ranks);
+  impl_ = std::make_shared<Impl>(ranks, options);
   share_cores(ranks);
 }
 
@@ -75,9 +96,11 @@ int Communicator::rank() const { return impl_->channel->rank(); }
 int Communicator::size() const { return impl_->channel->size(); }
 
 int run(const std::function<int(const Communicator& world)>& body) {
+  if (!body) throw ValueError("mpi::run: the body is an empty function");
   int has_begun = 0;
   MPI_Initialized(&has_begun);
   if (has_begun != 0) throw CommunicationError("mpi::run: MPI has been started already; make a Communicator instead");
+  // MPI may provide less, which is an error only for a use that needs more. See thread_level.h.
   int provided = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided));
   const Finalizer finalizer;

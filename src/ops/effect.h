@@ -2,6 +2,7 @@
 
 // Ops that act on the world beyond the call, such as an exchange with other processes.
 
+#include <exception>
 #include <functional>
 #include <vector>
 
@@ -20,6 +21,10 @@ class Effect : public Primitive, public UniqueOp {
   std::int64_t turn() const { return turn_; }
   bool always_depends_on_values() const final { return true; }
   std::vector<Array> lower(Lowering& lowering) const final { return lowering.call_out(); }
+
+  /// This op's call cannot begin, since another call has its variables and has long been waiting for `awaited`, as told
+  /// to `Claim::Pause`. If the two may be waiting for each other through other processes, this gives up and says why.
+  virtual std::exception_ptr give_up_behind(const void* awaited) const = 0;
 
  private:
   std::int64_t turn_;

@@ -1,4 +1,4 @@
-add_executable(kroton-mpi-tests collectives_test.cpp data_parallel_test.cpp main.cpp manual_test.cpp)
+add_executable(kroton-mpi-tests collectives_test.cpp data_parallel_test.cpp main.cpp manual_test.cpp threads_test.cpp)
 target_include_directories(kroton-mpi-tests PRIVATE ..)
 target_link_libraries(kroton-mpi-tests PRIVATE Kroton::mpi Catch2::Catch2 manual-samples)
 
@@ -8,6 +8,10 @@ target_link_libraries(kroton-mpi-manual PRIVATE Kroton::mpi manual-samples)
 add_executable(kroton-mpi-failure failure.cpp)
 target_link_libraries(kroton-mpi-failure PRIVATE Kroton::mpi)
 
+add_executable(kroton-mpi-thread-level thread_level.cpp)
+target_include_directories(kroton-mpi-thread-level PRIVATE ..)
+target_link_libraries(kroton-mpi-thread-level PRIVATE Kroton::mpi)
+
 set(mpirun ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 # Catch2 3 would shuffle the tests, in another way on each rank.
 foreach(ranks 1 2 3 4)
@@ -16,6 +20,9 @@ endforeach()
 add_output_test(mpi/manual 0 manual_program.txt ${mpirun} 2 $<TARGET_FILE:kroton-mpi-manual>)
 foreach(failure throws returns leaves)
   add_output_test(mpi/rank-${failure} 1 ${failure}.txt ${mpirun} 3 $<TARGET_FILE:kroton-mpi-failure> ${failure})
+endforeach()
+foreach(level single funneled serialized)
+  add_output_test(mpi/thread-${level} 0 ${level}.txt ${mpirun} 2 $<TARGET_FILE:kroton-mpi-thread-level> ${level})
 endforeach()
 if(KROTON_BUILD_EXAMPLES)
   add_test(NAME mpi/train_gomoku-resumes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.sh gomoku.bin ${mpirun} 2

@@ -156,6 +156,7 @@ TEST_CASE("what cannot be done with collectives is refused") {
   CHECK_ERROR_HERE(mpi::broadcast(x, world(), world().size()), ValueError, "the root is");
   CHECK_ERROR(mpi::Communicator(MPI_COMM_NULL), ValueError, "MPI_COMM_NULL");
   CHECK_ERROR(mpi::run([](const mpi::Communicator&) { return 0; }), mpi::CommunicationError, "already");
+  CHECK_ERROR(mpi::run({}), ValueError, "the body is an empty function");
   const Function f = function({x}, all_reduce(x, world()));
   CHECK_ERROR(save_function("never.safetensors", f), GraphError, "all_reduce", "cannot be saved");
   CHECK_ERROR(export_function("never.o", f), ExportError, "all_reduce");

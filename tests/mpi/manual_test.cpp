@@ -1,5 +1,7 @@
 #include <kroton/nn.h>
 
+#include <future>
+
 #include "mpi/world.h"
 #include "support/helpers.h"
 #include "support/scratch_folder.h"
@@ -19,4 +21,11 @@ TEST_CASE("the manual's way to resume gives every rank what rank 0 saved") {
   const bool resumes = true;
 #include "mpi-2.inc"
   CHECK(position_in_data.get_value().item<double>() == 7);
+}
+
+TEST_CASE("the manual's communicator for a pool serves another thread on each rank") {
+#include "mpi-3.inc"
+  const kr::Function count = kr::function({}, kr::mpi::all_reduce(kr::constant(1.0), pooled));
+  const std::launch where = pooled.rank() == 0 ? std::launch::deferred : std::launch::async;
+  CHECK(std::async(where, count).get()[0].item<int>() == pooled.size());
 }
