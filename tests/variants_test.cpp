@@ -1,5 +1,8 @@
 // When a function compiles: for exact extents, for free ones, for stretches, ahead of time, and never.
 
+#include <future>
+
+#include "cuda/stand_in/stand_in.h"
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -160,6 +163,84 @@ TEST_CASE("Long shape arithmetic and masks of positions cost no compilation for 
     CHECK(got[1] == Tensor((length + 1) / 2));
   }
   CHECK(f.stats().compilations == 2);
+}
+
+/// A sum of seven vectors, which needs a variant for each choice of those that stretch.
+class Stretching {
+ public:
+  static constexpr int most_variants = 64;
+
+  Stretching() {
+    List<In> inputs;
+    Variable total = cumsum(shared(Tensor::ones({2})));
+    for (int i = 0; i < count; ++i)
+      total = total + inputs.emplace_back(dvector(), InOptions{.free_axes = {0}}).variable;
+    f = function(inputs, cumsum(total), {.profile = config().device == Device::Cpu});
+  }
+
+  /// Vector i stretches if bit i of `way` is set.
+  static std::vector<Shape> shapes(int way) {
+    std::vector<Shape> all;
+    for (int i = 0; i < count; ++i) all.push_back({2 - (way >> i & 1)});
+    return all;
+  }
+
+  bool gives_the_sum(int way) const {
+    std::vector<Tensor> arguments;
+    for (const Shape& shape : shapes(way)) arguments.push_back(Tensor::full(shape, 1.0 * way));
+    return f.call(arguments)[0] == doubles({1.0 + count * way, 3.0 + 2 * count * way});
+  }
+
+  int compilations_for(int way) const {
+    const int before = compilations(f);
+    CHECK(gives_the_sum(way));
+    return compilations(f) - before;
+  }
+
+  Function f;
+
+ private:
+  static constexpr int count = 7;
+};
+
+TEST_CASE("A function keeps its latest variants, and those that were compiled ahead") {
+  const ScopedConfig device(GENERATE("device=cpu", "device=cuda"));
+  use_stand_in();
+  const Stretching sum;
+  sum.f.compile(Stretching::shapes(0));
+  for (int way = 1; way <= Stretching::most_variants; ++way) CHECK(sum.compilations_for(way) == 1);
+  for (const int way : {1, 1, 1, 0}) CHECK(sum.compilations_for(way) == 0);
+  CHECK(sum.compilations_for(Stretching::most_variants + 1) == 1);
+  CHECK(sum.compilations_for(2) == 1);
+  for (const int way : {0, 1, Stretching::most_variants}) CHECK(sum.compilations_for(way) == 0);
+}
+
+TEST_CASE("A variant that is dropped still serves the threads that have it") {
+  const Stretching sum;
+  const Stretching replica = [&] {
+    Stretching copy = sum;
+    copy.f = sum.f.copy();
+    return copy;
+  }();
+  REQUIRE(replica.gives_the_sum(0));
+  std::atomic<bool> is_done = false;
+  auto steady = std::async(std::launch::async, [&] {
+    bool is_right = true;
+    for (; !is_done; std::this_thread::yield()) is_right = is_right && replica.gives_the_sum(0);
+    return is_right;
+  });
+  const auto go_through = [&](int first) {
+    bool is_right = true;
+    for (int way = first; way < Stretching::most_variants + 16; way += 2) is_right = is_right && sum.gives_the_sum(way);
+    return is_right;
+  };
+  auto odd = std::async(std::launch::async, go_through, 1);
+  CHECK(go_through(2));
+  CHECK(odd.get());
+  is_done = true;
+  CHECK(steady.get());
+  CHECK(sum.compilations_for(0) == 1);
+  CHECK(std::ranges::max(sum.f.profile().kernels, {}, &Profile::Kernel::variant).variant == compilations(sum.f) - 1);
 }
 
 }  // namespace

@@ -17,12 +17,12 @@ class Trial {
       : graph_(std::move(trial_graph)),
         leaves_(std::move(leaves)),
         variants_(graph_, signature, settings),
-        call_(CompiledCall::make(graph_, leaves_, variants_, settings)) {}
+        call_(CompiledCall::make(graph_, leaves_, variants_, settings, trimmer_)) {}
 
   const FunctionGraph& graph() const { return graph_; }
 
   Outcome run(std::span<const Tensor* const> leaves) {
-    CallState state(graph_, leaves_);
+    CallState state(graph_, leaves_, trimmer_);
     state.use_shared_values();
     std::ranges::copy(leaves, state.leaves.begin());
     return run_aside(*call_, state);
@@ -32,6 +32,7 @@ class Trial {
   FunctionGraph graph_;
   std::vector<Variable> leaves_;
   Variants variants_;
+  MemoryTrimmer trimmer_;
   std::unique_ptr<CompiledCall> call_;
 };
 

@@ -43,6 +43,8 @@ void evaluate_on_frame(const Apply& node, const codegen::FrameWord* frame) {
     primitive_of(node).evaluate({shapes, pointers, results});
   } catch (const std::bad_alloc&) {
     reject_for_want_of_memory(node);
+  } catch (const MemoryError& error) {
+    reject<MemoryError>("{}", error.what());
   }
 }
 

@@ -19,11 +19,12 @@ void copy_into(const Tensor& source, Tensor& destination) {
 
 }  // namespace
 
-CallState::CallState(const FunctionGraph& graph, std::span<const Variable> variables)
+CallState::CallState(const FunctionGraph& graph, std::span<const Variable> variables, MemoryTrimmer& trimmer)
     : leaves(graph.leaves.size()),
       targets(graph.update_count()),
       graph_(graph),
       variables_(variables),
+      trimmer_(trimmer),
       staged_(graph.leaves.size()),
       is_updated_(graph.leaves.size()) {
   for (int i = 0; i < graph.update_count(); ++i) is_updated_[graph.leaf_of_update(i)] = true;
@@ -83,6 +84,13 @@ void CallState::stage_aliases(const Outputs& outputs) {
     // An empty output has no memory to overlap, and yet the call may resize it.
     const bool is_a_write = is_updated_[leaf] && !value.is_read_only();
     if (!is_a_write && (is_among(&value, outputs) || overlaps_a_write(value))) copy_into(value, stage(leaf));
+  }
+}
+
+void CallState::review_memory() {
+  for (std::size_t leaf = 0; leaf < staged_.size(); ++leaf) {
+    Tensor& copy = staged_[leaf];
+    trimmer_.review(copy, leaves[leaf] == &copy ? own_bytes(copy) : 0, {.varies = true});
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "function/function_graph.h"
+#include "function/memory_trimmer.h"
 #include "graph/shared_value.h"
 
 namespace kroton {
@@ -14,7 +15,7 @@ namespace kroton {
 class CallState {
  public:
   /// The `variables` stand for the graph's leaves.
-  CallState(const FunctionGraph& graph, std::span<const Variable> variables);
+  CallState(const FunctionGraph& graph, std::span<const Variable> variables, MemoryTrimmer& trimmer);
 
   /// Points the shared leaves and the targets at the shared variables' own values.
   void use_shared_values() {
@@ -28,8 +29,9 @@ class CallState {
     return leaf >= graph_.input_count && leaves[leaf] == shared_values_[leaf - graph_.input_count];
   }
 
-  /// Has a leaf read from memory of this state's own, for the caller to fill.
+  /// Has a leaf read from memory of this state's own, for the caller to fill with its value.
   Tensor& stage(int leaf) {
+    trimmer_.ask_for_review_if_large(leaves[leaf]->size() * size_of(DType::Float64));
     leaves[leaf] = &staged_[leaf];
     has_staged_shared_ = has_staged_shared_ || leaf >= graph_.input_count;
     return staged_[leaf];
@@ -43,6 +45,9 @@ class CallState {
   void advance_versions() {
     for (Version* version : updated_versions_) version->advance();
   }
+
+  /// Shows the staged copies to the trimmer.
+  void review_memory();
 
   /// A ShapeError if the update's target is borrowed memory of another shape.
   void check_fits(int update, const Shape& shape) const;
@@ -70,10 +75,13 @@ class CallState {
 
   /// Tensors that are not views each have memory of their own.
   bool may_alias(const Outputs& outputs) const {
-    bool may = false;
-    for (const Tensor& output : outputs) may |= output.is_view();
-    for (const Tensor* leaf : leaves) may |= leaf->is_view() || is_among(leaf, outputs);
-    return may;
+    for (const Tensor& output : outputs) {
+      if (output.is_view()) return true;
+    }
+    for (const Tensor* leaf : leaves) {
+      if (leaf->is_view() || is_among(leaf, outputs)) return true;
+    }
+    return false;
   }
 
   void unstage_shared_values();
@@ -84,6 +92,7 @@ class CallState {
 
   const FunctionGraph& graph_;
   std::span<const Variable> variables_;
+  MemoryTrimmer& trimmer_;
   std::vector<Tensor*> shared_values_;
   std::vector<Version*> updated_versions_;
   std::vector<Tensor> staged_;

@@ -17,15 +17,17 @@ Shape working_memory(std::int64_t bytes) {
 }
 
 std::unique_ptr<CompiledCall> CompiledCall::make(const FunctionGraph& graph, std::span<const Variable> leaves,
-                                                 Variants& variants, const Config& settings) {
-  if (settings.device == Device::Cuda) return std::make_unique<GpuCall>(graph, leaves, variants, settings);
-  return std::make_unique<NativeCall>(graph, leaves, variants, settings.threads);
+                                                 Variants& variants, const Config& settings, MemoryTrimmer& trimmer) {
+  if (settings.device == Device::Cuda) return std::make_unique<GpuCall>(graph, leaves, variants, settings, trimmer);
+  return std::make_unique<NativeCall>(graph, leaves, variants, settings.threads, trimmer);
 }
 
-CompiledCall::CompiledCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants)
+CompiledCall::CompiledCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants,
+                           MemoryTrimmer& trimmer)
     : graph_(graph),
       leaves_(leaves),
       variants_(variants),
+      trimmer_(trimmer),
       result_shapes_(graph.results.size()),
       spares_(graph.update_count()) {
   for (const Variable& leaf : graph.leaves) extents_.resize(extents_.size() + leaf.ndim());
@@ -37,17 +39,26 @@ Shape CompiledCall::result_shape(int result) const {
       std::span(symbols_).subspan(variant_->lowered.results[result].first_symbol, graph_.results[result].ndim()));
 }
 
-void CompiledCall::select_variant() {
-  variant_ = nullptr;
-  const Variant& variant = variants_.find(leaves_, extents_, symbols_);
-  const LoweredVariant& lowered = variant.lowered;
-  table_.resize(lowered.program.table_size);
-  late_memory_.resize(std::max(late_memory_.size(), table_.size()));
-  kept_ =
-      lowered.preparations.empty() ? nullptr : &kept_by_variant_.try_emplace(&variant, lowered, leaves_).first->second;
-  adopt(variant);
+void CompiledCall::take_new_extents(const CallState& state) {
+  auto next = extents_.begin();
+  for (const Tensor* leaf : state.leaves) next = std::ranges::copy(leaf->shape(), next).out;
+  select_variant(false);
+}
 
-  variant_ = &variant;
+void CompiledCall::select_variant(bool is_ahead) {
+  trimmer_.ask_for_review();
+  variant_ = nullptr;
+  std::shared_ptr<const Variant> variant = variants_.find(leaves_, extents_, symbols_, is_ahead);
+  const LoweredVariant& lowered = variant->lowered;
+  table_.resize(lowered.program.table_size);
+  late_needs_.resize(std::max(late_needs_.size(), table_.size()));
+  late_memory_.resize(late_needs_.size());
+  std::erase_if(kept_by_variant_, [](const auto& entry) { return entry.first.expired(); });
+  kept_ =
+      lowered.preparations.empty() ? nullptr : &kept_by_variant_.try_emplace(variant, lowered, leaves_).first->second;
+  adopt(*variant);
+
+  variant_ = std::move(variant);
   for (int i = 0; i < std::ssize(result_shapes_); ++i)
     result_shapes_[i] = lowered.results[i].is_late ? lowered.shape_before_running(i) : result_shape(i);
 }
@@ -55,11 +66,35 @@ void CompiledCall::select_variant() {
 Outputs CompiledCall::prepare(std::span<const Shape> leaf_shapes) {
   auto next = extents_.begin();
   for (const Shape& shape : leaf_shapes) next = std::ranges::copy(shape, next).out;
-  select_variant();
+  select_variant(true);
   Outputs outputs;
   outputs.resize(graph_.output_count);
   reserve_results(outputs);
   return outputs;
+}
+
+void CompiledCall::review_temporaries(cuda::Gpu* gpu) {
+  // Even an arena that is not used must have an address.
+  const std::int64_t arena_bytes = variant_ != nullptr ? symbols_[variant_->lowered.arena_bytes_symbol] : 0;
+  trimmer_.review(arena_, std::max<std::int64_t>(arena_bytes, 1), {.gpu = gpu});
+  for (auto need = late_needs_.begin(); Tensor & memory : late_memory_)
+    trimmer_.review(memory, std::exchange(*need++, 0), {.gpu = gpu, .varies = true});
+
+  for (auto& [variant, kept] : kept_by_variant_) {
+    kept.idle_calls = &kept == kept_ ? 0 : kept.idle_calls + 1;
+    if (&kept != kept_) trimmer_.ask_for_review();
+    for (const Tensor& memory : kept.memory) trimmer_.count_as_held(memory.size());
+  }
+  std::erase_if(kept_by_variant_, [](const auto& entry) { return entry.second.idle_calls >= MemoryTrimmer::patience; });
+}
+
+void CompiledCall::review_update(int update, Tensor* value, cuda::Gpu* gpu) {
+  const bool is_in_place = variant_ != nullptr && variant_->lowered.results[graph_.output_count + update].in_place;
+  const std::int64_t value_bytes = value != nullptr ? own_bytes(*value) : 0;
+  // The two swap their memory, so each may come to hold the larger block.
+  const std::int64_t needed = is_in_place ? 0 : std::max(own_bytes(spares_[update]), value_bytes);
+  trimmer_.review(spares_[update], needed, {.gpu = gpu});
+  if (value != nullptr) trimmer_.review(*value, std::max(needed, value_bytes), {.gpu = gpu, .is_value = true});
 }
 
 bool CompiledCall::call_out(std::int64_t number, const codegen::FrameWord* frame) noexcept {
@@ -78,6 +113,11 @@ std::vector<std::int64_t> CompiledCall::values_of(std::span<const int> symbols) 
   std::vector<std::int64_t> values;
   for (const int symbol : symbols) values.push_back(symbols_[symbol]);
   return values;
+}
+
+void CompiledCall::refuse_result(int result, const MemoryError& error) const {
+  const Site site(variants_.order().results()[result].node().origin());
+  reject<MemoryError>("{}", error.what());
 }
 
 void CompiledCall::report(std::int32_t status) {

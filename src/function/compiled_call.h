@@ -1,8 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <exception>
 #include <map>
-#include <utility>
+#include <memory>
 #include <vector>
 
 #include "function/call_state.h"
@@ -21,7 +22,7 @@ class CompiledCall {
  public:
   /// The `leaves` stand for the graph's.
   static std::unique_ptr<CompiledCall> make(const FunctionGraph& graph, std::span<const Variable> leaves,
-                                            Variants& variants, const Config& settings);
+                                            Variants& variants, const Config& settings, MemoryTrimmer& trimmer);
   CompiledCall(const CompiledCall&) = delete;
   CompiledCall& operator=(const CompiledCall&) = delete;
   virtual ~CompiledCall() = default;
@@ -29,21 +30,19 @@ class CompiledCall {
   /// With `guards_against_nan`, the variants must write no update in place.
   virtual void run(CallState& state, Outputs& outputs, bool guards_against_nan) = 0;
   /// The one that served the last call; null if none did.
-  const Variant* variant() const { return variant_; }
+  const Variant* variant() const { return variant_.get(); }
 
   /// Compiles for leaves of these shapes, and sets aside all that a run with them needs.
   Outputs prepare(std::span<const Shape> leaf_shapes);
+  /// Shows its tensors to the trimmer, after a call with this state.
+  virtual void review_memory(CallState& state) = 0;
 
  protected:
-  CompiledCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants);
+  CompiledCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants,
+               MemoryTrimmer& trimmer);
 
   void follow_extents(const CallState& state) {
-    bool changed = false;
-    std::int64_t* known = extents_.data();
-    for (const Tensor* leaf : state.leaves) {
-      for (const std::int64_t extent : leaf->shape()) changed |= std::exchange(*known++, extent) != extent;
-    }
-    if (changed || variant_ == nullptr) select_variant();
+    if (variant_ == nullptr || !has_same_extents(state)) take_new_extents(state);
   }
 
   /// Sets aside memory for the variant with the present symbols, and puts its constants and kept arrays in the table.
@@ -51,15 +50,28 @@ class CompiledCall {
   /// Gives the outputs, and the updates that do not go in place, their memory.
   virtual void reserve_results(Outputs& outputs) = 0;
 
+  /// Records that the run uses so many bytes of a slot's late memory.
+  void note_late_need(std::int64_t slot, std::int64_t bytes) {
+    late_needs_[slot] = bytes;
+    trimmer_.ask_for_review_if_large(bytes);
+  }
+  /// The arena, the late memory and the kept arrays. `gpu` is null on the host.
+  void review_temporaries(cuda::Gpu* gpu);
+  /// An update's spare, and the value that it takes turns with, unless that is null.
+  void review_update(int update, Tensor* value, cuda::Gpu* gpu);
+
   /// As the symbols now have it.
   Shape result_shape(int result) const;
   /// Runs a call-out on the host. Says whether it has succeeded, and otherwise keeps its exception.
   bool call_out(std::int64_t number, const codegen::FrameWord* frame) noexcept;
+  /// Throws the error again, in the name of the op that computes the result.
+  [[noreturn]] void refuse_result(int result, const MemoryError& error) const;
   [[noreturn]] void report(std::int32_t status);
 
   const FunctionGraph& graph_;
   std::span<const Variable> leaves_;
   Variants& variants_;
+  MemoryTrimmer& trimmer_;
   /// What a service threw, which cannot pass through generated code.
   std::exception_ptr service_error_;
   /// What the last request for memory that failed was for.
@@ -67,7 +79,7 @@ class CompiledCall {
 
   /// The leaves' extents in the last call, the variant that served them (null if none did), and what followed.
   std::vector<std::int64_t> extents_;
-  const Variant* variant_ = nullptr;
+  std::shared_ptr<const Variant> variant_;
   std::vector<std::int64_t> symbols_;
   std::vector<Shape> result_shapes_;
   /// The present variant's, or null.
@@ -77,15 +89,27 @@ class CompiledCall {
   std::vector<void*> table_;
   Tensor arena_;
   /// By table slot: the memory whose size values decide.
-  std::vector<Tensor> late_memory_;
+  std::deque<Tensor> late_memory_;
   /// By update: where it is computed unless it goes in place.
   std::vector<Tensor> spares_;
 
  private:
-  void select_variant();
+  bool has_same_extents(const CallState& state) const {
+    const std::int64_t* known = extents_.data();
+    for (const Tensor* leaf : state.leaves) {
+      for (const std::int64_t extent : leaf->shape()) {
+        if (extent != *known++) return false;
+      }
+    }
+    return true;
+  }
+  void take_new_extents(const CallState& state);
+  void select_variant(bool is_ahead);
   std::vector<std::int64_t> values_of(std::span<const int> symbols) const;
 
-  std::map<const Variant*, KeptArrays> kept_by_variant_;
+  /// By table slot, since the last review.
+  std::vector<std::int64_t> late_needs_;
+  std::map<std::weak_ptr<const Variant>, KeptArrays, std::owner_less<>> kept_by_variant_;
 };
 
 }  // namespace kroton

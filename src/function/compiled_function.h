@@ -27,6 +27,8 @@ struct CompiledFunction {
   const Signature signature;
   const Origin origin;
   const bool prints_profile;
+  /// A call does more than run native code: it goes through the reference evaluator, or `nan_guard`.
+  const bool needs_care = settings.mode != Mode::FastRun || settings.nan_guard;
   /// Each is there if the mode uses it.
   std::optional<Variants> variants;
   std::optional<ReferenceCall> reference;

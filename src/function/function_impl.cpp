@@ -37,12 +37,6 @@ std::vector<Variable> swapped(std::vector<Variable> leaves, const Swaps& swaps) 
   return leaves;
 }
 
-std::vector<Variable> updated_among(std::span<const Variable> leaves, const FunctionGraph& graph) {
-  std::vector<Variable> updated;
-  for (int update = 0; update < graph.update_count(); ++update) updated.push_back(leaves[graph.leaf_of_update(update)]);
-  return updated;
-}
-
 /// Ends a call whose results have been computed aside.
 void land(const FunctionGraph& graph, const Config& settings, std::vector<Tensor> results, CallState& state,
           Outputs& outputs) {
@@ -57,31 +51,6 @@ void land(const FunctionGraph& graph, const Config& settings, std::vector<Tensor
 
 }  // namespace
 
-struct alignas(codegen::cache_line_bytes) Function::Impl::Workspace {
-  explicit Workspace(const Impl& function) : state(function.compiled->graph, function.leaves) {
-    CompiledFunction& code = *function.compiled;
-    if (code.variants) native = CompiledCall::make(code.graph, function.leaves, *code.variants, code.settings);
-  }
-
-  CallState state;
-  /// Null in FastCompile.
-  std::unique_ptr<CompiledCall> native;
-};
-
-/// What one call needs to itself. A thread comes back to the same one, and only reads the others' first cache line.
-struct Function::Impl::Seat {
-  explicit Seat(const Impl& function)
-      : workspace(function.only_workspace_ ? function.only_workspace_ : std::make_shared<Workspace>(function)),
-        claim(function.shared_variables(), updated_among(function.leaves, function.compiled->graph)) {}
-
-  Seat* next = nullptr;
-  std::atomic<const void*> last_thread = nullptr;
-  std::shared_ptr<Workspace> workspace;
-  alignas(codegen::cache_line_bytes) Claim claim;
-  /// Another function may have updated a variable there.
-  bool may_be_behind_gpu = true;
-};
-
 Function::Impl::Impl(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
                      std::span<const Shared> first_shared)
     : Impl(make_compiled(inputs, outputs, options, where, first_shared), std::nullopt) {}
@@ -92,50 +61,16 @@ Function::Impl::Impl(const Impl& original, const Swaps& swaps)
 Function::Impl::Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::vector<Variable>> own_leaves)
     : compiled(std::move(code)),
       leaves(std::move(own_leaves).value_or(compiled->graph.leaves)),
-      only_workspace_(compiled->graph.update_count() > 0 ? std::make_shared<Workspace>(*this) : nullptr),
-      seats_(new Seat(*this)) {}
+      seats_(*compiled, leaves) {}
 
-Function::Impl::~Impl() {
-  for (const Seat* seat = seats_; seat != nullptr;) delete std::exchange(seat, seat->next);
-}
-
-inline Function::Impl::Seat& Function::Impl::reserve_seat() {
-  const void* const thread = Claim::thread_mark();
-  for (Seat* seat = seats_.load(std::memory_order_acquire); seat != nullptr; seat = seat->next) {
-    if (seat->last_thread.load(std::memory_order_relaxed) == thread && seat->claim.try_reserve()) return *seat;
-  }
-  Seat& seat = reserve_another_seat();
-  seat.last_thread.store(thread, std::memory_order_relaxed);
-  return seat;
-}
-
-Function::Impl::Seat& Function::Impl::reserve_another_seat() {
-  for (Seat* seat = seats_; seat != nullptr; seat = seat->next) {
-    if (seat->claim.try_reserve()) return *seat;
-  }
-  auto* const seat = new Seat(*this);
-  seat->claim.try_reserve();
-  for (seat->next = seats_; !seats_.compare_exchange_weak(seat->next, seat);) {
-  }
-  return *seat;
-}
-
-void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
-  const Site site(compiled->origin);
-  Seat& seat = reserve_seat();
-  const Claim::Use use(seat.claim);
-  Workspace& workspace = *seat.workspace;
+[[gnu::always_inline]] inline void Function::Impl::run(Workspace& workspace, Outputs& outputs,
+                                                       std::span<const Argument> arguments) const {
   CallState& state = workspace.state;
-  seat.may_be_behind_gpu |= use.is_renewed();
-  if (seat.may_be_behind_gpu && compiled->signature.reads_on_the_host()) {
-    std::ranges::for_each(shared_variables(), storage_of);
-    seat.may_be_behind_gpu = false;
-  }
   state.use_shared_values();
   compiled->signature.bind(arguments, state);
   state.separate_from_writes(outputs);
   try {
-    if (compiled->reference || compiled->settings.nan_guard) {
+    if (compiled->needs_care) {
       run_with_care(workspace, outputs);
     } else {
       workspace.native->run(state, outputs, false);
@@ -146,6 +81,25 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
     land(compiled->graph, compiled->settings, ReferenceCall(compiled->graph).run(state.leaves), state, outputs);
   }
   state.advance_versions();
+}
+
+void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
+  const Site site(compiled->origin);
+  Seat& seat = seats_.reserve();
+  const Claim::Use use(seat.claim);
+  seat.may_be_behind_gpu |= use.is_renewed();
+  if (seat.may_be_behind_gpu && compiled->signature.reads_on_the_host()) {
+    std::ranges::for_each(shared_variables(), storage_of);
+    seat.may_be_behind_gpu = false;
+  }
+  Workspace& workspace = seats_.workspace_of(seat);
+  try {
+    run(workspace, outputs, arguments);
+  } catch (...) {
+    if (workspace.trimmer.count_call()) seats_.trim(seat, false);
+    throw;
+  }
+  if (workspace.trimmer.count_call()) seats_.trim(seat, true);
 } catch (const CallbackFailure& failure) {
   failure.rethrow_nested();
 }
@@ -165,12 +119,13 @@ void Function::Impl::run_with_care(Workspace& workspace, Outputs& outputs) const
 
 Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
   const Site site(compiled->origin);
-  Seat& seat = reserve_seat();
+  Seat& seat = seats_.reserve();
   const Claim::Use use(seat.claim);
   seat.may_be_behind_gpu |= use.is_renewed();
   std::vector<Shape> shapes = compiled->signature.complete(argument_shapes);
   for (const Variable& variable : shared_variables()) shapes.push_back(host_side_of(variable).shape());
-  if (CompiledCall* const native = seat.workspace->native.get()) return native->prepare(shapes);
+  seats_.keep_memory();
+  if (CompiledCall* const native = seats_.workspace_of(seat).native.get()) return native->prepare(shapes);
   const FunctionGraph& graph = compiled->graph;
   Outputs outputs;
   outputs.resize(graph.output_count);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "function/compiled_function.h"
-#include "graph/claim.h"
+#include "function/seats.h"
 #include "graph/substitution.h"
 
 namespace kroton {
@@ -18,7 +17,7 @@ class Function::Impl {
   Impl(const Impl& original, const Swaps& swaps);
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl();
+  ~Impl() = default;
 
   void call(Outputs& outputs, std::span<const Argument> arguments);
   Outputs compile(const std::vector<Shape>& argument_shapes);
@@ -36,20 +35,13 @@ class Function::Impl {
   const std::vector<Variable> leaves;
 
  private:
-  struct Workspace;
-  struct Seat;
-
   Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::vector<Variable>> own_leaves);
 
-  Seat& reserve_seat();
-  Seat& reserve_another_seat();
+  void run(Workspace& workspace, Outputs& outputs, std::span<const Argument> arguments) const;
   /// In the reference evaluator, or under `nan_guard`.
   void run_with_care(Workspace& workspace, Outputs& outputs) const;
 
-  /// Calls that update a variable go one at a time, and so need only this one. Null for a function that updates none.
-  const std::shared_ptr<Workspace> only_workspace_;
-  /// A list that only grows, with one for each call that has been under way at once.
-  std::atomic<Seat*> seats_;
+  Seats seats_;
 };
 
 }  // namespace kroton

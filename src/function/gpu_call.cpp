@@ -24,8 +24,8 @@ std::vector<Tensor> on_the_host(std::span<const Tensor> tensors) {
 }  // namespace
 
 GpuCall::GpuCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants,
-                 const Config& settings)
-    : CompiledCall(graph, leaves, variants),
+                 const Config& settings, MemoryTrimmer& trimmer)
+    : CompiledCall(graph, leaves, variants, trimmer),
       gpu_(*variants.gpu()),
       allows_tf32_(settings.allow_tf32),
       services_{this, nullptr, nullptr, nullptr},
@@ -88,13 +88,15 @@ void GpuCall::adopt(const Variant& variant) {
   point_at(status.slot, status_);
 }
 
-Tensor& GpuCall::destination(int result, Outputs& outputs) {
+Tensor& GpuCall::destination(int result, Outputs& outputs) try {
   const int update = result - graph_.output_count;
   Tensor& tensor = update >= 0 ? spares_[update] : graph_.has_outputs_on_device ? outputs[result] : outputs_[result];
   // An output that is also an argument takes turns with a second one.
   if (update < 0 && DeviceMemory::of(tensor).use_count() > 1) std::swap(tensor, outputs_[result]);
   cuda::resize(gpu_, tensor, result_shapes_[result], result_dtypes_[result]);
   return tensor;
+} catch (const MemoryError& error) {
+  refuse_result(result, error);
 }
 
 void GpuCall::reserve_results(Outputs& outputs) {
@@ -122,26 +124,25 @@ void GpuCall::point_at_a_steady_address(int leaf, const Tensor& argument) {
   point_at(leaf, copies_[leaf]);
 }
 
-void GpuCall::place_leaves(const CallState& state) {
-  for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) {
-    const Tensor& value = *state.leaves[leaf];
-    if (state.is_own_value(leaf)) {
-      writable_leaves_[leaf] = &device_copy_of(leaves_[leaf], [&](Tensor& copy) { cuda::assign(gpu_, copy, value); });
-    } else if (value.device() == Device::Cpu) {
-      cuda::assign(gpu_, *(writable_leaves_[leaf] = &copies_[leaf]), value);
-    } else {
-      point_at_a_steady_address(leaf, value);
-      continue;
-    }
-    point_at(leaf, *writable_leaves_[leaf]);
+void GpuCall::place_leaf(int leaf, const CallState& state) try {
+  const Tensor& value = *state.leaves[leaf];
+  if (state.is_own_value(leaf)) {
+    writable_leaves_[leaf] = &device_copy_of(leaves_[leaf], [&](Tensor& copy) { cuda::assign(gpu_, copy, value); });
+  } else if (value.device() == Device::Cpu) {
+    cuda::assign(gpu_, *(writable_leaves_[leaf] = &copies_[leaf]), value);
+  } else {
+    return point_at_a_steady_address(leaf, value);
   }
+  point_at(leaf, *writable_leaves_[leaf]);
+} catch (const MemoryError& error) {
+  reject<MemoryError>("{}, to hold {}", error.what(), describe(leaves_[leaf], state.leaves[leaf]->shape()));
 }
 
 void GpuCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
   follow_extents(state);
   const Profile::Transfers before = cuda::Gpu::transfers_of_this_thread();
   outputs.resize(graph_.output_count);
-  place_leaves(state);
+  for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) place_leaf(leaf, state);
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
     const ResultPlan& plan = variant_->lowered.results[i];
     if (plan.in_place || plan.is_late) continue;
@@ -167,6 +168,23 @@ void GpuCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
     profiler->add_transfers(before, cuda::Gpu::transfers_of_this_thread());
 }
 
+void GpuCall::review_memory(CallState& /*state*/) {
+  review_temporaries(&gpu_);
+  for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) {
+    Tensor& copy = copies_[leaf];
+    const bool is_used = copy.device() != Device::Cpu && table_[leaf] == std::bit_cast<void*>(cuda::address_of(copy));
+    trimmer_.review(copy, is_used ? own_bytes(copy) : 0, {.gpu = &gpu_, .varies = true});
+  }
+  for (int i = 0; i < graph_.output_count; ++i) {
+    const std::int64_t bytes = variant_ != nullptr ? result_shapes_[i].element_count() * size_of(result_dtypes_[i]) : 0;
+    trimmer_.review(outputs_[i], std::min(own_bytes(outputs_[i]), bytes), {.gpu = &gpu_});
+  }
+  for (int update = 0; update < graph_.update_count(); ++update) {
+    const int leaf = graph_.leaf_of_update(update);
+    review_update(update, writable_leaves_[leaf] != &copies_[leaf] ? writable_leaves_[leaf] : nullptr, &gpu_);
+  }
+}
+
 std::int32_t GpuCall::give_commands() {
   commands_given_ = 0;
   service_error_ = nullptr;
@@ -181,6 +199,7 @@ void GpuCall::run_code() {
     status = profiler->measure(variant_->lowered, symbols_, [this] { return give_commands(); });
   } else if (variant_->gpu_code->can_be_replayed()) {
     replay_key_.assign(extents_.begin(), extents_.end());
+    replay_key_.push_back(variant_->number);
     for (void* address : table_) replay_key_.push_back(std::bit_cast<std::int64_t>(address));
     replay_key_.push_back(static_cast<std::int64_t>(cuda::address_of(arena_)));
     for (const Preparation& one : variant_->lowered.preparations) replay_key_.push_back(symbols_[one.stale_symbol]);
@@ -218,6 +237,7 @@ void* GpuCall::grow(std::int64_t slot, std::int64_t bytes) {
     if (memory.size() > 0) gpu_.copy(cuda::address_of(larger), cuda::address_of(memory), memory.size());
     std::swap(memory, larger);
   }
+  note_late_need(slot, bytes);
   return std::bit_cast<void*>(cuda::address_of(memory));
 }
 

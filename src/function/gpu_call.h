@@ -10,9 +10,11 @@ namespace kroton {
 /// Runs variants on a GPU. A shared variable's own value is found there, and any other tensor of the host's is copied.
 class GpuCall final : public CompiledCall {
  public:
-  GpuCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, const Config& settings);
+  GpuCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, const Config& settings,
+          MemoryTrimmer& trimmer);
 
   void run(CallState& state, Outputs& outputs, bool guards_against_nan) override;
+  void review_memory(CallState& state) override;
 
  private:
   void adopt(const Variant& variant) override;
@@ -21,7 +23,7 @@ class GpuCall final : public CompiledCall {
   void reserve_bytes(Tensor& memory, std::int64_t bytes);
   void point_at(int slot, const Tensor& on_gpu);
   void point_at_a_steady_address(int leaf, const Tensor& argument);
-  void place_leaves(const CallState& state);
+  void place_leaf(int leaf, const CallState& state);
   Tensor& destination(int result, Outputs& outputs);
   void run_code();
   std::int32_t give_commands();

@@ -21,6 +21,8 @@ class KeptArrays {
 
   /// In the order of the variant's list, for the workspace to set aside on its own device.
   std::vector<Tensor> memory;
+  /// How many calls in a row other variants have served.
+  int idle_calls = 0;
 
  private:
   struct Watch {

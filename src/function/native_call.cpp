@@ -18,8 +18,9 @@ void reserve_bytes(Tensor& memory, std::int64_t bytes) {
 
 }  // namespace
 
-NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, int threads)
-    : CompiledCall(graph, leaves, variants), threads_(threads), services_{this, nullptr, nullptr, nullptr} {
+NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, int threads,
+                       MemoryTrimmer& trimmer)
+    : CompiledCall(graph, leaves, variants, trimmer), threads_(threads), services_{this, nullptr, nullptr, nullptr} {
   output_slots_.reserve(graph.output_count);
   services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
     auto& call = *static_cast<NativeCall*>(context);
@@ -40,6 +41,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
       call.refused_bytes_ = bytes;
       return nullptr;  // An exception cannot pass through generated code.
     }
+    call.note_late_need(slot, bytes);
     return address_of(memory);
   };
   services_.call_out = [](void* context, std::int64_t number,
@@ -70,10 +72,15 @@ void NativeCall::adopt(const Variant& variant) {
       std::ranges::all_of(std::span(lowered.results).subspan(graph_.output_count), &ResultPlan::in_place);
 }
 
-inline Tensor& NativeCall::destination(int result, Outputs& outputs) {
-  Tensor& tensor = result < graph_.output_count ? outputs.begin()[result] : spares_[result - graph_.output_count];
+inline Tensor& NativeCall::sized_for(int result, Tensor& tensor) try {
   tensor.resize(result_shapes_[result], result_dtypes_[result]);
   return tensor;
+} catch (const MemoryError& error) {
+  refuse_result(result, error);
+}
+
+Tensor& NativeCall::destination(int result, Outputs& outputs) {
+  return sized_for(result, result < graph_.output_count ? outputs[result] : spares_[result - graph_.output_count]);
 }
 
 void NativeCall::reserve_results(Outputs& outputs) {
@@ -83,7 +90,7 @@ void NativeCall::reserve_results(Outputs& outputs) {
   }
 }
 
-std::int32_t NativeCall::run_code() {
+[[gnu::always_inline]] inline std::int32_t NativeCall::run_code() {
   return variant_->code.run(table_.data(), symbols_.data(), static_cast<std::byte*>(address_of(arena_)), &services_);
 }
 
@@ -102,26 +109,33 @@ void NativeCall::run(CallState& state, Outputs& outputs, bool guards_against_nan
   follow_extents(state);
   outputs.resize(graph_.output_count);
   std::ranges::transform(state.leaves, table_.data(), [](const Tensor* leaf) { return address_of(*leaf); });
-  for (const auto& [output, slot] : output_slots_) table_[slot] = address_of(destination(output, outputs));
+  Tensor* const first_output = outputs.begin();
+  for (const auto& [output, slot] : output_slots_) table_[slot] = address_of(sized_for(output, first_output[output]));
   bool needs_spares = !updates_in_place_;
   for (const Tensor* target : state.targets) needs_spares |= target->is_read_only();
-  if (needs_spares) place_spares(state, outputs);
+  if (needs_spares) place_spares(state);
 
   if (kept_ != nullptr) kept_->mark_stale(symbols_);
-  const std::int32_t status = forks_ > 0 || variants_.profiler() != nullptr ? run_and_time() : run_code();
+  const std::int32_t status = forks_ > 0 ? run_and_time() : run_code();
   if (status != codegen::succeeded) report(status);
   if (has_late_results_) collect_late_results(state, outputs);
   if (guards_against_nan) guard_against_nan(graph_, state.leaves, {outputs.begin(), outputs.end()}, spares_);
   if (needs_spares) commit_spares(state);
 }
 
-void NativeCall::place_spares(CallState& state, Outputs& outputs) {
+void NativeCall::review_memory(CallState& state) {
+  review_temporaries(nullptr);
+  for (int update = 0; update < std::ssize(spares_); ++update)
+    review_update(update, state.targets[update]->is_view() ? nullptr : state.targets[update], nullptr);
+}
+
+void NativeCall::place_spares(CallState& state) {
   for (int update = 0; update < std::ssize(spares_); ++update) {
     const int result = graph_.output_count + update;
     const ResultPlan& plan = variant_->lowered.results[result];
     if (!plan.in_place && !plan.is_late) {
       state.check_fits(update, result_shapes_[result]);
-      table_[plan.slot] = address_of(destination(result, outputs));
+      table_[plan.slot] = address_of(sized_for(result, spares_[update]));
     } else if (plan.in_place && state.targets[update]->is_read_only()) {
       spares_[update] = state.targets[update]->copy();
       table_[graph_.leaf_of_update(update)] = address_of(spares_[update]);

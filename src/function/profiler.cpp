@@ -43,10 +43,10 @@ void Profiler::add_transfers(const Profile::Transfers& before, const Profile::Tr
     totals_.transfers.*count += after.*count - before.*count;
 }
 
-void Profiler::add_variant(const LoweredVariant& variant) {
+void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
   const std::scoped_lock lock(mutex_);
-  const auto variant_number = static_cast<int>(first_kernels_.size());
-  first_kernels_.emplace(&variant, totals_.kernels.size());
+  // It may have the address of one that has been dropped.
+  first_kernels_[&variant] = totals_.kernels.size();
   for (int number = 0; const KernelSummary& kernel : variant.kernels)
     totals_.kernels.push_back({kernel.title, variant_number, number++, kernel.loop_depth, lines_of(kernel)});
 }

@@ -20,8 +20,8 @@ class Profiler {
   void add_pass(std::string_view name, double seconds);
   /// Those between two readings.
   void add_transfers(const Profile::Transfers& before, const Profile::Transfers& after);
-  /// It must have meters, and stay where it is.
-  void add_variant(const LoweredVariant& variant);
+  /// It must have meters, and stay where it is for as long as it runs.
+  void add_variant(const LoweredVariant& variant, int variant_number);
   /// Calls `run`, which runs the variant's code with these symbols, and returns its status.
   std::int32_t measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
                        const std::function<std::int32_t()>& run);

@@ -70,7 +70,11 @@ void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor&
           given.ndim() == 0 ? fmt::format("is {}, which does", to_string(given)) : "has elements that do", dtype);
     }
   }
-  converted.resize(given.shape(), dtype);
+  try {
+    converted.resize(given.shape(), dtype);
+  } catch (const MemoryError& error) {
+    reject<MemoryError>("argument {}, for {}, cannot be converted: {}", input + 1, parameter.variable, error.what());
+  }
   convert_elements(given, converted);
 }
 

@@ -66,16 +66,28 @@ LoweredVariant Variants::lower_for(std::span<const Variable> leaves, std::vector
   return lower(request);
 }
 
-const Variant& Variants::find(std::span<const Variable> leaves, std::span<const std::int64_t> extents,
-                              std::vector<std::int64_t>& symbols) {
+std::shared_ptr<const Variant> Variants::find(std::span<const Variable> leaves, std::span<const std::int64_t> extents,
+                                              std::vector<std::int64_t>& symbols, bool is_ahead) {
   const std::scoped_lock lock(mutex_);
-  for (const Variant& variant : variants_) {
-    if (serves(variant, extents, symbols)) return variant;
+  const auto use = [&](Entry& entry) {
+    entry.found_at = ++searches_;
+    entry.is_ahead = entry.is_ahead || is_ahead;
+    return entry.variant;
+  };
+  for (Entry& entry : variants_) {
+    if (serves(*entry.variant, extents, symbols)) return use(entry);
   }
   compile(leaves, extents);
-  if (!serves(variants_.back(), extents, symbols))
-    throw InternalError("a variant refuses the call that it was made for");
-  return variants_.back();
+  std::shared_ptr<const Variant> made = use(variants_.back());
+  if (!serves(*made, extents, symbols)) throw InternalError("a variant refuses the call that it was made for");
+  drop_surplus();
+  return made;
+}
+
+void Variants::drop_surplus() {
+  if (std::ranges::count(variants_, false, &Entry::is_ahead) <= most_variants) return;
+  const auto worth = [](const Entry& entry) { return std::pair(entry.is_ahead, entry.found_at); };
+  variants_.erase(std::ranges::min_element(variants_, {}, worth));
 }
 
 void Variants::compile(std::span<const Variable> leaves, std::span<const std::int64_t> extents) {
@@ -96,8 +108,11 @@ void Variants::compile(std::span<const Variable> leaves, std::span<const std::in
                              describe_shapes(graph_.leaves, extents));
   }
   for (const int extent : lowered.stretched) history[extent].has_stretched = true;
-  timed(profiler_, "LLVM", [&] { variants_.emplace_back(std::move(lowered), target_, cache_.get(), gpu_); });
-  if (profiler_ != nullptr) profiler_->add_variant(variants_.back().lowered);
+  const int number = variants_.empty() ? 0 : variants_.back().variant->number + 1;
+  timed(profiler_, "LLVM", [&] {
+    variants_.push_back({std::make_shared<Variant>(number, std::move(lowered), target_, cache_.get(), gpu_)});
+  });
+  if (profiler_ != nullptr) profiler_->add_variant(variants_.back().variant->lowered, number);
   history_ = std::move(history);
   compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
@@ -111,14 +126,16 @@ void Variants::freeze() {
 FunctionStats Variants::stats() const {
   const ScopedClaim against_fork;
   const std::scoped_lock lock(mutex_);
-  const std::size_t kernels = variants_.empty() ? 0 : variants_.back().lowered.kernels.size();
-  return {static_cast<int>(variants_.size()), cache_ ? cache_->hits() : 0, compile_seconds_, static_cast<int>(kernels)};
+  if (variants_.empty()) return {};
+  const Variant& newest = *variants_.back().variant;
+  const auto kernels = static_cast<int>(newest.lowered.kernels.size());
+  return {newest.number + 1, cache_ ? cache_->hits() : 0, compile_seconds_, kernels};
 }
 
 void Variants::inspect(std::span<const Variable> leaves, const Inspector& action) const {
   const std::scoped_lock lock(mutex_);
   if (!variants_.empty()) {
-    action(variants_.back().lowered, target_);
+    action(variants_.back().variant->lowered, target_);
     return;
   }
   std::vector<LeafExtent> extents;

@@ -48,9 +48,6 @@ class Claim {
     is_busy_.store(false, std::memory_order_release);
   }
 
-  /// An address that differs from thread to thread.
-  static const void* thread_mark() { return &innermost; }
-
   class Use {
    public:
     /// Waits for its turn. If that could never come, because a callback uses variables too, it is a GraphError.

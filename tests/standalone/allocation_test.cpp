@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "support/heap.h"
 #include "support/helpers.h"
 
 namespace {
@@ -170,6 +171,45 @@ TEST_CASE("Feeding an output back, or masking, allocates nothing once warm") {
   f.into(outputs, outputs[0]);
   CHECK(allocations_in([&] { f.into(outputs, outputs[0]); }) == 0);
   CHECK(outputs[1].size() == 89);
+}
+
+/// Has an arena, an array whose size values decide and a spare, each as large as its argument.
+struct Growing {
+  void call(const Tensor& argument) { f.into(outputs, argument); }
+
+  Variable x = dvector("x");
+  Shared last = shared(doubles({0}));
+  Function f = function({In(x, {.free_axes = {0}})}, sum(cumsum(x[x > 0])), {.updates = {{last, cumsum(x) - last[0]}}});
+  Outputs outputs;
+  Tensor large = Tensor::ones({1 << 20}), medium = Tensor::ones({1 << 16}), small = Tensor::ones({10});
+};
+
+TEST_CASE("Memory goes back during warm calls that allocate nothing") {
+  Growing growing;
+  growing.call(growing.large);
+  growing.call(growing.medium);
+  // The second has the variable's new shape.
+  for (int call = 0; call < 2; ++call) growing.call(growing.small);
+  const std::int64_t before = heap_bytes_in_use();
+  CHECK(allocations_in([&] {
+          for (int call = 0; call < 1000; ++call) growing.call(growing.small);
+        }) == 0);
+  CHECK(before - heap_bytes_in_use() > 24 << 20);
+  CHECK(growing.outputs[0] == Tensor(55.0));
+}
+
+TEST_CASE("Sizes that take turns allocate nothing") {
+  Growing growing;
+  const int small_calls = GENERATE(1, 100);
+  const auto take_turns = [&] {
+    for (int round = 0; round < 3; ++round) {
+      growing.call(growing.large);
+      for (int call = 0; call < small_calls; ++call) growing.call(growing.small);
+      growing.call(growing.medium);
+    }
+  };
+  take_turns();
+  CHECK(allocations_in(take_turns) == 0);
 }
 
 }  // namespace

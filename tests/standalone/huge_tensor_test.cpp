@@ -83,5 +83,14 @@ TEST_CASE("A loop's stack that cannot fit is refused before the loop has run") {
   CHECK_ERROR(f(std::int64_t{1} << 47), ShapeError, "huge_tensor_test.cpp", "elements");
 }
 
+TEST_CASE("A result that does not fit in memory names its op") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const Tensor long_one = Tensor::ones({1 << 22});
+  const Shared table = shared(Tensor::zeros({1, 1}));
+  CHECK_ERROR_HERE(function({x}, outer(x, x))(long_one), MemoryError, "outer: ", "[4194304, 4194304]");
+  CHECK_ERROR_HERE(function({x}, {}, {.updates = {{table, outer(x, x)}}})(long_one), MemoryError, "outer: ");
+}
+
 }  // namespace
 }  // namespace kroton::testing
