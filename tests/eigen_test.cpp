@@ -133,7 +133,7 @@ TEST_CASE("a matrix of variables prints as formulas") {
 
 TEST_CASE("A strided slice of an Eigen matrix becomes a tensor") {
   const Eigen::MatrixXd m{{1, 2}, {3, 4}, {5, 6}};
-  CHECK(Tensor(m(Eigen::seq(0, 2, 2), Eigen::all)) == array({{1.0, 2.0}, {5.0, 6.0}}));
+  CHECK(Tensor(m(Eigen::seq(0, 2, 2), Eigen::indexing::all)) == array({{1.0, 2.0}, {5.0, 6.0}}));
 }
 
 }  // namespace

@@ -24,8 +24,9 @@ struct NumTraits<kroton::Variable> : GenericNumTraits<kroton::Variable> {
   // A high cost makes Eigen keep a subexpression that it needs twice, where it would otherwise build it twice.
   enum { IsSigned = 1, AddCost = HugeCost, MulCost = HugeCost };
 
-  /// Eigen's `operator<<` asks for this.
+  /// Eigen's `operator<<` asks for the first of these in Eigen 3.4, and for the second in Eigen 5.
   static constexpr int digits10() { return std::numeric_limits<double>::digits10; }
+  static constexpr int max_digits10() { return std::numeric_limits<double>::max_digits10; }
 };
 
 /// Numbers, and matrices of them, mix with variables as plain literals do.

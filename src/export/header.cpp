@@ -115,8 +115,9 @@ std::string header_text(const ExportParts& parts, std::int64_t stack_bytes) {
   const std::string& name = interface.name;
   std::string capitals = name;
   for (char& c : capitals) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
-  const auto fill = [&](std::string_view part, const auto&... more) {
-    return fmt::format(fmt::runtime(part), name, capitals, more...);
+  // fmt 12 sees the name of an argument only if that is an rvalue.
+  const auto fill = [&]<class... Named>(std::string_view part, Named&&... more) {
+    return fmt::format(fmt::runtime(part), name, capitals, std::forward<Named>(more)...);
   };
 
   const codegen::Target& target = parts.plan.target;

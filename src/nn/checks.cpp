@@ -34,7 +34,8 @@ void require_axes(const Variable& x, int least) {
 }
 
 void require_layout(const Variable& x, std::initializer_list<std::string_view> axes) {
-  if (x.ndim() != std::ssize(axes)) refuse<TypeError>("{} is not [{}]", CallSite::describe(x), fmt::join(axes, ", "));
+  if (x.ndim() != std::ssize(axes))
+    refuse<TypeError>("{} is not [{}]", CallSite::describe(x), fmt::join(std::span(axes), ", "));
 }
 
 void require_float(const Variable& x) {

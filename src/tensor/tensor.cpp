@@ -217,7 +217,7 @@ void Tensor::expect_one_element() const {
 std::int64_t Tensor::offset_of(std::initializer_list<std::int64_t> position) const {
   if (std::ssize(position) != ndim()) {
     throw IndexError(fmt::format("at: a {} tensor has rank {}, but the position is [{}]", summary(dtype_, shape_),
-                                 ndim(), fmt::join(position, ", ")));
+                                 ndim(), fmt::join(std::span(position), ", ")));
   }
   std::int64_t offset = 0;
   for (int axis = 0; axis < ndim(); ++axis) {
