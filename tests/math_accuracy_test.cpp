@@ -189,6 +189,17 @@ Points<T> sweep_of_pairs() {
 Exact exact_sigmoid(Exact x) { return 1 / (1 + std::exp(-x)); }
 Exact exact_softplus(Exact x) { return x > 100 ? x : std::log1p(std::exp(x)); }
 
+Exact exact_log1mexp(Exact x) { return x > -1 ? std::log(-std::expm1(x)) : std::log1p(-std::exp(x)); }
+
+/// The square is taken in two parts, so that the exponential does not magnify its rounding error.
+Exact exact_erfcx(Exact x) {
+  if (x < -100) return Limits<Exact>::infinity();
+  if (!(x > 100)) return std::exp(x * x) * std::exp(std::fma(x, x, -(x * x))) * std::erfc(x);
+  Exact series = 1;
+  for (int k = 8; k > 0; --k) series = 1 - series * (k - 0.5L) / (x * x);
+  return series / (x * std::sqrt(pi));
+}
+
 /// By bisection. The root lies between |x| / 2 and 8 |x|.
 Exact exact_erfinv(Exact x) {
   const Exact a = std::abs(x);
@@ -259,6 +270,7 @@ TEMPLATE_TEST_CASE("functions of one argument are within 4 ULP from denormals to
            unary("log2", log2, std::log2),
            unary("log10", log10, std::log10),
            unary("log1p", log1p, std::log1p),
+           unary("log1mexp", log1mexp, exact_log1mexp),
            unary("cbrt", cbrt, std::cbrt),
            unary("sin", sin, std::sin),
            unary("cos", cos, std::cos),
@@ -274,6 +286,7 @@ TEMPLATE_TEST_CASE("functions of one argument are within 4 ULP from denormals to
            unary("atanh", atanh, std::atanh),
            unary("erf", erf, std::erf),
            unary("erfc", erfc, std::erfc),
+           unary("erfcx", erfcx, exact_erfcx),
        }) {
     check_within(promised_ulps, tested, points);
   }

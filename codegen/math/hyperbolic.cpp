@@ -26,6 +26,18 @@ Scalar tanh_body(Scalar x) {
   return copysign(e / (e + 2), x);
 }
 
+/// With e = e^(-2 |x|), it is 4 e / (1 + e)^2.
+Scalar sech_squared_body(Scalar x) {
+  const Scalar four_e = exponential(abs(x) * -2, 2).value();
+  return four_e / mul_add(four_e, mul_add(four_e, 0.0625, 0.5), 1);
+}
+
+/// With t = e^|x| - 1, cosh(x) - 1 is t^2 / (2 t + 2), in which nothing cancels. Past 20, cosh is half an exponential.
+Scalar log_cosh_body(Scalar x) {
+  const Scalar t = expm1(min(20, abs(x)));
+  return select(abs(x) > 20, abs(x) - std::numbers::ln2, log1p(t * (t / mul_add(t, 2, 2))));
+}
+
 /// log(a + sqrt(a^2 ± 1)), given that sum less 1. Before a^2 can overflow, log(2 a) takes over.
 Scalar inverse_from_excess(Scalar a, Scalar excess) {
   const Scalar large = a > 0x1p28;
@@ -62,6 +74,16 @@ Scalar cosh(Scalar x) {
 
 Scalar tanh(Scalar x) {
   static constexpr Routine routine{"tanh", body<tanh_body>, 24};
+  return call(routine, {x});
+}
+
+Scalar sech_squared(Scalar x) {
+  static constexpr Routine routine{"sech_squared", body<sech_squared_body>, 26};
+  return call(routine, {x});
+}
+
+Scalar log_cosh(Scalar x) {
+  static constexpr Routine routine{"log_cosh", body<log_cosh_body>, 62, Routine::Use::Outlined};
   return call(routine, {x});
 }
 

@@ -87,6 +87,9 @@ Scalar log_body(Scalar x) {
 
 Scalar log1p_body(Scalar x) { return with_special_cases(x + 1, natural_log(reduce_one_plus(x))); }
 
+/// Near 0 the difference from 1 comes from expm1, and further out the logarithm from log1p.
+Scalar log1mexp_body(Scalar x) { return select(x > -ln2, log(-expm1(x)), log1p(-exp(x))); }
+
 Scalar log2_body(Scalar x) {
   const auto [minus_k, f] = reduce(x);
   return with_special_cases(x, mul_add(log1p_of_reduced(f), std::numbers::log2e, -minus_k));
@@ -163,6 +166,11 @@ Scalar log10(Scalar x) {
 
 Scalar log1p(Scalar x) {
   static constexpr Routine routine{"log1p", body<log1p_body>, 30};
+  return call(routine, {x});
+}
+
+Scalar log1mexp(Scalar x) {
+  static constexpr Routine routine{"log1mexp", body<log1mexp_body>, 105, Routine::Use::Outlined};
   return call(routine, {x});
 }
 

@@ -20,6 +20,8 @@ Scalar log(Scalar x);
 Scalar log2(Scalar x);
 Scalar log10(Scalar x);
 Scalar log1p(Scalar x);
+/// log(1 - e^x)
+Scalar log1mexp(Scalar x);
 Scalar pow(Scalar x, Scalar y);
 
 Scalar sin(Scalar x);
@@ -33,12 +35,20 @@ Scalar atan2(Scalar y, Scalar x);
 Scalar sinh(Scalar x);
 Scalar cosh(Scalar x);
 Scalar tanh(Scalar x);
+/// 1 / cosh(x)^2
+Scalar sech_squared(Scalar x);
+Scalar log_cosh(Scalar x);
 Scalar asinh(Scalar x);
 Scalar acosh(Scalar x);
 Scalar atanh(Scalar x);
 
 Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
+/// e^(x^2) erfc(x)
+Scalar erfcx(Scalar x);
+/// The ratio of erfc's repeated integral number `order` to the one before it, for x >= 2 and a small order from 1 up.
+/// Each derivative of `erfcx` is -2 `order` times this ratio times the derivative before it.
+Scalar erfc_ratio(Scalar order, Scalar x);
 Scalar erfinv(Scalar x);
 /// Negative arguments go through a reflection formula, here and in the next two. Their error is a few ULP of that
 /// formula's largest term, which is many ULP of the result near a root.

@@ -75,6 +75,8 @@ inline Variable log(const Operand& x) { return detail::elementwise("log", {x}); 
 inline Variable log2(const Operand& x) { return detail::elementwise("log2", {x}); }
 inline Variable log10(const Operand& x) { return detail::elementwise("log10", {x}); }
 inline Variable log1p(const Operand& x) { return detail::elementwise("log1p", {x}); }
+/// log(1 - e^x): -inf at 0, and NaN above it.
+inline Variable log1mexp(const Operand& x) { return detail::elementwise("log1mexp", {x}); }
 
 inline Variable sin(const Operand& x) { return detail::elementwise("sin", {x}); }
 inline Variable cos(const Operand& x) { return detail::elementwise("cos", {x}); }
@@ -91,6 +93,8 @@ inline Variable atanh(const Operand& x) { return detail::elementwise("atanh", {x
 
 inline Variable erf(const Operand& x) { return detail::elementwise("erf", {x}); }
 inline Variable erfc(const Operand& x) { return detail::elementwise("erfc", {x}); }
+/// e^(x^2) erfc(x), which stays in range where `erfc` underflows.
+inline Variable erfcx(const Operand& x) { return detail::elementwise("erfcx", {x}); }
 /// The inverse of `erf`: infinite at -1 and 1, and NaN beyond them.
 inline Variable erfinv(const Operand& x) { return detail::elementwise("erfinv", {x}); }
 inline Variable lgamma(const Operand& x) { return detail::elementwise("lgamma", {x}); }
@@ -127,5 +131,7 @@ inline Variable where(const Operand& condition, const Operand& x, const Operand&
 Variable clip(const Operand& x, const Operand& low, const Operand& high);
 /// Integers wrap; floats truncate and saturate, and NaN gives 0.
 Variable cast(const Operand& x, DType dtype);
+/// `value`, with the derivatives of `surrogate`. Native code computes only what those derivatives read of `surrogate`.
+Variable straight_through(const Operand& value, const Operand& surrogate);
 
 }  // namespace kroton

@@ -75,6 +75,28 @@ std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent) {
   return power;
 }
 
+double scaled_erfc(double x) {
+  const Real a = x;
+  if (!(a > 20)) return static_cast<double>(std::exp(a * a) * std::erfc(a));
+  // The asymptotic series, whose terms here shrink by a factor of 20 or more.
+  Real sum = 0;
+  Real term = 1;
+  for (int k = 1; k <= 20; ++k) {
+    sum += term;
+    term *= (0.5L - k) / (a * a);
+  }
+  return static_cast<double>(std::numbers::inv_sqrtpi_v<Real> * sum / a);
+}
+
+double log_of_erfc(double x) { return x < 0.5 ? std::log1p(-std::erf(x)) : std::log(scaled_erfc(x)) - x * x; }
+
+double ratio_of_erfc_integrals(double order, double x) {
+  // The integrals' recurrence is stable downwards, and soon forgets where it started.
+  Real ratio = 0;
+  for (int step = 200; step > 0; --step) ratio = 1 / (2 * (x + (order + step) * ratio));
+  return static_cast<double>(ratio);
+}
+
 double inverse_erf(double x) {
   const Real a = std::abs(x);
   if (!(a < 1)) return a == 1 ? x * HUGE_VAL : std::numeric_limits<double>::quiet_NaN();

@@ -1,5 +1,7 @@
 // Exponentials, logarithms, trigonometry and special functions.
 
+#include "ops/transcendental.h"
+
 #include <kroton/grad.h>
 
 #include <algorithm>
@@ -22,6 +24,9 @@ using std::numbers::ln2;
 using V = const Variable&;
 
 Variable polygamma(const Operand& order, const Operand& x) { return elementwise("polygamma", {order, x}); }
+
+Variable erfc_ratio(const Operand& order, const Operand& x) { return elementwise("erfc_ratio", {order, x}); }
+Variable sech_squared(const Operand& x) { return elementwise("sech_squared", {x}); }
 
 /// One step of Newton's method, which keeps the square's rounding error so that cubes have exact roots.
 Scalar cube_root(Scalar x) {
@@ -47,6 +52,30 @@ Variable over_squared_radius(V x, V y) {
   const Variable scale = select(isinf(size), 1, size);
   return x / scale / (square(x / scale) + square(y / scale)) / scale;
 }
+
+/// 1 / sqrt(1 + x^2). The 1 is lost to rounding long before the square could overflow.
+Variable asinh_slope(V x) {
+  constexpr double large = 0x1p30;
+  return reciprocal(select(abs(x) > large, abs(x), sqrt(1 + square(clip(x, -large, large)))));
+}
+
+/// The textbook slopes of erfcx and log(erfc) cancel or underflow for a large x. From here on they use `erfc_ratio`.
+/// Each formula gets x clipped to its own side, so that the formula that is not selected stays finite.
+constexpr double erfc_tail_start = 2;
+
+Variable before_erfc_tail(V x) { return clip(x, -HUGE_VAL, erfc_tail_start); }
+Variable erfc_tail_ratio(V x) { return erfc_ratio(1, clip(x, erfc_tail_start, HUGE_VAL)); }
+
+Variable erfcx_slope(V x, V z) {
+  return 2 * select(x > erfc_tail_start, -erfc_tail_ratio(x) * z, before_erfc_tail(x) * z - inv_sqrtpi);
+}
+
+Variable log_erfc_slope(V x) {
+  const Variable near = before_erfc_tail(x);
+  return -2 * select(x > erfc_tail_start, x + erfc_tail_ratio(x), inv_sqrtpi * exp(-square(near)) / erfc(near));
+}
+
+Variable erfc_ratio_slope(V order, V x, V z) { return 2 * z * (order * z - (order + 1) * erfc_ratio(order + 1, x)); }
 
 constexpr ScalarOp table[]{
     {
@@ -96,6 +125,13 @@ constexpr ScalarOp table[]{
         .value = [](Scalar x) { return math::log1p(x); },
         .slopes = {[](V x, V) { return reciprocal(1 + x); }},
         .reference = [](double x) { return std::log1p(x); },
+    },
+    {
+        .name = "log1mexp",
+        .value = [](Scalar x) { return math::log1mexp(x); },
+        // `0 - ` makes the divisor +0 at both zeros.
+        .slopes = {[](V x, V) { return -exp(x) / (0 - expm1(x)); }},
+        .reference = [](double x) { return x > -ln2 ? std::log(-std::expm1(x)) : std::log1p(-std::exp(x)); },
     },
     {
         .name = "cbrt",
@@ -154,13 +190,29 @@ constexpr ScalarOp table[]{
     {
         .name = "tanh",
         .value = [](Scalar x) { return math::tanh(x); },
-        .slopes = {[](V, V z) { return 1 - square(z); }},
+        // 1 - z^2 would lose its digits as z nears 1.
+        .slopes = {[](V x, V) { return sech_squared(x); }},
         .reference = [](double x) { return std::tanh(x); },
+    },
+    {
+        .name = "sech_squared",
+        .value = [](Scalar x) { return math::sech_squared(x); },
+        .slopes = {[](V x, V z) { return -2 * z * tanh(x); }},
+        .reference = [](double x) { return 1 / std::cosh(x) / std::cosh(x); },
+    },
+    {
+        .name = "log_cosh",
+        .value = [](Scalar x) { return math::log_cosh(x); },
+        .slopes = {[](V x, V) { return tanh(x); }},
+        .reference =
+            [](double x) {
+              return std::abs(x) > 40 ? std::abs(x) - ln2 : std::log1p(2 * std::pow(std::sinh(x / 2), 2));
+            },
     },
     {
         .name = "asinh",
         .value = [](Scalar x) { return math::asinh(x); },
-        .slopes = {[](V, V z) { return reciprocal(cosh(z)); }},
+        .slopes = {[](V x, V) { return asinh_slope(x); }},
         .reference = [](double x) { return std::asinh(x); },
     },
     {
@@ -186,6 +238,25 @@ constexpr ScalarOp table[]{
         .value = [](Scalar x) { return math::erfc(x); },
         .slopes = {[](V x, V) { return -2 * inv_sqrtpi * exp(-square(x)); }},
         .reference = [](double x) { return std::erfc(x); },
+    },
+    {
+        .name = "erfcx",
+        .value = [](Scalar x) { return math::erfcx(x); },
+        .slopes = {[](V x, V z) { return erfcx_slope(x, z); }},
+        .reference = [](double x) { return scaled_erfc(x); },
+    },
+    {
+        .name = "log_erfc",
+        .value =
+            [](Scalar x) { return select(x < 0.5, math::log1p(-math::erf(x)), math::log(math::erfcx(x)) - x * x); },
+        .slopes = {[](V x, V) { return log_erfc_slope(x); }},
+        .reference = [](double x) { return log_of_erfc(x); },
+    },
+    {
+        .name = "erfc_ratio",
+        .value = [](Scalar order, Scalar x) { return math::erfc_ratio(order, x); },
+        .slopes = {Formula<Variable>(), [](V order, V x, V z) { return erfc_ratio_slope(order, x, z); }},
+        .reference = [](double order, double x) { return ratio_of_erfc_integrals(order, x); },
     },
     {
         .name = "erfinv",
@@ -259,6 +330,8 @@ constexpr ScalarOp table[]{
 }  // namespace
 
 Variable log_of_total(const Operand& x) { return elementwise("log_of_total", {x}); }
+Variable log_cosh(const Operand& x) { return elementwise("log_cosh", {x}); }
+Variable log_erfc(const Operand& x) { return elementwise("log_erfc", {x}); }
 Variable scaled_logistic(const Operand& y, const Operand& x) { return elementwise("scaled_logistic", {y, x}); }
 
 std::span<const ScalarOp> transcendental_ops() { return table; }

@@ -127,6 +127,11 @@ Variable build_solve_triangular(const Call& call) {
   return solve_triangular(call.operands[0], call.operands[1], {.lower = call.option<bool>("lower")});
 }
 
+Variable build_slogdet(const Call& call) {
+  const auto [sign, logarithm] = slogdet(call.operands[0]);
+  return std::array{sign, logarithm}.at(call.option<std::size_t>("result"));
+}
+
 Size2d read_size(const Call& call, const char* key) { return call.option<std::array<int, 2>>(key); }
 
 Variable build_conv2d(const Call& call) {
@@ -162,6 +167,7 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"log2", unary(log2)},
       {"log10", unary(log10)},
       {"log1p", unary(log1p)},
+      {"log1mexp", unary(log1mexp)},
       {"sin", unary(sin)},
       {"cos", unary(cos)},
       {"tan", unary(tan)},
@@ -176,6 +182,7 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"atanh", unary(atanh)},
       {"erf", unary(erf)},
       {"erfc", unary(erfc)},
+      {"erfcx", unary(erfcx)},
       {"lgamma", unary(lgamma)},
       {"digamma", unary(digamma)},
       {"sigmoid", unary(sigmoid)},
@@ -262,6 +269,7 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"inv", unary(inv)},
       {"det", unary(det)},
       {"logabsdet", unary(logabsdet)},
+      {"slogdet", {1, build_slogdet}},
       {"trace", unary(trace)},
       {"diag", unary(diag)},
       {"solve", binary(solve)},
