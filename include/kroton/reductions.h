@@ -33,12 +33,21 @@ struct VarianceOptions {
   int ddof = 0;
 };
 
+struct StandardizeOptions {
+  Axes axis{};
+  /// Added to the variance.
+  double epsilon = 0;
+};
+
 /// Bools and narrow integers are summed and multiplied in 64 bits.
 Variable sum(const Operand& x, const ReduceOptions& options = {});
 Variable prod(const Operand& x, const ReduceOptions& options = {});
 Variable mean(const Operand& x, const ReduceOptions& options = {});
 Variable var(const Operand& x, const VarianceOptions& options = {});
+/// Its slope is 0 where all the elements are equal.
 Variable std(const Operand& x, const VarianceOptions& options = {});
+/// (x - mean) / sqrt(var + epsilon), also where the variance itself would overflow or underflow.
+Variable standardize(const Operand& x, const StandardizeOptions& options = {});
 
 /// NaN if any element is. Ties share the gradient evenly. An empty axis is a ValueError.
 Variable max(const Operand& x, const ReduceOptions& options = {});

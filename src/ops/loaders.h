@@ -84,8 +84,10 @@ Loaders recurrence_loaders();
 Loaders reduce_loaders();
 Loaders shape_loaders();
 Loaders sort_loaders();
+Loaders spread_loaders();
 Loaders statistics_loaders();
 Loaders subtensor_loaders();
+Loaders surrogate_loaders();
 Loaders view_loaders();
 
 }  // namespace kroton

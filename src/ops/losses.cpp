@@ -1,12 +1,11 @@
-#include <kroton/grad.h>
+// Cross-entropies of probabilities.
+
 #include <kroton/losses.h>
 #include <kroton/reductions.h>
 
-#include <cmath>
 #include <limits>
 
 #include "ops/promotion.h"
-#include "ops/reduce.h"
 #include "ops/scalar_op.h"
 #include "ops/shape_ops.h"
 #include "ops/subtensor.h"
@@ -20,7 +19,10 @@ Variable pick_by_label(const Variable& rows, const Variable& labels) {
                        .wraps = false};
   Extents row_counts = shape(rows);
   row_counts.pop_back();
-  const Variable checked = specify_shape(labels, row_counts);
+  const Variable checked = expect_shape(
+      labels, row_counts, Failure::Kind::Shape,
+      "the labels have an extent of {} where {} is expected. By default the classes are the last axis; for PyTorch's "
+      "layout [batch, classes, ...], pass {.axis = 1} to nn::cross_entropy");
   std::vector<Variable> positions;
   for (int axis = 0; axis < labels.ndim(); ++axis) positions.push_back(positions_along(checked, axis));
   positions.push_back(cast(checked, DType::Int64));
@@ -54,26 +56,6 @@ Variable categorical_crossentropy(const Operand& probabilities, const Operand& t
   Extents classes = std::vector(targets.ndim(), unknown);
   if (!classes.empty()) classes.back() = shape(probabilities, -1);
   return -sum(absorbing_mul(specify_shape(targets, classes), log(probabilities)), {.axis = -1});
-}
-
-Variable norm(const Operand& x, const NormOptions& options) {
-  const Site site(x, "norm");
-  if (std::isnan(options.ord) || options.ord <= 0) reject<ValueError>("ord is {}, and must be positive", options.ord);
-  const Variable values = float_or_float64(x);
-  const ReduceOptions along{options.axis, options.keepdims};
-  if (options.ord == 1) return sum(abs(values), along);
-  if (std::isinf(options.ord)) return relu(max_or_lowest(abs(values), along));
-
-  // At the origin the slope is 0, as it is for abs.
-  const auto root = [&](const Variable& total) {
-    return where(total == 0, 0, options.ord == 2 ? sqrt(total) : pow(total, 1 / options.ord));
-  };
-  if (options.ord == 2) return root(sum(square(values), along));
-  if (options.ord < 1) return root(sum(pow(abs(values), options.ord), along));
-  // High powers would overflow unless the largest magnitude is taken out.
-  const Variable largest = stop_gradient(max_or_lowest(abs(values), {options.axis, true}));
-  const Variable scale = select(isfinite(largest) && largest > 0, largest, 1);
-  return root(sum(pow(abs(values) / scale, options.ord), along)) * sum(scale, along);
 }
 
 }  // namespace kroton
