@@ -46,7 +46,6 @@ Variable on_columns(const Variable& pattern, const Variable& pairs) {
 
 /// Graphs of the matrix `m` whose last node the rule must replace.
 Variables examples_of(const Rule& rule, const Variable& m) {
-  if (rule.pattern.defined()) return on_columns(rule.pattern, m);
   const Variable total = sum(exp(m), {.axis = 1, .keepdims = true});
   const auto multiply = [](const ScanStep& at) { return StepResults{.next = at.states[0] * at.slices[0]}; };
   const Variable running_products =
@@ -56,13 +55,23 @@ Variables examples_of(const Rule& rule, const Variable& m) {
       {"log of sum of exp", {log(total), log(sum(exp(m), {.axis = 1}))}},
       {"log of mean of exp", {log(mean(exp(m), {.axis = 1}))}},
       {"log of softmax", {log(softmax(m))}},
+      {"log1p of sum of exp", {log1p(total)}},
+      {"one minus softmax", {1 - softmax(m)}},
+      {"log1mexp of log softmax", {log1mexp(log_softmax(clip(m, -10, 10)))}},
+      {"log1p of a negation", {log1p(-softmax(m / 4)), log1p(0 - sigmoid(m / 4)), log1p(-transpose(exp(m)))}},
+      {"log of det", {log(det(reshape(m, {-1, 1, 1}))), log(abs(det(reshape(m, {-1, 1, 1}))))}},
+      // At 3 these formulas have lost too many digits to be compared with anything.
+      {"log1p of erf", {log1p(erf(m / 4))}},
+      {"log1p of minus erf", {log1p(-erf(m / 4))}},
+      {"log of one minus erf", {log1p(0 - erf(m / 4))}},
+      {"log1p before moving", {log1p(transpose(exp(m)))}},
       {"log before moving", {log(flatten(sigmoid(m))), log(softmax(m)(slice(), 0)), log(transpose(1 + m))}},
       {"complement before moving", {1 - transpose(sigmoid(m)), 1 - exp(m)(slice(), 1)}},
       {"last of states", {running_products[-1], running_products(-1, 1)}},
       {"constant power", {pow(m, 0), pow(m, 0.5), pow(m, 1), pow(m, 2), pow(m, 7), pow(m, -1), pow(m, -2), pow(m, -3)}},
       {"exact reciprocal", {m / 4, m / -0.5}},
   };
-  return examples[rule.name];
+  return rule.pattern.defined() && !examples.contains(rule.name) ? on_columns(rule.pattern, m) : examples[rule.name];
 }
 
 std::vector<double> computed(const Variable& graph, const Variable& m, double huge, Mode mode) {

@@ -1,9 +1,12 @@
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/inputs.h>
+#include <kroton/linalg.h>
 
 #include <atomic>
+#include <cmath>
 #include <memory>
+#include <numbers>
 #include <ranges>
 
 #include "graph/claim.h"
@@ -14,6 +17,7 @@
 #include "ops/scalar_op.h"
 #include "ops/statistics.h"
 #include "ops/subtensor.h"
+#include "ops/transcendental.h"
 #include "ops/unique_op.h"
 #include "rewrite/rules.h"
 
@@ -76,13 +80,19 @@ Variable log_of_sum_of_exponentials(const Apply& log, Matcher& matcher) {
   return total && !is_shifted(total->exponent) ? logsumexp(total->exponent, total->options) : Variable();
 }
 
-/// A mean is a sum over a count.
+Variable log1p_of_sum_of_exponentials(const Apply& node, Matcher& matcher) {
+  const Variable total = log_of_sum_of_exponentials(node, matcher);
+  return total.defined() ? softplus(total) : Variable();
+}
+
+/// A mean's first operand is a sum and its last a count, whether `mean` built it or the user divided.
 Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
-  const Apply* mean = matcher.open(log_node.inputs()[0], "div");
-  const Apply* count = mean != nullptr ? matcher.open(mean->inputs()[1], "cast") : nullptr;
+  const Apply* mean = matcher.open(log_node.inputs()[0], "mean_of_sums");
+  if (mean == nullptr) mean = matcher.open(log_node.inputs()[0], "div");
+  const Apply* count = mean != nullptr ? matcher.open(mean->inputs().back(), "cast") : nullptr;
   if (count == nullptr || count->inputs()[0].type() != Type{DType::Int64}) return {};
   const Variable total = log_of_sum_of_exponentials(log(mean->inputs()[0]).node(), matcher);
-  return total.defined() ? total - log(mean->inputs()[1]) : Variable();
+  return total.defined() ? total - log(mean->inputs().back()) : Variable();
 }
 
 Variable unshifted_softmax(const Apply& quotient, Matcher& matcher) {
@@ -90,10 +100,63 @@ Variable unshifted_softmax(const Apply& quotient, Matcher& matcher) {
   return total && !is_shifted(total->exponent) ? softmax_over(total->exponent, total->options.axis) : Variable();
 }
 
-Variable log_of_softmax(const Apply& log_node, Matcher& matcher) {
-  const Apply* quotient = matcher.open(log_node.inputs()[0], "div");
+/// The logarithm of `p` if that is a softmax, and otherwise undefined.
+Variable log_if_softmax(const Variable& p, Matcher& matcher) {
+  const Apply* quotient = matcher.open(p, "div");
   const auto total = quotient != nullptr ? as_softmax(*quotient, matcher) : std::nullopt;
-  return total ? total->exponent - log(quotient->inputs()[1]) : Variable();
+  if (!total) return {};
+  const Variable& exponent = total->exponent;
+  return log_softmax_over(is_shifted(exponent) ? exponent.node().inputs()[0] : exponent, total->options.axis);
+}
+
+Variable log_of_softmax(const Apply& node, Matcher& matcher) { return log_if_softmax(node.inputs()[0], matcher); }
+
+bool is_complement(const Apply& difference, Matcher& matcher) {
+  return is_float(difference.output().dtype()) && matcher.number(difference.inputs()[0]) == 1;
+}
+
+Variable one_minus_softmax(const Apply& node, Matcher& matcher) {
+  const Variable log_p = is_complement(node, matcher) ? log_if_softmax(node.inputs()[1], matcher) : Variable();
+  return log_p.defined() ? 0 - expm1(log_p) : Variable();
+}
+
+/// Beside a likely class, 1 - p is the sum of the other classes' probabilities, whose logarithm does not underflow.
+Variable log1mexp_of_log_softmax(const Apply& node, Matcher& matcher) {
+  const Variable& log_p = node.inputs()[0];
+  const Apply* difference = matcher.open(log_p, "sub");
+  const Apply* refined = difference != nullptr ? matcher.open(difference->inputs()[1], "straight_through") : nullptr;
+  const Apply* log = refined != nullptr ? matcher.open(refined->inputs()[1], "log_of_total") : nullptr;
+  const auto total = log != nullptr ? as_sum_of_exponentials(log->inputs()[0], matcher) : std::nullopt;
+  if (!total || !matcher.same(difference->inputs()[0], total->exponent)) return {};
+  // Above a probability of 0.6, which only one class can have.
+  const Variable is_likely = log_p > -0.5;
+  const Variable unlikely = select(is_likely, -HUGE_VAL, log_p);
+  return select(is_likely, logsumexp(unlikely, total->options), log1mexp(unlikely));
+}
+
+/// log1p(-p) keeps its digits only for a small p. Where 1 - p has a stable form, its logarithm has one for every p.
+Variable log1p_of_negation(const Apply& node, Matcher& matcher) {
+  const Apply* negation = matcher.open(node.inputs()[0], "neg");
+  const bool keeps_minus_zero = negation != nullptr;
+  if (negation == nullptr) {
+    negation = matcher.open(node.inputs()[0], "sub");
+    if (negation == nullptr || matcher.number(negation->inputs()[0]) != 0) return {};
+  }
+  const Variable complement = stabilizing_rules().apply(1 - negation->inputs().back(), matcher);
+  if (!complement.defined()) return {};
+  return keeps_minus_zero ? -(0 - log(complement)) : log(complement);
+}
+
+/// log(det(a)) and log(abs(det(a)))
+Variable log_of_determinant(const Apply& node, Matcher& matcher) {
+  const Apply* magnitude = matcher.open(node.inputs()[0], "abs");
+  const Apply* determinant = matcher.open((magnitude != nullptr ? *magnitude : node).inputs()[0], "det");
+  if (determinant == nullptr) return {};
+  const Variable& a = determinant->inputs()[0];
+  const auto [sign, logarithm] = slogdet(a);
+  // At a singular matrix the formula's slopes are not finite, whereas those of `slogdet` are an error.
+  const Variable surrogate = where(sign == 0, NAN * sum(a, {.axis = {-2, -1}}), logarithm);
+  return straight_through(magnitude != nullptr ? logarithm : logarithm + log(sign), surrogate);
 }
 
 bool keeps_values(const Apply& node) {
@@ -125,8 +188,12 @@ Variable log_before_moving(const Apply& node, Matcher& matcher) {
   return before_moving(node.inputs()[0], log, matcher);
 }
 
+Variable log1p_before_moving(const Apply& node, Matcher& matcher) {
+  return before_moving(node.inputs()[0], log1p, matcher);
+}
+
 Variable complement_before_moving(const Apply& node, Matcher& matcher) {
-  if (!is_float(node.output().dtype()) || matcher.number(node.inputs()[0]) != 1) return {};
+  if (!is_complement(node, matcher)) return {};
   return before_moving(node.inputs()[1], [](const Operand& p) { return 1 - p; }, matcher);
 }
 
@@ -152,6 +219,22 @@ Variable last_of_states(const Apply& gather, Matcher& matcher) {
   return {};
 }
 
+// In the next three, the side that is not selected gets an operand at which its slope is finite.
+
+/// log(e^x - e^y)
+Variable log_of_difference(const Variable& x, const Variable& y) {
+  return x + log1mexp(select(y == -HUGE_VAL, y, y - x)) + 0;
+}
+
+/// Far to the left, softplus is the exponential to the last digit. The `+ 0` keeps the rule from matching its own
+/// result.
+Variable log_softplus(const Variable& x) { return select(x < -40, x, log(softplus(clip(x, -40, HUGE_VAL)) + 0)); }
+
+/// log(erfc(x) / 2), which is the logarithm of a normal distribution's tail.
+Variable log_half_erfc(const Variable& x) {
+  return select(x < 0, log1p(-0.5 * erfc(-clip(x, -HUGE_VAL, 0))) + 0, log_erfc(x) - std::numbers::ln2);
+}
+
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
@@ -173,10 +256,37 @@ RuleSet make_rules() {
       {"log of two exps",         log(exp(x) + exp(y)),   logaddexp(x, y)},
       {"exp minus one",           exp(x) - 1,             expm1(x) + 0},
       {"one minus exp",           1 - exp(x),             0 - expm1(x)},
+      {"minus exp plus one",      -exp(x) + 1,            0 - expm1(x)},
+      {"exp plus minus one",      exp(x) + -1,            expm1(x) + 0},
+      {"minus sigmoid plus one",  -sigmoid(x) + 1,        sigmoid(-x)},
+      {"sigmoid minus one",       sigmoid(x) - 1,         0 - sigmoid(-x)},
+      {"log of one minus exp",    log(0 - expm1(x)),      log1mexp(x) + 0},
+      {"log of minus expm1",      log(-expm1(x)),         log1mexp(x) + 0},
+      {"log of negated exp minus one", log(-(expm1(x) + 0)), log1mexp(x) + 0},
+      {"log1p of minus exp",      log1p(-exp(x)),         log1mexp(x)},
+      {"log of expm1",            log(expm1(x)),          x + log1mexp(-x)},
+      {"log of exp minus one",    log(expm1(x) + 0),      x + log1mexp(-x)},
+      {"log of exp minus exp",    log(exp(x) - exp(y)),   log_of_difference(x, y)},
+      {"log1p of two exps",       log1p(exp(x) + exp(y)), softplus(logaddexp(x, y))},
+      {"log of one plus two exps", log(1 + exp(x) + exp(y)), softplus(logaddexp(x, y))},
+      {"log of softplus",         log(softplus(x)),       log_softplus(x)},
+      {"log of cosh",             log(cosh(x)),           log_cosh(x)},
+      {"log of erfc",             log(erfc(x)),           log_erfc(x) + 0},
+      {"log of half erfc",        log(0.5 * erfc(x)),     log_half_erfc(x)},
+      {"log of erfc over two",    log(erfc(x) / 2),       log_half_erfc(x)},
+      {"log1p of erf",            log1p(erf(x)),          log_erfc(-x)},
+      {"log1p of minus erf",      log1p(-erf(x)),         log_erfc(x)},
+      {"log of one minus erf",    log1p(0 - erf(x)),      log_erfc(x) + 0},
       {"softmax",                 "div",                  unshifted_softmax},
       {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},
       {"log of mean of exp",      "log",                  log_of_mean_of_exponentials},
       {"log of softmax",          "log",                  log_of_softmax},
+      {"log1p of sum of exp",     "log1p",                log1p_of_sum_of_exponentials},
+      {"one minus softmax",       "sub",                  one_minus_softmax},
+      {"log1mexp of log softmax", "log1mexp",             log1mexp_of_log_softmax},
+      {"log1p of a negation",     "log1p",                log1p_of_negation},
+      {"log of det",              "log",                  log_of_determinant},
+      {"log1p before moving",     "log1p",                log1p_before_moving},
       {"log before moving",       "log",                  log_before_moving},
       {"complement before moving", "sub",                 complement_before_moving},
       {"last of states",          "subtensor",            last_of_states},
