@@ -82,6 +82,31 @@ TEST_CASE("A draw is one draw within a call, to a gradient too, and a seed start
   CHECK_ERROR_HERE(random.integers({2}, 5, 5).eval(), ValueError, "integers", "the range is empty");
 }
 
+/// Among the first draws of these seeds are the lowest float32 uniform, and the highest.
+constexpr std::uint64_t seed_of_lowest = 872, seed_of_highest = 122547;
+constexpr std::int64_t draws_to_search = 4096;
+
+TEST_CASE("A float32 probability counts to its last digit, and gives the draws of a uniform below it") {
+  IN_EVERY_MODE();
+  CHECK(min(RandomStreams(seed_of_lowest).uniform({draws_to_search}, DType::Float32)).eval() == Tensor(0.F));
+  const Variable p = fscalar("p");
+  const Variable count = sum(RandomStreams(seed_of_lowest).bernoulli({draws_to_search}, p));
+  const auto successes = [&](float probability) { return count.eval({{p, probability}}).item<std::int64_t>(); };
+  for (const float tiny : {0.F, 1e-38F, 1e-12F}) CHECK(successes(tiny) == 0);
+  CHECK(successes(0x1p-24F) == 1);
+  CHECK(successes(1) == draws_to_search);
+  CHECK(RandomStreams(1).bernoulli({draws_to_search}, Tensor(0.3F)).eval() ==
+        (RandomStreams(1).uniform({draws_to_search}, DType::Float32) < 0.3).eval());
+}
+
+TEST_CASE("A float32 normal has tails past those that 24 bits give") {
+  IN_EVERY_MODE();
+  const Variable last = max(RandomStreams(seed_of_highest).uniform({draws_to_search}, DType::Float32));
+  CHECK(last.eval() == Tensor(1 - 0x1p-24F));
+  const Variable largest = max(abs(RandomStreams(seed_of_highest).normal({draws_to_search}, DType::Float32)));
+  CHECK(largest.eval().item<double>() > std::sqrt(-2 * std::log(0x1p-24)) + 0.01);
+}
+
 TEST_CASE("A categorical draw takes huge weights, and refuses those that are no distribution") {
   RandomStreams random(5);
   const Variable weights = dvector("weights");

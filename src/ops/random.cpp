@@ -75,6 +75,22 @@ DType float_or_default(std::optional<DType> dtype) {
   return chosen;
 }
 
+/// A number in [0, 1) from as many bits as the float holds exactly, by way of the signed integer that hardware converts
+/// fastest.
+Variable fraction_of(const Variable& bits, DType dtype) {
+  if (dtype == DType::Float32) return cast(cast(bits, DType::Int32) & 0xFFFFFF, DType::Float32) * 0x1p-24;
+  return cast(cast(bits, DType::Int64) & 0x1FFFFFFFFFFFFF, DType::Float64) * 0x1p-53;
+}
+
+/// The same fraction as a float64, whose further digits come from bits that a float32 leaves unused. Without them, no
+/// event could be rarer than 2^-24.
+Variable fine_fraction_of(const Variable& bits, DType dtype) {
+  Variable leading = fraction_of(bits, dtype);
+  if (dtype == DType::Float64) return leading;
+  const Variable top_29_bits = cast(floor_div(bits, std::uint64_t{1} << 35), DType::Int32);
+  return cast(leading, DType::Float64) + cast(top_29_bits, DType::Float64) * 0x1p-53;
+}
+
 }  // namespace
 
 Variable threefry(const Operand& key, const Operand& counter) {
@@ -103,17 +119,19 @@ Variable RandomStreams::bits(const Extents& extents, Location where) {
 
 Variable RandomStreams::uniform(const Extents& extents, std::optional<DType> dtype, Location where) {
   const Site site(where, "uniform");
-  // As many bits as the float holds exactly, by way of the signed integer that hardware converts fastest.
-  if (float_or_default(dtype) == DType::Float32) {
-    return cast(cast(bits(extents), DType::Int32) & 0xFFFFFF, DType::Float32) * 0x1p-24;
-  }
-  return cast(cast(bits(extents), DType::Int64) & 0x1FFFFFFFFFFFFF, DType::Float64) * 0x1p-53;
+  const DType chosen = float_or_default(dtype);
+  return fraction_of(bits(extents), chosen);
 }
 
 Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtype, Location where) {
   const Site site(where, "normal");
   // Box and Muller's transform. The draws are named in turn, so that their order is the same with every compiler.
-  const Variable radius = sqrt(-2 * log(1 - uniform(extents, dtype)));
+  const DType chosen = float_or_default(dtype);
+  const Variable radius_bits = bits(extents);
+  // The chance of a larger radius. Far out, a float32 fraction is too coarse for it, and would end at 5.8 deviations.
+  const Variable coarse = 1 - fraction_of(radius_bits, chosen);
+  const Variable chance = select(coarse > 0x1p-12, coarse, cast(1 - fine_fraction_of(radius_bits, chosen), chosen));
+  const Variable radius = sqrt(-2 * log(chance));
   const Variable angle = 2 * std::numbers::pi * uniform(extents, dtype);
   return radius * cos(angle);
 }
@@ -121,7 +139,7 @@ Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtyp
 Variable RandomStreams::bernoulli(const Extents& extents, const Operand& probability) {
   const Site site(probability, "bernoulli");
   const DType dtype = float_for(probability.dtype());
-  return uniform(extents, dtype) < broadcast_to(cast(probability, dtype), extents);
+  return fine_fraction_of(bits(extents), dtype) < broadcast_to(cast(probability, dtype), extents);
 }
 
 Variable RandomStreams::integers(const Extents& extents, const Operand& low, const Operand& high) {
