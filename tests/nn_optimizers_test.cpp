@@ -64,6 +64,40 @@ TEST_CASE("Clipping scales all gradients alike, and only past the limit") {
   CHECK_ERROR_HERE(nn::clip_by_norm(gradients, 0), ValueError, "the limit is 0");
 }
 
+TEST_CASE("Under zero gradients an optimiser's state goes to 0, and not into the subnormal numbers") {
+  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  const Shared w = shared(Tensor::ones({2}, dtype), "w");
+  const Variable gradient = vector("gradient", dtype);
+  const nn::SGD sgd({w}, {.momentum = 0.9});
+  const nn::Adam adam({w}, {.beta2 = 0.9});
+  const nn::AdamW adam_w({w}, {.beta2 = 0.9});
+  const nn::RMSProp rms_prop({w}, {.alpha = 0.9, .momentum = 0.9, .centered = true});
+  for (const nn::Optimizer* optimizer : std::initializer_list<const nn::Optimizer*>{&sgd, &adam, &adam_w, &rms_prop}) {
+    const Function step = function({gradient}, {}, {.updates = optimizer->updates({gradient})});
+    step(doubles({1, -1}).astype(dtype));
+    for (int i = 0; i < 7500; ++i) step(Tensor::zeros({2}, dtype));
+    for (const auto& [name, slot] : optimizer->state()) {
+      INFO(name);
+      if (name.starts_with("w.")) CHECK(slot.get_value() == Tensor::zeros({2}, dtype));
+    }
+  }
+}
+
+TEST_CASE("Adam takes a full step for a tiny gradient without epsilon, and for a huge one") {
+  IN_EVERY_MODE();
+  const Shared w = shared(floats({0, 0}), "w");
+  const nn::Adam adam({w}, {.rate = 1, .epsilon = 0});
+  function({}, {}, {.updates = adam.updates({floats({3e-18, -1e20})})})();
+  check_near(w.get_value(), floats({-1, 1}), 1e-6);
+}
+
+TEST_CASE("A step has its derivative in a gradient of 0") {
+  const Shared w = shared(doubles({1}), "w");
+  const Variable gradient = dvector("gradient");
+  const Variable next = nn::SGD({w}, {.rate = 0.5, .momentum = 0.9}).updates({gradient})[1].second;
+  check_values({{gradient, doubles({0})}}, {{grad(sum(next), gradient), doubles({-0.5})}});
+}
+
 TEST_CASE("Optimisers check their parameters, settings and gradients") {
   const Shared w = shared(floats({1, 2}), "w");
   const nn::SGD sgd({w});

@@ -3,6 +3,9 @@
 #include <kroton/elementwise.h>
 #include <kroton/nn/optimizers.h>
 
+#include <cmath>
+#include <limits>
+
 #include "nn/checks.h"
 
 namespace kroton::nn {
@@ -15,8 +18,28 @@ Variable with_decay(const Variable& gradient, const Variable& parameter, double 
   return weight_decay == 0 ? gradient : gradient + weight_decay * parameter;
 }
 
+double smallest_normal(DType dtype) {
+  return dtype == DType::Float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+}
+
+/// Under zero gradients a slot decays into the subnormal numbers, where rounding keeps it for ever and arithmetic is
+/// slow. This takes it to 0 there.
+Variable flushed(const Variable& slot) {
+  return straight_through(where(abs(slot) < smallest_normal(slot.dtype()), 0, slot), slot);
+}
+
+/// The same for an average of squares, unless epsilon is so small that the root of a subnormal number counts beside it.
+Variable flushed_squares(const Variable& slot, double epsilon) {
+  return std::sqrt(smallest_normal(slot.dtype())) < 0x1p-12 * epsilon ? flushed(slot) : slot;
+}
+
 Variable moving_average(const Variable& average, const Variable& sample, double kept) {
   return kept * average + (1 - kept) * sample;
+}
+
+/// The weight goes on before the second factor, since the square alone would overflow sooner.
+Variable moving_square_average(const Variable& average, const Variable& sample, double kept) {
+  return kept * average + (1 - kept) * sample * sample;
 }
 
 std::vector<std::string> slots_for(const SGDOptions& options) {
@@ -43,8 +66,9 @@ void check(const AdamOptions& options) {
 /// What Adam subtracts from a parameter.
 Variable adam_change(const AdamOptions& options, const Variable& gradient, const Variable& rate, const Variable& number,
                      Variables& slots) {
-  const Variable& average = slots[0] = moving_average(slots[0], gradient, options.beta1);
-  const Variable& square_average = slots[1] = moving_average(slots[1], square(gradient), options.beta2);
+  const Variable& average = slots[0] = flushed(moving_average(slots[0], gradient, options.beta1));
+  const Variable& square_average = slots[1] =
+      flushed_squares(moving_square_average(slots[1], gradient, options.beta2), options.epsilon);
   const Variable root = scaled(1 / sqrt(1 - pow(options.beta2, number)), sqrt(square_average));
   return scaled(rate / (1 - pow(options.beta1, number)), average / (root + options.epsilon));
 }
@@ -62,7 +86,7 @@ SGD::SGD(const NamedList& parameters, const SGDOptions& options, Location where)
 Variable SGD::next_value(const Step& step, Variables& slots) const {
   Variable direction = with_decay(step.gradient, step.parameter, options_.weight_decay);
   if (options_.momentum != 0) {
-    const Variable& velocity = slots[0] = options_.momentum * slots[0] + direction;
+    const Variable& velocity = slots[0] = flushed(options_.momentum * slots[0] + direction);
     direction = options_.nesterov ? direction + options_.momentum * velocity : velocity;
   }
   return step.parameter - scaled(step.rate, direction);
@@ -101,14 +125,15 @@ RMSProp::RMSProp(const NamedList& parameters, const RMSPropOptions& options, Loc
 
 Variable RMSProp::next_value(const Step& step, Variables& slots) const {
   const Variable gradient = with_decay(step.gradient, step.parameter, options_.weight_decay);
-  Variable spread = slots[0] = moving_average(slots[0], square(gradient), options_.alpha);
+  Variable spread = slots[0] =
+      flushed_squares(moving_square_average(slots[0], gradient, options_.alpha), options_.epsilon);
   if (options_.centered) {
-    const Variable& average = slots[1] = moving_average(slots[1], gradient, options_.alpha);
+    const Variable& average = slots[1] = flushed(moving_average(slots[1], gradient, options_.alpha));
     // Under a steady gradient, rounding could take the difference below 0.
     spread = relu(spread - square(average));
   }
   Variable direction = gradient / (sqrt(spread) + options_.epsilon);
-  if (options_.momentum != 0) direction = slots.back() = options_.momentum * slots.back() + direction;
+  if (options_.momentum != 0) direction = slots.back() = flushed(options_.momentum * slots.back() + direction);
   return step.parameter - scaled(step.rate, direction);
 }
 
