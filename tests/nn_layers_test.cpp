@@ -138,6 +138,48 @@ TEST_CASE("A loss leaves out what its mask hides, whatever is there") {
                     {nn::l1_loss(x, x, {.mask = bools({0, 0})}), 0.0}});
 }
 
+TEST_CASE("cross_entropy takes the classes along any axis") {
+  IN_EVERY_MODE();
+  nn::Initializer init(1, DType::Float64);
+  const Variable logits = constant(init.normal({2, 3, 4, 5}, 300)), last = transpose(logits, {0, 2, 3, 1});
+  const Variable labels = reshape(arange(40) % 3, {2, 4, 5}), shares = softmax(cos(logits), {1});
+  const Variable got = nn::cross_entropy(logits, labels, {.axis = 1}), want = nn::cross_entropy(last, labels);
+  const nn::LossOptions each{nn::Reduction::None};
+  check_near(got.eval(), want.eval(), 1e-14);
+  check_near(grad(got, logits).eval(), grad(want, logits).eval(), 1e-14);
+  check_near(nn::cross_entropy(logits, shares, {.reduction = nn::Reduction::None, .axis = -3}).eval(),
+             nn::cross_entropy(last, transpose(shares, {0, 2, 3, 1}), each).eval(), 1e-14);
+  CHECK_ERROR_HERE(nn::cross_entropy(logits, labels, {.axis = 4}), ShapeError, "cross_entropy: ", "axis 4");
+  CHECK_ERROR_HERE(nn::cross_entropy(logits, labels[0], {.axis = 1}), TypeError, "without their class axis");
+}
+
+TEST_CASE("cross_entropy leaves out the label that it is told to ignore") {
+  IN_EVERY_MODE();
+  const Variable logits = constant(array({{0.0, 0.0}, {not_a_number, infinity}, {0.0, std::log(3.0)}}));
+  const Tensor labels = integers({1, -100, 0});
+  const Variable loss = nn::cross_entropy(logits, labels, {.ignore_index = -100});
+  check_values({},
+               {{loss, std::log(8.0) / 2},
+                {grad(loss, logits), array({{0.25, -0.25}, {0.0, 0.0}, {-0.375, 0.375}})},
+                {nn::cross_entropy(logits, labels, {.mask = bools({0, 1, 1}), .ignore_index = -100}), std::log(4.0)},
+                {nn::cross_entropy(logits, array<std::uint8_t>({0, 255, 255}), {.ignore_index = 255}), std::log(2.0)},
+                {nn::cross_entropy(logits, integers({1, 1, 1}), {.ignore_index = 1}), 0.0}});
+  CHECK_ERROR_HERE(nn::cross_entropy(logits, logits, {.ignore_index = 0}), TypeError, "needs integer labels");
+}
+
+TEST_CASE("cross_entropy says what to pass for PyTorch's layout and PyTorch's ignored label") {
+  IN_EVERY_MODE();
+  const Variable logits = ftensor4("logits"), labels = ltensor3("labels");
+  const Function f = function({logits, labels}, nn::cross_entropy(logits, labels));
+  const Function ignoring = function({logits, labels}, nn::cross_entropy(logits, labels, {.ignore_index = -100}));
+  const Tensor images = Tensor::zeros({2, 3, 4, 4}, DType::Float32), pixels = Tensor::zeros({2, 4, 4}, DType::Int64);
+  CHECK_ERROR(f(images, pixels), ShapeError, "cross_entropy: ", "{.axis = 1}");
+  CHECK_ERROR(ignoring(images, pixels), ShapeError, "{.axis = 1}");
+  CHECK_ERROR_HERE(nn::cross_entropy(images, pixels), ShapeError, "{.axis = 1}");
+  CHECK_ERROR(f(images, Tensor::full({2, 3, 4}, std::int64_t{-100})), IndexError, "index -100",
+              "{.ignore_index = -100}");
+}
+
 TEST_CASE("Targets never broadcast") {
   const Variable column = counting({3, 1}), logits = counting({3, 2});
   CHECK_ERROR_HERE(nn::mse_loss(column, counting({3})), TypeError, "mse_loss: ", "the shape of the predictions");

@@ -29,8 +29,13 @@ constexpr std::array spellings{
     Spelling{"_:_:_", {.has_start = true, .has_stop = true, .has_step = true}},
 };
 
-Failure out_of_range(const Extent& position, int axis, const Extent& extent) {
-  return {Failure::Kind::Index, "index {} is out of range for axis {}, which has extent {}", {position, axis, extent}};
+/// Labels are the only positions that do not wrap.
+Failure out_of_range(const Extent& position, int axis, const Extent& extent, bool wraps) {
+  return {Failure::Kind::Index,
+          wraps ? "index {} is out of range for axis {}, which has extent {}"
+                : "index {} is out of range for axis {}, which has {} classes. To leave out a label such as PyTorch's "
+                  "-100, pass {.ignore_index = -100} to nn::cross_entropy",
+          {position, axis, extent}};
 }
 
 }  // namespace
@@ -174,7 +179,7 @@ Offsets Selection::offsets(const Evaluation& evaluation) const {
     const auto along = broadcast_as<std::int64_t>(evaluation.input(axis.positions_input), positions);
     for (std::size_t i = 0; i < along.size(); ++i) {
       if (along[i] < (wraps_ ? -extent : 0) || along[i] >= extent)
-        evaluation.shapes.fail(out_of_range(along[i], number, extent));
+        evaluation.shapes.fail(out_of_range(along[i], number, extent, wraps_));
       picked[i] += (along[i] < 0 ? along[i] + extent : along[i]) * source_strides[number];
     }
   }
@@ -201,7 +206,7 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
     const Scalar position = lowering.read_broadcast(given, point);
     return Lowering::Offence{~is_in_range(position), position};
   };
-  lowering.check(lowering.to_scalars(positions_shape()), offence, out_of_range(0, number, axis.extent));
+  lowering.check(lowering.to_scalars(positions_shape()), offence, out_of_range(0, number, axis.extent, wraps_));
 
   bool is_in_memory = false;
   const auto coordinate = [&](const Scalars& point) {

@@ -4,7 +4,9 @@
 
 #include <kroton/variable.h>
 
+#include <concepts>
 #include <cstdint>
+#include <optional>
 
 namespace kroton::nn {
 
@@ -17,8 +19,24 @@ struct LossOptions {
   Variable mask{};
 };
 
-/// Of the softmax of `logits` along their last axis. The targets are integer labels, or distributions.
-Variable cross_entropy(const Operand& logits, const Operand& targets, const LossOptions& options = {});
+struct CrossEntropyOptions {
+  Reduction reduction = Reduction::Mean;
+  /// As in `LossOptions`.
+  Variable mask{};
+  /// The axis of the logits that holds the classes: 1 for PyTorch's [batch, classes, ...].
+  int axis = -1;
+  /// An integer label that is left out, as if the mask were false there. PyTorch's default is -100.
+  std::optional<std::int64_t> ignore_index{};
+};
+
+/// Of the softmax of `logits` along the class axis. The targets are distributions of the logits' shape, or integer
+/// labels of that shape without the class axis.
+Variable cross_entropy(const Operand& logits, const Operand& targets, const CrossEntropyOptions& options = {});
+/// With options that other losses can share. It is a template so that a list in braces means the function above.
+template <std::same_as<LossOptions> Options>
+Variable cross_entropy(const Operand& logits, const Operand& targets, const Options& options) {
+  return cross_entropy(logits, targets, {.reduction = options.reduction, .mask = options.mask});
+}
 /// Of the sigmoid of `logits`.
 Variable binary_cross_entropy_with_logits(const Operand& logits, const Operand& targets,
                                           const LossOptions& options = {});
