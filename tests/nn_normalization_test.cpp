@@ -107,7 +107,8 @@ TEST_CASE("Batch norm and its gradient go over the batch three times") {
   nn::Initializer init;
   const nn::BatchNorm norm(init, 8);
   const Variable x = ftensor4("x"), g = ftensor4("g");
-  const Variable y = norm(x, nn::training);
+  // As in a network, the cotangent depends on the result.
+  const Variable y = relu(norm(x, nn::training));
   const Function step =
       function({x, g}, grad(sum(y * g), {x, norm.weight, norm.bias}), {.disable_rewrites = {"splitting by rows"}});
   step.compile({{64, 8, 20, 20}, {64, 8, 20, 20}});

@@ -1,3 +1,5 @@
+// Batch norm and layer norm.
+
 #include <kroton/assertion.h>
 #include <kroton/elementwise.h>
 #include <kroton/grad.h>
@@ -7,6 +9,7 @@
 #include <kroton/with_update.h>
 
 #include <cmath>
+#include <utility>
 
 #include "nn/checks.h"
 
@@ -17,11 +20,13 @@ constexpr int channel_axis = 1;
 /// The mean of one example in 16 lies within 4 deviations of the batch's, whatever the data.
 constexpr int examples_a_sample = 16;
 
-Variable channel_means(const Variable& x) {
+ReduceOptions by_channel(const Variable& x) {
   std::vector<int> others{0};
   for (int axis = channel_axis + 1; axis < x.ndim(); ++axis) others.push_back(axis);
-  return mean(x, {.axis = others});
+  return {.axis = others};
 }
+
+Variable channel_means(const Variable& x) { return mean(x, by_channel(x)); }
 
 /// A value for each channel, as it broadcasts against `x`.
 Variable per_channel(const Variable& values, const Variable& x) {
@@ -30,10 +35,29 @@ Variable per_channel(const Variable& values, const Variable& x) {
   return dimshuffle(values, pattern);
 }
 
-/// x times `scale`, plus the `shift` that takes `mean` to `bias`: all the work on a channel is done before that on x.
-Variable rescale(const Variable& x, const Variable& mean, const Variable& scale, const Variable& bias) {
-  const Variable shift = bias - mean * scale;
-  return x * per_channel(scale, x) + per_channel(shift, x);
+/// The means of a sample. The second pass takes out the rounding error of the first, which could dwarf the spread.
+Variable rough_means(const Variable& x) {
+  const Variable sample = x[slice(none, none, examples_a_sample)];
+  const Variable first = channel_means(sample);
+  const Variable error = channel_means(sample - per_channel(first, x));
+  return where(isfinite(error), first + error, first);
+}
+
+/// sqrt(E[d^2] - offset^2 + epsilon) for each channel, and the same without epsilon, where `offset` is E[d].
+///
+/// The pass over `d` also sums the squares scaled down, in case the plain ones overflow. Magnitudes that cannot matter
+/// then are raised to a floor, since their scaled squares would be subnormal and slow.
+std::pair<Variable, Variable> deviations_of(const Variable& d, const Variable& offset, const Variable& count,
+                                            double epsilon) {
+  const bool is_float32 = d.dtype() == DType::Float32;
+  const double shrink = is_float32 ? 0x1p-90 : 0x1p-560;
+  const double least = is_float32 ? 0x1p30 : 0x1p60;
+  const Variable plain = sum(square(d), by_channel(d));
+  const Variable shrunk = sum(square(clip(abs(d), least, HUGE_VAL) * shrink), by_channel(d));
+
+  const Variable scale = where(isfinite(plain), cast(1, d.dtype()), shrink);
+  const Variable variance = relu(where(isfinite(plain), plain, shrunk) / count - square(offset * scale));
+  return {sqrt(variance + epsilon * scale * scale) / scale, sqrt(variance) / scale};
 }
 
 }  // namespace
@@ -58,30 +82,41 @@ Variable BatchNorm::operator()(const Operand& x, Phase phase) const {
   return phase == training ? by_batch(checked) : by_running_statistics(checked);
 }
 
-// E[d^2] - E[d]^2 takes one pass, and cancels little where d is x less a rough mean. The result does not depend on the
-// rough mean, so every derivative may take it for a constant. Plain differentiation then gives the closed form: one
+// E[d^2] - E[d]^2 takes one pass, and cancels little where d is x less a rough mean. The result depends neither on the
+// rough mean nor on the unit that d is measured in, so every derivative may take both for constants. With the deviation
+// for a unit, no step of a derivative leaves the dtype's range. Plain differentiation then gives the closed form: one
 // pass for the sums of g and of g d, and one for g scale + a d + b.
 Variable BatchNorm::by_batch(const Variable& x) const {
-  const Variable rough_mean = stop_gradient(channel_means(x[slice(none, none, examples_a_sample)]));
-  const Variable deviations = x - per_channel(rough_mean, x);
-  const Variable offset = channel_means(deviations);
-  const Variable count = cast(size(x), DType::Float64) / shape(weight, 0);
-  const Variable variance = assert_that(clip(channel_means(square(deviations)) - square(offset), 0, HUGE_VAL),
-                                        count > 1, "training needs two or more values for each channel");
+  const Variable rough_mean = stop_gradient(rough_means(x));
+  // The difference of two halves cannot overflow.
+  const Variable halves = 0.5 * x - per_channel(0.5 * rough_mean, x);
+  const Variable offset = channel_means(halves);
+  const Variable exact_count = cast(size(x), DType::Float64) / shape(weight, 0);
+  const Variable count = cast(exact_count, x.dtype());
+  const auto [deviation, bare_deviation] = deviations_of(halves, offset, count, options_.epsilon / 4);
 
   const auto blend = [&](const Variable& running, const Variable& of_batch) {
     return (1 - options_.momentum) * running + options_.momentum * of_batch;
   };
-  const Variable unbiased = variance * cast(count / (count - 1), x.dtype());
-  // The deviation carries the updates, since gradients use it too.
-  Variable deviation = sqrt(variance + options_.epsilon);
-  deviation = with_update(deviation, running_mean, blend(running_mean, rough_mean + offset));
-  deviation = with_update(deviation, running_var, blend(running_var, unbiased));
-  return rescale(deviations, offset, weight / deviation, bias);
+  const Variable unbiased = square(2 * bare_deviation) * cast(exact_count / (exact_count - 1), x.dtype());
+  // The unit carries the check and the updates, since gradients use it too.
+  Variable per_unit = assert_that(stop_gradient(reciprocal(deviation)), exact_count > 1,
+                                  "training needs two or more values for each channel");
+  per_unit = with_update(per_unit, running_mean, blend(running_mean, 2 * (0.5 * rough_mean + offset)));
+  per_unit = with_update(per_unit, running_var, blend(running_var, unbiased));
+
+  // In that unit the statistics are known, so these sums only say how they vary.
+  const Variable d = halves * per_channel(per_unit, x);
+  const Variable d_mean = straight_through(offset * per_unit, sum(d, by_channel(x)) / count);
+  const Variable d_variance = straight_through(1, sum(square(d), by_channel(x)) / count - square(d_mean));
+  const Variable scale = weight / sqrt(d_variance);
+  return d * per_channel(scale, x) + per_channel(bias - d_mean * scale, x);
 }
 
+// The mean comes off first. As part of the bias it would cancel, where it dwarfs the spread.
 Variable BatchNorm::by_running_statistics(const Variable& x) const {
-  return rescale(x, running_mean, weight / sqrt(running_var + options_.epsilon), bias);
+  const Variable scale = weight / sqrt(running_var + options_.epsilon);
+  return (x - per_channel(running_mean, x)) * per_channel(scale, x) + per_channel(bias, x);
 }
 
 void BatchNorm::list(Members& members) {
@@ -104,10 +139,8 @@ Variable LayerNorm::operator()(const Operand& x) const {
   const CallSite site(x, "LayerNorm");
   require_axes(x, 1);
   require_dtype_of(weight, x);
-  const ReduceOptions along_rows{.axis = -1, .keepdims = true};
   const Variable rows = with_extent(x, x.ndim() - 1, shape(weight, 0));
-  const Variable deviations = rows - mean(rows, along_rows);
-  return deviations * reciprocal(sqrt(mean(square(deviations), along_rows) + options_.epsilon)) * weight + bias;
+  return standardize(rows, {.axis = -1, .epsilon = options_.epsilon}) * weight + bias;
 }
 
 void LayerNorm::list(Members& members) {

@@ -3,8 +3,10 @@
 #include <kroton/elementwise.h>
 #include <kroton/grad.h>
 #include <kroton/graph.h>
+#include <kroton/losses.h>
 #include <kroton/nn/optimizers.h>
 #include <kroton/reductions.h>
+#include <kroton/shaping.h>
 
 #include <unordered_set>
 
@@ -73,20 +75,34 @@ void Optimizer::set_rate(double rate, Location where) const {
 
 Variable global_norm(const Variables& gradients, Location where) {
   const CallSite site(where, "global_norm");
-  // In float32 the squares of an exploding gradient would overflow, just when clipping matters.
-  Variable total = constant(0.0);
-  for (const Variable& gradient : gradients) total += sum(square(cast(gradient, DType::Float64)));
-  return sqrt(total);
+  // The squares of an exploding float32 gradient would overflow, just when clipping matters. In float64 they cannot,
+  // which saves the pass that `norm` takes to find their scale.
+  Variable narrow_squares = constant(0.0);
+  Variables norms;
+  for (const Variable& gradient : gradients) {
+    if (gradient.dtype() == DType::Float64) {
+      norms.push_back(norm(gradient));
+    } else {
+      narrow_squares += sum(square(cast(gradient, DType::Float64)));
+    }
+  }
+  norms.push_back(kroton::where(narrow_squares == 0, 0, sqrt(narrow_squares)));
+  return norms.size() == 1 ? norms[0] : norm(stack(norms));
 }
 
 std::vector<Variable> clip_by_norm(const Variables& gradients, double limit, Location where) {
   const CallSite site(where, "clip_by_norm");
   require_positive("the limit", limit);
-  const Variable factor = minimum(limit / (global_norm(gradients) + 1e-6), 1);
+  const Variable length = global_norm(gradients) + 1e-6;
+  const Variable divisor = kroton::where(length <= limit, 1, length);
+  const Variable factor = kroton::where(length <= limit, 1, constant(limit));
   std::vector<Variable> clipped;
   for (const Variable& gradient : gradients) {
     require_float(gradient);
-    clipped.push_back(gradient * cast(factor, gradient.dtype()));
+    // The ratio of the two could underflow in the gradient's own dtype.
+    clipped.push_back(gradient.dtype() == DType::Float64
+                          ? gradient / divisor * factor
+                          : cast(cast(gradient, DType::Float64) * (factor / divisor), gradient.dtype()));
   }
   return clipped;
 }
