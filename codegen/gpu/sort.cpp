@@ -89,7 +89,7 @@ void scatter_in_order(const Kernel& kernel, const ScheduleContext& context) {
   });
 }
 
-/// The thread of the first of the points that meet takes them all, in order.
+/// The thread of the first of the points that meet takes them all, in order. It adds up floats in float64.
 void scatter_sorted(const Kernel& kernel, const Store& store, const SortedLines& sorted,
                     const ScheduleContext& context) {
   const Scalar zero = kernel.pool().integer(0);
@@ -105,7 +105,7 @@ void scatter_sorted(const Kernel& kernel, const Store& store, const SortedLines&
                                 [&](Scalar place) { return sorted.key_at(place) == sorted.key_at(first); });
       const Scalar offset = at(first)(store.offset);
       if (store.combine == Combine::Assign) return grid.write(1, {{store.buffer, offset, at(end - 1)(store.value)}});
-      const BufferId total = grid.local(store.value.dtype(), 1);
+      const BufferId total = grid.local(is_float(store.value.dtype()) ? DType::Float64 : store.value.dtype(), 1);
       grid.write(1, {{total, zero, grid.reload(store.buffer, offset)}});
       grid.loop({first, end}, 1, [&](Scalar place) { grid.write(1, {{total, zero, at(place)(store.value), true}}); });
       grid.write(1, {{store.buffer, offset, grid.reload(total, zero)}});

@@ -13,18 +13,6 @@ void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
   nest.finish(tasks, walk.is_tiny());
 }
 
-void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
-  if (kernel.inner == 0) {
-    schedule_map(kernel, context);
-    return;
-  }
-  // One task, and vectors only along the last axis, keep the points in order.
-  NestBuilder nest(kernel.pool(), context);
-  Walk walk(kernel, context, nest, axis_bit(kernel.rank() - 1));
-  walk.store_everywhere();
-  nest.finish(cast(kernel.count(kernel.all_axes()) > 0, DType::Int64), walk.is_tiny());
-}
-
 void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, kernel.outer());

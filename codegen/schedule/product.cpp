@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "codegen/schedule/product_roles.h"
+#include "codegen/schedule/reduction.h"
 #include "codegen/schedule/schedules.h"
 #include "codegen/schedule/tiling.h"
 #include "codegen/schedule/walk.h"
@@ -211,7 +212,8 @@ class ProductSchedule {
     const Scalar runs = tiling_.laps.parts_of(laps_) * runs_a_lap;
     const bool accumulates = runs.as_integer() != 1 || tiling_.shares > 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
-    nest_.loop(share_of(runs, pool_.integer(tiling_.shares), share_), 1, [&](Scalar run) {
+    const Range own_runs = share_of(runs, pool_.integer(tiling_.shares), share_);
+    nest_.loop(own_runs, 1, [&](Scalar run) {
       const Range laps = tiling_.laps.part_of(laps_, run / runs_a_lap);
       const Range depth = tiling_.depth.part_of(extent(roles_.depth), roles_.laps ? run % runs_a_lap : run);
       if (left_) pack_left({columns_.begin, laps, depth});
@@ -223,6 +225,26 @@ class ProductSchedule {
           if (!accumulates) prefetch_for_stores(panel);
           multiply_tile(panel, absorbing, accumulates);
         });
+      });
+      if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > most_terms_a_lane * tiling_.shares);
+    });
+  }
+
+  /// With very many runs, the block is now and then emptied into float64 totals, and gets those back after the last.
+  void gather_in_float64(Scalar run, Range own_runs, Scalar is_deep) {
+    const Scalar done = run + 1 - own_runs.begin;
+    const Scalar is_last = run + 1 == own_runs.end;
+    nest_.when(is_deep & (is_last | (done % most_terms_a_lane == 0)), [&] {
+      const Scalar results = kernel_.count(kernel_.outer());
+      if (!totals_) totals_ = context_.program.add_buffer(DType::Float64, select(is_deep, results * tiling_.shares, 0));
+      const Scalar position =
+          share_ * results + kernel_.position(kernel_.outer() & ~axis_bit(roles_.columns)) * extent(roles_.columns);
+      const Scalar offset = at(roles_.columns, index(roles_.columns) + nest_.lane())(position + index(roles_.columns));
+      const Scalar own = cast(result(), DType::Float64);
+      const Scalar total = select(done <= most_terms_a_lane, own, nest_.reload(*totals_, offset) + own);
+      for_each_result([&](int lanes) {
+        nest_.write(lanes, {{*totals_, offset, total},
+                            {block_, block_offset(index(roles_.columns)), select(is_last, total, 0)}});
       });
     });
   }
@@ -366,6 +388,7 @@ class ProductSchedule {
   BufferId panel_;
   BufferId block_;
   std::optional<BufferId> left_;
+  std::optional<BufferId> totals_;
   /// The present block.
   Range rows_;
   Range columns_;

@@ -30,6 +30,8 @@ struct ScheduleContext {
   /// do.
   std::function<bool(const Kernel&)> hoist;
   bool allows_winograd = true;
+  /// Whether other parts of a `Fork` may be writing to their own rows of the kernel's results meanwhile.
+  bool is_in_fork = false;
   /// Whether the buffer lives in the memory of an argument or a shared variable.
   std::function<bool(BufferId)> is_in_leaf{};
   std::function<int()> new_symbol{};

@@ -105,9 +105,9 @@ int Walk::choose_unrolling(int lanes) const {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
 }
 
-bool Walk::is_tiny() const {
+bool Walk::is_tiny(const Kernel& kernel) {
   constexpr std::int64_t most_points = 32;
-  return kernel_.count(kernel_.all_axes()).as_integer().value_or(most_points + 1) <= most_points;
+  return kernel.count(kernel.all_axes()).as_integer().value_or(most_points + 1) <= most_points;
 }
 
 Scalar affordable_tasks(Scalar pieces, double cycles_a_piece) {

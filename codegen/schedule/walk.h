@@ -25,7 +25,8 @@ class Walk {
   int widest() const { return widths_.front(); }
   /// The positions along an axis that go together: a range begins at a multiple of this.
   int granule(int axis) const { return axis == vector_axis_ ? widest() : 1; }
-  bool is_tiny() const;
+  bool is_tiny() const { return is_tiny(kernel_); }
+  static bool is_tiny(const Kernel& kernel);
 
   double cycles_a_point() const { return cycles_a_point_; }
   Scalar affordable_tasks() const {

@@ -188,6 +188,7 @@ class StageScheduler {
   codegen::ScheduleContext new_context() {
     codegen::ScheduleContext context{variant_.request.target, estimate_, program_, divisions_, program_.effort, {}};
     context.allows_winograd = variant_.request.control.is_enabled(winograd);
+    context.is_in_fork = fork_ != nullptr;
     context.is_in_leaf = [this](BufferId id) {
       const codegen::Buffer& home = variant_.buffer(variant_.buffer(id).home);
       return home.storage == codegen::Buffer::Storage::Table && home.slot < std::ssize(variant_.leaves);
