@@ -68,6 +68,75 @@ TEST_CASE("a huge pixel disturbs no output whose window it is not in, and one th
   check_close(TargetSettings{}.compile({x}, y)(image)[0], reference_function({x}, y)(image)[0]);
 }
 
+/// Each element is within `tolerance` of the reference, beside the larger of its own size and `typical`.
+void check_each(const Tensor& got, const Tensor& want, double typical, double tolerance) {
+  double worst = 0;
+  for (std::int64_t i = 0; i < want.size(); ++i) {
+    const double wanted = want.data<float>()[i];
+    const double error = std::abs(got.data<float>()[i] - wanted) / std::max(std::abs(wanted), typical);
+    worst = error <= worst ? worst : error;
+    if (std::isnan(worst)) break;
+  }
+  CHECK(worst <= tolerance);
+}
+
+TEST_CASE("a huge element of any operand drowns no result that it takes no part in") {
+  for (const std::uint64_t seed : seeds(4)) {
+    Random random(seed);
+    const std::int64_t channels = random.pick({16, 19, 64}), filters = random.pick({16, 21, 70});
+    const std::int64_t rows = random.between(7, 10), columns = random.between(7, 10);
+    const Layer layer(1);
+    const Function native =
+        every_target[seed % every_target.size()].compile({layer.x, layer.w, layer.dy}, layer.results);
+    const Function reference = reference_function({layer.x, layer.w, layer.dy}, layer.results);
+    for (int round = 0; round < 24; ++round) {
+      // Half of the elements are 0, so a huge one often meets nothing. The others are positive, so no true sum cancels.
+      std::vector<Tensor> arguments;
+      for (const Shape& shape :
+           {Shape{2, channels, rows, columns}, Shape{filters, channels, 3, 3}, Shape{2, filters, rows, columns}}) {
+        for (float& x : arguments.emplace_back(random.fractions(shape, f32, 1)).data<float>()) x = x > 0 ? 0.5F + x : 0;
+      }
+      const float huge = random.pick({1e4F, 1e5F, 1e6F, 1e7F, 1e8F, 1e12F, 1e30F}) * random.pick({1.F, -1.F});
+      Tensor& spoilt = arguments[round % 3];
+      const std::int64_t position =
+          round % 2 == 0 ? random.below(spoilt.size()) : random.pick<std::int64_t>({0, spoilt.size() - 1});
+      spoilt.data<float>()[position] = huge;
+      const Outputs got = native.call(arguments), want = reference.call(arguments);
+      for (std::size_t i = 0; i < got.size(); ++i) {
+        CAPTURE(seed, round, huge, position, i);
+        check_each(got[i], want[i], 1, 1e-3);
+      }
+    }
+  }
+}
+
+TEST_CASE("a filter that only moves pixels keeps each of them, whatever its neighbours and the data's scale") {
+  const Variable x = ftensor4("x"), w = ftensor4("w");
+  const Variable y = conv2d(x, w, {.padding = 1});
+  const Function native = TargetSettings{}.compile({x, w}, y), reference = reference_function({x, w}, y);
+  Random random(0);
+  for (int tap = 0; tap < 9; ++tap) {
+    Tensor filter = Tensor::zeros({16, 16, 3, 3}, f32), image = random.fractions({1, 16, 9, 8}, f32, 1);
+    for (int channel = 0; channel < 16; ++channel) filter.data<float>()[(channel * 16 + channel) * 9 + tap] = 1;
+    const float scale = random.pick({1e-25F, 1.F, 1e20F});
+    for (float& pixel : image.data<float>()) pixel *= scale * random.pick({1.F, 1.F, 1.F, 0.F, 1e-8F, 1e3F, 1e8F});
+    CAPTURE(tap, scale);
+    check_each(native(image, filter)[0], reference(image, filter)[0], 1e-44, 1e-3);
+  }
+}
+
+TEST_CASE("huge pixels that cancel between channels drown nothing either") {
+  const Variable x = ftensor4("x");
+  Tensor filter = Tensor::zeros({16, 16, 3, 3}, f32), image = counting({1, 16, 8, 8}, f32);
+  for (int i = 0; i < 16; ++i) {
+    filter.data<float>()[(i * 16) * 9 + 4] = -1;
+    filter.data<float>()[(i * 16 + 1) * 9 + 4] = 1;
+  }
+  image.data<float>()[3 * 8 + 3] = image.data<float>()[64 + 3 * 8 + 3] = 1e12F;
+  const Variable y = conv2d(x, constant(filter), {.padding = 1});
+  CHECK(TargetSettings{}.compile({x}, y)(image)[0] == reference_function({x}, y)(image)[0]);
+}
+
 TEST_CASE("a convolution with an output of 3x3 pixels is not taken for a filter's gradient") {
   const Variable x = ftensor4("x"), w = ftensor4("w");
   const Variable y = conv2d(x, w);

@@ -68,9 +68,11 @@ struct Loop {
   Block body;
 };
 
+/// Runs the body if the condition holds in any lane.
 struct When {
   Scalar condition;
   Block body;
+  int lanes = 1;
 };
 
 /// A hint that an element will be wanted. It may lie outside the buffer.

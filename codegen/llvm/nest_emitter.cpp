@@ -58,9 +58,9 @@ class NestEmitter final : Environment {
   Value* value_of(int symbol) override { return outer_.value_of(symbol); }
 
   /// A value that no later statement may reuse.
-  Value* emit_once(Scalar expression) {
+  Value* emit_once(Scalar expression, int lanes = 1) {
     const ValueEmitter::Scope scope(values_);
-    return values_.emit(expression);
+    return values_.emit(expression, lanes);
   }
 
   void emit(const Block& block) {
@@ -90,7 +90,7 @@ class NestEmitter final : Environment {
   }
 
   void emit(const When& when) {
-    emit_if(emit_once(when.condition), [&] { emit(when.body); });
+    emit_if(values_.any_lane(emit_once(when.condition, when.lanes)), [&] { emit(when.body); });
   }
 
   void emit(const Loop& loop) {

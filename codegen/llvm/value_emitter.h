@@ -49,6 +49,8 @@ class ValueEmitter {
   /// The width at which an access of `lanes` needs its offset: 1 if lane 0's gives the others'.
   int offset_lanes(Scalar offset, int lanes);
 
+  llvm::Value* any_lane(llvm::Value* condition);
+
   /// Puts `value` where the assignment says.
   void store(const Assignment& assignment, llvm::Value* value, int lanes);
 
@@ -60,7 +62,6 @@ class ValueEmitter {
   llvm::Value* call(const Routine& routine, std::span<const Scalar> arguments, int lanes, llvm::Value* first = nullptr);
   llvm::Value* converge(Scalar node, int lanes);
   llvm::Value* rarely(Scalar node, int lanes);
-  llvm::Value* any_lane(llvm::Value* condition);
 
   std::optional<Scalar> lane_stride(Scalar offset);
   /// The address of each lane's element, or just the lowest if the lanes are side by side.

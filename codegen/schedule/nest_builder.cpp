@@ -33,10 +33,10 @@ void NestBuilder::loop(Range range, std::int64_t step, const std::function<void(
   last_axis_ = axis - 1;
 }
 
-void NestBuilder::when(Scalar condition, const Body& body) {
+void NestBuilder::when_any(int lanes, Scalar condition, const Body& body) {
   if (!condition.is_constant()) {
     Block statements = collect(body);
-    block_.emplace_back(When{condition, std::move(statements)});
+    block_.emplace_back(When{condition, std::move(statements), lanes});
   } else if (condition.as_integer() != 0) {
     body();
   }

@@ -34,7 +34,9 @@ class NestBuilder {
   void loop(int axis, Range range, std::int64_t step, const Body& body);
   /// The same along an axis of its own, whose index the body gets.
   void loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body);
-  void when(Scalar condition, const Body& body);
+  void when(Scalar condition, const Body& body) { when_any(1, condition, body); }
+  /// For a condition that differs between so many lanes.
+  void when_any(int lanes, Scalar condition, const Body& body);
   /// Values are converted to their buffers' dtypes.
   void write(int lanes, std::vector<Assignment> assignments);
   /// See `Write::transposes`.

@@ -134,27 +134,6 @@ Scalar Tiles::output_weight(int output_row, Scalar row) const {
   return output_row == 0 ? select(row < 3, one, 0) : select(row == 0, 0, select(row == 1, one, -1));
 }
 
-void Tiles::redo_if_not_finite(NestBuilder& nest, int lanes, BufferId local, Scalar offset,
-                               std::vector<Scalar> positions) const {
-  const Scalar lane = nest.lane();
-  nest.when(has_non_finite(nest, lanes, local, offset), [&] {
-    const BufferId sum = nest.local(DType::Float64, lanes);
-    nest.write(lanes, {{sum, lane, pool_.constant(DType::Float64, 0)}});
-    const std::function<void(AxisSet)> add_terms = [&](AxisSet axes) {
-      if (axes == 0)
-        return nest.write(
-            lanes,
-            {{sum, lane, nest.reload(sum, lane) + cast(index_replacer(positions)(kernel_.term), DType::Float64)}});
-      const int axis = std::countr_zero(axes);
-      nest.loop(axis, {pool_.integer(0), kernel_.extents[axis]}, 1, [&] { add_terms(axes & ~axis_bit(axis)); });
-    };
-    add_terms(kernel_.inner);
-    const Scalar before = nest.reload(local, offset + lane);
-    nest.write(lanes, {{local, offset + lane,
-                        select(abs(before) < HUGE_VAL, before, cast(nest.reload(sum, lane), DType::Float32))}});
-  });
-}
-
 void Tiles::store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const {
   ScalarRewriter there = index_replacer(positions);
   ScalarRewriter with_sum = carried_replacer(sum);
@@ -164,10 +143,37 @@ void Tiles::store(NestBuilder& nest, int lanes, const std::vector<Scalar>& posit
   nest.write(lanes, std::move(assignments));
 }
 
-Scalar has_non_finite(const NestBuilder& nest, int lanes, BufferId local, Scalar offset) {
-  Scalar total = abs(nest.reload(local, offset));
-  for (int i = 1; i < lanes; ++i) total = total + abs(nest.reload(local, offset + i));
-  return ~(total < HUGE_VAL);
+Scalar is_suspect(Scalar result, Scalar least) { return (abs(result) < least) | ~(abs(result) < HUGE_VAL); }
+
+void DirectSum::redo_suspects(NestBuilder& nest, Scalar least) const {
+  const Scalar lane = nest.lane();
+  const Scalar result = nest.reload(local, offset + lane);
+  nest.when_any(lanes, is_suspect(result, least), [&] {
+    const Scalar zero = kernel.pool().constant(DType::Float64, 0);
+    const Scalar wide_term = cast(term, DType::Float64);
+    const Scalar wide_least = cast(least, DType::Float64);
+    const BufferId sum = nest.local(DType::Float64, lanes);
+    // What the squares of the terms must still add up to. No terms are enough for a result that is not finite.
+    const BufferId lacking = nest.local(DType::Float64, lanes);
+    const Scalar if_finite = select(abs(result) < least, wide_least * wide_least, 0);
+    nest.write(lanes, {{sum, lane, zero}, {lacking, lane, select(abs(result) < HUGE_VAL, if_finite, NAN)}});
+    const Scalar is_still_suspect = ~(nest.reload(lacking, lane) <= 0);
+
+    std::vector<int> axes = checked_axes;
+    axes.insert(axes.end(), other_axes.begin(), other_axes.end());
+    const std::function<void(std::size_t)> add_terms = [&](std::size_t level) {
+      if (level == axes.size()) {
+        return nest.write(lanes, {{sum, lane, nest.reload(sum, lane) + wide_term},
+                                  {lacking, lane, mul_add(-wide_term, wide_term, nest.reload(lacking, lane))}});
+      }
+      const auto inner = [&] { add_terms(level + 1); };
+      nest.loop(axes[level], {lane.like(0), kernel.extents[axes[level]]}, 1,
+                [&] { level < checked_axes.size() ? nest.when_any(lanes, is_still_suspect, inner) : inner(); });
+    };
+    add_terms(0);
+    nest.write(lanes, {{local, offset + lane,
+                        select(is_still_suspect, cast(nest.reload(sum, lane), result.dtype()), result)}});
+  });
 }
 
 }  // namespace kroton::codegen::winograd

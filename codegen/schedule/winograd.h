@@ -6,9 +6,9 @@
 //   m = (d0 - d2, d1 + d2, d2 - d1, d1 - d3) * (g0, (g0 + g1 + g2) / 2, (g0 - g1 + g2) / 2, g2)
 //   y = (m0 + m1 + m2, m1 - m2 - m3)
 //
-// Larger tiles save more, but an output then depends on pixels outside its own window, whose rounding errors can drown
-// it. Whatever comes out non-finite is summed again term by term, so a NaN reaches only the results that it would
-// anyway.
+// Larger tiles save more, but an output then depends on pixels outside its own window. Even here a pixel is multiplied
+// by taps that it never meets in the true sum, and those products must cancel. So a result is *suspect* if it is far
+// smaller than such products may be, or if it is not finite. A suspect result is summed again term by term.
 
 #include <array>
 #include <optional>
@@ -53,9 +53,6 @@ class Tiles {
   /// One of two coefficients with which a row of the transformed tile goes into the rows of the outputs.
   Scalar output_weight(int output_row, Scalar row) const;
 
-  /// Sums the kernel's terms one by one, for those lanes of a local vector that are not finite.
-  void redo_if_not_finite(NestBuilder& nest, int lanes, BufferId local, Scalar offset,
-                          std::vector<Scalar> positions) const;
   /// Runs the kernel's stores at some positions, given the sum there.
   void store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const;
 
@@ -65,8 +62,24 @@ class Tiles {
   ScalarPool& pool_;
 };
 
-/// Whether a lane of a local vector is infinite or NaN.
-Scalar has_non_finite(const NestBuilder& nest, int lanes, BufferId local, Scalar offset);
+/// `least` is the magnitude below which the transforms' rounding errors could take a result's leading digits.
+Scalar is_suspect(Scalar result, Scalar least);
+
+/// A vector of results in a local, and the true sum that they stand for.
+struct DirectSum {
+  /// Replaces the suspect lanes. One is cleared of suspicion once its own terms are seen to reach `least`, since it is
+  /// then small by cancellation, which no order of additions would cure. With ordinary data the first few terms do so.
+  void redo_suspects(NestBuilder& nest, Scalar least) const;
+
+  int lanes;
+  BufferId local;
+  Scalar offset;
+  const Kernel& kernel;
+  Scalar term;
+  /// The axes to sum along, outermost first: those at whose steps the sum may be given up, and then the others.
+  std::vector<int> checked_axes;
+  std::vector<int> other_axes;
+};
 
 void schedule_output(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);
 void schedule_filter_gradient(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "codegen/ir/analysis.h"
+#include "codegen/schedule/reduction.h"
 #include "codegen/schedule/register_tile.h"
 #include "codegen/schedule/tiling.h"
 #include "codegen/schedule/walk.h"
@@ -23,6 +24,9 @@ constexpr DType dtype = DType::Float32;
 constexpr std::int64_t most_channels_a_task = 80;
 constexpr std::int64_t block_tiles = 64;
 constexpr std::int64_t tasks_wanted = 8;
+/// A tap is suspect below this share of the largest transformed sum. Once a huge term is in a sum, each later one
+/// rounds.
+constexpr double suspect_share = 0x1p-9;
 
 class FilterSchedule {
  public:
@@ -45,6 +49,7 @@ class FilterSchedule {
     blocks_ = ceil_div(tiles_.count(), block_tiles);
     runs_ =
         min(max(blocks_ / 2, 1), std::max<std::int64_t>(tasks_wanted / (channels_.parts * tiling_.columns.parts), 1));
+    runs_ = max(runs_, ceil_div(blocks_, most_terms_a_lane));
     totals_ =
         context.program.add_buffer(dtype, runs_ * (channels_.parts * side * side * part_channels_ * padded_filters_));
   }
@@ -143,6 +148,10 @@ class FilterSchedule {
     const Scalar lane = nest.lane();
     const BufferId sums = nest.local(dtype, side * side * lanes_);
     const BufferId taps = nest.local(dtype, 9 * lanes_);
+    const BufferId least = nest.local(dtype, lanes_);
+    std::vector<int> checked_axes = axes_in(kernel_.inner);
+    const int last_axis = checked_axes.back();
+    checked_axes.pop_back();
     const auto back = [](const auto& m) {
       return std::array{m(0) + (m(1) + m(2)) * 0.5, (m(1) - m(2)) * 0.5, (m(1) + m(2)) * 0.5 + m(3)};
     };
@@ -173,6 +182,10 @@ class FilterSchedule {
                   };
                   assignments.push_back({taps, lane + tap * lanes_, back(in_row)[tap / 3]});
                 }
+                Scalar largest = pool_.constant(dtype, 0);
+                for (int place = 0; place < side * side; ++place)
+                  largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
+                assignments.push_back({least, lane, largest * suspect_share});
                 nest.write(lanes_, std::move(assignments));
                 nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
                   std::vector<Scalar> positions(kernel_.rank());
@@ -180,7 +193,9 @@ class FilterSchedule {
                   positions[convolution_.tap[1]] = tap % 3;
                   positions[convolution_.channel] = part_channels.begin + channel;
                   positions[convolution_.filter] = filter + lane;
-                  tiles_.redo_if_not_finite(nest, lanes, taps, tap * lanes_, positions);
+                  const Scalar term = index_replacer(positions)(kernel_.term);
+                  DirectSum{lanes, taps, tap * lanes_, kernel_, term, checked_axes, {last_axis}}.redo_suspects(
+                      nest, nest.reload(least, lane));
                   tiles_.store(nest, lanes, positions, nest.reload(taps, tap * lanes_ + lane));
                 });
               });

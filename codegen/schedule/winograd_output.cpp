@@ -3,10 +3,12 @@
 //   for each run of channels, and each of the transformed tile's rows:
 //     transform that row of the block's pixels
 //     for each panel of filters:  multiply, for each of the row's four places; transform back, and add to the outputs
+//   for each tile:  sum its suspect outputs again, and store them all
 //
 // Going a row at a time keeps the transformed pixels in the nearest caches. The filters are transformed beforehand.
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/ir/analysis.h"
 #include "codegen/schedule/register_tile.h"
@@ -22,6 +24,10 @@ constexpr DType dtype = DType::Float32;
 constexpr std::int64_t most_channels_a_run = 128;
 constexpr std::int64_t most_filters_a_block = 128;
 constexpr int outputs_a_tile = 4;
+
+/// An output is suspect below this share of its window's largest pixel times its filter's largest tap. Once a huge term
+/// is in a sum, each later channel's term rounds, and their errors add up like a random walk.
+double suspect_share(std::int64_t channels) { return 0x1p-13 * std::sqrt(channels); }
 
 std::array<Scalar, side> transformed_taps(Scalar first, Scalar second, Scalar third) {
   return {first, (first + third + second) * 0.5, (first + third - second) * 0.5, third};
@@ -47,7 +53,8 @@ class OutputSchedule {
         filters_(transform_filters()),
         pixels_(nest_.local(dtype, side * block_tiles_ * run_length_)),
         products_(nest_.local(dtype, side * block_tiles_ * panel_width_)),
-        outputs_(nest_.local(dtype, outputs_a_tile * block_tiles_ * block_width_)) {}
+        outputs_(nest_.local(dtype, outputs_a_tile * block_tiles_ * block_width_)),
+        largest_pixels_(nest_.local(dtype, block_tiles_ * lanes_)) {}
 
   void build() {
     const Scalar tile_parts = tiling_.rows.parts_of(tiles_.count());
@@ -57,22 +64,27 @@ class OutputSchedule {
     nest_.loop(share_of(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
       own_tiles_ = tiling_.rows.part_of(tiles_.count(), block / tiling_.columns.parts);
       own_filters_ = tiling_.columns.part_of(filter_count_, block % tiling_.columns.parts);
-      nest_.clear(outputs_, lanes_);
+      nest_.clear(largest_pixels_, lanes_);
       nest_.loop({pool_.integer(0), pool_.integer(tiling_.depth.parts * side)}, 1,
                  [&](Scalar turn) { add_row(tiling_.depth.part_of(channel_count_, turn / side), turn % side); });
-      nest_.when(block_has_non_finite(), [&] {
-        for_each_output([&](int lanes, const std::vector<Scalar>& positions, Scalar offset) {
-          tiles_.redo_if_not_finite(nest_, lanes, outputs_, offset, positions);
-        });
-      });
-      for_each_output([&](int lanes, const std::vector<Scalar>& positions, Scalar offset) {
-        tiles_.store(nest_, lanes, positions, nest_.reload(outputs_, offset + nest_.lane()));
+      nest_.loop(own_tiles_, 1, [&](Scalar tile) {
+        redo_suspects(tile);
+        store_outputs(tile);
       });
     });
     nest_.finish(tasks, false);
   }
 
  private:
+  /// Each is in the order in which a block reads it. The last panel repeats the last filter.
+  struct Filters {
+    BufferId transformed;
+    /// For the direct sum.
+    BufferId taps;
+    /// The magnitude of each filter's largest tap.
+    BufferId largest;
+  };
+
   Tiling choose_blocks() const {
     const std::int64_t tiles = context_.estimate(tiles_.count());
     Tiling tiling = choose_tile(tiles, context_.estimate(filter_count_), dtype, context_.target);
@@ -91,19 +103,30 @@ class OutputSchedule {
     return ((panel * side + column) * channel_count_ + channel) * panel_width_;
   }
 
-  /// In the order in which a block reads them. The last panel repeats the last filter.
-  BufferId transform_filters() const {
-    Kernel transform{.extents = {pool_.integer(tiling_.columns.units), channel_count_, pool_.integer(panel_width_)}};
-    const BufferId whole =
-        context_.program.add_buffer(dtype, side * side * channel_count_ * (tiling_.columns.units * panel_width_));
+  /// Of the tap of the first filter of a panel.
+  Scalar tap_offset(Scalar panel, Scalar channel, Scalar tap) const {
+    return ((panel * channel_count_ + channel) * 9 + tap) * panel_width_;
+  }
+
+  Scalar existing_filter(Scalar filter) const {
+    return (filter_count_ % panel_width_).as_integer() == 0 ? filter : min(filter, filter_count_ - 1);
+  }
+
+  Filters transform_filters() const {
+    Kernel transform{.extents = {pool_.integer(tiling_.columns.units), channel_count_, pool_.integer(panel_width_)},
+                     .inner = axis_bit(1)};
+    const auto for_each_filter = [&](Scalar count) {
+      return context_.program.add_buffer(dtype, count * (tiling_.columns.units * panel_width_));
+    };
+    const Filters filters{for_each_filter(side * side * channel_count_), for_each_filter(9 * channel_count_),
+                          for_each_filter(pool_.integer(1))};
     const Scalar filter = pool_.index(0) * panel_width_ + pool_.index(2);
     const auto tap = [&](int row, int column) {
       std::vector<Scalar> positions(kernel_.rank());
       positions[convolution_.tap[0]] = pool_.integer(row);
       positions[convolution_.tap[1]] = pool_.integer(column);
       positions[convolution_.channel] = pool_.index(1);
-      positions[convolution_.filter] =
-          (filter_count_ % panel_width_).as_integer() == 0 ? filter : min(filter, filter_count_ - 1);
+      positions[convolution_.filter] = existing_filter(filter);
       return index_replacer(positions)(convolution_.other);
     };
     std::array<std::array<Scalar, side>, 3> columns;
@@ -113,12 +136,20 @@ class OutputSchedule {
       for (int column = 0; const Scalar value : transformed_taps(columns[0][row], columns[1][row], columns[2][row])) {
         const Scalar first =
             filter_offset(pool_.integer(row), pool_.integer(column++), pool_.integer(0), pool_.index(1));
-        transform.stores.push_back(
-            {whole, first + pool_.index(0) * (side * panel_width_) * channel_count_ + pool_.index(2), value});
+        transform.stores.push_back({filters.transformed,
+                                    first + pool_.index(0) * (side * panel_width_) * channel_count_ + pool_.index(2),
+                                    value});
       }
     }
+    Scalar largest = pool_.constant(dtype, 0);
+    for (int i = 0; i < 9; ++i) {
+      const Scalar offset = tap_offset(pool_.index(0), pool_.index(1), pool_.integer(i)) + pool_.index(2);
+      transform.stores.push_back({filters.taps, offset, tap(i / 3, i % 3)});
+      largest = max(abs(tap(i / 3, i % 3)), largest);
+    }
+    transform.stores.push_back({filters.largest, filter, largest, Combine::Max});
     if (!context_.hoist(transform)) schedule(transform, context_);
-    return whole;
+    return filters;
   }
 
   void add_row(Range channels, Scalar row) {
@@ -131,10 +162,16 @@ class OutputSchedule {
     nest_.loop(padded, 1, [&](Scalar tile) {
       const Scalar channel = pool_.index(convolution_.channel) + lane;
       std::vector<Assignment> assignments;
-      for (int column = 0; const Scalar value : tiles_.transformed_image(min(tile, own_tiles_.end - 1), row, channel))
-        assignments.push_back({pixels_, pixel_offset(pool_.integer(column++), tile, channel), value});
+      const auto values = tiles_.transformed_image(min(tile, own_tiles_.end - 1), row, channel);
+      for (int column = 0; column < side; ++column)
+        assignments.push_back({pixels_, pixel_offset(pool_.integer(column), tile, channel), values[column]});
+      const BufferId largest = nest_.local(dtype, lanes_);
+      const Scalar own = max(max(abs(values[0]), abs(values[1])), max(abs(values[2]), abs(values[3])));
+      assignments.push_back({largest, lane, max(own, nest_.reload(largest, lane))});
+      nest_.write(lanes_, {{largest, lane, nest_.reload(largest_pixels_, largest_offset(tile))}});
       nest_.sweep(convolution_.channel, channels, channel_count_, std::array{lanes_},
                   [&](int lanes) { nest_.write(lanes, assignments); });
+      nest_.write(lanes_, {{largest_pixels_, largest_offset(tile), nest_.reload(largest, lane)}});
     });
 
     nest_.loop(own_filters_, panel_width_, [&](Scalar first_filter) {
@@ -146,7 +183,7 @@ class OutputSchedule {
               nest_, [&](const NestBuilder::Body& body) { nest_.loop(convolution_.channel, channels, 1, body); },
               [&](int i, int first, Scalar total) {
                 return mul_add(nest_.reload(pixels_, pixel_offset(column, first_tile, channel) + i * run_length_),
-                               pool_.load(dtype, filters_, panel + first), total);
+                               pool_.load(dtype, filters_.transformed, panel + first), total);
               },
               [&](int i, int first, Scalar total) {
                 return Assignment{products_, product_offset(column, first_tile) + lane + (i * panel_width_ + first),
@@ -154,7 +191,7 @@ class OutputSchedule {
               });
         });
       });
-      nest_.loop(own_tiles_, 1, [&](Scalar tile) { add_to_outputs(row, tile, first_filter); });
+      nest_.loop(own_tiles_, 1, [&](Scalar tile) { add_to_outputs(row, channels.begin == 0, tile, first_filter); });
     });
   }
 
@@ -162,49 +199,114 @@ class OutputSchedule {
     return (column * block_tiles_ + (tile - own_tiles_.begin)) * panel_width_;
   }
 
+  Scalar largest_offset(Scalar tile) const { return (tile - own_tiles_.begin) * lanes_ + nest_.lane(); }
+
   Scalar output_offset(Scalar tile, Scalar output, Scalar filter) const {
     return ((tile - own_tiles_.begin) * outputs_a_tile + output) * block_width_ + (filter - own_filters_.begin);
   }
 
-  void add_to_outputs(Scalar row, Scalar tile, Scalar first_filter) {
+  /// Each of the two rows of outputs takes three of the four transformed rows, from the one with its own number on.
+  void add_to_outputs(Scalar row, Scalar is_first_run, Scalar tile, Scalar first_filter) {
     const Scalar lane = nest_.lane();
-    for (int first = 0; first < panel_width_; first += lanes_) {
-      const auto m = [&](int column) {
-        return nest_.reload(products_, product_offset(pool_.integer(column), tile) + lane + first);
+    for (const int output_row : {0, 1}) {
+      const auto write = [&](bool starts) {
+        std::vector<Assignment> assignments;
+        for (int first = 0; first < panel_width_; first += lanes_) {
+          const auto m = [&](int column) {
+            return nest_.reload(products_, product_offset(pool_.integer(column), tile) + lane + first);
+          };
+          for (int output = 2 * output_row; const Scalar sum : {m(0) + m(1) + m(2), m(1) - m(2) - m(3)}) {
+            const Scalar offset = output_offset(tile, pool_.integer(output++), first_filter) + lane + first;
+            const Scalar weight = tiles_.output_weight(output_row, row);
+            assignments.push_back(
+                {outputs_, offset, starts ? sum : mul_add(weight, sum, nest_.reload(outputs_, offset))});
+          }
+        }
+        nest_.write(lanes_, std::move(assignments));
       };
-      const std::array sums{m(0) + m(1) + m(2), m(1) - m(2) - m(3)};
-      std::vector<Assignment> assignments;
-      for (int output = 0; output < outputs_a_tile; ++output) {
-        const Scalar offset = output_offset(tile, pool_.integer(output), first_filter) + lane + first;
-        assignments.push_back(
-            {outputs_, offset,
-             mul_add(tiles_.output_weight(output / 2, row), sums[output % 2], nest_.reload(outputs_, offset))});
-      }
-      nest_.write(lanes_, std::move(assignments));
+      const Scalar starts = is_first_run & (row == output_row);
+      nest_.when(starts, [&] { write(true); });
+      nest_.when(~starts & (row >= output_row) & (row <= output_row + 2), [&] { write(false); });
     }
   }
 
-  Scalar block_has_non_finite() {
+  /// It overwrites the local.
+  Scalar largest_lane(BufferId local) {
     const Scalar lane = nest_.lane();
-    const int width = outputs_a_tile * lanes_;
-    const BufferId probe = nest_.local(dtype, width);
-    nest_.clear(probe, width);
-    nest_.loop({pool_.integer(0), context_.program.buffers[outputs_].count}, width, [&](Scalar first) {
-      nest_.write(width, {{probe, lane, mul_add(nest_.reload(outputs_, first + lane), 0, nest_.reload(probe, lane))}});
-    });
-    return has_non_finite(nest_, width, probe, pool_.integer(0));
+    for (int half = lanes_ / 2; half >= 1; half /= 2)
+      nest_.write(half, {{local, lane, max(nest_.reload(local, lane), nest_.reload(local, lane + half))}});
+    return nest_.reload(local, pool_.integer(0));
   }
 
-  void for_each_output(
-      const std::function<void(int lanes, const std::vector<Scalar>& positions, Scalar offset)>& body) {
-    nest_.loop({own_tiles_.begin * outputs_a_tile, own_tiles_.end * outputs_a_tile}, 1, [&](Scalar number) {
-      const Scalar tile = number >> 2;
-      std::vector<Scalar> positions = tiles_.output_of(tile, (number >> 1) & 1, number & 1);
+  Scalar largest_in_window(std::vector<Scalar> positions) {
+    const Scalar lane = nest_.lane();
+    const BufferId largest = nest_.local(dtype, lanes_);
+    nest_.write(lanes_, {{largest, lane, pool_.constant(dtype, 0)}});
+    positions[convolution_.channel] = pool_.index(convolution_.channel) + lane;
+    const Scalar larger = max(abs(index_replacer(positions)(convolution_.image)), nest_.reload(largest, lane));
+    const Range taps{pool_.integer(0), pool_.integer(3)};
+    nest_.loop(convolution_.tap[0], taps, 1, [&] {
+      nest_.loop(convolution_.tap[1], taps, 1, [&] {
+        nest_.sweep(convolution_.channel, {pool_.integer(0), channel_count_}, channel_count_, std::array{lanes_},
+                    [&](int lanes) { nest_.write(lanes, {{largest, lane, larger}}); });
+      });
+    });
+    return largest_lane(largest);
+  }
+
+  /// The whole tile's largest pixel is known already, and clears nearly all of its outputs at once.
+  void redo_suspects(Scalar tile) {
+    const Scalar lane = nest_.lane();
+    const double share = suspect_share(context_.estimate(channel_count_));
+    const BufferId pixels = nest_.local(dtype, lanes_);
+    nest_.write(lanes_, {{pixels, lane, nest_.reload(largest_pixels_, largest_offset(tile)) * share}});
+    const Scalar for_tile = largest_lane(pixels);
+    nest_.loop(own_filters_, lanes_, [&](Scalar filter) {
+      const Scalar largest_tap = pool_.load(dtype, filters_.largest, filter + lane);
+      const auto output = [&](Scalar number) {
+        return nest_.reload(outputs_, output_offset(tile, number, filter) + lane);
+      };
+      Scalar smallest = abs(output(pool_.integer(0)));
+      Scalar total = smallest;
+      for (int i = 1; i < outputs_a_tile; ++i) {
+        smallest = min(abs(output(pool_.integer(i))), smallest);
+        total = total + abs(output(pool_.integer(i)));
+      }
+      // The total passes an infinity or a NaN on as a NaN.
+      nest_.when_any(lanes_, ~(mul_add(total, 0, smallest) >= for_tile * largest_tap), [&] {
+        nest_.loop({pool_.integer(0), pool_.integer(outputs_a_tile)}, 1, [&](Scalar number) {
+          std::vector<Scalar> positions = tiles_.output_of(tile, number >> 1, number & 1);
+          const Scalar is_inside = tiles_.clamp(positions);
+          nest_.when_any(lanes_, is_suspect(output(number), for_tile * largest_tap) & is_inside, [&] {
+            const Scalar least = largest_in_window(positions) * share * largest_tap;
+            direct_sum(positions, filter, output_offset(tile, number, filter)).redo_suspects(nest_, least);
+          });
+        });
+      });
+    });
+  }
+
+  DirectSum direct_sum(std::vector<Scalar> positions, Scalar filter, Scalar offset) const {
+    const auto [row, column] = convolution_.tap;
+    const Scalar first = tap_offset(filter / panel_width_, pool_.index(convolution_.channel),
+                                    pool_.index(row) * 3 + pool_.index(column));
+    const Scalar tap = pool_.load(dtype, filters_.taps, first + filter % panel_width_ + nest_.lane());
+    ScalarRewriter with_packed_taps([&](Scalar x) { return x.is(convolution_.other) ? tap : x; },
+                                    [](Scalar) { return true; });
+    positions[convolution_.filter] = existing_filter(filter + nest_.lane());
+    const Scalar term = index_replacer(positions)(with_packed_taps(kernel_.term));
+    return {lanes_, outputs_, offset, kernel_, term, {convolution_.channel}, {row, column}};
+  }
+
+  void store_outputs(Scalar tile) {
+    nest_.loop({pool_.integer(0), pool_.integer(outputs_a_tile)}, 1, [&](Scalar number) {
+      std::vector<Scalar> positions = tiles_.output_of(tile, number >> 1, number & 1);
       const Scalar filter = pool_.index(convolution_.filter);
       positions[convolution_.filter] = filter + nest_.lane();
+      const Scalar sum = nest_.reload(outputs_, output_offset(tile, number, filter) + nest_.lane());
       nest_.when(tiles_.clamp(positions), [&] {
         nest_.sweep(convolution_.filter, own_filters_, filter_count_, std::array{lanes_},
-                    [&](int lanes) { body(lanes, positions, output_offset(tile, number & 3, filter)); });
+                    [&](int lanes) { tiles_.store(nest_, lanes, positions, sum); });
       });
     });
   }
@@ -224,10 +326,12 @@ class OutputSchedule {
   std::int64_t block_tiles_;
   std::int64_t block_width_;
   std::int64_t run_length_;
-  BufferId filters_;
+  Filters filters_;
   BufferId pixels_;
   BufferId products_;
   BufferId outputs_;
+  /// For each tile a vector, whose largest lane is the largest magnitude among its transformed pixels.
+  BufferId largest_pixels_;
   /// The present block.
   Range own_tiles_;
   Range own_filters_;
