@@ -28,6 +28,10 @@ void check_spellings(const Variable& x, Side side, const Variables& spellings, c
     if (side != Side::Positive) points.push_back(-magnitude);
     if (side != Side::Negative) points.push_back(magnitude);
   }
+  // A slope just above the smallest normal number may have a subnormal factor, which native code flushes to 0.
+  const double smallest = FloatLimits(x.dtype()).smallest_normal;
+  std::erase_if(points,
+                [&](double at) { return std::abs(slope(at)) > smallest && std::abs(slope(at)) < 8 * smallest; });
   Variables outputs;
   for (const Variable& y : spellings) outputs.insert(outputs.end(), {y, grad(sum(y), x)});
   const Tensor argument = doubles(points).astype(x.dtype());
@@ -83,11 +87,23 @@ TEST_CASE("The logarithm of one plus exponentials is right at both ends") {
   check_spellings(
       x, Side::Both, {log(1 + sum(exp(stack({x, x})), {.axis = 0})), log(1 + exp(x) + exp(x)), log1p(exp(x) + exp(x))},
       [](Exact at) { return exact_softplus(at + ln2); }, [](Exact at) { return exact_sigmoid(at + ln2); });
-  check_spellings(x, Side::Both, {log(1 + flatten(exp(x))), -log(-sigmoid(x) + 1), -log1p(-flatten(sigmoid(x)))},
+  check_spellings(x, Side::Both,
+                  {log(exp(x) + exp(0 * x - HUGE_VAL) + 1), -log((0 * x + 1) / (1 + exp(x))), log(1 + flatten(exp(x))),
+                   -log(-sigmoid(x) + 1), -log1p(-flatten(sigmoid(x)))},
                   exact_softplus, exact_sigmoid);
   check_spellings(
       x, Side::Both, {log(log(1 + exp(x)))}, [](Exact at) { return at < -100 ? at : std::log(exact_softplus(at)); },
       [](Exact at) { return at < -100 ? 1 : exact_sigmoid(at) / exact_softplus(at); });
+}
+
+TEST_CASE("The logarithms of a mean of exponentials and of a Gumbel tail are right at both ends") {
+  ON_A_VECTOR_IN_EVERY_MODE();
+  check_spellings(
+      x, Side::Both, {log(mean(exp(stack({x, x, x})), {.axis = 0}))}, [](Exact at) { return at; },
+      [](Exact) { return 1; });
+  check_spellings(
+      x, Side::Both, {log(1 - exp(-exp(x)))}, [](Exact at) { return at < -100 ? at : exact_log1mexp(-std::exp(at)); },
+      [](Exact at) { return std::abs(at) > 100 ? at < 0 : std::exp(at) / std::expm1(std::exp(at)); });
 }
 
 TEST_CASE("Hyperbolic functions and their slopes are right at both ends") {
@@ -96,7 +112,12 @@ TEST_CASE("Hyperbolic functions and their slopes are right at both ends") {
     return std::abs(at) > 100 ? std::abs(at) - std::log(2.0L) : std::log1p(2 * std::pow(std::sinh(at / 2), 2));
   };
   const auto exact_tanh = [](Exact at) { return std::tanh(at); };
-  check_spellings(x, Side::Both, {log(cosh(x))}, log_cosh, exact_tanh);
+  check_spellings(x, Side::Both, {log(cosh(x)), log(1 - square(tanh(x))) / -2, log(1 - pow(tanh(x), 2)) / -2}, log_cosh,
+                  exact_tanh);
+  check_spellings(
+      x, Side::Both, {log(1 + tanh(x)), log(1 - tanh(-x)), log1p(-tanh(-x))},
+      [](Exact at) { return at > -1 ? std::log1p(std::tanh(at)) : std::log(2.0L) - exact_softplus(-2 * at); },
+      [](Exact at) { return 2 * exact_sigmoid(-2 * at); });
   check_spellings(x, Side::Both, {tanh(x), grad(sum(log(cosh(x))), x)}, exact_tanh,
                   [](Exact at) { return std::pow(std::cosh(at), -2); });
   check_spellings(

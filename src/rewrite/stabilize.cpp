@@ -8,6 +8,7 @@
 #include <memory>
 #include <numbers>
 #include <ranges>
+#include <utility>
 
 #include "graph/claim.h"
 #include "ops/axes.h"
@@ -92,7 +93,34 @@ Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
   const Apply* count = mean != nullptr ? matcher.open(mean->inputs().back(), "cast") : nullptr;
   if (count == nullptr || count->inputs()[0].type() != Type{DType::Int64}) return {};
   const Variable total = log_of_sum_of_exponentials(log(mean->inputs()[0]).node(), matcher);
-  return total.defined() ? total - log(mean->inputs().back()) : Variable();
+  if (!total.defined()) return {};
+  Variable difference = total - log(mean->inputs().back());
+  if (is_op(*mean, "div")) return difference;
+  // Near 0 that difference cancels.
+  const auto [exponent, options] = as_sum_of_exponentials(mean->inputs()[0], matcher).value();
+  const Variable near_zero = log1p(kroton::mean(expm1(exponent), options)) + 0;
+  return straight_through(select(abs(difference) < 0.5, near_zero, difference), difference);
+}
+
+/// The logarithm of three or more added terms, which are exponentials but for at most one 1. log1p counts as adding 1.
+Variable log_of_added_exponentials(const Apply& node, Matcher& matcher) {
+  constexpr int most_additions = 32;
+  bool adds_one = is_op(node, "log1p");
+  int additions = 0;
+  Variable total;
+  for (std::vector<Variable> terms = node.inputs(); !terms.empty();) {
+    const Variable term = terms.back();
+    terms.pop_back();
+    if (const Apply* add = matcher.open(term, "add"); add != nullptr && ++additions <= most_additions) {
+      terms.insert(terms.end(), add->inputs().rbegin(), add->inputs().rend());
+    } else if (const Apply* exp = matcher.open(term, "exp")) {
+      total = total.defined() ? logaddexp(total, exp->inputs()[0]) : exp->inputs()[0];
+    } else if (matcher.number(term) != 1 || std::exchange(adds_one, true)) {
+      return {};
+    }
+  }
+  if (additions < (is_op(node, "log1p") ? 1 : 2)) return {};
+  return adds_one ? softplus(total) : total;
 }
 
 Variable unshifted_softmax(const Apply& quotient, Matcher& matcher) {
@@ -219,7 +247,7 @@ Variable last_of_states(const Apply& gather, Matcher& matcher) {
   return {};
 }
 
-// In the next three, the side that is not selected gets an operand at which its slope is finite.
+// In the formulas from here on, the side that is not selected gets an operand at which its slope is finite.
 
 /// log(e^x - e^y)
 Variable log_of_difference(const Variable& x, const Variable& y) {
@@ -229,6 +257,16 @@ Variable log_of_difference(const Variable& x, const Variable& y) {
 /// Far to the left, softplus is the exponential to the last digit. The `+ 0` keeps the rule from matching its own
 /// result.
 Variable log_softplus(const Variable& x) { return select(x < -40, x, log(softplus(clip(x, -40, HUGE_VAL)) + 0)); }
+
+/// log(1 - exp(-e^x)), the logarithm of a Gumbel distribution's tail. The `0 -` keeps the rule from matching its
+/// result.
+Variable log_gumbel_tail(const Variable& x) { return select(x < -40, x, log1mexp(0 - exp(clip(x, -40, 10)))); }
+
+/// log(1 + tanh(x)). Near 0 it is x - log(cosh(x)), and further out log(2 sigmoid(2 x)), each where it does not cancel.
+Variable log1p_tanh(const Variable& x) {
+  const Variable near = clip(x, -1, 1);
+  return select(abs(x) < 1, near - log_cosh(near), std::numbers::ln2 - softplus(-2 * x));
+}
 
 /// log(erfc(x) / 2), which is the logarithm of a normal distribution's tail.
 Variable log_half_erfc(const Variable& x) {
@@ -241,55 +279,65 @@ RuleSet make_rules() {
   // `0 - x` and `x + 0` give a zero result the sign that the formula gave it, as `-x` and `x` would not.
   // clang-format off
   return {
-      {"logistic quotient",       exp(x) / (1 + exp(x)),  sigmoid(x)},
-      {"logistic function",       1 / (1 + exp(x)),       sigmoid(-x)},
-      {"logistic reciprocal",     reciprocal(1 + exp(x)), sigmoid(-x)},
-      {"scaled logistic",         y / (1 + exp(x)),       scaled_logistic(y, x)},
-      {"one minus sigmoid",       1 - sigmoid(x),         sigmoid(-x)},
-      {"log of sigmoid",          log(sigmoid(x)),        0 - softplus(-x)},
-      {"log1p of minus sigmoid",  log1p(-sigmoid(x)),     -softplus(x)},
-      {"log of one plus exp",     log(1 + exp(x)),        softplus(x)},
-      {"log of one plus",         log(1 + x),             log1p(x) + 0},
-      {"log of one minus",        log(1 - x),             log1p(0 - x)},
-      {"log1p of exp",            log1p(exp(x)),          softplus(x)},
-      {"log of exp",              log(exp(x)),            x + 0},
-      {"log of two exps",         log(exp(x) + exp(y)),   logaddexp(x, y)},
-      {"exp minus one",           exp(x) - 1,             expm1(x) + 0},
-      {"one minus exp",           1 - exp(x),             0 - expm1(x)},
-      {"minus exp plus one",      -exp(x) + 1,            0 - expm1(x)},
-      {"exp plus minus one",      exp(x) + -1,            expm1(x) + 0},
-      {"minus sigmoid plus one",  -sigmoid(x) + 1,        sigmoid(-x)},
-      {"sigmoid minus one",       sigmoid(x) - 1,         0 - sigmoid(-x)},
-      {"log of one minus exp",    log(0 - expm1(x)),      log1mexp(x) + 0},
-      {"log of minus expm1",      log(-expm1(x)),         log1mexp(x) + 0},
-      {"log of negated exp minus one", log(-(expm1(x) + 0)), log1mexp(x) + 0},
-      {"log1p of minus exp",      log1p(-exp(x)),         log1mexp(x)},
-      {"log of expm1",            log(expm1(x)),          x + log1mexp(-x)},
-      {"log of exp minus one",    log(expm1(x) + 0),      x + log1mexp(-x)},
-      {"log of exp minus exp",    log(exp(x) - exp(y)),   log_of_difference(x, y)},
-      {"log1p of two exps",       log1p(exp(x) + exp(y)), softplus(logaddexp(x, y))},
-      {"log of one plus two exps", log(1 + exp(x) + exp(y)), softplus(logaddexp(x, y))},
-      {"log of softplus",         log(softplus(x)),       log_softplus(x)},
-      {"log of cosh",             log(cosh(x)),           log_cosh(x)},
-      {"log of erfc",             log(erfc(x)),           log_erfc(x) + 0},
-      {"log of half erfc",        log(0.5 * erfc(x)),     log_half_erfc(x)},
-      {"log of erfc over two",    log(erfc(x) / 2),       log_half_erfc(x)},
-      {"log1p of erf",            log1p(erf(x)),          log_erfc(-x)},
-      {"log1p of minus erf",      log1p(-erf(x)),         log_erfc(x)},
-      {"log of one minus erf",    log1p(0 - erf(x)),      log_erfc(x) + 0},
-      {"softmax",                 "div",                  unshifted_softmax},
-      {"log of sum of exp",       "log",                  log_of_sum_of_exponentials},
-      {"log of mean of exp",      "log",                  log_of_mean_of_exponentials},
-      {"log of softmax",          "log",                  log_of_softmax},
-      {"log1p of sum of exp",     "log1p",                log1p_of_sum_of_exponentials},
-      {"one minus softmax",       "sub",                  one_minus_softmax},
-      {"log1mexp of log softmax", "log1mexp",             log1mexp_of_log_softmax},
-      {"log1p of a negation",     "log1p",                log1p_of_negation},
-      {"log of det",              "log",                  log_of_determinant},
-      {"log1p before moving",     "log1p",                log1p_before_moving},
-      {"log before moving",       "log",                  log_before_moving},
-      {"complement before moving", "sub",                 complement_before_moving},
-      {"last of states",          "subtensor",            last_of_states},
+      {"logistic quotient",               exp(x) / (1 + exp(x)),      sigmoid(x)},
+      {"logistic function",               1 / (1 + exp(x)),           sigmoid(-x)},
+      {"logistic reciprocal",             reciprocal(1 + exp(x)),     sigmoid(-x)},
+      {"scaled logistic",                 y / (1 + exp(x)),           scaled_logistic(y, x)},
+      {"one minus sigmoid",               1 - sigmoid(x),             sigmoid(-x)},
+      {"log of sigmoid",                  log(sigmoid(x)),            0 - softplus(-x)},
+      {"log1p of minus sigmoid",          log1p(-sigmoid(x)),         -softplus(x)},
+      {"log of one plus exp",             log(1 + exp(x)),            softplus(x)},
+      {"log of one plus",                 log(1 + x),                 log1p(x) + 0},
+      {"log of one minus",                log(1 - x),                 log1p(0 - x)},
+      {"log1p of exp",                    log1p(exp(x)),              softplus(x)},
+      {"log of exp",                      log(exp(x)),                x + 0},
+      {"log of two exps",                 log(exp(x) + exp(y)),       logaddexp(x, y)},
+      {"exp minus one",                   exp(x) - 1,                 expm1(x) + 0},
+      {"one minus exp",                   1 - exp(x),                 0 - expm1(x)},
+      {"minus exp plus one",              -exp(x) + 1,                0 - expm1(x)},
+      {"exp plus minus one",              exp(x) + -1,                expm1(x) + 0},
+      {"minus sigmoid plus one",          -sigmoid(x) + 1,            sigmoid(-x)},
+      {"sigmoid minus one",               sigmoid(x) - 1,             0 - sigmoid(-x)},
+
+      // Rules apply from the leaves up, so these patterns are written in the forms that the rules above produce.
+      {"log of one minus exp",            log(0 - expm1(x)),          log1mexp(x) + 0},
+      {"log of minus expm1",              log(-expm1(x)),             log1mexp(x) + 0},
+      {"log of negated exp minus one",    log(-(expm1(x) + 0)),       log1mexp(x) + 0},
+      {"log1p of minus exp",              log1p(-exp(x)),             log1mexp(x)},
+      {"log of expm1",                    log(expm1(x)),              x + log1mexp(-x)},
+      {"log of exp minus one",            log(expm1(x) + 0),          x + log1mexp(-x)},
+      {"log of exp minus exp",            log(exp(x) - exp(y)),       log_of_difference(x, y)},
+      {"log of softplus",                 log(softplus(x)),           log_softplus(x)},
+      {"log of scaled logistic",          log(scaled_logistic(y, x)), log(y) - softplus(x)},
+      {"log1mexp of minus exp",           log1mexp(-exp(x)),          log_gumbel_tail(x)},
+      {"log1p of tanh",                   log1p(tanh(x)),             log1p_tanh(x)},
+      {"log1p of minus tanh",             log1p(-tanh(x)),            log1p_tanh(-x)},
+      {"log of one minus tanh",           log1p(0 - tanh(x)),         log1p_tanh(0 - x)},
+      {"log of one minus square of tanh", log1p(0 - square(tanh(x))), 0 - 2 * log_cosh(x)},
+      {"log of one minus power of tanh",  log1p(0 - pow(tanh(x), 2)), 0 - 2 * log_cosh(x)},
+      {"log of cosh",                     log(cosh(x)),               log_cosh(x)},
+      {"log of erfc",                     log(erfc(x)),               log_erfc(x) + 0},
+      {"log of half erfc",                log(0.5 * erfc(x)),         log_half_erfc(x)},
+      {"log of erfc over two",            log(erfc(x) / 2),           log_half_erfc(x)},
+      {"log1p of erf",                    log1p(erf(x)),              log_erfc(-x)},
+      {"log1p of minus erf",              log1p(-erf(x)),             log_erfc(x)},
+      {"log of one minus erf",            log1p(0 - erf(x)),          log_erfc(x) + 0},
+
+      {"softmax",                         "div",                      unshifted_softmax},
+      {"log of sum of exp",               "log",                      log_of_sum_of_exponentials},
+      {"log of mean of exp",              "log",                      log_of_mean_of_exponentials},
+      {"log of softmax",                  "log",                      log_of_softmax},
+      {"log of added exps",               "log",                      log_of_added_exponentials},
+      {"log1p of added exps",             "log1p",                    log_of_added_exponentials},
+      {"log1p of sum of exp",             "log1p",                    log1p_of_sum_of_exponentials},
+      {"one minus softmax",               "sub",                      one_minus_softmax},
+      {"log1mexp of log softmax",         "log1mexp",                 log1mexp_of_log_softmax},
+      {"log1p of a negation",             "log1p",                    log1p_of_negation},
+      {"log of det",                      "log",                      log_of_determinant},
+      {"log1p before moving",             "log1p",                    log1p_before_moving},
+      {"log before moving",               "log",                      log_before_moving},
+      {"complement before moving",        "sub",                      complement_before_moving},
+      {"last of states",                  "subtensor",                last_of_states},
   };
   // clang-format on
 }
