@@ -65,7 +65,7 @@ CarriedUpdates::CarriedUpdates()
       }) {}
 
 Variable CarriedUpdates::take_from(const Variable& root) {
-  const Variable value = remove_(roots_.emplace_back(root));
+  Variable value = remove_(roots_.emplace_back(root));
   for (Variable carrier = root; op_as<WithUpdate>(carrier) != nullptr; carrier = Variable(carrier.node().inputs()[0])) {
     if (carrier.name().empty()) continue;
     // The value is the user's, and may have another name. So a new node takes this one, and its number keeps it from
