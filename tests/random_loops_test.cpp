@@ -235,6 +235,13 @@ TEST_CASE("random guarded programs give what their unrolled forms do, as shapes 
   }
 }
 
+TEST_CASE("random guarded derivatives give what their unrolled forms do, in a longer search", "[.]") {
+  for (const std::uint64_t seed : seeds(200)) {
+    CAPTURE(seed);
+    CHECK_NOTHROW(GuardedTrial(seed, {Gradient, Gradient, Forward, ReverseOverReverse, ForwardOverReverse}).run(3));
+  }
+}
+
 TEST_CASE("random guarded chains of loops give the second derivatives of their unrolled forms in FastCompile") {
   for (const std::uint64_t seed : seeds(100)) {
     CAPTURE(seed);
