@@ -16,7 +16,7 @@ class Planted final : public Primitive {
   std::string_view name() const override { return "planted"; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
   void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
   std::vector<Batched> batch(const Batching& /*batching*/) const override { return {}; }
 
   std::vector<Array> lower(Lowering& lowering) const override {

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "support/helpers.h"
+#include "support/transposed.h"
 
 namespace kroton::testing {
 namespace {
@@ -72,6 +73,19 @@ std::vector<Sample> samples() {
       {"triangular solves",
        [](V a, V b) { return solve_triangular(a + 1, b, {.lower = true}) * solve_triangular(b + 1, a[0]); }},
       {"determinants", [](V a, V b) { return det(stack({a, b})) * logabsdet(positive_definite(a)); }},
+      {"signs and logarithms", [](V a, V b) { return slogdet(stack({a, b})).sign * slogdet(a * b).logabsdet; }},
+      {"masked products", [](V a, V b) { return masked_matmul(a, a > b, b); }},
+      {"images",
+       [](V a, V b) {
+         const Variable image = pad(reshape(stack({a, b}), {1, 2, 3, 3}), {{0, 0}, {0, 0}, {1, 0}, {0, 1}}, {0.5});
+         const Variable filter = reshape(stack({b, a}), {2, 1, 3, 3});
+         return avg_pool2d(conv2d(image, filter, {.padding = 1, .groups = 2}), {.window = 2, .stride = 1}) *
+                conv_transpose2d(max_pool2d(image, {.window = 4}), filter);
+       }},
+      {"marks",
+       [](V a, V b) {
+         return assert_that(a, a > 0, "") * zeros_like(b) + cast(a * b, DType::Float64) * grad_clip(b, -1e9, 1e9);
+       }},
       {"cholesky", [](V a, V b) { return cholesky(a + 3 * eye(3)) * b; }},
       {"eigh", [](V a, V b) { return eigh(a + diag(arange(3.0))).vectors * eigh(b).values; }},
   };
@@ -126,6 +140,25 @@ TEST_CASE("Rop, Lop and both kinds of Jacobian agree, and vectorize gives what a
     };
     check_gaps(
         function({a, b, batch}, gaps)(random_tensor({3, 3}, 1), random_tensor({3, 3}, 2), random_tensor({2, 3, 3}, 3)));
+  }
+}
+
+TEST_CASE("Forward mode gives what reverse mode's transpose does on every op, to the second order") {
+  const ScopedConfig reference("mode=FAST_COMPILE");
+  const Variable a = dmatrix("a"), b = dmatrix("b");
+  const Variables wrt{a, b}, directions{cos(b), a * a};
+  for (const Sample& sample : samples()) {
+    // Under a mask every op takes another way.
+    for (const bool is_masked : {false, true}) {
+      INFO(sample.name << (is_masked ? ", masked" : ""));
+      const Variable plain = sample.build(is_masked ? where(a > 0.5, a, stop_gradient(a)) : a, b);
+      const Variable y = is_masked ? where(sin(50 * plain) > 0, plain, 0) : plain;
+      const Variables firsts{Rop({y}, wrt, directions)[0], grad(sum(sin(y)), a), grad(sum(sin(y)), b)};
+      const Variables forward = Rop(firsts, wrt, directions), reverse = transposed_rop(firsts, wrt, directions);
+      Variables gaps{gap(firsts[0], transposed_rop({y}, wrt, directions)[0])};
+      for (std::size_t i = 0; i < firsts.size(); ++i) gaps.push_back(gap(forward[i], reverse[i]));
+      check_gaps(function({a, b}, gaps)(random_tensor({3, 3}, 1), random_tensor({3, 3}, 2)));
+    }
   }
 }
 

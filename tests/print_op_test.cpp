@@ -1,5 +1,8 @@
 // The print and assert ops.
 
+#include <map>
+#include <sstream>
+
 #include "support/helpers.h"
 
 namespace kroton::testing {
@@ -46,6 +49,45 @@ TEST_CASE("Gradients and batches pass through print") {
   CHECK(printed_by([&] { check_values({{x, 2.0}}, {{cost, 36.0}, {grad(cost, x), 36.0}}); }) == "inner: 6\n");
   CHECK(printed_by([&] { check_values({{xs, doubles({1, 2})}}, {{vectorize(cost, {{x, xs}}), doubles({9, 36})}}); }) ==
         "inner: [3, 6]\n");
+}
+
+TEST_CASE("A print in a loop fires once at each step, whatever derivatives go through it") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), a = dscalar("a");
+  const std::optional<std::int64_t> checkpoints =
+      GENERATE(std::optional<std::int64_t>(), std::optional<std::int64_t>(2));
+  const auto inner = [&](const ScanStep& at) { return StepResults{.next = at.states[0] * print(a, "inner")}; };
+  const ScanResults run =
+      scan({.sequences = {x}, .states = {1.0}, .checkpoint_every = checkpoints}, [&](const ScanStep& at) {
+        const Variable factor =
+            print(at.slices[0] * a, "row") + ifelse(at.number == 1, square(print(at.states[0], "side")), a);
+        return StepResults{
+            .next = sin(scan({.states = {print(at.states[0], "state") * factor}, .steps = 2}, inner).last[0])};
+      });
+  const Variable y = run.last[0], slope = grad(y, a);
+  const auto printed_for = [&](const Variables& outputs) {
+    std::istringstream text(printed_by([&] { function({x, a}, outputs)(doubles({1, 2, 3}), 0.5); }));
+    std::map<std::string, int> counts;
+    for (std::string line; std::getline(text, line);) ++counts[line.substr(0, line.find(':'))];
+    return counts;
+  };
+  const std::map<std::string, int> once{{"row", 3}, {"side", 1}, {"state", 3}, {"inner", 6}};
+  CHECK(printed_for({y}) == once);
+  CHECK(printed_for({slope}) == once);
+  CHECK(printed_for({y, slope}) == once);
+  CHECK(printed_for({Rop(y, a, 1.0)}) == once);
+  CHECK(printed_for({y, jacobian(run.states[0], x)}) == once);
+  CHECK(printed_for({y, slope, grad(slope, a), Rop(slope, a, 1.0)}) == once);
+}
+
+TEST_CASE("A print in a gradient's rule fires at each step of the way back") {
+  IN_EVERY_MODE();
+  const Variable a = dscalar("a");
+  const auto shown = [](const Variables&, const Variable&, const Variable& g) { return Variables(print(g, "g")); };
+  const Variable y = scan({.states = {a}, .steps = 2}, [&](const ScanStep& at) {
+                       return StepResults{.next = 3 * custom_grad(at.states[0], {at.states[0]}, shown)};
+                     }).last[0];
+  CHECK(printed_by([&] { check_values({{a, 1.0}}, {{grad(y, a), 9.0}}); }) == "g: 3\ng: 9\n");
 }
 
 TEST_CASE("A print comes out before the error that its value causes") {

@@ -10,14 +10,23 @@
 #include "support/random_data.h"
 #include "support/random_guards.h"
 #include "support/targets.h"
+#include "support/transposed.h"
 
 namespace kroton::testing {
 namespace {
 
-enum class Derivative : std::uint8_t { None, Gradient, Forward, ReverseOverReverse, ForwardOverReverse };
+enum class Derivative : std::uint8_t {
+  None,
+  Gradient,
+  Forward,
+  ReverseOverReverse,
+  ForwardOverReverse,
+  ForwardOverForward,
+  ReverseOverForward
+};
 
 /// The outputs, and after them their derivatives. `curve` is any smooth function.
-Variables with_derivatives(Variables outputs, const Variables& wrt, Derivative derivative,
+Variables with_derivatives(Variables outputs, const Variables& wrt, Derivative derivative, const ControlFlow& flow,
                            Variable (*curve)(const Operand&) = sin) {
   const auto reverse = [&](const Variables& ys) {
     Variable cost = 0.0;
@@ -27,12 +36,17 @@ Variables with_derivatives(Variables outputs, const Variables& wrt, Derivative d
   const auto forward = [&](const Variables& ys) {
     Variables directions;
     for (const Variable& x : wrt) directions.push_back(curve(x + 1));
-    return Rop(ys, wrt, directions, Policy::Ignore);
+    // The unrolled form goes in reverse only, so that each mode checks the other.
+    const bool is_unrolled = dynamic_cast<const Unrolling*>(&flow) != nullptr;
+    return is_unrolled ? transposed_rop(ys, wrt, directions) : Rop(ys, wrt, directions, Policy::Ignore);
   };
   Variables more;
-  if (derivative != Derivative::None) more = derivative == Derivative::Forward ? forward(outputs) : reverse(outputs);
-  if (derivative == Derivative::ReverseOverReverse) more = reverse(more);
-  if (derivative == Derivative::ForwardOverReverse) more = forward(more);
+  using enum Derivative;
+  const bool starts_forward =
+      derivative == Forward || derivative == ForwardOverForward || derivative == ReverseOverForward;
+  if (derivative != None) more = starts_forward ? forward(outputs) : reverse(outputs);
+  if (derivative == ReverseOverReverse || derivative == ReverseOverForward) more = reverse(more);
+  if (derivative == ForwardOverReverse || derivative == ForwardOverForward) more = forward(more);
   outputs.insert(outputs.end(), more.begin(), more.end());
   return outputs;
 }
@@ -106,7 +120,7 @@ class Trial {
     const Variable square = has_squares_ ? sin(outer(vector, state_) + vector) : Variable();
     const Variables outputs =
         random_program(program_seed_, {scalar, vector, state_, matrix, scalars, vectors, integer, square}, flow);
-    return with_derivatives(outputs, {scalar, vector, state_, matrix, scalars, vectors}, derivative_);
+    return with_derivatives(outputs, {scalar, vector, state_, matrix, scalars, vectors}, derivative_, flow);
   }
 
   /// States are kept in registers, apart in memory, or in place, by their size.
@@ -211,7 +225,7 @@ class GuardedTrial {
     const auto& [scalar, vector, table, rows, index, steps] = inputs_;
     return with_derivatives(
         random_guarded_program(program_seed_, {scalar, vector, table, rows, index, steps}, flow, chained_loops_),
-        {vector, table}, derivative_, square);
+        {vector, table}, derivative_, flow, square);
   }
 
   std::array<Variable, 6> inputs_{dscalar("scalar"), dvector("vector"), dvector("table"),
@@ -245,7 +259,8 @@ TEST_CASE("random guarded derivatives give what their unrolled forms do, in a lo
 TEST_CASE("random guarded chains of loops give the second derivatives of their unrolled forms in FastCompile") {
   for (const std::uint64_t seed : seeds(100)) {
     CAPTURE(seed);
-    CHECK_NOTHROW(GuardedTrial(seed, {ReverseOverReverse, ForwardOverReverse}).run(0));
+    CHECK_NOTHROW(
+        GuardedTrial(seed, {ReverseOverReverse, ForwardOverReverse, ForwardOverForward, ReverseOverForward}).run(0));
   }
 }
 
@@ -268,7 +283,8 @@ TEST_CASE("random loops give the batches of their unrolled forms") {
 }
 
 TEST_CASE("random loops give every derivative of their unrolled forms in FastCompile") {
-  const std::vector every{Gradient, Forward, ReverseOverReverse, ForwardOverReverse};
+  const std::vector every{Gradient,           Forward,           ReverseOverReverse, ForwardOverReverse,
+                          ForwardOverForward, ReverseOverForward};
   check_programs(24, {.derivatives = every, .is_native = false});
   check_programs(8, {.derivatives = every, .is_batched = true, .is_native = false});
 }

@@ -117,7 +117,7 @@ bool try_with_image(const LibraryProduct& product, Scalar image, Scalar other) {
 }  // namespace
 
 bool schedule_convolution(const LibraryProduct& product) {
-  const auto& [left, right, absorbs] = product.factors;
+  const auto& [left, right, is_skipped] = product.factors;
   return try_with_image(product, left, right) || try_with_image(product, right, left);
 }
 

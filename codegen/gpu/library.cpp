@@ -48,7 +48,7 @@ bool LibraryProduct::is_stored_as_it_is(Scalar offset) const {
          std::ranges::all_of(axes_in(kernel.outer()), has_same_stride);
 }
 
-/// Only a NaN among the sums shows that a zero may have had something to absorb.
+/// Only a NaN among the sums shows that a skipped term may have counted.
 void LibraryProduct::redo_nans(BufferId sums, Scalar offset) const {
   const Scalar zero = offset.like(0);
   for_each_number(kernel.count(kernel.outer()), context, [&](Grid& grid, Scalar number) {
@@ -75,7 +75,7 @@ void LibraryProduct::finish(std::initializer_list<AxisSet> order, const std::fun
   const BufferId sums =
       is_direct ? kernel.stores.front().buffer : context.program.add_buffer(dtype, kernel.count(kernel.outer()));
   compute(sums);
-  if (factors.absorbs.defined()) redo_nans(sums, offset);
+  if (factors.is_skipped.defined()) redo_nans(sums, offset);
   if (is_direct) return;
   Kernel storing{.extents = {kernel.extents.begin(), kernel.extents.begin() + std::popcount(kernel.outer())},
                  .stores = kernel.stores};

@@ -65,7 +65,7 @@ void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
   const LibraryProduct product(kernel, context);
   if (schedule_convolution(product)) return;
 
-  auto [left, right, absorbs] = product.factors;
+  auto [left, right, is_skipped] = product.factors;
   // The columns are the axes that come last, as the results do in memory.
   if (product.only_in(left, right) > product.only_in(right, left)) std::swap(left, right);
   const AxisSet rows = product.only_in(left, right);

@@ -94,7 +94,7 @@ Scalar maximum(Scalar a, Scalar b) { return select(is_nan(a), a, max(a, b)); }
 
 Scalar absorbing_mul(Scalar a, Scalar b) {
   static constexpr auto by_selection = [](std::span<const Scalar> x) {
-    return absorbing_mul(x[0], x[1], x[0].pool().constant(DType::Bool, true));
+    return product_unless((x[0] == 0) | (x[1] == 0), x[0], x[1]);
   };
   static constexpr Routine absorb{"absorb", by_selection, 4, Routine::Use::Outlined};
   const auto is_ordinary = [](Scalar x) { return std::isnormal(x.as_float().value_or(0)); };
@@ -105,9 +105,16 @@ Scalar absorbing_mul(Scalar a, Scalar b) {
   return has_ordinary_factor ? product : rarely(is_nan(product), absorb, {a, b}, product);
 }
 
-Scalar absorbing_mul(Scalar a, Scalar b, Scalar condition) {
-  return select(((a == 0) | (b == 0)) & condition, 0, a * b);
+Scalar is_absent(Scalar x) { return bits_of(x) == bits_of(x.like(-0.0)); }
+
+Scalar masked_mul(Scalar derivative, Scalar slope) {
+  const double constant = slope.as_float().value_or(0);
+  if (constant >= 1 && std::isfinite(constant)) return derivative * slope;
+  // Adding 0 keeps a product that underflows from passing for absent, as a fused multiply-add would not.
+  return select(is_absent(derivative), derivative, constant == -1 ? 0 - derivative : derivative * slope + 0);
 }
+
+Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b) { return select(is_skipped, 0, a * b); }
 
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b) {
   const auto [dividend, divisor] = resolve<2>({a, b});

@@ -62,8 +62,13 @@ Scalar minimum(Scalar a, Scalar b);
 Scalar maximum(Scalar a, Scalar b);
 /// a * b, but 0 if either is 0, even beside an infinity or a NaN.
 Scalar absorbing_mul(Scalar a, Scalar b);
-/// The same where the condition holds, and elsewhere a * b.
-Scalar absorbing_mul(Scalar a, Scalar b, Scalar condition);
+/// Whether a float is -0, which in a masked derivative marks an element that takes no part.
+Scalar is_absent(Scalar x);
+/// derivative * slope, which is absent just where the derivative is, whatever the slope.
+Scalar masked_mul(Scalar derivative, Scalar slope);
+/// A term of a sum of products: a * b, but 0 where it is skipped. A schedule knows it for a product if the condition
+/// holds only where a factor is 0 or absent.
+Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b);
 /// a / b rounded up, for a >= 0 and b > 0.
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
 

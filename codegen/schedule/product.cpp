@@ -52,8 +52,8 @@ class ProductSchedule {
     nest_.loop(share_of(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
       locate_block(block);
       multiply_block(false);
-      // Only a NaN in the result shows that a zero may have had something to absorb.
-      if (roles_.factors.absorbs.defined()) nest_.when(block_has_nan(), [&] { multiply_block(true); });
+      // Only a NaN in the result shows that a skipped term may have counted.
+      if (roles_.factors.is_skipped.defined()) nest_.when(block_has_nan(), [&] { multiply_block(true); });
       store_block();
     });
     nest_.finish(tasks, false);
@@ -207,7 +207,7 @@ class ProductSchedule {
     roles_.laps ? nest_.loop(*roles_.laps, panel.laps, 1, one_lap) : one_lap();
   }
 
-  void multiply_block(bool absorbing) {
+  void multiply_block(bool skipping) {
     const Scalar runs_a_lap = tiling_.depth.parts_of(extent(roles_.depth));
     const Scalar runs = tiling_.laps.parts_of(laps_) * runs_a_lap;
     const bool accumulates = runs.as_integer() != 1 || tiling_.shares > 1;
@@ -223,7 +223,7 @@ class ProductSchedule {
         nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
           prefetch_next_panel(panel);
           if (!accumulates) prefetch_for_stores(panel);
-          multiply_tile(panel, absorbing, accumulates);
+          multiply_tile(panel, skipping, accumulates);
         });
       });
       if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > most_terms_a_lane * tiling_.shares);
@@ -325,7 +325,7 @@ class ProductSchedule {
     }
   }
 
-  void multiply_tile(const Panel& panel, bool absorbing, bool accumulates) {
+  void multiply_tile(const Panel& panel, bool skipping, bool accumulates) {
     const Scalar lane = nest_.lane();
     const bool fits_rows = (extent(roles_.rows) % tiling_.rows.unit).as_integer() == 0;
     const auto step = [&](int i, int first_lane, Scalar total) {
@@ -334,9 +334,11 @@ class ProductSchedule {
       const Scalar left = left_ ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
       const Scalar right = from_panel(panel, first_lane);
       const Scalar next = mul_add(left, right, total);
-      if (!absorbing) return next;
-      const Scalar absorbs = at(roles_.columns, panel.first_column + first_lane + lane)(in_row(roles_.factors.absorbs));
-      return select(((left == 0) | (right == 0)) & absorbs, total, next);
+      if (!skipping) return next;
+      const auto locate = [&](Scalar x) {
+        return at(roles_.columns, panel.first_column + first_lane + lane)(in_row(x));
+      };
+      return select(roles_.factors.is_skipped_for(left, right, locate), total, next);
     };
     const auto finish = [&](int i, int first_lane, Scalar total) {
       const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);

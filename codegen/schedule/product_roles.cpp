@@ -14,6 +14,16 @@ AxisSet only_in(Scalar factor, Scalar other, const Kernel& kernel) {
   return factor.axes() & ~other.axes() & kernel.outer();
 }
 
+bool implies_zero_factor(Scalar condition, const Factors& factors) {
+  const auto implies = [&](int i) { return implies_zero_factor(condition.operand(i), factors); };
+  const auto reads_memory = [&](int i) { return condition.operand(i).reads_memory(); };
+  if (condition.opcode() == Opcode::Or) return implies(0) && implies(1);
+  if (condition.opcode() == Opcode::And) return (implies(0) && !reads_memory(1)) || (implies(1) && !reads_memory(0));
+  return std::ranges::any_of(std::array{factors.left, factors.right}, [&](Scalar factor) {
+    return condition.is(factor == 0) || condition.is(is_absent(factor));
+  });
+}
+
 /// How dividing a kernel along one axis would divide the buffers that it touches.
 class Division {
  public:
@@ -47,19 +57,29 @@ class Division {
 
 }  // namespace
 
+Scalar Factors::is_skipped_for(Scalar left_value, Scalar right_value,
+                               const std::function<Scalar(Scalar)>& locate) const {
+  for (const auto& [factor, value] : {std::pair(left, left_value), std::pair(right, right_value)}) {
+    if (is_skipped.is(factor == 0)) return value == 0;
+    if (is_skipped.is(is_absent(factor))) return is_absent(value);
+  }
+  const Opcode opcode = is_skipped.opcode();
+  if (opcode != Opcode::And && opcode != Opcode::Or) return locate(is_skipped);
+  const auto part = [&](int i) {
+    return Factors{left, right, is_skipped.operand(i)}.is_skipped_for(left_value, right_value, locate);
+  };
+  return opcode == Opcode::And ? part(0) & part(1) : part(0) | part(1);
+}
+
 std::optional<Factors> factors_of(Scalar term) {
   const Scalar product = term.opcode() == Opcode::Select ? term.operand(2) : term;
   if (product.opcode() != Opcode::Mul) return std::nullopt;
   Factors factors{product.operand(0), product.operand(1), {}};
   if (product.is(term)) return factors;
-  const Scalar condition = term.operand(0);
-  std::vector<Scalar> candidates{condition.like(true)};
-  if (condition.opcode() == Opcode::And) candidates.assign(condition.operands().begin(), condition.operands().end());
-  for (const Scalar absorbs : candidates) {
-    factors.absorbs = absorbs;
-    if (!absorbs.reads_memory() && term.is(absorbing_mul(factors.left, factors.right, absorbs))) return factors;
-  }
-  return std::nullopt;
+  factors.is_skipped = term.operand(0);
+  const bool skips_zeros = is_float(term.dtype()) && implies_zero_factor(factors.is_skipped, factors) &&
+                           term.is(product_unless(factors.is_skipped, factors.left, factors.right));
+  return skips_zeros ? std::optional(factors) : std::nullopt;
 }
 
 ProductRoles::ProductRoles(Kernel& kernel, const ScheduleContext& context) : factors(factors_of(kernel.term).value()) {

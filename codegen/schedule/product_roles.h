@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "codegen/schedule/schedule.h"
 
 namespace kroton::codegen {
@@ -7,11 +9,14 @@ namespace kroton::codegen {
 struct Factors {
   Scalar left;
   Scalar right;
-  /// The condition under which a zero absorbs an infinity or a NaN; undefined if it never does.
-  Scalar absorbs;
+  /// Where the term is 0 even beside an infinity or a NaN; undefined for nowhere. One of the factors is 0 there.
+  Scalar is_skipped;
+
+  /// `is_skipped` for other values of the factors. `locate` rewrites the parts that do not test a factor.
+  Scalar is_skipped_for(Scalar left_value, Scalar right_value, const std::function<Scalar(Scalar)>& locate) const;
 };
 
-/// Nothing unless the term is a product, absorbing or not.
+/// Nothing unless the term is a product, or a `product_unless`.
 std::optional<Factors> factors_of(Scalar term);
 
 /// The parts that a product's factors and axes play.

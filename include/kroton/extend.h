@@ -96,6 +96,9 @@ struct ExternalOpDefinition {
   std::vector<int> undefined_gradients{};
   /// For `vectorize`: the results from the inputs, all with one more axis in front.
   std::function<Variables(const Variables& inputs)> batch{};
+  /// For forward mode, given each input's tangent: a tangent for each result, undefined for zero. It must build on its
+  /// arguments alone. Without it, forward mode transposes `gradient`.
+  std::function<Variables(const Variables& inputs, const Variables& results, const Variables& tangents)> forward{};
 };
 
 /// An op that your own C++ computes. An exception from it leaves the call as itself, and changes no shared variable.

@@ -48,8 +48,12 @@ Variable grad_clip(const Operand& x, double low, double high);
 using GradientRule =
     std::function<Variables(const Variables& inputs, const Variable& output, const Variable& gradient)>;
 
+/// Given the inputs, the output and a tangent for each input: the output's tangent, undefined for zero.
+using ForwardRule = std::function<Variable(const Variables& inputs, const Variable& output, const Variables& tangents)>;
+
 /// The value of `output`, whose gradient goes to `inputs` by `rule` and nowhere else.
-/// The rule must build on its arguments alone, since it may be applied to a copy of the graph.
-Variable custom_grad(const Operand& output, const Variables& inputs, GradientRule rule);
+/// Forward mode follows `forward`, or without it the transpose of `rule`.
+/// The rules must build on their arguments alone, since they may be applied to a copy of the graph.
+Variable custom_grad(const Operand& output, const Variables& inputs, GradientRule rule, ForwardRule forward = {});
 
 }  // namespace kroton

@@ -13,6 +13,9 @@ namespace kroton {
 Variable dot(const Operand& a, const Operand& b);
 /// Matrix products over the last two axes; the axes before them broadcast.
 Variable matmul(const Operand& a, const Operand& b);
+/// `matmul(where(mask, a, 0), b)` for floats, but a term that the mask hides adds exactly 0 to the result and to its
+/// derivatives, even beside an infinity or a NaN in `b`. The mask is of bools, and broadcasts to the shape of `a`.
+Variable masked_matmul(const Operand& a, const Operand& mask, const Operand& b);
 /// Every element of `a` times every element of `b`, as a matrix.
 Variable outer(const Operand& a, const Operand& b);
 

@@ -48,6 +48,9 @@ class RandomStreams {
   Variable permutation(const Operand& count);
 
  private:
+  /// Bits for a draw with these parameters, by which `vectorize` tells whether the draw is each member's own.
+  Variable bits_for(const Extents& extents, Variables parameters);
+
   Shared state_;
   std::uint64_t draws_ = 0;
   /// The state at the last `spawn`, and how many there have been at it.

@@ -152,8 +152,10 @@ class LoopReversal {
       if (is_row(variable.node()) && is(inputs[1], forward_.step))
         known.emplace(variable, row_at(stretch.rows_of(inputs[0]), step));
     }
-    return Substitution(std::move(known), {},
-                        [this](const Variable& variable) { return in_body(variable) ? detour_(variable) : &variable; });
+    return Substitution(std::move(known), {}, [this](const Variable& variable) {
+      if (step_.prints.contains(variable)) return &variable.node().inputs().front();
+      return in_body(variable) ? detour_(variable) : &variable;
+    });
   }
 
   /// The original loop over a stretch. Gives its last states, and then the stacks of `collected`.
@@ -204,13 +206,13 @@ class LoopReversal {
         product != nullptr ? collect_operands(*product) : terms.push_back(moved(term));
       }
       if (terms.empty()) continue;
-      totals[i] = loop.add_state(later.sums[i].defined() ? later.sums[i] : zeros_like(step_.sums[i].target));
+      totals[i] = loop.add_state(later.sums[i].defined() ? later.sums[i] : step_.sums[i].nothing());
       terms.insert(terms.begin(), totals[i]);
       loop.set_next(totals[i], sum_of_gradients(std::move(terms)));
     }
     for (const BackwardStep::Row& row : step_.rows) {
-      const Apply* product = as_deferrable(row.cotangent, 1);
-      product != nullptr ? collect_operands(*product) : loop.collect(moved(row.cotangent));
+      const Apply* product = as_deferrable(row.cotangent.value, 1);
+      product != nullptr ? collect_operands(*product) : loop.collect(moved(row.cotangent.value));
     }
     loop.finish();
 
@@ -219,7 +221,8 @@ class LoopReversal {
       const std::array varies{in_body(operands[0]), in_body(operands[1])};
       for (Variable& operand : operands) operand = in_body(operand) ? loop.stack(moved(operand)) : operand;
       const Contraction labels = with_leading_axis(*as_contraction(product), varies[0], varies[1], !sums_steps);
-      return sum_to(contract(operands[0], operands[1], labels), extents);
+      const Masking masking = labels.masks_result ? Masking::Lasting : Masking::None;
+      return sum_to(Derivative{contract(operands[0], operands[1], labels), masking}, extents).value;
     };
     LoopGradients gradients;
     for (const BackwardStep::State& state : step_.states) gradients.states.push_back(loop.last(moved(state.incoming)));
@@ -234,11 +237,12 @@ class LoopReversal {
       gradients.sums.push_back(sum_of_gradients(std::move(terms)));
     }
     for (std::size_t i = 0; i < step_.rows.size(); ++i) {
-      const auto& [sequence, cotangent] = step_.rows[i];
-      const Apply* product = as_deferrable(cotangent, 1);
-      const Variable rows = product != nullptr ? for_all_steps(*product, false, shape(stretch.rows_of(sequence)))
-                                               : loop.stack(moved(cotangent));
-      const Variable whole = later.rows[i].defined() ? later.rows[i] : zeros_like(sequence);
+      const auto& [sequence, cotangent, masking] = step_.rows[i];
+      const Apply* product = as_deferrable(cotangent.value, 1);
+      const Variable stack = product != nullptr ? for_all_steps(*product, false, shape(stretch.rows_of(sequence)))
+                                                : loop.stack(moved(cotangent.value));
+      const Variable rows = masked(cotangent.moved(stack), masking).value;
+      const Variable whole = later.rows[i].defined() ? later.rows[i] : step_.rows[i].nothing();
       gradients.rows.push_back(stretch.first.defined() ? set_subtensor(stretch.rows_of(whole), rows) : rows);
     }
     return gradients;
@@ -248,9 +252,7 @@ class LoopReversal {
     std::vector<Variable> stacks = recorded_stacks();
     for (Variable& stack : stacks) stack = stack[slice(-limit, none)];
     const Variable count = minimum(taken_, limit);
-    LoopGradients gradients = reverse({taken_ - count, count}, stacks, at_end);
-    for (Variable& state : gradients.states) state = select(taken_ <= limit, state, 0);
-    return gradients;
+    return reverse({taken_ - count, count}, stacks, at_end);
   }
 
   /// One loop keeps the states at the start of each stretch. Another replays each stretch and goes back over it.
@@ -271,10 +273,8 @@ class LoopReversal {
     LoopBuilder back(stretches, true);
     for (Variable& start : starts) start = row_at(out.stack(start), back.step());
     for (Variable& state : gradients.states) state = back.add_state(state);
-    for (std::size_t i = 0; i < step_.sums.size(); ++i)
-      gradients.sums[i] = back.add_state(zeros_like(step_.sums[i].target));
-    for (std::size_t i = 0; i < step_.rows.size(); ++i)
-      gradients.rows[i] = back.add_state(zeros_like(step_.rows[i].sequence));
+    for (std::size_t i = 0; i < step_.sums.size(); ++i) gradients.sums[i] = back.add_state(step_.sums[i].nothing());
+    for (std::size_t i = 0; i < step_.rows.size(); ++i) gradients.rows[i] = back.add_state(step_.rows[i].nothing());
     const Stretch stretch = stretch_at(back.step());
     const std::vector<Variable> replayed = replay(stretch, starts, recorded_values());
     const LoopGradients next = reverse(stretch, std::span(replayed).last(records_.size()), gradients);
@@ -305,7 +305,7 @@ LoopGradients run_backwards(const BackwardStep& step, StableForms& forms) {
   std::vector<Variable> roots;
   for (const BackwardStep::State& state : step.states) roots.push_back(state.outgoing);
   for (const BackwardStep::Sum& sum : step.sums) roots.insert(roots.end(), sum.terms.begin(), sum.terms.end());
-  for (const BackwardStep::Row& row : step.rows) roots.push_back(row.cotangent);
+  for (const BackwardStep::Row& row : step.rows) roots.push_back(row.cotangent.value);
   // No rule will see through a stack, so the slopes take their stable forms now.
   forms.visit(roots);
   return LoopReversal(step, roots, forms.detour()).run();

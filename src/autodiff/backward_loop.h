@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "autodiff/stable_forms.h"
+#include "ops/derivative.h"
 
 namespace kroton {
 
@@ -12,7 +13,7 @@ namespace kroton {
 struct BackwardStep {
   /// A state's cotangent: after the last step, after this one (a stand-in), and before this one.
   struct State {
-    Variable last;
+    Variable last{};
     Variable incoming;
     Variable outgoing{};
   };
@@ -20,13 +21,22 @@ struct BackwardStep {
   struct Sum {
     Variable target;
     std::vector<Variable> terms;
+    Masking masking;
+
+    Variable nothing() const { return filler_like(target, masking).value; }
   };
   struct Row {
     Variable sequence;
-    Variable cotangent;
+    Derivative cotangent;
+    /// Of the whole sequence's cotangent.
+    Masking masking;
+
+    Variable nothing() const { return filler_like(sequence, masking).value; }
   };
 
   const Apply& loop;
+  /// Those of the loop's own body.
+  VariableSet prints{};
   std::vector<State> states{};
   std::vector<Sum> sums{};
   std::vector<Row> rows{};
@@ -45,7 +55,8 @@ struct LoopGradients {
   std::vector<Variable> rows;
 };
 
-/// Builds the loops that run the step from last to first. They hold only if there is at least one step.
+/// Builds the loops that run the step from last to first. They hold only if there is at least one step. If the gradient
+/// is truncated, the states' are those of the last step that it comes to.
 LoopGradients run_backwards(const BackwardStep& step, StableForms& forms);
 
 }  // namespace kroton

@@ -1,13 +1,13 @@
 #include "autodiff/cotangent.h"
 
 #include <kroton/elementwise.h>
-#include <kroton/reductions.h>
 #include <kroton/scan.h>
 
 #include <algorithm>
 
 #include "graph/leaves.h"
 #include "ops/branch.h"
+#include "ops/shape_ops.h"
 #include "ops/subtensor.h"
 #include "ops/unique_op.h"
 
@@ -32,9 +32,25 @@ class SparseTerm {
     return node.with_inputs(std::move(inputs))->output();
   }
 
+  /// The term, which is not masked, with all but those parts absent.
+  static Variable with_rest_absent(const Variable& term) {
+    const Apply& node = term.node();
+    std::vector<Variable> inputs = node.inputs();
+    if (is_zeros(node)) return absent_like(inputs[0]);
+    if (const Branch* branch = as_branch(node)) {
+      const auto side = [&](int number) { return with_rest_absent(inputs[branch->input_for(number, term.index())]); };
+      return ifelse(inputs[0], side(0), side(1));
+    }
+    inputs[0] = with_rest_absent(inputs[0]);
+    if (is_scatter(node)) inputs[1] = masked({inputs[1]}, Masking::Lasting).value;
+    return node.with_inputs(std::move(inputs))->output();
+  }
+
  private:
   /// A user's zeros may be a variable that a later derivative is taken by.
-  static bool is_zeros(const Apply& node) { return is_op(node, "zeros_like") && node.origin().is_gradient; }
+  static bool is_zeros(const Apply& node) {
+    return (is_op(node, "zeros_like") || is_op(node, "absent_like")) && node.origin().is_gradient;
+  }
 
   bool check(const Variable& term) {
     const Apply& node = term.node();
@@ -62,10 +78,26 @@ Variable sum_of_gradients(std::vector<Variable> terms) {
   return total;
 }
 
-Variable without_untaken(const Variable& gradient, const Variables& cotangents) {
-  Variable is_spurious = !isfinite(gradient);
-  for (const Variable& cotangent : cotangents) is_spurious = is_spurious && all(cotangent == 0);
-  return where(is_spurious, 0, gradient);
+Masking Cotangent::masking() const {
+  Masking most = Masking::None;
+  for (const Derivative& term : terms) most = std::max(most, term.masking);
+  const auto is_whole = [](const Derivative& term) { return !term.is_masked() && !SparseTerm::describes(term.value); };
+  return most == Masking::None || std::ranges::any_of(terms, is_whole) ? Masking::None : most;
+}
+
+std::vector<Variable> Cotangent::values(Masking masking) const {
+  std::vector<Variable> values;
+  for (const Derivative& term : terms) {
+    const bool is_sparse = masking != Masking::None && !term.is_masked() && SparseTerm::describes(term.value);
+    values.push_back(is_sparse ? SparseTerm::with_rest_absent(term.value) : masked(term, masking).value);
+  }
+  return values;
+}
+
+Derivative Cotangent::total(Masking at_least) const {
+  const Masking own = masking();
+  if (own == Masking::None && terms.size() > 1) return Cotangent{{{sum_of_gradients(values(own))}}}.total(at_least);
+  return {sum_of_gradients(values(std::max(own, at_least))), std::max(own, at_least)};
 }
 
 }  // namespace kroton

@@ -1,8 +1,12 @@
 #pragma once
 
+// The gradients that reach one variable, and their sum.
+
 #include <kroton/variable.h>
 
 #include <vector>
+
+#include "ops/derivative.h"
 
 namespace kroton {
 
@@ -10,24 +14,17 @@ namespace kroton {
 /// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
 Variable sum_of_gradients(std::vector<Variable> terms);
 
-/// For a gradient by a user's rule, of masked cotangents. If `where` took nothing of the results, what is not finite in
-/// it came from 0 times a slope.
-Variable without_untaken(const Variable& gradient, const Variables& cotangents);
-
 /// What has been passed back to one variable.
 struct Cotangent {
-  std::vector<Variable> terms{};
-  /// See `Pullback::masked`.
-  bool masked = false;
+  std::vector<Derivative> terms{};
 
   bool is_zero() const { return terms.empty(); }
+  /// That of the total, which has no absent element if one term has none.
+  Masking masking() const;
+  /// The terms' values, made fit for a total that is masked as given.
+  std::vector<Variable> values(Masking masking) const;
   /// Undefined for zero.
-  Variable total() const { return sum_of_gradients(terms); }
-
-  void add(const Cotangent& more) {
-    terms.insert(terms.end(), more.terms.begin(), more.terms.end());
-    masked = masked || more.masked;
-  }
+  Derivative total(Masking at_least = Masking::None) const;
 };
 
 }  // namespace kroton

@@ -2,9 +2,12 @@
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/shaping.h>
-#include <kroton/transform.h>
 
-#include "autodiff/reverse.h"
+#include <algorithm>
+
+#include "autodiff/differentiation.h"
+#include "autodiff/user_rules.h"
+#include "autodiff/vectorize.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "graph/traversal.h"
@@ -20,16 +23,52 @@ std::vector<Seed> paired(std::span<const Variable> variables, std::span<const Va
     reject<TypeError>("there are {} vectors for {} variables", vectors.size(), variables.size());
   std::vector<Seed> seeds;
   for (std::size_t i = 0; i < variables.size(); ++i) {
-    seeds.push_back({variables[i], conform_derivative(vectors[i], variables[i], "the vector for")});
+    seeds.push_back({variables[i], {conform_derivative(vectors[i], variables[i], "the vector for")}});
   }
   return seeds;
 }
 
-/// A batch of tensors of the shape of `x`, each with a single 1 at one of the flat `positions`.
+std::vector<Variable> values_of(const std::vector<Derivative>& gradients) {
+  std::vector<Variable> values;
+  for (const Derivative& gradient : gradients) values.push_back(gradient.value);
+  return values;
+}
+
+std::vector<Variable> tangents_of(const Variables& ys, std::span<const Seed> seeds, Policy disconnected) {
+  std::vector<Variable> tangents;
+  for (const Derivative& tangent : push_forward(seeds, ys, disconnected)) {
+    const Variable& y = ys[tangents.size()];
+    tangents.push_back(tangent.defined() ? specify_shape(unmasked(tangent).value, shape(y)) : zeros_like(y));
+  }
+  return tangents;
+}
+
+/// The direction that the nodes between `wrt` and `y` call for, or `Cheaper` if both give the same Jacobian.
+Direction direction_between(const Variable& y, const Variable& wrt) {
+  VariableSet moving{wrt};
+  Direction direction = Direction::Cheaper;
+  for (const Apply* node : nodes_in_order({&y, 1})) {
+    // Each process would choose by its own sizes, and the two directions exchange different things.
+    if (as_effect(*node) != nullptr) return Direction::Reverse;
+    // A state may depend on `wrt` through its next value.
+    const auto is_moving = [&](const Variable& input) { return moving.contains(input); };
+    if (!is_state(*node) && std::ranges::none_of(node->inputs(), is_moving)) continue;
+    for (const Variable& result : node->outputs()) moving.insert(result);
+    if (const Loop* loop = as_loop(*node); loop != nullptr && loop->options.truncate_gradient)
+      return Direction::Reverse;
+    const Direction needed =
+        rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Cheaper;
+    if (needed == Direction::Reverse) return needed;
+    if (needed == Direction::Forward) direction = needed;
+  }
+  return direction;
+}
+
+/// A batch of masked tensors of the shape of `x`. Each has a 1 at one of the flat `positions`, and the rest is absent.
 Variable basis_for(const Variable& x, const Variable& positions) {
   Extents extents = shape(x);
   extents.insert(extents.begin(), shape(positions, 0));
-  return reshape(cast(expand_dims(positions, 1) == arange(size(x)), x.dtype()), extents);
+  return reshape(select(expand_dims(positions, 1) == arange(size(x)), 1, filler(x.dtype(), Masking::Lasting)), extents);
 }
 
 /// The flattened Jacobian if `is_used`, and otherwise an empty vector that costs nothing.
@@ -39,15 +78,16 @@ Variable flat_jacobian(const Variable& y, const Variable& wrt, bool forward, con
   const Variable& other = forward ? y : wrt;
   const Variable count = select(is_used, size(seeded), 0);
   const Variable v = input(seeded.type());
-  const Variable product =
-      forward ? Rop(y, wrt, v, disconnected) : Lop(y, wrt, v, {.disconnected_inputs = disconnected});
+  const std::array seeds{Seed{seeded, {specify_shape(v, shape(seeded)), Masking::Lasting}}};
+  const Variable product = forward ? tangents_of(y, seeds, disconnected).front()
+                                   : pull_back(seeds, wrt, {.disconnected_inputs = disconnected}).front().value;
 
   // In even chunks, so that memory stays within a fixed multiple of one pass's.
   constexpr int longest_chunk = 64;
   const Variable chunks = floor_div(count + (longest_chunk - 1), longest_chunk);
   const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
   const Variable chunk = new_step(chunks);
-  const Variable batch = vectorize(product, {{v, basis_for(seeded, chunk * length + arange(length))}});
+  const Variable batch = batch_graph(product, {{v, basis_for(seeded, chunk * length + arange(length))}}).front();
   const Variable stacked = make_loop({.step = chunk, .collected = {batch}})->output();
   const Variable rows = reshape(stacked, {chunks * length, size(other)})[slice(none, count)];
   return cast(flatten(forward ? transpose(rows) : rows), wrt.dtype());
@@ -57,38 +97,25 @@ Variable flat_jacobian(const Variable& y, const Variable& wrt, bool forward, con
 
 std::vector<Variable> grad(const Operand& cost, const Variables& wrt, const GradOptions& options) {
   const Site site(cost, "grad");
-  if (!cost.defined()) return pull_back({}, wrt, options);
+  if (!cost.defined()) return values_of(pull_back({}, wrt, options));
   if (cost.ndim() != 0) reject<GradientError>("the cost {} is not a scalar", cost);
-  return pull_back(std::array{Seed{cost, ones_like(cost)}}, wrt, options);
+  return values_of(pull_back(std::array{Seed{cost, {ones_like(cost)}}}, wrt, options));
 }
 
 std::vector<Variable> Lop(const std::vector<Variable>& ys, const Variables& wrt, const Variables& vs,
                           const GradOptions& options, Location where) {
   const Site site(where, "Lop");
-  return pull_back(paired(ys, vs), wrt, options);
+  return values_of(pull_back(paired(ys, vs), wrt, options));
 }
 
 Variable Lop(const Operand& y, const Variable& wrt, const Variable& v, const GradOptions& options) {
   return Lop(std::vector<Variable>{y}, wrt, v, options, y.where()).front();
 }
 
-// A pullback is linear in its cotangent, so its own pullback with respect to that cotangent is the pushforward.
-// That takes the same arithmetic as a forward rule for each op would, and the cotangent's value drops out.
 std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt, const Variables& vs,
                           Policy disconnected_inputs, Location where) {
   const Site site(where, "Rop");
-  std::vector<Seed> tangents = paired(wrt, vs);
-  Variables cotangents;
-  std::vector<Seed> seeds;
-  for (const Variable& y : ys) {
-    require_float(y);
-    // Bare zeros could be left out of a sum, if a gradient's rule is the caller.
-    seeds.push_back({y, cotangents.emplace_back(abs(zeros_like(y)))});
-  }
-  const std::vector<Variable> pulled =
-      pull_back(seeds, wrt, {.disconnected_inputs = disconnected_inputs}, Seeds::StandIns);
-  for (std::size_t i = 0; i < tangents.size(); ++i) tangents[i].variable = pulled[i];
-  return pull_back(tangents, cotangents, {.disconnected_inputs = Policy::Ignore});
+  return tangents_of(ys, paired(wrt, vs), disconnected_inputs);
 }
 
 Variable Rop(const Operand& y, const Variable& wrt, const Variable& v, Policy disconnected_inputs) {
@@ -99,11 +126,8 @@ Variable jacobian(const Operand& y, const Variable& wrt, const JacobianOptions& 
   const Site site(y, "jacobian");
   require_float(y);
   require_float(wrt);
-  Direction direction = options.direction;
-  // Each process would choose by its own sizes, and the two directions exchange different things.
-  const bool has_effects = std::ranges::any_of(nodes_in_order(std::vector<Variable>{y}),
-                                               [](const Apply* node) { return as_effect(*node) != nullptr; });
-  if (direction == Direction::Cheaper && (y.ndim() == 0 || has_effects)) direction = Direction::Reverse;
+  Direction direction = options.direction == Direction::Cheaper ? direction_between(y, wrt) : options.direction;
+  if (direction == Direction::Cheaper && y.ndim() == 0) direction = Direction::Reverse;
   if (direction == Direction::Cheaper && wrt.ndim() == 0) direction = Direction::Forward;
 
   Variable flat;

@@ -1,7 +1,6 @@
 #include "autodiff/stable_forms.h"
 
 #include "graph/diagnostics.h"
-#include "ops/loop.h"
 #include "ops/unique_op.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/rules.h"
@@ -9,10 +8,8 @@
 namespace kroton {
 namespace {
 
-/// A loop may not come to a row, and a broadcast may be to an extent of 0.
-bool may_leave_elements_out(const Apply& node) {
-  return is_op(node, "subtensor") || is_row(node) || is_op(node, "broadcast_to");
-}
+/// A broadcast may be to an extent of 0.
+bool may_leave_elements_out(const Apply& node) { return is_op(node, "subtensor") || is_op(node, "broadcast_to"); }
 
 }  // namespace
 
@@ -41,8 +38,10 @@ Variable StableForms::sight_of(Variable variable) const {
   return {};
 }
 
-void StableForms::visit(std::span<const Variable> roots) {
-  for (const Variable& variable : newly_reached(roots, visited_)) {
+std::vector<Variable> StableForms::visit(std::span<const Variable> roots) {
+  std::vector<Variable> reached = newly_reached(roots, visited_);
+  for (const Variable& variable : reached) {
+    has_replacements_ = has_replacements_ || is_op(variable.node(), "replaced");
     for (const Variable& skipped : skipped_by(variable)) {
       if (!opaque_.contains(skipped)) continue;
       reject<GradientError>(
@@ -51,7 +50,7 @@ void StableForms::visit(std::span<const Variable> roots) {
     Matcher matcher(control_, [this](const Variable& operand) { return sight_of(operand); });
     Form form{stabilizing_rules().apply(variable, matcher), {}};
     if (!form.value.defined()) continue;
-    visit({&form.value, 1});
+    for (const Variable& part : visit({&form.value, 1})) parts_.insert(part);
 
     form.skipped = matcher.opened;
     for (const Variable& opened : matcher.opened) {
@@ -64,6 +63,7 @@ void StableForms::visit(std::span<const Variable> roots) {
     }
     forms_.emplace(variable, std::move(form));
   }
+  return reached;
 }
 
 }  // namespace kroton

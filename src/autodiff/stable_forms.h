@@ -23,13 +23,17 @@ class StableForms {
   /// No form skips a variable in `opaque`. If an earlier gradient among the roots did, that is a GradientError.
   StableForms(std::span<const Variable> roots, VariableSet opaque);
 
-  /// Takes in further roots.
-  void visit(std::span<const Variable> roots);
+  /// Takes in further roots, and returns the variables that are new.
+  std::vector<Variable> visit(std::span<const Variable> roots);
   /// From each variable to its form.
   Detour detour() const;
 
   /// Null if the variable is stable as it is.
   const Form* find(const Variable& variable) const;
+  /// Whether the variable is one that a form has brought in.
+  bool is_part_of_form(const Variable& variable) const { return parts_.contains(variable); }
+  /// Whether the roots hold a `mark_replaced`.
+  bool has_replacements() const { return has_replacements_; }
   /// Whether the roots depend on the variable.
   bool reaches(const Variable& variable) const { return visited_.contains(variable); }
 
@@ -40,6 +44,8 @@ class StableForms {
   VariableSet opaque_;
   VariableSet visited_;
   VariableMap<Form> forms_;
+  VariableSet parts_;
+  bool has_replacements_ = false;
 };
 
 }  // namespace kroton

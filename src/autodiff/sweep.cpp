@@ -9,19 +9,22 @@
 
 #include "ops/branch.h"
 #include "ops/loop.h"
+#include "ops/subtensor.h"
 #include "rewrite/gradient_marks.h"
 
 namespace kroton {
 
 ReverseSweep::ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt,
-                           const Variables& constants, Seeds seeds)
+                           const Variables& constants, Gradients kind)
     : forms_(forms),
       order_(std::move(roots), forms.detour()),
       wrt_(wrt),
       constants_(constants.begin(), constants.end()),
-      seeds_(seeds),
+      kind_(kind),
       leads_to_wrt_(order_.variable_count()),
-      is_known_(order_.variable_count() + wrt.size()),
+      meets_slope_(order_.variable_count() + wrt.size(), kind == Gradients::Intermediate),
+      has_separate_parts_(order_.variable_count()),
+      is_known_(meets_slope_.size()),
       cotangents_(is_known_.size()) {
   for (int i = 0; i < std::ssize(wrt); ++i) wrt_positions_.emplace(wrt[i], i);
   find_paths(0);
@@ -39,9 +42,11 @@ void ReverseSweep::find_paths(int block) {
   for (const Entry& entry : order_.entries(block)) {
     if (const Loop* loop = as_loop(*entry.node)) {
       find_paths_in_loop(entry, *loop);
+      note_what_lies_beyond(entry);
       continue;
     }
     for (const int inner : entry.blocks) find_paths(inner);
+    note_what_lies_beyond(entry);
     const Branch* branch = as_branch(*entry.node);
     for (int i = 0; i < entry.node->output_count(); ++i) {
       const auto side_leads = [&](int side) { return leads(entry.inputs[branch->input_for(side, i)]); };
@@ -62,16 +67,32 @@ void ReverseSweep::find_paths_in_loop(const Entry& entry, const Loop& loop) {
   for (int i = 0; i < loop.stack_count; ++i) mark(entry.first_result + loop.stack(i), leads(loop.collected(i)));
 }
 
-void ReverseSweep::seed(std::size_t root, const Variable& cotangent, bool known) {
+void ReverseSweep::note_what_lies_beyond(const Entry& entry) {
+  if (entry.inputs.empty()) return;
+  const Primitive* op = forms_.find(entry.node->output()) == nullptr ? &primitive_of(*entry.node) : nullptr;
+  bool meets_slope = kind_ == Gradients::Intermediate || is_state(*entry.node);
+  bool has_separate_parts = false;
+  for (int i = 0; i < std::ssize(entry.inputs); ++i) {
+    const int input = entry.inputs[i];
+    if (!leads_to_wrt_[input]) continue;
+    meets_slope = meets_slope || meets_slope_[input] || (op != nullptr && op->linearity(i) != Linearity::Term);
+    has_separate_parts =
+        has_separate_parts || has_separate_parts_[input] || (op != nullptr && op->has_separate_parts());
+  }
+  std::fill_n(meets_slope_.begin() + entry.first_result, entry.node->output_count(), meets_slope);
+  std::fill_n(has_separate_parts_.begin() + entry.first_result, entry.node->output_count(), has_separate_parts);
+}
+
+void ReverseSweep::seed(std::size_t root, const Derivative& cotangent, bool known) {
   const int number = order_.result_numbers()[root];
-  add(number, {{cotangent}});
+  add(number, cotangent);
   if (known) cotangents_[number] = {{cotangent}};
   is_known_[number] = known;
 }
 
-std::vector<Variable> ReverseSweep::run() {
+std::vector<Derivative> ReverseSweep::run() {
   sweep(0);
-  std::vector<Variable> gradients;
+  std::vector<Derivative> gradients;
   for (const Variable& one : wrt_)
     gradients.push_back(cotangents_[order_.variable_count() + wrt_positions_.at(one)].total());
   return gradients;
@@ -81,21 +102,21 @@ Variable ReverseSweep::variable(int number) const {
   return number < order_.variable_count() ? order_.variable(number) : wrt_[number - order_.variable_count()];
 }
 
-void ReverseSweep::add(int number, const Cotangent& cotangent) {
+void ReverseSweep::add(int number, const Derivative& term) {
   const bool is_asked_for = number >= order_.variable_count();
-  if (cotangent.is_zero() || is_known_[number] || !(is_asked_for || leads_to_wrt_[number])) return;
+  if (!term.defined() || is_known_[number] || !(is_asked_for || leads_to_wrt_[number])) return;
   const int depth = is_asked_for ? 1 : order_.entry_of(number).depth;
-  (depth == depth_ ? cotangents_[number] : exports_[number]).add(cotangent);
+  (depth == depth_ ? cotangents_[number] : exports_[number])
+      .terms.push_back(meets_slope_[number] ? term : unmasked(term));
 }
 
-Cotangent ReverseSweep::take(int number) {
-  Cotangent cotangent = std::exchange(cotangents_[number], {});
-  if (cotangent.is_zero()) return cotangent;
-  cotangent.terms = {cotangent.total()};
+Derivative ReverseSweep::take(int number) {
+  const Derivative cotangent = std::exchange(cotangents_[number], {}).total();
+  if (!cotangent.defined()) return {};
   const Variable own = order_.variable(number);
   if (const auto asked = wrt_positions_.find(own); asked != wrt_positions_.end())
     add(order_.variable_count() + asked->second, cotangent);
-  return constants_.contains(own) ? Cotangent() : cotangent;
+  return constants_.contains(own) ? Derivative() : cotangent;
 }
 
 ReverseSweep::Exports ReverseSweep::within_region(const std::function<void()>& work) {
@@ -106,26 +127,28 @@ ReverseSweep::Exports ReverseSweep::within_region(const std::function<void()>& w
   return std::exchange(exports_, std::move(outer));
 }
 
-void ReverseSweep::add_either(const Variable& condition, const std::array<Exports, 2>& sides, bool masks) {
-  std::map<int, bool> masked;
+void ReverseSweep::add_either(const Variable& condition, const std::array<Exports, 2>& sides) {
+  std::map<int, Masking> maskings;
   for (const int side : {0, 1}) {
-    // The zeros of a side that passes nothing back must stay zeros, as those of `where` do.
-    for (const auto& [number, cotangent] : sides[side])
-      masked[number] |= cotangent.masked || (masks && !sides[1 - side].contains(number));
+    for (const auto& [number, cotangent] : sides[side]) {
+      // A variable takes no part on a side that passes nothing back to it.
+      const bool is_one_sided = meets_slope_[number] && !sides[1 - side].contains(number);
+      maskings[number] = std::max(maskings[number], is_one_sided ? Masking::Lasting : cotangent.masking());
+    }
   }
   std::array<Variables, 2> values;
-  for (const int number : std::views::keys(masked)) {
+  for (const auto& [number, masking] : maskings) {
     for (const int side : {0, 1}) {
       const auto found = sides[side].find(number);
-      values[side].push_back(found != sides[side].end() ? found->second.total() : zeros_like(variable(number)));
+      values[side].push_back(
+          (found != sides[side].end() ? found->second.total(masking) : filler_like(variable(number), masking)).value);
     }
   }
   const std::vector<Variable> chosen = ifelse(condition, values[0], values[1]);
-  for (auto next = chosen.begin(); const auto& [number, is_masked] : masked) {
+  for (auto next = chosen.begin(); const auto& [number, masking] : maskings) {
     const Variable value = *next++;
     // Values may decide the extents within a side, and yet not the variable's own.
-    add(number,
-        {{number < order_.variable_count() ? specify_shape(value, shape(variable(number))) : value}, is_masked});
+    add(number, {number < order_.variable_count() ? specify_shape(value, shape(variable(number))) : value, masking});
   }
 }
 
@@ -136,51 +159,57 @@ void ReverseSweep::sweep(int block) {
     if ((is_state(node) || is_row(node)) && std::ranges::count(entered_loops_, &node.inputs()[1].node().op()) != 0)
       continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});
-    std::vector<Cotangent> cotangents;
+    std::vector<Derivative> cotangents;
     for (int i = 0; i < node.output_count(); ++i) cotangents.push_back(take(entry.first_result + i));
     if (const Loop* loop = as_loop(node)) {
       pull_back(entry, *loop, cotangents);
     } else if (const Branch* branch = as_branch(node)) {
       pull_back(entry, *branch, cotangents);
-    } else if (!std::ranges::all_of(cotangents, &Cotangent::is_zero)) {
-      pull_back(entry, cotangents);
+    } else if (std::ranges::any_of(cotangents, &Derivative::defined)) {
+      pull_back(entry, std::move(cotangents));
     }
   }
 }
 
-void ReverseSweep::pull_back(const Entry& entry, const std::vector<Cotangent>& cotangents) {
+void ReverseSweep::pull_back(const Entry& entry, std::vector<Derivative> cotangents) {
   std::vector<bool> wanted;
   for (const int input : entry.inputs) wanted.push_back(leads_to_wrt_[input]);
   if (std::ranges::count(wanted, true) == 0) return;
-  const bool masked = std::ranges::any_of(cotangents, &Cotangent::masked);
-  if (const StableForms::Form* form = forms_.find(entry.node->output())) {
-    add(entry.inputs[0], {{mark_skipped(cotangents[0].total(), form->skipped)}, masked || form->masks});
+  const Variable result = entry.node->output();
+  const bool may_need_mask = meets_slope_[entry.first_result];
+  if (const StableForms::Form* form = forms_.find(result)) {
+    const Derivative cotangent = masked(cotangents[0], form->masks && may_need_mask ? Masking::Brief : Masking::None);
+    add(entry.inputs[0], cotangent.moved(mark_skipped(cotangent.value, form->skipped)));
     return;
   }
+  if (is_gather(*entry.node) && has_separate_parts_[entry.inputs[0]] && may_need_mask &&
+      !forms_.is_part_of_form(result))
+    cotangents[0] = masked(cotangents[0], Masking::Lasting);
 
-  std::vector<Variable> totals;
-  for (const Cotangent& cotangent : cotangents) totals.push_back(cotangent.total());
   const Primitive& op = primitive_of(*entry.node);
-  const std::vector<Variable> gradients =
-      op.pull_back({*entry.node, totals, masked, wanted, seeds_ == Seeds::StandIns});
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (gradients[i].defined()) add(entry.inputs[i], {{gradients[i]}, masked || op.masks_cotangents()});
-  }
+  const bool mask_ends =
+      op.masking() == Masking::None && std::ranges::max(cotangents, {}, &Derivative::masking).masking == Masking::Brief;
+  std::vector<bool> keeps_mask;
+  for (const int input : entry.inputs)
+    keeps_mask.push_back(meets_slope_[input] && (!mask_ends || forms_.is_part_of_form(variable(input))));
+  const std::vector<Derivative> gradients = op.pull_back({*entry.node, cotangents, wanted, keeps_mask});
+  for (std::size_t i = 0; i < gradients.size(); ++i)
+    add(entry.inputs[i], keeps_mask[i] ? gradients[i] : unmasked(gradients[i]));
 }
 
-void ReverseSweep::pull_back(const Entry& entry, const Branch& branch, const std::vector<Cotangent>& cotangents) {
+void ReverseSweep::pull_back(const Entry& entry, const Branch& branch, const std::vector<Derivative>& cotangents) {
   std::array<Exports, 2> sides;
   for (const int side : {0, 1}) {
     sides[side] = within_region([&] {
       for (int i = 0; i < branch.result_count; ++i) {
-        if (cotangents[i].is_zero()) continue;
+        if (!cotangents[i].defined()) continue;
         const int number = entry.inputs[branch.input_for(side, i)];
-        add(number, {{specify_shape(cotangents[i].total(), shape(variable(number)))}, cotangents[i].masked});
+        add(number, cotangents[i].moved(specify_shape(cotangents[i].value, shape(variable(number)))));
       }
       sweep(entry.blocks[side]);
     });
   }
-  add_either(entry.node->inputs()[0], sides, true);
+  add_either(entry.node->inputs()[0], sides);
 }
 
 }  // namespace kroton

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "autodiff/cotangent.h"
-#include "autodiff/reverse.h"
+#include "autodiff/differentiation.h"
 #include "autodiff/stable_forms.h"
 #include "ops/node_order.h"
 
@@ -26,12 +26,12 @@ struct BackwardStep;
 class ReverseSweep {
  public:
   ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt, const Variables& constants,
-               Seeds seeds);
+               Gradients kind);
 
   /// Nothing else is added to a cotangent that is `known`.
-  void seed(std::size_t root, const Variable& cotangent, bool known);
+  void seed(std::size_t root, const Derivative& cotangent, bool known);
   /// A gradient for each variable asked for; undefined for zero.
-  std::vector<Variable> run();
+  std::vector<Derivative> run();
 
  private:
   using Entry = NodeOrder::Entry;
@@ -42,21 +42,22 @@ class ReverseSweep {
   void find_paths_in_loop(const Entry& entry, const Loop& loop);
   /// Notes whether a variable's gradient matters, given that of its sources. Returns whether that is news.
   bool mark(int number, bool source_leads);
+  void note_what_lies_beyond(const Entry& entry);
 
-  void add(int number, const Cotangent& cotangent);
+  void add(int number, const Derivative& term);
   /// Hands a variable's cotangent over, to be passed to its sources.
-  Cotangent take(int number);
+  Derivative take(int number);
   /// The variable that a number stands for; those after the order's own are the gradients asked for.
   Variable variable(int number) const;
   /// Does `work` one region further in, and returns what that passed to variables outside it.
   Exports within_region(const std::function<void()>& work);
-  void add_either(const Variable& condition, const std::array<Exports, 2>& sides, bool masks);
+  void add_either(const Variable& condition, const std::array<Exports, 2>& sides);
 
   void sweep(int block);
-  void pull_back(const Entry& entry, const std::vector<Cotangent>& cotangents);
-  void pull_back(const Entry& entry, const Branch& branch, const std::vector<Cotangent>& cotangents);
-  void pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
-  void pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents);
+  void pull_back(const Entry& entry, std::vector<Derivative> cotangents);
+  void pull_back(const Entry& entry, const Branch& branch, const std::vector<Derivative>& cotangents);
+  void pull_back(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents);
+  void pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents);
 
   /// Which inputs of a node a cotangent is followed to.
   enum class Paths : std::uint8_t { Possible, Certain };
@@ -68,7 +69,7 @@ class ReverseSweep {
     std::vector<int> states;
     bool starts_at_zero;
   };
-  Flow flow_through(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) const;
+  Flow flow_through(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents) const;
 
   StableForms& forms_;
   NodeOrder order_;
@@ -76,8 +77,12 @@ class ReverseSweep {
   /// Where each of them first stands in the list.
   VariableMap<int> wrt_positions_;
   VariableSet constants_;
-  Seeds seeds_;
+  Gradients kind_;
   std::vector<bool> leads_to_wrt_;
+  /// Whether a variable's gradient is multiplied by a slope on its way to those asked for. If not, it needs no mask.
+  std::vector<bool> meets_slope_;
+  /// Whether it depends on an op that `has_separate_parts`.
+  std::vector<bool> has_separate_parts_;
   std::vector<bool> is_known_;
   std::vector<Cotangent> cotangents_;
   /// The region at hand: its depth, and what it has passed out.

@@ -11,18 +11,14 @@
 #include "autodiff/sweep.h"
 #include "ops/after.h"
 #include "ops/branch.h"
+#include "ops/branch_path.h"
 #include "ops/loop.h"
+#include "ops/print_op.h"
 #include "ops/subtensor.h"
 #include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
-
-/// A side of a branch.
-struct Guard {
-  Variable condition;
-  bool holds;
-};
 
 /// The single elements that a loop's body picks out under branches. Without a record of them, its gradient would need
 /// the whole array of every step.
@@ -66,7 +62,7 @@ class PickedElements {
   }
 
   const NodeOrder& order_;
-  std::vector<Guard> guards_;
+  BranchPath guards_;
   VariableMap<Variable> records_;
   VariableSet used_elsewhere_;
 };
@@ -81,25 +77,52 @@ void note_computed(const NodeOrder& order, int body, BackwardStep& step) {
   step.picked = PickedElements(order, body).records();
 }
 
+/// Whether the types alone tell that the loop has a step.
+bool is_sure_to_run(const Apply& loop) {
+  const Apply& count = loop.inputs()[Loop::count].node();
+  return !count.inputs().empty() && primitive_of(count).value_from_shapes(count.inputs()).constant() > 0;
+}
+
+/// Whether a sequence has rows that the loop's gradient may not come to, or that were cut off for the loop.
+bool may_leave_rows_out(const Loop& loop, Variable sequence) {
+  while (is_op(sequence.node(), "specify_shape")) sequence = sequence.node().inputs()[0];
+  // Taps and `steps` slice a sequence, and `go_backwards` then reverses it.
+  for (; is_gather(sequence.node()); sequence = sequence.node().inputs()[0]) {
+    if (slices_off_rows(sequence.node())) return true;
+  }
+  return loop.has_stop || loop.options.truncate_gradient.has_value();
+}
+
 }  // namespace
 
-void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) {
+void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents) {
   const Exports with_steps = within_region([&] {
-    if (!std::ranges::all_of(cotangents, &Cotangent::is_zero)) pull_back_steps(entry, loop, cotangents);
+    if (std::ranges::any_of(cotangents, &Derivative::defined)) pull_back_steps(entry, loop, cotangents);
     sweep(entry.blocks[0]);
   });
   Exports without_steps = within_region([&] {
     for (int i = 0; i < loop.state_count; ++i) add(entry.inputs[Loop::initial(i)], cotangents[i]);
   });
-  // Were they needed only if there is a step, the gradients of a chain of loops would lie inside one another.
+
   Variables of_stacks;
-  for (const Cotangent& cotangent : std::span(cotangents).subspan(loop.state_count))
-    of_stacks.insert(of_stacks.end(), cotangent.terms.begin(), cotangent.terms.end());
-  for (const int number : std::views::keys(with_steps)) {
-    Cotangent& idle = without_steps[number];
-    idle.terms = {after(idle.is_zero() ? zeros_like(variable(number)) : idle.total(), of_stacks)};
+  for (const Derivative& cotangent : std::span(cotangents).subspan(loop.state_count)) {
+    if (cotangent.defined()) of_stacks.push_back(cotangent.value);
   }
-  add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps}, false);
+  std::unordered_set<int> sequences;
+  for (const Entry& inner : order_.entries(entry.blocks[1])) {
+    if (is_row(*inner.node)) sequences.insert(inner.inputs[0]);
+  }
+  for (const auto& [number, cotangent] : with_steps) {
+    Cotangent& idle = without_steps[number];
+    // With no step a sequence is empty, and any other variable of the body takes no part.
+    const bool needs_mask = meets_slope_[number] && !sequences.contains(number) && !is_sure_to_run(*entry.node);
+    const Derivative total = idle.is_zero()
+                                 ? filler_like(variable(number), needs_mask ? Masking::Lasting : cotangent.masking())
+                                 : idle.total();
+    // If the stacks' cotangents were needed only when there is a step, the gradients of a chain of loops would nest.
+    idle.terms = {total.moved(after(total.value, of_stacks))};
+  }
+  add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps});
 }
 
 void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& reached) const {
@@ -117,12 +140,12 @@ void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& r
 }
 
 ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& loop,
-                                              const std::vector<Cotangent>& cotangents) const {
+                                              const std::vector<Derivative>& cotangents) const {
   Flow flow{{}, false};
   std::unordered_set<int> reached;
   std::unordered_set<int> at_last_step;
   for (int i = 0; i < entry.node->output_count(); ++i) {
-    if (cotangents[i].is_zero()) continue;
+    if (!cotangents[i].defined()) continue;
     reach_from(entry.inputs[loop.next(0) + i], Paths::Possible, reached);
     reach_from(entry.inputs[loop.next(0) + i], Paths::Certain, at_last_step);
     if (i < loop.state_count) flow.states.push_back(i);
@@ -141,28 +164,24 @@ ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& lo
   return flow;
 }
 
-void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Cotangent>& cotangents) {
+void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents) {
   const Variable& step_number = entry.node->inputs()[Loop::step];
   const Flow flow = flow_through(entry, loop, cotangents);
-  BackwardStep step{.loop = *entry.node};
-  for (const int i : flow.states) {
-    const Variable last =
-        cotangents[i].is_zero() ? zeros_like(entry.node->inputs()[Loop::initial(i)]) : cotangents[i].total();
-    step.states.push_back({last, state_at(last, step_number, loop.state_count + i)});
-  }
+  BackwardStep step{.loop = *entry.node, .prints = prints_in(*entry.node)};
+  for (const int i : flow.states)
+    step.states.push_back({.incoming = state_at(entry.node->inputs()[Loop::initial(i)], step_number, -1 - i)});
 
-  // What the last step computes for no one must add nothing, whatever its slope.
-  bool masked =
-      flow.starts_at_zero || std::ranges::any_of(std::span(cotangents).first(loop.state_count), &Cotangent::masked);
-  std::vector<Cotangent> of_states;
-  Exports of_rows;
+  // What the last step computes for no one takes no part.
+  const bool starts_masked = flow.starts_at_zero || std::ranges::any_of(cotangents, &Derivative::is_masked);
+  Masking masking = starts_masked ? Masking::Lasting : Masking::None;
+  std::vector<Derivative> of_states;
+  std::map<int, Derivative> of_rows;
   const auto sweep_body = [&] {
     for (std::size_t k = 0; k < flow.states.size(); ++k)
-      add(entry.inputs[loop.next(flow.states[k])], {{step.states[k].incoming}, masked});
+      add(entry.inputs[loop.next(flow.states[k])], {step.states[k].incoming, masking});
     for (int i = 0; i < loop.stack_count; ++i) {
-      const Cotangent& whole = cotangents[loop.stack(i)];
-      if (!whole.is_zero())
-        add(entry.inputs[loop.collected(i)], {{bare_row_at(whole.total(), step_number)}, whole.masked});
+      const Derivative& whole = cotangents[loop.stack(i)];
+      if (whole.defined()) add(entry.inputs[loop.collected(i)], whole.moved(bare_row_at(whole.value, step_number)));
     }
     entered_loops_.push_back(loop.step_op);
     sweep(entry.blocks[1]);
@@ -175,27 +194,49 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
     }
   };
   Exports of_outer = within_region(sweep_body);
-  if (!masked && std::ranges::any_of(of_states, &Cotangent::masked)) {
-    masked = true;
+  const auto has_absent = [](const Derivative& of_state) { return !of_state.defined() || of_state.is_masked(); };
+  if (masking == Masking::None && std::ranges::any_of(of_states, has_absent)) {
+    masking = Masking::Lasting;
     of_outer = within_region(sweep_body);
   }
 
-  for (std::size_t k = 0; k < of_states.size(); ++k)
-    step.states[k].outgoing = of_states[k].is_zero() ? zeros_like(step.states[k].incoming) : of_states[k].total();
-  for (const auto& [number, cotangent] : of_outer) step.sums.push_back({variable(number), cotangent.terms});
-  for (const auto& [number, cotangent] : of_rows)
-    step.rows.push_back({variable(number).node().inputs()[0], cotangent.total()});
+  const auto carried = [&](const Derivative& cotangent, const Variable& like) {
+    return (cotangent.defined() ? Cotangent{{cotangent}}.total(masking) : filler_like(like, masking)).value;
+  };
+  for (std::size_t k = 0; k < of_states.size(); ++k) {
+    const int i = flow.states[k];
+    step.states[k].last = carried(cotangents[i], entry.node->inputs()[Loop::initial(i)]);
+    step.states[k].outgoing = carried(of_states[k], step.states[k].incoming);
+  }
+  for (const auto& [number, cotangent] : of_outer)
+    step.sums.push_back({variable(number), cotangent.values(cotangent.masking()), cotangent.masking()});
+  for (const auto& [number, cotangent] : of_rows) {
+    const Variable sequence = variable(number).node().inputs()[0];
+    const bool needs_mask = meets_slope_[number] && may_leave_rows_out(loop, sequence);
+    step.rows.push_back({sequence, cotangent, needs_mask ? Masking::Lasting : cotangent.masking});
+  }
   note_computed(order_, entry.blocks[1], step);
-
   const LoopGradients gradients = run_backwards(step, forms_);
-  // The zeros of what the loop or its gradient does not come to must stay zeros.
-  const bool is_truncated = loop.options.truncate_gradient.has_value();
-  for (std::size_t k = 0; k < flow.states.size(); ++k)
-    add(entry.inputs[Loop::initial(flow.states[k])], {{gradients.states[k]}, masked || is_truncated});
-  for (auto next = gradients.sums.begin(); const auto& [number, cotangent] : of_outer)
-    add(number, {{*next++}, cotangent.masked});
-  for (auto next = gradients.rows.begin(); const auto& [number, cotangent] : of_rows)
-    add(order_.entry_of(number).inputs[0], {{*next++}, cotangent.masked || is_truncated || loop.has_stop});
+
+  // The copies of the body have no prints, so the loop itself must run.
+  Variables printing;
+  for (int i = 0; i < entry.node->output_count() && !step.prints.empty(); ++i) {
+    if (cotangents[i].defined()) printing.push_back(entry.node->output(i));
+  }
+  for (std::size_t k = 0; k < flow.states.size(); ++k) {
+    const int initial = entry.inputs[Loop::initial(flow.states[k])];
+    const Derivative gradient{after(gradients.states[k], printing), masking};
+    const std::optional<std::int64_t> limit = loop.options.truncate_gradient;
+    add(initial, limit ? only_where(steps_taken(*entry.node) <= *limit, gradient) : gradient);
+  }
+  for (std::size_t k = 0; const int number : std::views::keys(of_outer)) {
+    add(number, {after(gradients.sums[k], printing), step.sums[k].masking});
+    ++k;
+  }
+  for (std::size_t k = 0; const int number : std::views::keys(of_rows)) {
+    add(order_.entry_of(number).inputs[0], {after(gradients.rows[k], printing), step.rows[k].masking});
+    ++k;
+  }
 }
 
 }  // namespace kroton

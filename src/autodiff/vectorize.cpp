@@ -1,11 +1,15 @@
+#include "autodiff/vectorize.h"
+
+#include <kroton/inputs.h>
 #include <kroton/shaping.h>
-#include <kroton/transform.h>
 
 #include <algorithm>
 
+#include "autodiff/captures.h"
 #include "graph/leaves.h"
 #include "graph/substitution.h"
 #include "ops/branch.h"
+#include "ops/draw.h"
 #include "ops/loop.h"
 #include "rewrite/gradient_marks.h"
 
@@ -53,6 +57,14 @@ class Vectorizer {
       batched.push_back(result.has_new_axis ? result.value : repeated_for_batch(result.value, count_));
     }
     return batched;
+  }
+
+  /// The mapped variables, and the states that have become batches.
+  std::vector<Variable> replaced() const {
+    std::vector<Variable> variables;
+    std::ranges::copy_if(varying_, std::back_inserter(variables),
+                         [&](const Variable& x) { return replaced_.contains(x) || is_state(x.node()); });
+    return variables;
   }
 
  private:
@@ -129,11 +141,69 @@ class Vectorizer {
   VariableMap<Batched> results_;
 };
 
+/// The mapped variables, and those in `order` that depend on one by value or by shape.
+VariableSet dependents_among(std::span<const Variable> order, const Variables& mapped) {
+  VariableMap<std::vector<Variable>> users;
+  for (const Variable& variable : order) {
+    const std::vector<Variable>& inputs = variable.node().inputs();
+    for (const Variable& input : inputs) users[input].push_back(variable);
+    const Loop* loop = as_loop(variable.node());
+    for (int i = 0; loop != nullptr && i < loop->state_count; ++i)
+      users[inputs[loop->next(i)]].push_back(inputs[loop->state(i)]);
+  }
+  const std::vector<Variable> reached = post_order(mapped, [&](const Variable& x) { return std::span(users[x]); });
+  return {reached.begin(), reached.end()};
+}
+
+/// The outputs, in which each draw that is a member's own also depends on that member's number.
+std::vector<Variable> with_own_draws(const Variables& outputs, const Replacements& batches, const Variable& member,
+                                     Draws draws) {
+  Variables mapped;
+  VariableMap<Variable> kept;
+  for (const auto& [variable, batch] : batches) kept.emplace(mapped.emplace_back(variable), variable);
+  const std::vector<Variable> order = post_order(outputs, [&](const Variable& variable) {
+    return kept.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
+  });
+  if (std::ranges::none_of(order, [](const Variable& variable) { return is_draw(variable.node()); })) return outputs;
+
+  const VariableSet dependents = dependents_among(order, mapped);
+  VariableMap<Variable> own_keys;
+  for (const Variable& key : order) {
+    const Apply& node = key.node();
+    // If the stream's own state is mapped, each member has its own numbers already.
+    if (!is_draw(node) || dependents.contains(node.inputs()[0])) continue;
+    const Site site(node.origin());
+    if (dependents.contains(key) || draws == Draws::PerMember) {
+      own_keys.emplace(key, draw_for(node, member));
+    } else if (draws == Draws::Ambiguous) {
+      reject<GraphError>(
+          "under vectorize, this draw depends on no mapped variable; pass {{.draws = Draws::PerMember}} to give each "
+          "member its own, or {{.draws = Draws::Shared}} to give all the same");
+    }
+  }
+  return Substitution(std::move(kept), {}, [&](const Variable& variable) {
+    const auto found = own_keys.find(variable);
+    return found != own_keys.end() ? &found->second : nullptr;
+  })(outputs);
+}
+
 }  // namespace
 
-std::vector<Variable> vectorize(const Variables& outputs, const Replacements& batches, Location where) {
-  const Site site(where, "vectorize");
+std::vector<Variable> batch_graph(const Variables& outputs, const Replacements& batches) {
   return Vectorizer(batches).run(outputs);
+}
+
+std::vector<Variable> vectorize(const Variables& outputs, const Replacements& batches, const VectorizeOptions& options,
+                                Location where) {
+  const Site site(where, "vectorize");
+  const Variable member = input({DType::Int64});
+  const std::vector<Variable> drawn = with_own_draws(outputs, batches, member, options.draws);
+  Replacements all = batches;
+  if (!std::ranges::equal(drawn, outputs, Identity()) && !all.empty() && all.front().second.ndim() > 0)
+    all.emplace_back(member, arange(shape(all.front().second, 0)));
+  Vectorizer vectorizer(all);
+  std::vector<Variable> results = vectorizer.run(drawn);
+  return mark_replaced(std::move(results), vectorizer.replaced());
 }
 
 }  // namespace kroton

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "autodiff/differentiation.h"
 #include "extend/op_name.h"
 #include "graph/leaves.h"
 #include "graph/traversal.h"
@@ -52,12 +53,10 @@ Trace trace(const ElementwiseOpDefinition& definition, DType dtype) {
   return result;
 }
 
-/// Whether one of the formulas has a `where`, whose zeros must stay zeros.
+/// Whether the formula has a `where`.
 bool has_untaken_side(const Trace& trace) {
-  std::vector<Variable> formulas{trace.value};
-  std::ranges::copy_if(trace.slopes, std::back_inserter(formulas), &Variable::defined);
-  return std::ranges::any_of(post_order(formulas), [](const Variable& variable) {
-    return variable.owner() != nullptr && primitive_of(variable.node()).masks_cotangents();
+  return std::ranges::any_of(post_order({&trace.value, 1}), [](const Variable& variable) {
+    return variable.owner() != nullptr && primitive_of(variable.node()).masking() != Masking::None;
   });
 }
 
@@ -87,7 +86,7 @@ class ElementwiseOp::Impl final : public Composite {
 
   std::size_t arity() const { return in_float64_.arguments.size() - 1; }
   std::string_view name() const override { return name_; }
-  bool masks_cotangents() const override { return masks_; }
+  Masking masking() const override { return masks_ ? Masking::Lasting : Masking::None; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -108,21 +107,12 @@ class ElementwiseOp::Impl final : public Composite {
     return is_an_operand ? result : result.named(std::string(name_));
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    std::vector<Variable> arguments = pullback.node.inputs();
-    arguments.push_back(pullback.node.output());
-    const Trace& trace = trace_for(arguments.front());
-    const bool may_stretch = arity() > 1 && pullback.node.output().ndim() > 0;
-    std::vector<Variable> gradients(arity());
-    for (int i = 0; i < std::ssize(gradients); ++i) {
-      if (!pullback.wanted[i]) continue;
-      const Variable slope = slope_in(trace, i);
-      if (!slope.defined())
-        reject<GradientError>("{} has no gradient in its operand {}, {}", name_, i, pullback.input(i));
-      gradients[i] = chain(pullback.cotangent(), copied(slope, trace.arguments, arguments), pullback.masked || masks_);
-      if (may_stretch) gradients[i] = sum_to(gradients[i], shape(pullback.input(i)));
-    }
-    return gradients;
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return pull_back_elementwise(pullback, slopes_of(pullback.node));
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return push_forward_elementwise(pushforward, slopes_of(pushforward.node));
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -140,6 +130,30 @@ class ElementwiseOp::Impl final : public Composite {
   static Variable slope_in(const Trace& trace, int operand) {
     if (!trace.slopes.empty()) return trace.slopes[operand];
     return grad(trace.value, trace.arguments[operand], {.disconnected_inputs = Policy::Ignore});
+  }
+
+  /// Where the formula's value depends on an operand at all; undefined for everywhere.
+  static Variable dependence_on(const Trace& trace, int operand) {
+    const Variable& argument = trace.arguments[operand];
+    const Seed seed{argument, {cast(1, argument.dtype()), Masking::Lasting}};
+    const Derivative tangent = kroton::push_forward({&seed, 1}, trace.value, Policy::Ignore).front();
+    return tangent.defined() && tangent.is_masked() ? !is_absent(tangent.value) : Variable();
+  }
+
+  SlopeRule slopes_of(const Apply& node) const {
+    std::vector<Variable> arguments = node.inputs();
+    arguments.push_back(node.output());
+    return [this, arguments](int operand, const Derivative& derivative) {
+      const Trace& trace = trace_for(arguments.front());
+      const Variable formula = slope_in(trace, operand);
+      if (!formula.defined())
+        reject<GradientError>("{} has no gradient in its operand {}, {}", name_, operand, arguments[operand]);
+      const Variable slope = copied(formula, trace.arguments, arguments);
+      const Variable depends = masks_ ? dependence_on(trace, operand) : Variable();
+      if (!depends.defined()) return chain(derivative, slope);
+      // A slope of the user's own counts even where the value does not depend on the operand.
+      return only_where(copied(depends, trace.arguments, arguments) || slope != 0, chain(derivative, slope));
+    };
   }
 
   std::string_view name_;

@@ -2,14 +2,13 @@
 
 #include <kroton/elementwise.h>
 #include <kroton/extend.h>
-#include <kroton/reductions.h>
 #include <kroton/shaping.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "autodiff/cotangent.h"
-#include "autodiff/reverse.h"
+#include "autodiff/differentiation.h"
+#include "autodiff/user_rules.h"
 #include "extend/op_name.h"
 #include "graph/claim.h"
 #include "ops/loop.h"
@@ -23,7 +22,7 @@ namespace {
 using Definition = std::shared_ptr<const ExternalOpDefinition>;
 
 /// Inputs: the user's, then the extents of each result. A scalar has one too, a 1 that keeps its shape checks alive.
-class Callback final : public Primitive, public UniqueOp {
+class Callback final : public Primitive, public UniqueOp, public UserRules {
  public:
   Callback(Definition definition, int input_count, std::vector<Type> results)
       : definition_(std::move(definition)), input_count_(input_count), results_(std::move(results)) {}
@@ -50,6 +49,7 @@ class Callback final : public Primitive, public UniqueOp {
   /// Only calls run the user's code; the compiler never does.
   bool always_depends_on_values() const override { return true; }
   bool always_pulls_back_to(int /*input*/) const override { return false; }
+  bool pushes_forward_from(int input) const override { return input < input_count_; }
 
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override {
     std::vector<DType> dtypes;
@@ -87,27 +87,43 @@ class Callback final : public Primitive, public UniqueOp {
 
   std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    const Variables inputs = std::span(pullback.node.inputs()).first(input_count_);
-    if (!definition_->gradient) reject<GradientError>("{} was defined without a gradient", name());
-    for (const int i : definition_->undefined_gradients) {
-      if (i < input_count_ && pullback.wanted[i])
-        reject<GradientError>("{} has no gradient in its input {}, {}", name(), i, inputs[i]);
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override { return pull_back_by_rule(pullback); }
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    for (int i = 0; i < input_count_; ++i) {
+      if (pushforward.tangents[i].defined()) require_derivative_in(i, pushforward.input(i));
     }
-    const Variables results = pullback.node.outputs();
-    Variables cotangents = pullback.cotangents;
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (!cotangents[i].defined()) cotangents[i] = zeros_like(results[i]);
+    return push_forward_by_rule(pushforward);
+  }
+
+  bool has_gradient_rule() const override { return static_cast<bool>(definition_->gradient); }
+  bool has_forward_rule() const override { return static_cast<bool>(definition_->forward); }
+
+  Variables gradients(const Variables& inputs, const Variables& results, const Variables& cotangents,
+                      const std::vector<bool>& wanted) const override {
+    if (!has_gradient_rule()) reject<GradientError>("{} was defined without a gradient", name());
+    for (int i = 0; i < input_count_; ++i) {
+      if (wanted[i]) require_derivative_in(i, inputs[i]);
     }
-    Variables gradients = definition_->gradient(inputs, results, cotangents);
-    if (gradients.size() != inputs.size())
-      reject<GradientError>("{} gives {} gradients for {} inputs", name(), gradients.size(), inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (!pullback.wanted[i] || !gradients[i].defined()) continue;
-      gradients[i] = conform_derivative(gradients[i], inputs[i], "the gradient for");
-      if (pullback.zeros_are_untaken()) gradients[i] = without_untaken(gradients[i], cotangents);
+    Variables gradients = definition_->gradient(std::span(inputs).first(input_count_), results, cotangents);
+    if (std::ssize(gradients) != input_count_)
+      reject<GradientError>("{} gives {} gradients for {} inputs", name(), gradients.size(), input_count_);
+    for (int i = 0; i < input_count_; ++i) {
+      if (wanted[i] && gradients[i].defined())
+        gradients[i] = conform_derivative(gradients[i], inputs[i], "the gradient for");
     }
     return gradients;
+  }
+
+  Variables tangents(const Variables& inputs, const Variables& results, const Variables& given) const override {
+    Variables tangents =
+        definition_->forward(std::span(inputs).first(input_count_), results, std::span(given).first(input_count_));
+    if (tangents.size() != results.size())
+      reject<GradientError>("{} gives {} tangents for {} results", name(), tangents.size(), results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const bool counts = tangents[i].defined() && is_float(results[i].dtype());
+      tangents[i] = counts ? conform_derivative(tangents[i], results[i], "the tangent for") : Variable();
+    }
+    return tangents;
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -132,6 +148,11 @@ class Callback final : public Primitive, public UniqueOp {
   }
 
  private:
+  void require_derivative_in(int number, const Variable& input) const {
+    if (std::ranges::count(definition_->undefined_gradients, number) != 0)
+      reject<GradientError>("{} has no gradient in its input {}, {}", name(), number, input);
+  }
+
   static std::vector<Batched> one_by_one(const Batching& batching) {
     LoopParts parts{new_step(batching.count)};
     std::vector<Variable> inputs;

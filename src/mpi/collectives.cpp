@@ -50,6 +50,9 @@ class Collective final : public Effect {
     return exchange_.kind == Kind::Min ? "min" : "";
   }
   std::string format(std::span<const std::string> inputs) const override { return Op::format(inputs.first(1)); }
+  Linearity linearity(int input) const override {
+    return input == 0 && exchange_.kind != Kind::Max && exchange_.kind != Kind::Min ? Linearity::Term : Linearity::None;
+  }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -72,16 +75,23 @@ class Collective final : public Effect {
     work_out(all, evaluation.result());
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    const auto total = [&](const Variable& value) { return again(pullback.node.inputs(), value, {Kind::Sum}); };
-    const Variable gradient = total(pullback.cotangent());
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    // A sum over the ranks starts from one rank's value, so it is absent if all of theirs are.
+    const Derivative& cotangent = pullback.cotangent();
+    const Derivative gradient = cotangent.moved(total(pullback.node, cotangent.value));
     if (exchange_.kind == Kind::Sum) return {gradient};
-    if (exchange_.kind == Kind::Gather) return {gradient[ranks_.rank()]};
+    if (exchange_.kind == Kind::Gather) return {gradient.moved(gradient.value[ranks_.rank()])};
     // The graph is the same on every rank, so that none leaves the sum out.
-    if (exchange_.kind == Kind::Broadcast) return {where(constant(ranks_.rank() == exchange_.root), gradient, 0)};
-    // Ties share it, as they do in `max`.
-    const Variable is_extreme = pullback.input(0) == pullback.node.output();
-    return {where(is_extreme, gradient / total(cast(is_extreme, gradient.dtype())), 0)};
+    if (exchange_.kind == Kind::Broadcast) return {chain(gradient, constant(ranks_.rank() == exchange_.root))};
+    return {for_extremes(gradient, pullback.node)};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    const Derivative& tangent = pushforward.tangent();
+    if (linearity(0) == Linearity::Term)
+      return {tangent.moved(again(pushforward.node.inputs(), tangent.value, exchange_))};
+    const Derivative own = for_extremes(tangent, pushforward.node);
+    return {own.moved(total(pushforward.node, own.value))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -109,6 +119,15 @@ class Collective final : public Effect {
   Variable again(std::vector<Variable> inputs, const Variable& x, Exchange exchange) const {
     inputs.front() = x;
     return kroton::apply<Collective>(std::move(inputs), ranks_, exchange);
+  }
+
+  Variable total(const Apply& node, const Variable& x) const { return again(node.inputs(), x, {Kind::Sum}); }
+
+  /// Ties share a derivative, as they do in `max`.
+  Derivative for_extremes(const Derivative& derivative, const Apply& node) const {
+    const Variable is_extreme = node.inputs()[0] == node.output();
+    return chain(derivative.moved(derivative.value / total(node, cast(is_extreme, derivative.value.dtype()))),
+                 is_extreme);
   }
 
   void work_out(const Tensor& all, Tensor& result) const {

@@ -73,11 +73,7 @@ Variable attention(const Operand& queries, const Operand& keys, const Operand& v
   const Variable visible = visible_keys(scores, options);
   if (!visible.defined()) return matmul(softmax(scores), values);
 
-  const Variable weights = where(visible, softmax(where(visible, scores, -HUGE_VAL)), 0);
-  if (!options.mask.defined()) return matmul(weights, values);
-  // Padding that no query sees may hold NaN, which a weight of 0 would let through.
-  const Variable is_seen = expand_dims(any(visible, {.axis = -2}), -1);
-  return matmul(weights, where(is_seen, with_extent(values, values.ndim() - 2, shape(keys, -2)), 0));
+  return masked_matmul(softmax(where(visible, scores, -HUGE_VAL)), visible, values);
 }
 
 }  // namespace kroton::nn

@@ -1,5 +1,7 @@
 #include "ops/after.h"
 
+#include <algorithm>
+
 #include "ops/loaders.h"
 #include "ops/pass_through.h"
 
@@ -10,6 +12,20 @@ class After final : public PassThrough {
  public:
   std::string_view name() const override { return "after"; }
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
+  bool pushes_forward_from(int /*input*/) const override { return true; }
+
+  /// The others' tangents need the same care as the others do.
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    Variables others = std::span(pushforward.node.inputs()).subspan(1);
+    Masking masking = Masking::None;
+    for (const Derivative& other : pushforward.tangents.subspan(1)) {
+      if (other.defined()) others.push_back(other.value);
+      masking = std::max(masking, other.masking);
+    }
+    const Derivative own =
+        pushforward.tangent().defined() ? pushforward.tangent() : filler_like(pushforward.input(0), masking);
+    return {own.moved(after(own.value, others))};
+  }
 };
 
 }  // namespace

@@ -18,6 +18,7 @@ namespace {
 namespace math = codegen::math;
 using detail::elementwise;
 using V = const Variable&;
+using enum Linearity;
 /// Integer references compute in this type, whose overflow wraps.
 using Wrapping = std::uint64_t;
 
@@ -40,6 +41,7 @@ constexpr ScalarOp table[]{
         .name = "add",
         .symbol = "+",
         .domain = Domain::Any,
+        .linearity = {Term, Term},
         .value = [](Scalar x, Scalar y) { return x + y; },
         .slopes = {[](V, V, V) { return 1; }, [](V, V, V) { return 1; }},
         .reference = {[](double x, double y) { return x + y; }, [](Wrapping x, Wrapping y) { return x + y; }},
@@ -48,6 +50,7 @@ constexpr ScalarOp table[]{
         .name = "sub",
         .symbol = "-",
         .domain = Domain::NoBools,
+        .linearity = {Term, Term},
         .value = [](Scalar x, Scalar y) { return x - y; },
         .slopes = {[](V, V, V) { return 1; }, [](V, V, V) { return -1; }},
         .reference = {[](double x, double y) { return x - y; }, [](Wrapping x, Wrapping y) { return x - y; }},
@@ -56,21 +59,35 @@ constexpr ScalarOp table[]{
         .name = "mul",
         .symbol = "*",
         .domain = Domain::Any,
+        .linearity = {Factor, Factor},
         .value = [](Scalar x, Scalar y) { return x * y; },
         .slopes = {[](V, V y, V) { return y; }, [](V x, V, V) { return x; }},
         .reference = {[](double x, double y) { return x * y; }, [](Wrapping x, Wrapping y) { return x * y; }},
     },
     {
         .name = "absorbing_mul",
-        .masks = true,
+        .masking = Masking::Brief,
+        .linearity = {Factor, Factor},
         .value = [](Scalar x, Scalar y) { return absorbing_mul(x, y); },
         .slopes = {[](V, V y, V) { return y; }, [](V x, V, V) { return x; }},
+        // Elsewhere a factor of 0 may be one by chance, and must keep its second derivative.
+        .takes_part = {Formula<Variable>(), [](V x, V y, V) { return x != 0 || isfinite(y); }},
         .reference = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; },
+    },
+    {
+        .name = "masked_mul",
+        .masking = Masking::Lasting,
+        .linearity = {Factor, Factor},
+        .value = [](Scalar x, Scalar y) { return masked_mul(x, y); },
+        .slopes = {[](V, V y, V) { return y; }, [](V x, V, V) { return x; }},
+        .takes_part = {[](V x, V, V) { return !is_absent(x); }, [](V x, V, V) { return !is_absent(x); }},
+        .reference = [](double x, double y) { return x == 0 && std::signbit(x) ? x : x * y + 0.0; },
     },
     {
         .name = "div",
         .symbol = "/",
         .domain = Domain::Quotients,
+        .linearity = {Factor},
         .value = [](Scalar x, Scalar y) { return x / y; },
         .slopes = {[](V, V y, V) { return reciprocal(y); }, [](V, V y, V z) { return -z / y; }},
         .reference = [](double x, double y) { return x / y; },
@@ -147,6 +164,7 @@ constexpr ScalarOp table[]{
         .name = "neg",
         .symbol = "-",
         .domain = Domain::NoBools,
+        .linearity = {Term},
         .value = [](Scalar x) { return -x; },
         .slopes = {[](V, V) { return -1; }},
         .reference = {[](double x) { return -x; }, [](Wrapping x) { return -x; }},

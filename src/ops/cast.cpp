@@ -17,6 +17,7 @@ class Cast final : public Primitive {
   std::string_view name() const override { return "cast"; }
   std::string attributes() const override { return std::string(name_of(dtype_)); }
   Fields fields() const override { return {{"dtype", attributes()}}; }
+  Linearity linearity(int /*input*/) const override { return is_float(dtype_) ? Linearity::Term : Linearity::None; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {dtype_}; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -30,13 +31,25 @@ class Cast final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {cast(pullback.cotangent(), pullback.input(0).dtype())};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return {converted(pullback.cotangent(), pullback.input(0).dtype())};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {converted(pushforward.tangent(), dtype_)};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override { return {{cast(batching.inputs[0], dtype_)}}; }
 
  private:
+  static Derivative converted(const Derivative& derivative, DType dtype) {
+    const Variable value = cast(derivative.value, dtype);
+    // A tiny negative number must not round to an absent one.
+    const bool may_underflow = derivative.is_masked() && size_of(dtype) < size_of(derivative.value.dtype());
+    return may_underflow ? only_where(!is_absent(derivative.value), {value}, derivative.masking)
+                         : derivative.moved(value);
+  }
+
   DType dtype_;
 };
 

@@ -17,6 +17,7 @@ class Concatenate final : public Primitive {
   std::string_view name() const override { return "concatenate"; }
   std::string attributes() const override { return fmt::format("axis={}", axis_); }
   Fields fields() const override { return {{"axis", axis_}}; }
+  Linearity linearity(int /*input*/) const override { return Linearity::Term; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -58,15 +59,16 @@ class Concatenate final : public Primitive {
     return {whole};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    std::vector<Variable> gradients;
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    const Derivative& cotangent = pullback.cotangent();
+    std::vector<Derivative> gradients;
     std::vector<Index> items(axis_ + 1, slice());
     Variable start = 0;
     for (const Variable& part : pullback.node.inputs()) {
       const Variable stop = start + shape(part, axis_);
       items.back() = slice(start, stop);
       // Values may decide the slice's bounds, and yet not the part's own extent.
-      gradients.push_back(specify_shape(subtensor(pullback.cotangent(), items), shape(part)));
+      gradients.push_back(cotangent.moved(specify_shape(subtensor(cotangent.value, items), shape(part))));
       start = stop;
     }
     return gradients;

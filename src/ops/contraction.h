@@ -2,8 +2,11 @@
 
 #include <kroton/variable.h>
 
+#include <array>
 #include <string>
 #include <string_view>
+
+#include "ops/derivative.h"
 
 namespace kroton {
 
@@ -15,8 +18,10 @@ struct Contraction {
   std::string result;
   /// Whether a summed axis of extent 1 stretches too, as it does in `einsum` and not in `dot`.
   bool summed_axes_stretch = false;
-  /// Whether a factor of 0 makes its term 0, even beside an infinity or a NaN.
-  bool absorbing = false;
+  /// Which operands may have absent elements, whose terms are left out: see `Derivative`.
+  std::array<bool, 2> is_masked{};
+  /// Whether a sum with no term left is absent too, and not 0.
+  bool masks_result = false;
 };
 
 inline bool has_label(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
@@ -29,5 +34,11 @@ const Contraction* as_contraction(const Apply& node);
 
 /// The operands are promoted to one dtype.
 Variable contract(const Variable& left, const Variable& right, Contraction contraction);
+/// The same for operands that may be masked. If one is, so is the result, unless `masks_result` is false.
+Derivative contract(const Derivative& left, const Derivative& right, Contraction contraction, bool masks_result = true);
+Derivative matmul(const Derivative& left, const Derivative& right);
+
+/// What an operand of a saved `absorbing` product stands for: every 0 is absent.
+Variable with_zeros_absent(const Variable& x);
 
 }  // namespace kroton

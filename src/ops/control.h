@@ -16,7 +16,7 @@ class Control : public Primitive {
     throw InternalError("a control op is evaluated alone");
   }
   std::vector<Array> lower(Lowering& /*lowering*/) const final { throw InternalError("a control op is lowered alone"); }
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const final { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const final { return {}; }
 };
 
 }  // namespace kroton

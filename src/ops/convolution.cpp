@@ -1,8 +1,12 @@
 #include "ops/convolution.h"
 
 #include <kroton/elementwise.h>
+#include <kroton/reductions.h>
+
+#include <algorithm>
 
 #include "ops/axes.h"
+#include "ops/contraction.h"
 #include "ops/loaders.h"
 #include "ops/promotion.h"
 
@@ -20,6 +24,51 @@ constexpr ByRole<std::string_view> op_names{"conv_transpose2d", "conv2d_filter_g
 /// The tensor of the role that is solved for, from the other two. An output's extents follow from theirs.
 Variable convolve(const Convolution& convolution, const ByRole<Variable>& tensors, const Variable& groups,
                   const Extents& extents = {});
+
+/// For each element of a convolution's result, whether it has a term that is present.
+Variable find_terms(const Convolution& masked, const ByRole<Variable>& tensors, const Variable& groups,
+                    const Variable& result) {
+  const Convolution plain{masked.solved, masked.sliding};
+  const auto presence = [&](Convolution::Role role) {
+    return masked.is_masked[role] ? cast(!is_absent(tensors[role]), result.dtype()) : ones_like(tensors[role]);
+  };
+  ByRole<Variable> counted;
+  Extents extents = shape(result);
+  if (masked.solved == Filter || masked.is_masked[Filter]) {
+    for (const int input : {0, 1}) counted[masked.role_of(input)] = presence(masked.role_of(input));
+    return convolve(plain, counted, groups, masked.solved == Output ? Extents() : extents) > 0;
+  }
+
+  // The channels of a group all meet the same pixels, so one channel can stand for them.
+  const Convolution::Role source = masked.solved == Output ? Image : Output;
+  const auto in_a_group = [&](const Variable& x) { return floor_div(shape(x, 1), maximum(groups, 1)); };
+  Extents by_group = shape(tensors[source]);
+  by_group[1] = in_a_group(tensors[source]);
+  by_group.insert(by_group.begin() + 1, groups);
+  counted[source] = sum(reshape(presence(source), by_group), {.axis = 2});
+  counted[Filter] = ones({groups, 1, shape(tensors[Filter], 2), shape(tensors[Filter], 3)}, result.dtype());
+  extents[1] = groups;
+  const Variable counts = convolve(plain, counted, groups, masked.solved == Output ? Extents() : extents);
+  return specify_shape(repeat(counts > 0, in_a_group(result), {1}), shape(result));
+}
+
+/// The same for tensors that may be masked. If one is, so is the result, unless `masks_result` is false.
+Derivative convolve(Convolution convolution, const ByRole<Derivative>& operands, const Variable& groups,
+                    const Extents& extents, bool masks_result) {
+  ByRole<Variable> tensors;
+  Masking masking = Masking::None;
+  convolution.is_masked = {};
+  for (const int input : {0, 1}) {
+    const Convolution::Role role = convolution.role_of(input);
+    tensors[role] = operands[role].value;
+    convolution.is_masked[role] = operands[role].is_masked();
+    masking = std::max(masking, operands[role].masking);
+  }
+  const Variable result = convolution.solved == Output ? specify_shape(convolve(convolution, tensors, groups), extents)
+                                                       : convolve(convolution, tensors, groups, extents);
+  if (masking == Masking::None || !masks_result) return {result};
+  return only_where(find_terms(convolution, tensors, groups, result), {result}, masking);
+}
 
 /// Merges a batch's leading axis into what would otherwise be `axis`, as its slower part.
 Variable fold_batch(const Variable& batch, int axis) {
@@ -45,9 +94,9 @@ class Convolve final : public Primitive {
 
   std::string attributes() const override {
     const auto& [rows, columns] = convolution_.sliding;
-    return fmt::format("stride=[{}, {}], padding=[{}, {}], dilation=[{}, {}]{}", rows.stride, columns.stride,
+    return fmt::format("stride=[{}, {}], padding=[{}, {}], dilation=[{}, {}]{}{}", rows.stride, columns.stride,
                        rows.padding, columns.padding, rows.dilation, columns.dilation,
-                       convolution_.absorbing ? ", absorbing" : "");
+                       is_masked(0) ? ", masked left" : "", is_masked(1) ? ", masked right" : "");
   }
   Fields fields() const override {
     const auto both = [&](std::int64_t Sliding::* member) {
@@ -57,11 +106,15 @@ class Convolve final : public Primitive {
     return {{"stride", both(&Sliding::stride)},
             {"padding", both(&Sliding::padding)},
             {"dilation", both(&Sliding::dilation)},
-            {"absorbing", convolution_.absorbing}};
+            {"masked_left", is_masked(0)},
+            {"masked_right", is_masked(1)}};
   }
 
   Use use_of(int input) const override { return input < Convolution::groups_input ? Use::Value : Use::Extent; }
-  bool masks_cotangents() const override { return convolution_.absorbing; }
+  Masking masking() const override { return is_masked(0) || is_masked(1) ? Masking::Lasting : Masking::None; }
+  Linearity linearity(int input) const override {
+    return input < Convolution::groups_input ? Linearity::Factor : Linearity::None;
+  }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ByRole<ExtentList> shapes;
@@ -83,21 +136,30 @@ class Convolve final : public Primitive {
   void evaluate(const Evaluation& evaluation) const override { evaluate_convolution(convolution_, evaluation); }
   std::vector<Array> lower(Lowering& lowering) const override { return {lower_convolution(convolution_, lowering)}; }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    ByRole<Variable> tensors;
-    tensors[convolution_.solved] = pullback.cotangent();
-    for (const int input : {0, 1}) tensors[convolution_.role_of(input)] = pullback.input(input);
-
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    ByRole<Derivative> operands = operands_of(pullback.node);
+    operands[convolution_.solved] = pullback.cotangent();
     const auto gradient = [&](int input) {
-      if (!pullback.wanted[input]) return Variable();
-      const Convolution rotated{convolution_.role_of(input), convolution_.sliding,
-                                pullback.masked || convolution_.absorbing};
-      const Variable& groups = pullback.input(Convolution::groups_input);
-      const Extents extents = shape(pullback.input(input));
-      return rotated.solved == Output ? specify_shape(convolve(rotated, tensors, groups), extents)
-                                      : convolve(rotated, tensors, groups, extents);
+      if (!pullback.wanted[input]) return Derivative();
+      return convolve({convolution_.role_of(input), convolution_.sliding}, operands,
+                      pullback.input(Convolution::groups_input), shape(pullback.input(input)),
+                      pullback.meets_slope[input]);
     };
     return {gradient(0), gradient(1)};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    Derivative total;
+    for (const int input : {0, 1}) {
+      const Derivative& tangent = pushforward.tangents[input];
+      if (!tangent.defined()) continue;
+      ByRole<Derivative> operands = operands_of(pushforward.node);
+      operands[convolution_.role_of(input)] =
+          is_masked(input) ? only_where(!is_absent(pushforward.input(input)), tangent) : tangent;
+      total = total + convolve(convolution_, operands, pushforward.input(Convolution::groups_input),
+                               shape(pushforward.node.output()), true);
+    }
+    return {total};
   }
 
   /// A batch that has one filter is more images. Any other is more groups.
@@ -124,6 +186,16 @@ class Convolve final : public Primitive {
   }
 
  private:
+  bool is_masked(int input) const { return convolution_.is_masked[convolution_.role_of(input)]; }
+
+  ByRole<Derivative> operands_of(const Apply& node) const {
+    ByRole<Derivative> operands;
+    for (const int input : {0, 1})
+      operands[convolution_.role_of(input)] = {node.inputs()[input],
+                                               is_masked(input) ? Masking::Lasting : Masking::None};
+    return operands;
+  }
+
   ExtentList output_shape(ShapeContext& context, const ExtentList& image, const ExtentList& filter) const {
     const Extent groups = context.value(Convolution::groups_input);
     // An empty batch of filters has no groups.
@@ -174,14 +246,15 @@ AnyShape transposed_shape(const AnyShape& x, const AnyShape& filter, const ConvT
 }
 
 Variable load_convolution(Convolution::Role solved, const SavedNode& node) {
-  const Convolution convolution{
-      solved, checked_sliding({node.pair("stride", 1), node.pair("padding", 0), node.pair("dilation", 1)}),
-      node.flag("absorbing")};
+  Convolution convolution{solved,
+                          checked_sliding({node.pair("stride", 1), node.pair("padding", 0), node.pair("dilation", 1)})};
   const Variables& inputs = node.inputs(Convolution::groups_input + (solved == Output ? 1 : 5));
   ByRole<Variable> tensors;
   for (const int input : {0, 1}) {
     SavedNode::require(inputs[input].ndim() == 4, "an input does not have 4 axes");
-    tensors[convolution.role_of(input)] = inputs[input];
+    const Convolution::Role role = convolution.role_of(input);
+    tensors[role] = node.flag("absorbing") ? with_zeros_absent(inputs[input]) : inputs[input];
+    convolution.is_masked[role] = node.flag("absorbing") || node.flag(input == 0 ? "masked_left" : "masked_right");
   }
   return convolve(convolution, tensors, inputs[Convolution::groups_input],
                   node.inputs_from(Convolution::groups_input + 1));

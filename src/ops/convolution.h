@@ -23,8 +23,9 @@ struct Convolution {
   Role solved = Output;
   /// Down the rows, and along the columns.
   std::array<Sliding, 2> sliding{};
-  /// Whether a factor of 0 makes its term 0, even beside an infinity or a NaN.
-  bool absorbing = false;
+  /// For each role, whether the tensor may have absent elements, whose terms are left out: see `Derivative`. The
+  /// padding of such an image is absent too.
+  std::array<bool, 3> is_masked{};
 
   Role role_of(int input) const { return static_cast<Role>(input < solved ? input : input + 1); }
   int input_of(Role role) const { return role < solved ? role : role - 1; }

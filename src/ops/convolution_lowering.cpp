@@ -5,6 +5,7 @@
 
 #include "ops/convolution.h"
 #include "ops/pad.h"
+#include "ops/presence.h"
 #include "ops/sum_over.h"
 
 namespace kroton {
@@ -94,7 +95,8 @@ class ConvolutionLowering {
       return read(Filter, {at[3] * filters_ + at[4], at[2], at[0], at[1]});
     });
     const auto term = [&](const Scalars& at, const Scalars& tap) {
-      return times(under_tap(image, at, at[3], tap), lowering_.read(filter, {tap[0], tap[1], tap[2], at[3], at[4]}));
+      return times({Image, under_tap(image, at, at[3], tap)},
+                   {Filter, lowering_.read(filter, {tap[0], tap[1], tap[2], at[3], at[4]})});
     };
     const Array sums = sum_over(lowering_, {output_[0], output_[2], output_[3], groups_, filters_},
                                 {filter_[2], filter_[3], channels_}, term);
@@ -104,8 +106,8 @@ class ConvolutionLowering {
   Array filter() {
     const Array image = padded_image();
     const auto term = [&](const Scalars& at, const Scalars& pixel) {
-      return times(under_tap(image, pixel, at[3], at),
-                   read(Output, {pixel[0], at[3] * filters_ + at[4], pixel[1], pixel[2]}));
+      return times({Image, under_tap(image, pixel, at[3], at)},
+                   {Output, read(Output, {pixel[0], at[3] * filters_ + at[4], pixel[1], pixel[2]})});
     };
     const Array sums = sum_over(lowering_, {filter_[2], filter_[3], channels_, groups_, filters_},
                                 {output_[0], output_[2], output_[3]}, term);
@@ -130,9 +132,9 @@ class ConvolutionLowering {
       const Scalar a = lowering_.read(output, {at[0], row, column, at[5] * filters_ + turn[2]});
       const Scalar b = lowering_.read(filter, {at[2], at[4], turn[0], turn[1], turn[2], at[5], at[6]});
       // These zeros stand for terms that the sum does not have.
-      const Scalar is_absent = rows.is_in_margin(row) | columns.is_in_margin(column) |
-                               ~(rows.has_tap(at[2], turn[0]) & columns.has_tap(at[4], turn[1]));
-      return convolution_.absorbing ? absorbing_mul(a, b) : absorbing_mul(a, b, is_absent);
+      const Scalar is_padding = rows.is_in_margin(row) | columns.is_in_margin(column) |
+                                ~(rows.has_tap(at[2], turn[0]) & columns.has_tap(at[4], turn[1]));
+      return product_unless((((a == 0) | (b == 0)) & is_padding) | is_absent({Output, a}, {Filter, b}), a, b);
     };
     const Scalars shape{image_[0], rows.places, rows.count, columns.places, columns.count, groups_, channels_};
     const Array sums = sum_over(lowering_, shape, {rows.turns, columns.turns, filters_}, term);
@@ -150,7 +152,15 @@ class ConvolutionLowering {
 
   const Array& operand(Convolution::Role role) const { return lowering_.input(convolution_.input_of(role)); }
   Scalar read(Convolution::Role role, const Scalars& at) const { return lowering_.read(operand(role), at); }
-  Scalar times(Scalar a, Scalar b) const { return convolution_.absorbing ? absorbing_mul(a, b) : a * b; }
+
+  struct Factor {
+    Convolution::Role role;
+    Scalar value;
+  };
+  Scalar is_absent(Factor a, Factor b) const {
+    return is_term_absent(a.value, b.value, {convolution_.is_masked[a.role], convolution_.is_masked[b.role]});
+  }
+  Scalar times(Factor a, Factor b) const { return product_unless(is_absent(a, b), a.value, b.value); }
 
   void require_room_for(const Scalars& shape) const {
     lowering_.shapes().require_within_limit(ExtentList(shape.begin(), shape.end()),
@@ -188,10 +198,13 @@ class ConvolutionLowering {
 
     require_room_for({shape[0], shape[1], shape[2] + margins[0] + margins[1], shape[3] + margins[2] + margins[3]});
     const int input = convolution_.input_of(role);
-    return lowering_.copy_once(input, {margins.begin(), margins.end()}, [&] {
+    const Scalar fill = lowering_.pool().constant(source.dtype, convolution_.is_masked[role] ? -0.0 : 0.0);
+    Scalars key(margins.begin(), margins.end());
+    key.push_back(fill);
+    return lowering_.copy_once(input, key, [&] {
       const Scalar none = lowering_.pool().integer(0);
       const Array whole = lower_pad(lowering_, channels_last, {none, margins[0], margins[2], none},
-                                    {none, margins[1], margins[3], none}, lowering_.pool().constant(source.dtype, 0));
+                                    {none, margins[1], margins[3], none}, fill);
       const Array inside = lowering_.view(shape, [&](const Scalars& at) {
         return lowering_.read(whole, {at[0], at[2] + margins[0], at[3] + margins[2], at[1]});
       });

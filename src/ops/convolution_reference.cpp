@@ -1,6 +1,7 @@
 // The reference for convolutions: a matrix product for each tap of the filter, each image and each group.
 
 #include <Eigen/Core>
+#include <cmath>
 
 #include "ops/convolution.h"
 #include "ops/reference.h"
@@ -20,9 +21,10 @@ struct Section {
   std::int64_t rows;
   std::int64_t row_stride;
   const Offsets& columns;
+  bool is_masked;
 
   Matrix read() const {
-    Matrix matrix = Matrix::Zero(rows, std::ssize(columns));
+    Matrix matrix = Matrix::Constant(rows, std::ssize(columns), is_masked ? -0.0 : 0.0);
     for_each([&](std::int64_t row, std::int64_t column, double element) { matrix(row, column) = element; });
     return matrix;
   }
@@ -40,13 +42,16 @@ struct Section {
   }
 };
 
-Matrix multiply(const Matrix& a, const Matrix& b, bool absorbing) {
+Matrix multiply(const Matrix& a, bool a_is_masked, const Matrix& b, bool b_is_masked) {
   Matrix product = a * b;
-  if (!absorbing || !product.hasNaN()) return product;
+  if ((!a_is_masked && !b_is_masked) || !product.hasNaN()) return product;
+  const auto is_absent = [](double x, bool is_masked) { return is_masked && x == 0 && std::signbit(x); };
   product.setZero();
   for (Eigen::Index i = 0; i < a.rows(); ++i) {
     for (Eigen::Index j = 0; j < b.cols(); ++j) {
-      for (Eigen::Index k = 0; k < a.cols(); ++k) product(i, j) += a(i, k) == 0 || b(k, j) == 0 ? 0 : a(i, k) * b(k, j);
+      for (Eigen::Index k = 0; k < a.cols(); ++k) {
+        if (!is_absent(a(i, k), a_is_masked) && !is_absent(b(k, j), b_is_masked)) product(i, j) += a(i, k) * b(k, j);
+      }
     }
   }
   return product;
@@ -71,11 +76,11 @@ Offsets pixels_under_tap(const Convolution& convolution, const Shape& image, con
 void add_product(const Convolution& convolution, const Section& image, const Section& filter, const Section& output) {
   switch (convolution.solved) {
     case Image:
-      return image.add(multiply(filter.read().transpose(), output.read(), convolution.absorbing));
+      return image.add(multiply(filter.read().transpose(), filter.is_masked, output.read(), output.is_masked));
     case Filter:
-      return filter.add(multiply(output.read(), image.read().transpose(), convolution.absorbing));
+      return filter.add(multiply(output.read(), output.is_masked, image.read().transpose(), image.is_masked));
     case Output:
-      return output.add(multiply(filter.read(), image.read(), convolution.absorbing));
+      return output.add(multiply(filter.read(), filter.is_masked, image.read(), image.is_masked));
   }
 }
 
@@ -107,9 +112,13 @@ void evaluate_convolution(const Convolution& convolution, const Evaluation& eval
       // A run is one group's channels of one image.
       for (std::int64_t run = 0; run < image[0] * groups; ++run) {
         const std::int64_t first_filter = run % groups * filters;
-        add_product(convolution, {values[Image], run * channels * image_pixels, channels, image_pixels, under_tap},
-                    {values[Filter], first_filter * channels * taps + tap, filters, channels * taps, every_channel},
-                    {values[Output], run * filters * output_pixels, filters, output_pixels, every_pixel});
+        add_product(convolution,
+                    {values[Image], run * channels * image_pixels, channels, image_pixels, under_tap,
+                     convolution.is_masked[Image]},
+                    {values[Filter], first_filter * channels * taps + tap, filters, channels * taps, every_channel,
+                     convolution.is_masked[Filter]},
+                    {values[Output], run * filters * output_pixels, filters, output_pixels, every_pixel,
+                     convolution.is_masked[Output]});
       }
     }
   }

@@ -39,7 +39,8 @@ class Elementwise final : public Primitive {
 
   const ScalarOp& scalar_op() const { return op_; }
   std::string_view name() const override { return op_.name; }
-  bool masks_cotangents() const override { return op_.masks; }
+  Masking masking() const override { return op_.masking; }
+  Linearity linearity(int input) const override { return op_.linearity[input]; }
   bool always_pulls_back_to(int input) const override { return static_cast<bool>(op_.slopes[input]); }
 
   std::string format(std::span<const std::string> inputs) const override {
@@ -101,17 +102,15 @@ class Elementwise final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    std::vector<Variable> arguments = pullback.node.inputs();
-    arguments.push_back(pullback.node.output());
-    std::vector<Variable> gradients(pullback.wanted.size());
-    for (int i = 0; i < std::ssize(gradients); ++i) {
-      if (!pullback.wanted[i] || !op_.slopes[i]) continue;
-      gradients[i] = chain(pullback.cotangent(), op_.slopes[i](arguments), pullback.masked || op_.masks);
-      const Variable& operand = pullback.input(i);
-      if (may_stretch(operand, pullback.node)) gradients[i] = sum_to(gradients[i], shape(operand));
-    }
-    return gradients;
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return pull_back_elementwise(pullback, slopes_of(pullback.node));
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    // A choice between two tangents leaves nothing out.
+    if (op_.has_condition && pushforward.tangents[1].defined() && pushforward.tangents[2].defined())
+      return Primitive::push_forward(pushforward);
+    return push_forward_elementwise(pushforward, slopes_of(pushforward.node));
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -122,6 +121,16 @@ class Elementwise final : public Primitive {
   }
 
  private:
+  SlopeRule slopes_of(const Apply& node) const {
+    std::vector<Variable> arguments = node.inputs();
+    arguments.push_back(node.output());
+    return [this, arguments](int operand, const Derivative& derivative) {
+      if (!op_.slopes[operand]) return Derivative();
+      const Derivative product = chain(derivative, op_.slopes[operand](arguments));
+      return op_.takes_part[operand] ? only_where(op_.takes_part[operand](arguments), product, op_.masking) : product;
+    };
+  }
+
   template <class Integer>
   void check_reference(const std::vector<Integer>& last, ShapeContext& context) const {
     if (op_.refuses.when == Refusal::When::Never) return;
@@ -158,10 +167,6 @@ DType working_dtype(const ScalarOp& op, std::span<const Variable> operands) {
 }
 
 auto families() { return std::array{arithmetic_ops(), logic_ops(), transcendental_ops()}; }
-
-bool is_literal_equal_to(const Variable& variable, double value) {
-  return is_literal(variable) && constant_value(variable)->item<double>() == value;
-}
 
 }  // namespace
 
@@ -204,11 +209,27 @@ const ScalarOp* scalar_op_of(const Apply& node) {
   return elementwise != nullptr ? &elementwise->scalar_op() : nullptr;
 }
 
-Variable chain(const Variable& cotangent, const Variable& slope, bool masked) {
-  if (is_literal_equal_to(slope, 1)) return cotangent;
-  if (is_literal_equal_to(slope, -1)) return -cotangent;
-  if (slope.dtype() == DType::Bool) return masked ? where(slope, cotangent, 0) : select(slope, cotangent, 0);
-  return masked ? absorbing_mul(cotangent, slope) : cotangent * slope;
+std::vector<Derivative> pull_back_elementwise(const Pullback& pullback, const SlopeRule& times_slope) {
+  std::vector<Derivative> gradients(pullback.wanted.size());
+  for (int i = 0; i < std::ssize(gradients); ++i) {
+    const Variable& operand = pullback.input(i);
+    Derivative& gradient = gradients[i];
+    if (pullback.wanted[i]) gradient = times_slope(i, pullback.cotangent());
+    if (!gradient.defined() || !may_stretch(operand, pullback.node)) continue;
+    gradient = sum_to(pullback.meets_slope[i] ? gradient : unmasked(gradient), shape(operand));
+  }
+  return gradients;
+}
+
+std::vector<Derivative> push_forward_elementwise(const Pushforward& pushforward, const SlopeRule& times_slope) {
+  Derivative total;
+  bool has_whole_shape = false;
+  for (int i = 0; i < std::ssize(pushforward.tangents); ++i) {
+    if (!pushforward.tangents[i].defined()) continue;
+    total = total + times_slope(i, pushforward.tangents[i]);
+    has_whole_shape = has_whole_shape || !may_stretch(pushforward.input(i), pushforward.node);
+  }
+  return {has_whole_shape ? total : total.moved(broadcast_to(total.value, shape(pushforward.node.output())))};
 }
 
 }  // namespace kroton

@@ -1,44 +1,25 @@
 // The factorisations as ops. They are not generated code: a variant calls out to their `evaluate`.
 
-#include <kroton/assertion.h>
+#include <kroton/elementwise.h>
 #include <kroton/grad.h>
 #include <kroton/linalg.h>
-#include <kroton/losses.h>
-#include <kroton/products.h>
-#include <kroton/reductions.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/axes.h"
 #include "ops/factorizations.h"
+#include "ops/linalg_derivatives.h"
 #include "ops/loaders.h"
 #include "ops/matrices.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
 #include "ops/reference.h"
-#include "ops/scalar_op.h"
 
 namespace kroton {
 namespace {
 
 using dense::Part;
 using dense::Square;
-
-Variable solve_matrices(const Variable& a, const Variable& b, Part part);
-Variable cofactors(const Variable& a);
-
-Variable transposed(const Variable& a) { return matrix_transpose(a); }
-/// A number for each matrix, as it broadcasts against them.
-Variable for_each_matrix(const Variable& numbers) { return expand_dims(expand_dims(numbers, -1), -1); }
-/// The gradient of a symmetric matrix that is read from its lower triangle.
-Variable onto_lower_triangle(const Variable& gradient) { return tril(gradient) + tril(transposed(gradient), -1); }
-
-/// Zeros for what is not finite in a part whose masked cotangent is all zeros. Finite values stay, because that
-/// cotangent may be zero by chance and still have a derivative.
-Variable without_untaken(const Variable& x, const Variable& is_untaken) {
-  return where(is_untaken && !isfinite(x), 0, x);
-}
 
 /// The batch's extents, and the side of the square matrices in the first input.
 std::pair<ExtentList, Extent> split_square(ShapeContext& context) {
@@ -57,7 +38,10 @@ struct MatrixFunction {
   /// False if there is no answer.
   bool (*compute)(Square a, double* first, double* second);
   std::string_view refusal{};
-  Variable (*gradient)(const Pullback&);
+  Derivative (*gradient)(const Pullback&);
+  std::vector<Derivative> (*tangents)(const Pushforward&);
+  /// See `Primitive::has_separate_parts`.
+  bool has_separate_parts = false;
 };
 
 class OfSquareMatrices final : public Primitive {
@@ -65,6 +49,7 @@ class OfSquareMatrices final : public Primitive {
   explicit OfSquareMatrices(const MatrixFunction& function) : function_(function) {}
 
   std::string_view name() const override { return function_.name; }
+  bool has_separate_parts() const override { return function_.has_separate_parts; }
   std::vector<DType> result_dtypes(std::span<const Variable> inputs) const override {
     return std::vector(ranks().size(), inputs[0].dtype());
   }
@@ -95,17 +80,9 @@ class OfSquareMatrices final : public Primitive {
 
   std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    const Variable gradient = function_.gradient(pullback);
-    if (!pullback.zeros_are_untaken()) return {gradient};
-    Variable is_untaken = true;
-    for (std::size_t k = 0; k < ranks().size(); ++k) {
-      if (!pullback.cotangents[k].defined()) continue;
-      Variable is_zero = pullback.cotangents[k] == 0;
-      for (int axis = 0; axis < ranks()[k]; ++axis) is_zero = all(is_zero, {.axis = -1});
-      is_untaken = is_untaken && is_zero;
-    }
-    return {without_untaken(gradient, for_each_matrix(is_untaken))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override { return {function_.gradient(pullback)}; }
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return function_.tangents(pushforward);
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -121,53 +98,6 @@ class OfSquareMatrices final : public Primitive {
   const MatrixFunction& function_;
 };
 
-// L' dA L^-' has L^-1 dL as its lower half, with the diagonal halved.
-Variable cholesky_gradient(const Pullback& pullback) {
-  const Variable factor = pullback.node.output();
-  const Variable product = matmul(transposed(factor), tril(pullback.cotangent()));
-  const Variable half = tril(product) * select(on_diagonal(product), cast(0.5, product.dtype()), 1);
-  const auto divided = [&](const Variable& x) {
-    return transposed(solve_matrices(transposed(factor), x, Part::Upper));
-  };
-  return onto_lower_triangle(divided(divided(half)));
-}
-
-Variable logabsdet_gradient(const Pullback& pullback) {
-  const Variable& a = pullback.input(0);
-  // A singular matrix whose result nobody took must not be inverted.
-  const Variable is_skipped = for_each_matrix(pullback.cotangent() == 0 && isinf(pullback.node.output()));
-  return for_each_matrix(pullback.cotangent()) *
-         transposed(inv(select(is_skipped, cast(on_diagonal(a), a.dtype()), a)));
-}
-
-Variable eigh_gradient(const Pullback& pullback) {
-  const Variable values = pullback.node.output(0);
-  const Variable vectors = pullback.node.output(1);
-  Variable inner = zeros_like(vectors);
-  if (const Variable& of_values = pullback.cotangents[0]; of_values.defined()) {
-    inner = select(on_diagonal(vectors), expand_dims(of_values, -1), inner);
-  }
-  // Only the vectors' gradient divides by the gaps, so the values' is finite where some are equal.
-  if (const Variable& of_vectors = pullback.cotangents[1]; of_vectors.defined()) {
-    const Variable gaps = select(on_diagonal(vectors), HUGE_VAL, expand_dims(values, -2) - expand_dims(values, -1));
-    inner = inner + absorbing_mul(matmul(transposed(vectors), of_vectors), reciprocal(gaps));
-  }
-  return onto_lower_triangle(matmul(matmul(vectors, inner), transposed(vectors)));
-}
-
-Variable cofactors_gradient(const Pullback& pullback) {
-  const Variable result = pullback.node.output();
-  const Variable& a = pullback.input(0);
-  const Variable unchecked = transposed(inv(a));
-  // The two terms cancel by as much as the condition number, and past this bound most of the digits would go.
-  const double worst_condition = a.dtype() == DType::Float32 ? 4e4 : 3e10;
-  const NormOptions whole{.axis = {-2, -1}};
-  const Variable inverse = assert_that(unchecked, !(norm(a, whole) * norm(unchecked, whole) > worst_condition),
-                                       "the matrix is too near singular for a second derivative");
-  return sum(pullback.cotangent() * result, {{-2, -1}, true}) * inverse -
-         matmul(matmul(result, transposed(pullback.cotangent())), inverse);
-}
-
 template <double (*Number)(Square)>
 bool always(Square a, double* result, double* /*second*/) {
   *result = Number(a);
@@ -180,14 +110,15 @@ constexpr MatrixFunction cholesky_function{
     .compute = [](Square a, double* factor, double*) { return dense::cholesky(a, factor); },
     .refusal = "the matrix is not positive definite",
     .gradient = cholesky_gradient,
+    .tangents = cholesky_tangents,
 };
 
 constexpr MatrixFunction det_function{
     .name = "det",
     .ranks = {0, -1},
     .compute = always<dense::determinant>,
-    .gradient =
-        [](const Pullback& pullback) { return for_each_matrix(pullback.cotangent()) * cofactors(pullback.input(0)); },
+    .gradient = det_gradient,
+    .tangents = det_tangents,
 };
 
 constexpr MatrixFunction logabsdet_function{
@@ -199,6 +130,8 @@ constexpr MatrixFunction logabsdet_function{
           return true;
         },
     .gradient = logabsdet_gradient,
+    .tangents = logabsdet_tangents,
+    .has_separate_parts = true,
 };
 
 /// The logarithm comes first, as in `logabsdet`, and then the sign.
@@ -213,6 +146,8 @@ constexpr MatrixFunction slogdet_function{
           return true;
         },
     .gradient = logabsdet_gradient,
+    .tangents = logabsdet_tangents,
+    .has_separate_parts = true,
 };
 
 constexpr MatrixFunction cofactors_function{
@@ -224,6 +159,7 @@ constexpr MatrixFunction cofactors_function{
           return true;
         },
     .gradient = cofactors_gradient,
+    .tangents = cofactors_tangents,
 };
 
 constexpr MatrixFunction eigh_function{
@@ -235,6 +171,8 @@ constexpr MatrixFunction eigh_function{
           return true;
         },
     .gradient = eigh_gradient,
+    .tangents = eigh_tangents,
+    .has_separate_parts = true,
 };
 
 /// Inputs: the matrices, then the right-hand sides as matrices.
@@ -247,6 +185,7 @@ class Solve final : public Primitive {
     return std::array{"", "lower", "upper"}.at(static_cast<std::size_t>(part_));
   }
   Fields fields() const override { return {{"lower", part_ == Part::Lower}, {"upper", part_ == Part::Upper}}; }
+  Linearity linearity(int input) const override { return input == 1 ? Linearity::Factor : Linearity::None; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const auto [batch, size] = split_square(context);
@@ -277,19 +216,12 @@ class Solve final : public Primitive {
 
   std::vector<Array> lower(Lowering& lowering) const override { return lowering.call_out(); }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    const Variable& a = pullback.input(0);
-    const Part mirrored = std::array{Part::Whole, Part::Upper, Part::Lower}.at(static_cast<std::size_t>(part_));
-    Variable of_sides = solve_matrices(transposed(a), pullback.cotangent(), mirrored);
-    Variable solutions = pullback.node.output();
-    if (pullback.zeros_are_untaken()) {
-      const Variable is_untaken_column = all(pullback.cotangent() == 0, {-2, true});
-      of_sides = without_untaken(of_sides, is_untaken_column);
-      solutions = without_untaken(solutions, is_untaken_column);
-    }
-    Variable of_matrix = -matmul(of_sides, transposed(solutions));
-    if (part_ != Part::Whole) of_matrix = part_ == Part::Lower ? tril(of_matrix) : triu(of_matrix);
-    return {sum_to(of_matrix, shape(a)), sum_to(of_sides, shape(pullback.input(1)))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return solve_gradients(pullback, part_);
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {solve_tangent(pushforward, part_)};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -326,14 +258,14 @@ Variable apply(const MatrixFunction& function, const Operand& a) {
   return kroton::apply<OfSquareMatrices>({as_float_matrices(a)}, function);
 }
 
+}  // namespace
+
 Variable cofactors(const Variable& a) { return apply(cofactors_function, a); }
 
 Variable solve_matrices(const Variable& a, const Variable& b, Part part) {
   if (b.ndim() == 1) return squeeze(solve_matrices(a, expand_dims(b, 1), part), -1);
   return kroton::apply<Solve>(promoted({as_float_matrices(a), as_float_matrices(b)}), part);
 }
-
-}  // namespace
 
 Variable solve(const Operand& a, const Operand& b) {
   const Site site(a, "solve");

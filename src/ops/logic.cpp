@@ -15,15 +15,20 @@ using detail::elementwise;
 using V = const Variable&;
 using Bits = std::uint64_t;
 
-constexpr ScalarOp choice(std::string_view name, bool masks) {
+constexpr ScalarOp choice(std::string_view name, Masking masking) {
+  const std::array<Formula<Variable>, 3> is_taken{Formula<Variable>(), [](V condition, V, V, V) { return condition; },
+                                                  [](V condition, V, V, V) { return !condition; }};
+  const Formula<Variable> one = [](V, V, V, V) { return 1; };
+  const bool masks = masking != Masking::None;
   return {
       .name = name,
       .domain = Domain::Any,
       .has_condition = true,
-      .masks = masks,
+      .masking = masking,
+      .linearity = {Linearity::None, Linearity::Term, Linearity::Term},
       .value = [](Scalar condition, Scalar x, Scalar y) { return select(condition, x, y); },
-      .slopes = {Formula<Variable>(), [](V condition, V, V, V) { return condition; },
-                 [](V condition, V, V, V) { return !condition; }},
+      .slopes = masks ? std::array{Formula<Variable>(), one, one} : is_taken,
+      .takes_part = masks ? is_taken : std::array<Formula<Variable>, 3>(),
       .reference = [](auto condition, auto x, auto y) { return condition != 0 ? x : y; },
   };
 }
@@ -96,6 +101,12 @@ constexpr ScalarOp table[]{
         .reference = [](double x) { return std::isfinite(x); },
     },
     {
+        .name = "is_absent",
+        .gives_bool = true,
+        .value = [](Scalar x) { return is_absent(x); },
+        .reference = [](double x) { return x == 0 && std::signbit(x); },
+    },
+    {
         .name = "bitwise_and",
         .symbol = "&",
         .domain = Domain::Bits,
@@ -122,8 +133,8 @@ constexpr ScalarOp table[]{
         .value = [](Scalar x) { return ~x; },
         .reference = [](Bits x) { return ~x; },
     },
-    choice("select", false),
-    choice("where", true),
+    choice("select", Masking::None),
+    choice("where", Masking::Lasting),
 };
 
 /// A literal that its neighbour's integer dtype cannot hold compares as the 64-bit number that it is.

@@ -39,6 +39,7 @@ class State final : public Control {
  public:
   explicit State(int index) : index_(index) {}
 
+  int index() const { return index_; }
   std::string_view name() const override { return "state"; }
   std::string attributes() const override { return std::to_string(index_); }
   Fields fields() const override { return {{"index", index_}}; }
@@ -85,7 +86,7 @@ class Row final : public Primitive {
   }
 
   /// The loop gathers its rows' gradients. To a derivative within the body, a row is given, as a state is.
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     return {{apply<Row>({swap_first_axes(batching.inputs[0]), batching.inputs[1]})}};
@@ -115,6 +116,8 @@ Variable bare_row_at(const Variable& sequence, const Variable& step) { return ap
 Variable as_next(const Variable& value, const Variable& state) {
   return expect_shape(value, shape(state), Failure::Kind::Shape, "a state's next value has the extent {}, and not {}");
 }
+
+int index_of_state(const Variable& state) { return op_as<State>(state)->index(); }
 
 bool is_step(const Apply& node) { return dynamic_cast<const StepNumber*>(&node.op()) != nullptr; }
 bool is_state(const Apply& node) { return dynamic_cast<const State*>(&node.op()) != nullptr; }

@@ -28,6 +28,8 @@ Variable bare_row_at(const Variable& sequence, const Variable& step);
 /// `value`, checked to have the shape of the state that it is the next value of.
 Variable as_next(const Variable& value, const Variable& state);
 
+int index_of_state(const Variable& state);
+
 bool is_step(const Apply& node);
 bool is_state(const Apply& node);
 bool is_row(const Apply& node);

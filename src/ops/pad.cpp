@@ -24,6 +24,9 @@ class Pad final : public Primitive {
   std::string attributes() const override { return fmt::format("value={}", value_); }
   Fields fields() const override { return {{"value", fmt::format("{}", value_)}}; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
+  Linearity linearity(int input) const override {
+    return input == 0 && value_ == 0 ? Linearity::Term : Linearity::None;
+  }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
@@ -65,14 +68,21 @@ class Pad final : public Primitive {
     return {lower_pad(lowering, source, lowering.to_scalars(leading), lowering.to_scalars(trailing), value)};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     const Extents extents = shape(pullback.input(0));
     std::vector<Index> middle;
     for (int axis = 0; axis < std::ssize(extents); ++axis) {
       const Variable& start = pullback.input(before(axis));
       middle.emplace_back(slice(start, start + extents[axis]));
     }
-    return {specify_shape(subtensor(pullback.cotangent(), middle), extents)};
+    return {pullback.cotangent().moved(specify_shape(subtensor(pullback.cotangent().value, middle), extents))};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    const Derivative& tangent = pushforward.tangent();
+    std::vector<Variable> inputs = pushforward.node.inputs();
+    inputs.front() = tangent.value;
+    return {tangent.moved(apply<Pad>(std::move(inputs), tangent.is_masked() ? -0.0 : 0.0))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {

@@ -8,6 +8,7 @@ namespace kroton {
 class PassThrough : public Primitive {
  public:
   bool always_pulls_back_to(int input) const override { return input == 0; }
+  Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
   void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
 
@@ -16,7 +17,10 @@ class PassThrough : public Primitive {
                           [&](const Scalars& position) { return lowering.read(lowering.input(0), position); })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override { return {pullback.cotangent()}; }
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {pushforward.tangent()};
+  }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     return {{batching.node.with_inputs({batching.inputs.begin(), batching.inputs.end()})->output(),

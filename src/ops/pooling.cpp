@@ -24,6 +24,7 @@ class WindowOp : public Primitive {
   std::string attributes() const override {
     return fmt::format("window={}, stride={}", list_text(options_.window), list_text(options_.stride));
   }
+  Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
   Fields fields() const override {
     const auto list = [](const Size2d& size) { return std::vector{size[0], size[1]}; };
     return {{"window", list(options_.window)}, {"stride", list(options_.stride)}};
@@ -84,7 +85,7 @@ class Windows final : public WindowOp {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override;
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override;
 
   std::vector<Batched> batch(const Batching& batching) const override {
     return {{apply<Windows>({batching.inputs[0]}, options())}};
@@ -147,8 +148,13 @@ class OverlapAdd final : public WindowOp {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {specify_shape(apply<Windows>({pullback.cotangent()}, options()), shape(pullback.input(0)))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    const Derivative& cotangent = pullback.cotangent();
+    return {cotangent.moved(specify_shape(apply<Windows>({cotangent.value}, options()), shape(pullback.input(0))))};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {add_up(pushforward.tangent(), [&](const Variable& x) { return pushforward.applied_to_first(x); })};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -158,8 +164,10 @@ class OverlapAdd final : public WindowOp {
   }
 };
 
-std::vector<Variable> Windows::pull_back(const Pullback& pullback) const {
-  return {apply<OverlapAdd>(with_extents(pullback.cotangent(), shape(pullback.input(0))), options())};
+std::vector<Derivative> Windows::pull_back(const Pullback& pullback) const {
+  return {add_up(pullback.cotangent(), [&](const Variable& x) {
+    return apply<OverlapAdd>(with_extents(x, shape(pullback.input(0))), options());
+  })};
 }
 
 Variable windows(const Variable& x, const Pool2dOptions& options) {

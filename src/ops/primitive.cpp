@@ -2,6 +2,8 @@
 
 #include <kroton/shaping.h>
 
+#include <algorithm>
+
 namespace kroton {
 namespace {
 
@@ -33,6 +35,30 @@ Variable Batching::aligned(int input, int rank) const {
   Variable value = inputs[input];
   while (is_batched[input] && value.ndim() <= rank) value = expand_dims(value, 1);
   return value;
+}
+
+Variable Pushforward::applied_to(std::vector<Variable> inputs) const {
+  return make_node(std::shared_ptr<const Op>(node.shared_from_this(), &node.op()), std::move(inputs));
+}
+
+Variable Pushforward::applied_to_first(const Variable& first) const {
+  std::vector<Variable> inputs = node.inputs();
+  inputs.front() = first;
+  return applied_to(std::move(inputs));
+}
+
+std::vector<Derivative> Primitive::push_forward(const Pushforward& pushforward) const {
+  const Masking masking = std::ranges::max(pushforward.tangents, {}, &Derivative::masking).masking;
+  std::vector<Variable> inputs = pushforward.node.inputs();
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Derivative& tangent = pushforward.tangents[i];
+    if (linearity(i) == Linearity::Term) {
+      inputs[i] = (tangent.defined() ? masked(tangent, masking) : filler_like(inputs[i], masking)).value;
+    } else if (tangent.defined()) {
+      reject<InternalError>("{} has no forward rule", name());
+    }
+  }
+  return {{pushforward.applied_to(std::move(inputs)), masking}};
 }
 
 std::vector<Type> Primitive::result_types(std::span<const Variable> inputs) const {

@@ -8,6 +8,7 @@
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/derivative.h"
 #include "ops/fields.h"
 #include "ops/lowering.h"
 #include "ops/shape_context.h"
@@ -36,19 +37,36 @@ struct Evaluation {
 /// One node's step of reverse-mode differentiation.
 struct Pullback {
   const Apply& node;
-  /// The cost's gradient with respect to each result; undefined for zero.
-  std::span<const Variable> cotangents;
-  /// Whether a cotangent has come through a `where`. Its zeros must then stay zeros, whatever multiplies them.
-  bool masked;
+  /// The cost's gradient with respect to each result.
+  std::span<const Derivative> cotangents;
   /// For each input, whether its gradient is asked for.
   const std::vector<bool>& wanted;
-  /// Whether the cotangents are zeros that only stand in, for a pullback that is built to be transposed.
-  bool stands_in = false;
+  /// For each input, whether its gradient will meet a further slope. If not, absent elements need no marks.
+  const std::vector<bool>& meets_slope;
 
-  /// Whether a comparison of the cotangents with 0 finds what `where` did not take.
-  bool zeros_are_untaken() const { return masked && !stands_in; }
-  const Variable& cotangent() const { return cotangents.front(); }
+  const Derivative& cotangent() const { return cotangents.front(); }
   const Variable& input(int index) const { return node.inputs()[index]; }
+};
+
+/// One node's step of forward-mode differentiation.
+struct Pushforward {
+  const Apply& node;
+  /// One for each input. At least one is defined.
+  std::span<const Derivative> tangents;
+
+  const Derivative& tangent() const { return tangents.front(); }
+  const Variable& input(int index) const { return node.inputs()[index]; }
+  /// The node's op on other inputs.
+  Variable applied_to(std::vector<Variable> inputs) const;
+  /// The same with only the first input changed.
+  Variable applied_to_first(const Variable& first) const;
+};
+
+/// How an op's result depends on one of its inputs.
+enum class Linearity : std::uint8_t {
+  None,
+  Term,    ///< It is linear in all of its terms together, as a sum or a concatenation is.
+  Factor,  ///< It is linear in this input while the others stay fixed.
 };
 
 /// `value` with a new leading axis, along which it is repeated.
@@ -86,10 +104,17 @@ class Primitive : public Op {
   virtual bool only_moves_elements() const { return false; }
   /// Whether its result counts as decided by values even when its inputs are constants.
   virtual bool always_depends_on_values() const { return false; }
-  /// Whether the cotangents that it passes back are masked.
-  virtual bool masks_cotangents() const { return false; }
+  /// How it masks the derivatives that pass through it, even those that were not masked before.
+  virtual Masking masking() const { return Masking::None; }
+  /// Whether parts of its result may have no derivative while others do. Indexing after it then masks what it drops.
+  virtual bool has_separate_parts() const { return false; }
   /// Whether a cotangent of any result is sure to be passed back to an input, if that is a float.
   virtual bool always_pulls_back_to(int input) const { return use_of(input) == Use::Value; }
+  /// Whether `push_forward` reads the input's tangent.
+  virtual bool pushes_forward_from(int input) const { return always_pulls_back_to(input); }
+  virtual Linearity linearity(int input) const {
+    return input == 0 && only_moves_elements() ? Linearity::Term : Linearity::None;
+  }
 
   /// What a saved function records of it beside its name, for its loader.
   virtual Fields fields() const { return {}; }
@@ -105,8 +130,11 @@ class Primitive : public Op {
   virtual void evaluate(const Evaluation& evaluation) const = 0;
   /// The results as array definitions, from which kernels are made.
   virtual std::vector<Array> lower(Lowering& lowering) const = 0;
-  /// The gradients of the inputs, each of its input's type. One that is undefined, or missing at the end, is zero.
-  virtual std::vector<Variable> pull_back(const Pullback& pullback) const = 0;
+  /// The gradients of the inputs, each of its input's type. One that is undefined, or missing at the end, is absent.
+  virtual std::vector<Derivative> pull_back(const Pullback& pullback) const = 0;
+  /// The tangents of the results, in the same way. By default the op is applied to the tangents of its terms, which is
+  /// right for an op that does nothing but move or pair up their elements.
+  virtual std::vector<Derivative> push_forward(const Pushforward& pushforward) const;
   /// The results for a whole batch at once.
   virtual std::vector<Batched> batch(const Batching& batching) const = 0;
 };

@@ -1,3 +1,5 @@
+#include "ops/print_op.h"
+
 #include <fmt/format.h>
 #include <kroton/assertion.h>
 
@@ -6,13 +8,16 @@
 
 #include "graph/claim.h"
 #include "ops/loaders.h"
+#include "ops/loop.h"
 #include "ops/pass_through.h"
+#include "ops/scan.h"
 #include "ops/side_effects.h"
 #include "ops/unique_op.h"
 
 namespace kroton {
 namespace {
 
+/// Inputs: the value, and the steps of the scans that it is built in, which keep it inside them.
 class Print final : public PassThrough, public UniqueOp {
  public:
   explicit Print(std::string label) : label_(std::move(label)) {}
@@ -20,6 +25,7 @@ class Print final : public PassThrough, public UniqueOp {
   std::string_view name() const override { return "print"; }
   std::string attributes() const override { return fmt::format("{:?}", label_); }
   Fields fields() const override { return {{"label", label_}}; }
+  std::string format(std::span<const std::string> inputs) const override { return Op::format(inputs.first(1)); }
   /// A constant, too, is printed by each call, and not by the compiler.
   bool always_depends_on_values() const override { return true; }
 
@@ -46,11 +52,29 @@ class Print final : public PassThrough, public UniqueOp {
 
 Variable print(const Operand& x, std::string label) {
   const Site site(x, "print");
-  return apply<Print>({x}, std::move(label));
+  std::vector<Variable> inputs{x};
+  std::ranges::copy(steps_under_construction(), std::back_inserter(inputs));
+  return apply<Print>(std::move(inputs), std::move(label));
+}
+
+VariableSet prints_in(const Apply& loop) {
+  const Variable& step = loop.inputs()[Loop::step];
+  VariableSet prints;
+  post_order(loop.inputs(), [&](const Variable& variable) -> std::span<const Variable> {
+    if (!varies_with(variable, step)) return {};
+    if (op_as<Print>(variable) != nullptr) prints.insert(variable);
+    return variable.node().inputs();
+  });
+  return prints;
 }
 
 Loaders print_loaders() {
-  return {{"print", [](const SavedNode& node) { return print(node.only_input(), node.text("label")); }}};
+  const auto load = [](const SavedNode& node) {
+    Variables inputs = node.inputs_from(1);
+    inputs.insert(inputs.begin(), node.input(0));
+    return apply<Print>(std::move(inputs), node.text("label"));
+  };
+  return {{"print", load}};
 }
 
 }  // namespace kroton

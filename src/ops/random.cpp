@@ -6,6 +6,7 @@
 #include <kroton/random.h>
 #include <kroton/reductions.h>
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <numbers>
@@ -13,6 +14,7 @@
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/axes.h"
+#include "ops/draw.h"
 #include "ops/loaders.h"
 #include "ops/promotion.h"
 #include "ops/scalar_op.h"
@@ -110,7 +112,13 @@ void RandomStreams::seed(std::uint64_t seed) const { state_.set_value(first_stat
 
 Variable RandomStreams::bits(const Extents& extents, Location where) {
   const Site site(where, "bits");
-  Variable key = threefry(threefry(state_[0], state_[1]), std::atomic_ref(draws_)++);
+  return bits_for(extents, {});
+}
+
+Variable RandomStreams::bits_for(const Extents& extents, Variables parameters) {
+  std::ranges::copy(extents, std::back_inserter(parameters));
+  std::ranges::copy(steps_under_construction(), std::back_inserter(parameters));
+  Variable key = mark_draw(threefry(threefry(state_[0], state_[1]), std::atomic_ref(draws_)++), parameters);
   // The xor hides the loop's counter from LLVM, which would take seconds to follow it through the rounds' additions.
   for (const Variable& step : steps_under_construction())
     key = threefry(key, bitwise_xor(key, cast(step, DType::UInt64)));
@@ -139,7 +147,7 @@ Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtyp
 Variable RandomStreams::bernoulli(const Extents& extents, const Operand& probability) {
   const Site site(probability, "bernoulli");
   const DType dtype = float_for(probability.dtype());
-  return fine_fraction_of(bits(extents), dtype) < broadcast_to(cast(probability, dtype), extents);
+  return fine_fraction_of(bits_for(extents, {probability}), dtype) < broadcast_to(cast(probability, dtype), extents);
 }
 
 Variable RandomStreams::integers(const Extents& extents, const Operand& low, const Operand& high) {
@@ -149,13 +157,14 @@ Variable RandomStreams::integers(const Extents& extents, const Operand& low, con
   const Variable first = broadcast_to(exact_int64(low), extents);
   const Variable end = broadcast_to(exact_int64(high), extents);
   const Variable width = cast(select(first < end, end - first, 1), DType::UInt64);
-  return assert_that(first + cast(bits(extents) % width, DType::Int64), first < end, "the range is empty");
+  return assert_that(first + cast(bits_for(extents, {low, high}) % width, DType::Int64), first < end,
+                     "the range is empty");
 }
 
 Variable RandomStreams::categorical(const Operand& weights) {
   const Site site(weights, "categorical");
   // The first to arrive, when each comes after an exponential time at the rate of its weight. No time is quite 0.
-  const Variable times = 0x1p-60 - log(1 - uniform(shape(weights), DType::Float64));
+  const Variable times = 0x1p-60 - log(1 - fraction_of(bits_for(shape(weights), {weights}), DType::Float64));
   const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
   const Variable checked =
       assert_that(weights, is_valid, "a row's weights must be finite and not negative, and not all 0");

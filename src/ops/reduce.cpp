@@ -8,6 +8,7 @@
 
 #include "ops/axes.h"
 #include "ops/loaders.h"
+#include "ops/presence.h"
 #include "ops/primitive.h"
 #include "ops/promotion.h"
 #include "ops/recurrence.h"
@@ -62,6 +63,15 @@ Array reduce_input(Lowering& lowering, const std::vector<bool>& reduced, Combine
                          [&](const Scalars& position) { return lowering.read(source, position); });
 }
 
+Array masked_totals(Lowering& lowering, const std::vector<bool>& reduced) {
+  if (std::ranges::count(reduced, true) == 0) return lowering.input(0);
+  const Array totals = reduce_input(lowering, reduced, Combine::Add);
+  const Array presence = presence_along(lowering, lowering.input(0), reduced);
+  return lowering.define(totals.shape, [&](const Scalars& position) {
+    return absent_unless(lowering.read(presence, position), lowering.read(totals, position));
+  });
+}
+
 /// In order along the axis. Split among lanes, one partial product could overflow while another is 0.
 Array multiply_in_order(Lowering& lowering, const std::vector<bool>& reduced, int axis) {
   const Array& source = lowering.input(0);
@@ -95,6 +105,9 @@ class Reduce final : public Primitive {
   std::string_view name() const override { return reduction_.name; }
   std::string attributes() const override { return "axis=" + list_text(axes_) + (keepdims_ ? ", keepdims" : ""); }
   Fields fields() const override { return {{"axes", axes_}, {"keepdims", keepdims_}}; }
+  Linearity linearity(int /*input*/) const override {
+    return combine() == Combine::Add ? Linearity::Term : Linearity::None;
+  }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const ExtentList source = context.shape(0);
@@ -127,14 +140,16 @@ class Reduce final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    const Variable& x = pullback.input(0);
-    const Variable cotangent = with_kept_axes(pullback.cotangent());
-    if (combine() == Combine::Add) return {broadcast_to(cotangent, shape(x))};
-    if (combine() == Combine::Multiply) return {chain(cotangent, product_of_others(x, axes_.front()), pullback.masked)};
-    const Variable wins = x == with_kept_axes(pullback.node.output()) || isnan(x);
-    if (reduction_.first_tie_wins) return {chain(cotangent, only_first(wins), pullback.masked)};
-    return {chain(cotangent / sum(cast(wins, x.dtype()), {axes_, true}), wins, pullback.masked)};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    const Derivative cotangent = pullback.cotangent().moved(with_kept_axes(pullback.cotangent().value));
+    if (combine() == Combine::Add) return {cotangent.moved(broadcast_to(cotangent.value, shape(pullback.input(0))))};
+    return {times_slopes(cotangent, pullback.node)};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    const Derivative& tangent = pushforward.tangent();
+    return {add_up(combine() == Combine::Add ? tangent : times_slopes(tangent, pushforward.node),
+                   [&](const Variable& terms) { return sum(terms, options()); })};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -145,6 +160,15 @@ class Reduce final : public Primitive {
 
  private:
   bool reduces(int axis) const { return std::ranges::binary_search(axes_, axis); }
+
+  /// A derivative times the result's slope in each element of the input.
+  Derivative times_slopes(const Derivative& derivative, const Apply& node) const {
+    const Variable& x = node.inputs()[0];
+    if (combine() == Combine::Multiply) return chain(derivative, product_of_others(x, axes_.front()));
+    const Variable wins = x == with_kept_axes(node.output()) || isnan(x);
+    if (reduction_.first_tie_wins) return chain(derivative, only_first(wins));
+    return chain(derivative.moved(derivative.value / sum(cast(wins, x.dtype()), {axes_, true})), wins);
+  }
 
   /// Clears all but the first, in row-major order, of the flags that go into each result.
   Variable only_first(const Variable& flags) const {
@@ -170,7 +194,13 @@ class Reduce final : public Primitive {
 /// Inputs: the tensor, then the extents.
 class SumTo final : public Primitive {
  public:
+  /// If the tensor is a masked derivative, a total is absent where all its terms are.
+  explicit SumTo(bool is_masked) : is_masked_(is_masked) {}
+
   std::string_view name() const override { return "sum_to"; }
+  std::string attributes() const override { return is_masked_ ? "masked" : ""; }
+  Fields fields() const override { return is_masked_ ? Fields{{"masked", true}} : Fields(); }
+  Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -182,6 +212,9 @@ class SumTo final : public Primitive {
   void evaluate(const Evaluation& evaluation) const override {
     if (evaluation.input(0).size() == evaluation.result().size()) {
       convert_elements(evaluation.input(0), evaluation.result());
+    } else if (is_masked_) {
+      fold<long double, double>(evaluation.input(0), evaluation.result().shape(), -0.0L, evaluation.result(),
+                                [](long double a, long double b) { return a + b; });
     } else {
       reduce_reference(Combine::Add, evaluation.input(0), evaluation.result().shape(), evaluation.result());
     }
@@ -192,15 +225,19 @@ class SumTo final : public Primitive {
     const std::size_t added = lowering.input(0).shape.size() - shape.size();
     std::vector<bool> reduced(added, true);
     for (const Scalar extent : shape) reduced.push_back(lowering.is_one(extent));
-    const Array kept = reduce_input(lowering, reduced, Combine::Add);
+    const Array kept = is_masked_ ? masked_totals(lowering, reduced) : reduce_input(lowering, reduced, Combine::Add);
     return {lowering.view(shape, [&](Scalars position) {
       position.insert(position.begin(), added, lowering.pool().integer(0));
       return lowering.read(kept, position);
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {broadcast_to(pullback.cotangent(), shape(pullback.input(0)))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return {pullback.cotangent().moved(broadcast_to(pullback.cotangent().value, shape(pullback.input(0))))};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {sum_to(pushforward.tangent(), Extents(std::span(pushforward.node.inputs()).subspan(1)))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -208,8 +245,13 @@ class SumTo final : public Primitive {
     for (int& axis : leading) ++axis;
     Extents extents = batching.inputs;
     extents.front() = batching.count;
-    return {{sum_to(sum(batching.inputs[0], {leading}), extents)}};
+    const Derivative batch{batching.inputs[0], is_masked_ ? Masking::Lasting : Masking::None};
+    const auto without_leading = [&](const Variable& x) { return sum(x, {leading}); };
+    return {{sum_to(leading.empty() ? batch : add_up(batch, without_leading), extents).value}};
   }
+
+ private:
+  bool is_masked_;
 };
 
 Variable reduce(const Reduction& reduction, const Variable& x, const ReduceOptions& options) {
@@ -274,7 +316,13 @@ Variable any(const Operand& x, const ReduceOptions& options) {
 
 Variable sum_to(const Operand& x, const Extents& extents) {
   const Site site(x, "sum_to");
-  return extents.empty() ? sum(x) : apply<SumTo>(with_extents(widened_for_totals(x), extents));
+  return extents.empty() ? sum(x) : apply<SumTo>(with_extents(widened_for_totals(x), extents), false);
+}
+
+Derivative sum_to(const Derivative& derivative, const Extents& extents) {
+  const Variable& value = derivative.value;
+  if (!derivative.is_masked()) return {sum_to(value, extents)};
+  return value.ndim() == 0 ? derivative : derivative.moved(apply<SumTo>(with_extents(value, extents), true));
 }
 
 Loaders reduce_loaders() {
@@ -282,6 +330,11 @@ Loaders reduce_loaders() {
     return [=](const SavedNode& node) {
       return reduction(node.only_input(), {node.integers("axes"), node.flag("keepdims")});
     };
+  };
+  const auto load_sum_to = [](const SavedNode& node) {
+    const bool is_masked = node.flag("masked");
+    SavedNode::require(!is_masked || is_float(node.input(0).dtype()), "its masked input is not a float");
+    return sum_to(Derivative{node.input(0), is_masked ? Masking::Lasting : Masking::None}, node.inputs_from(1)).value;
   };
   using Public = Variable (*)(const Operand&, const ReduceOptions&);
   return {{"sum", along_axes(Public(sum))},
@@ -292,7 +345,7 @@ Loaders reduce_loaders() {
           {"any", along_axes(Public(any))},
           {"max_or_lowest", along_axes(max_or_lowest)},
           {"first_max", along_axes(first_max)},
-          {"sum_to", [](const SavedNode& node) { return sum_to(node.input(0), node.inputs_from(1)); }}};
+          {"sum_to", load_sum_to}};
 }
 
 }  // namespace kroton

@@ -6,11 +6,13 @@
 
 #include <array>
 #include <concepts>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "codegen/ir/arithmetic.h"
+#include "ops/primitive.h"
 
 namespace kroton {
 
@@ -85,14 +87,17 @@ struct ScalarOp {
   bool gives_bool = false;
   /// The first operand is a condition, and takes no part in promotion.
   bool has_condition = false;
-  /// Cotangents pass through it masked: see `Pullback`.
-  bool masks = false;
+  /// How it masks derivatives where an operand takes no part.
+  Masking masking = Masking::None;
+  std::array<Linearity, 3> linearity{};
   Refusal refuses{};
   /// Generated code, from the operands.
   Formula<Scalar> value;
   /// The partial derivative in each operand, from the operands and then the result. None means 0.
   /// A bool slope is 1 where it holds and 0 elsewhere.
   std::array<Formula<Variable>, 3> slopes{};
+  /// For an op that masks: where each operand takes part, from the operands and the result. None means everywhere.
+  std::array<Formula<Variable>, 3> takes_part{};
   Reference reference;
 };
 
@@ -108,8 +113,10 @@ Variable apply(const ScalarOp& op, std::vector<Variable> operands);
 /// Null unless the node is elementwise.
 const ScalarOp* scalar_op_of(const Apply& node);
 
-/// cotangent * slope, in which a masked cotangent's zeros stay zeros.
-Variable chain(const Variable& cotangent, const Variable& slope, bool masked);
+/// Multiplies a derivative by an elementwise op's slope in one of its operands.
+using SlopeRule = std::function<Derivative(int operand, const Derivative& derivative)>;
+std::vector<Derivative> pull_back_elementwise(const Pullback& pullback, const SlopeRule& times_slope);
+std::vector<Derivative> push_forward_elementwise(const Pushforward& pushforward, const SlopeRule& times_slope);
 
 // Ops that only Kroton itself builds.
 

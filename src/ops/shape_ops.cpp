@@ -5,6 +5,7 @@
 #include <kroton/elementwise.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "graph/lasting_text.h"
@@ -45,7 +46,7 @@ class ShapeOf final : public Primitive {
     return {lowering.view({}, [&](const Scalars&) { return lowering.shapes().shape(0)[axis_].in(lowering.pool()); })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     return {{shape(batching.inputs[0], axis_ + 1), false}};
@@ -81,6 +82,10 @@ class SpecifyShape final : public PassThrough {
     return {shape};
   }
 
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+  }
+
   std::vector<Batched> batch(const Batching& batching) const override {
     std::vector<int> axes = axes_;
     for (int& axis : axes) ++axis;
@@ -93,12 +98,15 @@ class SpecifyShape final : public PassThrough {
   std::string_view message_;
 };
 
-/// Zeros or ones of the input's dtype and shape.
+/// Zeros, ones or absent derivatives (-0), of the input's dtype and shape.
 class FillLike final : public Primitive {
  public:
-  explicit FillLike(int value) : value_(value) {}
+  explicit FillLike(double value) : value_(value) {}
 
-  std::string_view name() const override { return value_ == 0 ? "zeros_like" : "ones_like"; }
+  std::string_view name() const override {
+    if (value_ == 1) return "ones_like";
+    return std::signbit(value_) ? "absent_like" : "zeros_like";
+  }
   Use use_of(int /*input*/) const override { return Use::Shape; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -112,7 +120,7 @@ class FillLike final : public Primitive {
     return {lowering.view(lowering.result_shape(), [&](const Scalars&) { return value; })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     Extents extents = shape(batching.inputs[0]);
@@ -121,7 +129,7 @@ class FillLike final : public Primitive {
   }
 
  private:
-  int value_;
+  double value_;
 };
 
 /// 0, 1, ..., up to a count. A negative count means that `arange` was given bounds with no meaning.
@@ -146,7 +154,7 @@ class Iota final : public Primitive {
     return {lowering.view(lowering.result_shape(), [](const Scalars& position) { return position[0]; })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& /*batching*/) const override {
     throw InternalError("an extent has been batched");
@@ -241,6 +249,8 @@ Variable ones_like(const Operand& x) {
   return apply<FillLike>({x}, 1);
 }
 
+Variable absent_like(const Variable& x) { return apply<FillLike>({x}, -0.0); }
+
 Variable positions_along(const Variable& x, int axis) {
   std::vector<int> pattern(x.ndim() - axis, 'x');
   pattern.front() = 0;
@@ -277,6 +287,7 @@ Loaders shape_loaders() {
           {"specify_shape", std::bind_front(load_check, Failure::Kind::Shape)},
           {"check_mask", std::bind_front(load_check, Failure::Kind::Index)},
           {"zeros_like", [](const SavedNode& node) { return zeros_like(node.only_input()); }},
+          {"absent_like", [](const SavedNode& node) { return absent_like(node.only_input()); }},
           {"ones_like", [](const SavedNode& node) { return ones_like(node.only_input()); }},
           {"arange", [](const SavedNode& node) { return apply<Iota>({as_extent(node.only_input())}); }}};
 }

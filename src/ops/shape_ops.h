@@ -18,6 +18,9 @@ Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind k
 /// The same for the first axis alone, and a ShapeError.
 Variable expect_rows(const Variable& x, const Variable& count, std::string_view message);
 
+/// A derivative of which every element is absent: see `Derivative`.
+Variable absent_like(const Variable& x);
+
 /// 0, 1, ... along one axis of `x`, in a shape that broadcasts to that of `x`.
 Variable positions_along(const Variable& x, int axis);
 

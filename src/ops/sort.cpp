@@ -58,7 +58,7 @@ class ArgSort final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& /*pullback*/) const override { return {}; }
+  std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& batching) const override {
     return {{argsort(batching.inputs[0], {axis_ + 1})}};

@@ -53,9 +53,11 @@ class Gather final : public Primitive {
     return {selection.may_repeat() ? lowering.define(shape, body) : lowering.view(shape, body)};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     const auto operands = std::span(pullback.node.inputs()).subspan(1);
-    return {scatter(zeros_like(pullback.input(0)), pullback.cotangent(), pattern_, operands, Combine::Add)};
+    const Derivative& cotangent = pullback.cotangent();
+    const Variable nothing = filler_like(pullback.input(0), cotangent.masking).value;
+    return {cotangent.moved(scatter(nothing, cotangent.value, pattern_, operands, Combine::Add))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -80,6 +82,7 @@ class Scatter final : public Primitive {
     return fmt::format("{}({}{}, {})", name(), inputs[0], pattern_.format(inputs.subspan(2)), inputs[1]);
   }
   Use use_of(int input) const override { return input < 2 ? Use::Value : pattern_.use_of(input - 2); }
+  Linearity linearity(int input) const override { return input < 2 ? Linearity::Term : Linearity::None; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     context.broadcast_to(context.shape(1), Selection(pattern_, context, 2).shape());
@@ -114,18 +117,21 @@ class Scatter final : public Primitive {
                              placement)};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     const auto operands = std::span(pullback.node.inputs()).subspan(2);
-    const Variable& cotangent = pullback.cotangent();
-    const Variable picked = gather(cotangent, pattern_, operands);
+    const Derivative& cotangent = pullback.cotangent();
+    Variable picked = gather(cotangent.value, pattern_, operands);
     const Extents values_shape = shape(pullback.input(1));
-    if (adds()) return {cotangent, sum_to(picked, values_shape)};
+    if (adds()) return {cotangent, sum_to(cotangent.moved(picked), values_shape)};
 
-    const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
+    const Variable nothing = filler(picked.dtype(), cotangent.masking);
     // With the part picked out first, it can be cleared in place.
-    const Variable zero = after(cast(0, cotangent.dtype()), pullback.wanted[1] ? Variables(picked) : Variables());
-    return {scatter(cotangent, zero, pattern_, operands, Combine::Assign),
-            sum_to(may_repeat ? select(is_last_write(cotangent, picked, operands), picked, 0) : picked, values_shape)};
+    const Variable cleared =
+        scatter(cotangent.value, after(nothing, pullback.wanted[1] ? Variables(picked) : Variables()), pattern_,
+                operands, Combine::Assign);
+    const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
+    if (may_repeat) picked = select(is_last_write(cotangent.value, picked, operands), picked, nothing);
+    return {cotangent.moved(cleared), sum_to(cotangent.moved(picked), values_shape)};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -207,6 +213,12 @@ std::optional<RowRange> rows_picked(const Apply& node) {
   if (first < 0) return RowRange{first, 0};
   if (!item.has_stop || bounds.back() < 0) return std::nullopt;
   return RowRange{first, std::max(bounds.back(), first)};
+}
+
+bool slices_off_rows(const Apply& node) {
+  const auto* op = dynamic_cast<const Gather*>(&node.op());
+  if (op == nullptr || op->pattern().items.empty()) return false;
+  return op->pattern().items.front().has_start || op->pattern().items.front().has_stop;
 }
 
 bool picks_rows_by_position(const Apply& node) {

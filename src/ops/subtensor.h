@@ -23,6 +23,9 @@ struct RowRange {
 /// If the node picks from rows of its first input that constants name, a range that holds them all.
 std::optional<RowRange> rows_picked(const Apply& node);
 
+/// Whether the node gathers with an index whose first item is a slice with a bound.
+bool slices_off_rows(const Apply& node);
+
 /// Whether the node gathers with an index whose first item is positions, and not a slice.
 bool picks_rows_by_position(const Apply& node);
 

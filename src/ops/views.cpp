@@ -62,12 +62,12 @@ class DimShuffle final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     std::vector<int> inverse(pullback.input(0).ndim(), new_axis);
     for (int i = 0; i < std::ssize(pattern_); ++i) {
       if (pattern_[i] != new_axis) inverse[pattern_[i]] = i;
     }
-    return {dimshuffle(pullback.cotangent(), inverse)};
+    return {pullback.cotangent().moved(dimshuffle(pullback.cotangent().value, inverse))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -139,8 +139,8 @@ class Reshape final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {reshape(pullback.cotangent(), shape(pullback.input(0)))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return {pullback.cotangent().moved(reshape(pullback.cotangent().value, shape(pullback.input(0))))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -184,7 +184,7 @@ class BroadcastTo final : public Primitive {
     })};
   }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     return {sum_to(pullback.cotangent(), shape(pullback.input(0)))};
   }
 

@@ -1,5 +1,8 @@
 #include "rewrite/gradient_marks.h"
 
+#include <algorithm>
+#include <array>
+
 #include "ops/pass_through.h"
 #include "ops/unique_op.h"
 
@@ -15,8 +18,12 @@ class Mark final : public PassThrough {
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
 
-  std::vector<Variable> pull_back(const Pullback& pullback) const override {
-    return {mark_skipped(pullback.cotangent(), skipped_by(pullback.node.output()))};
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return {pullback.cotangent().moved(mark_skipped(pullback.cotangent().value, skipped_by(pullback.node.output())))};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
   }
 };
 
@@ -49,7 +56,8 @@ void check_replaceable(std::span<const Variable> roots, const VariableMap<Variab
 
 Variable unmarked(const Variable& variable) {
   const Apply& node = variable.node();
-  const bool is_mark = is_op(node, mark_name) || is_op(node, "stop_gradient") || is_op(node, "custom_grad");
+  constexpr std::array<std::string_view, 5> marks{mark_name, "stop_gradient", "custom_grad", "replaced", "draw"};
+  const bool is_mark = std::ranges::any_of(marks, [&](std::string_view name) { return is_op(node, name); });
   return is_mark ? node.inputs()[0] : Variable();
 }
 

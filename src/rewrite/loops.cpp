@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "graph/substitution.h"
 #include "ops/contraction.h"
@@ -36,9 +38,11 @@ std::vector<std::pair<const Apply*, int>> original_of(const Apply& node, const L
   return inputs;
 }
 
+/// The states of each copy must be the first of those of the copy that has most.
 void merge(std::span<const Apply* const> copies, Detours& detours) {
   const Site site(copies.front()->origin());
-  LoopParts merged = parts_of(*copies.front());
+  LoopParts merged =
+      parts_of(*std::ranges::max(copies, {}, [](const Apply* copy) { return as_loop(*copy)->state_count; }));
   VariableMap<int> stacks;
   for (int i = 0; i < std::ssize(merged.collected); ++i) stacks.emplace(merged.collected[i], i);
   for (const Apply* copy : copies) {
@@ -52,11 +56,87 @@ void merge(std::span<const Apply* const> copies, Detours& detours) {
   for (const Apply* copy : copies) {
     const Loop& loop = *as_loop(*copy);
     for (int i = 0; i < copy->output_count(); ++i) {
-      const int result = i < loop.state_count ? i : loop.stack(stacks.at(copy->inputs()[loop.next(0) + i]));
+      const int result = i < loop.state_count ? i : as_loop(*whole)->stack(stacks.at(copy->inputs()[loop.next(0) + i]));
       detours.emplace_back(copy->output(i), whole->output(result));
       if (const std::string name = copy->output(i).name(); !name.empty()) whole->output(result).named(name);
     }
   }
+}
+
+using Groups = std::vector<std::vector<const Apply*>>;
+
+std::vector<Variable> merge_groups(std::span<const Variable> results, const Groups& groups,
+                                   const RewriteControl& control) {
+  Detours detours;
+  for (const std::vector<const Apply*>& copies : groups) {
+    if (copies.size() > 1) merge(copies, detours);
+  }
+  return with_detours(results, detours, loop_merging, control);
+}
+
+/// Loops, each with the copies that record values for gradients.
+Groups with_recording_copies(std::span<const Apply* const> nodes) {
+  std::map<std::vector<std::pair<const Apply*, int>>, std::size_t> numbers;
+  Groups groups;
+  for (const Apply* node : nodes) {
+    const Loop* loop = as_loop(*node);
+    if (loop == nullptr) continue;
+    const auto [number, is_new] = numbers.emplace(original_of(*node, *loop), groups.size());
+    (is_new ? groups.emplace_back() : groups[number->second]).push_back(node);
+  }
+  return groups;
+}
+
+/// Whether two loops take the same steps, and agree on as many states as both have.
+bool have_same_course(const Apply& a, const Apply& b) {
+  const LoopParts first = parts_of(a);
+  const LoopParts second = parts_of(b);
+  const auto begin_alike = [](const std::vector<Variable>& x, const std::vector<Variable>& y) {
+    const auto [in_x, in_y] = std::ranges::mismatch(x, y, Identity());
+    return in_x == x.end() || in_y == y.end();
+  };
+  const bool stop_alike =
+      first.stop.defined() == second.stop.defined() && (!first.stop.defined() || is(first.stop, second.stop));
+  return is(first.runs, second.runs) && stop_alike && begin_alike(first.states, second.states) &&
+         begin_alike(first.next, second.next);
+}
+
+/// Loops, each with the copies that carry its tangents, where those run just when it does and need none of its results.
+Groups with_tangent_copies(std::span<const Variable> results, std::span<const Apply* const> nodes) {
+  const NodeOrder order({results.begin(), results.end()});
+  std::unordered_map<const Apply*, std::vector<std::pair<int, bool>>> places;
+  for (int block = 0; block < order.block_count(); ++block) {
+    for (const NodeOrder::Entry& entry : order.entries(block)) {
+      if (as_loop(*entry.node) != nullptr) places[entry.node].emplace_back(entry.region, entry.needs_value);
+    }
+  }
+
+  Groups groups;
+  std::unordered_map<const Op*, std::vector<int>> groups_by_step;
+  // A loop joins a group only if all that it depends on are earlier groups, so merging makes no cycle.
+  std::unordered_map<const Apply*, int> latest_group;
+  for (const Apply* node : nodes) {
+    int latest = -1;
+    for (const Variable& input : node->inputs()) latest = std::max(latest, latest_group.at(&input.node()));
+    if (const Loop* loop = as_loop(*node)) {
+      const auto fits = [&](const Apply* other) {
+        return places[other] == places[node] && have_same_course(*other, *node);
+      };
+      std::vector<int>& candidates = groups_by_step[loop->step_op];
+      const auto found = std::find_if(std::ranges::upper_bound(candidates, latest), candidates.end(),
+                                      [&](int group) { return std::ranges::all_of(groups[group], fits); });
+      latest = found != candidates.end() ? *found : candidates.emplace_back(std::ssize(groups));
+      (latest == std::ssize(groups) ? groups.emplace_back() : groups[latest]).push_back(node);
+    }
+    latest_group.emplace(node, latest);
+  }
+  return groups;
+}
+
+bool share_a_step(const Groups& groups) {
+  std::unordered_set<const Op*> steps;
+  return std::ranges::any_of(
+      groups, [&](const auto& copies) { return !steps.insert(as_loop(*copies.front())->step_op).second; });
 }
 
 /// A variable of a loop's body for all its steps, and the row that it comes from.
@@ -120,19 +200,10 @@ bool has_loops(std::span<const Variable> results) {
 }  // namespace
 
 std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control) {
-  std::map<std::vector<std::pair<const Apply*, int>>, std::size_t> groups;
-  std::vector<std::vector<const Apply*>> copies;
-  for (const Apply* node : nodes_in_order(results)) {
-    const Loop* loop = as_loop(*node);
-    if (loop == nullptr) continue;
-    const auto [group, is_new] = groups.emplace(original_of(*node, *loop), copies.size());
-    (is_new ? copies.emplace_back() : copies[group->second]).push_back(node);
-  }
-  Detours detours;
-  for (const std::vector<const Apply*>& nodes : copies) {
-    if (nodes.size() > 1) merge(nodes, detours);
-  }
-  return with_detours(results, detours, loop_merging, control);
+  const Groups recording = with_recording_copies(nodes_in_order(results));
+  std::vector<Variable> merged = merge_groups(results, recording, control);
+  if (!share_a_step(recording)) return merged;
+  return merge_groups(merged, with_tangent_copies(merged, nodes_in_order(merged)), control);
 }
 
 std::vector<Variable> precompute_rows(std::span<const Variable> results, const RewriteControl& control) {

@@ -13,7 +13,8 @@ namespace kroton {
 inline constexpr std::string_view loop_merging = "merging loops";
 inline constexpr std::string_view row_precomputation = "precomputing rows";
 
-/// Makes one loop of a user's and the copies of it that gradients record values with. Equal nodes must be merged.
+/// Makes one loop of a user's and the copies of it that record values for a gradient or carry tangents.
+/// Equal nodes must be merged.
 std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control);
 
 /// Computes for all steps at once what a loop's sequences alone decide, where that is faster: products with the

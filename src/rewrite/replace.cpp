@@ -30,11 +30,4 @@ VariableMap<Variable> with_replacements(const VariableMap<Variable>& cuts, const
   return replacements;
 }
 
-std::vector<Variable> clone_replace(const Variables& outputs, const Replacements& replacements, Location where) {
-  const Site site(where, "clone_replace");
-  VariableMap<Variable> checked = with_replacements({}, replacements, "replacement");
-  check_replaceable(outputs, checked);
-  return Substitution(std::move(checked))(outputs);
-}
-
 }  // namespace kroton

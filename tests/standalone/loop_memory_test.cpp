@@ -29,6 +29,17 @@ TEST_CASE("A million steps without a gradient need no more memory than one") {
   CHECK(bytes_kept(function({x, steps}, sum(run.collected[0])), counting({4}), 1'000'000, outputs) > 30 * megabyte);
 }
 
+TEST_CASE("Forward mode through a loop keeps no steps, to the second order and in a Jacobian") {
+  const Variable x = dvector("x"), steps = lscalar("steps"), w = x[0];
+  const auto body = [&](const ScanStep& at) {
+    return StepResults{.next = ifelse(at.number % 2 == 0, sin(at.states[0] * w), at.states[0] + x)};
+  };
+  const Variable y = square(scan({.states = {x}, .steps = steps}, body).last[0]), slope = Rop(y, x, x);
+  Outputs outputs;
+  CHECK(bytes_kept(function({x, steps}, {y, slope, Rop(slope, x, x), jacobian(y, x)}), counting({4}), 100'000,
+                   outputs) < 4096);
+}
+
 TEST_CASE("The memory of a loop that stops early follows the steps taken, in its gradient too") {
   const Variable x = dvector("x"), limit = lscalar("limit");
   const ScanResults run = scan({.states = {x}, .steps = limit}, [](const ScanStep& at) {
@@ -71,11 +82,14 @@ TEST_CASE("A state that is written an element at a time is neither copied nor re
     const Variable x = dvector("x"), steps = lscalar("steps");
     const auto body = [&](const ScanStep& at) { return StepResults{.next = write(at.states[0], at.number)}; };
     const Variable cost = sum(square(scan({.states = {x}, .steps = steps}, body).last[0]));
-    const Function f = function({x, steps}, grad(cost, x), {.profile = true});
-    Outputs outputs;
-    CHECK(bytes_kept(f, Tensor::ones({5000}), 500, outputs) < megabyte / 8);
-    for (const Profile::Kernel& kernel : f.profile().kernels)
-      CHECK((kernel.title.find("5000") == std::string::npos || kernel.calls <= 2));
+    const Variable masked = sum(where(x > 0, scan({.states = {sin(x)}, .steps = steps}, body).last[0], 0));
+    for (const Variable& derivative : {grad(cost, x), Rop(cost, x, x), grad(masked, x), Rop(masked, x, x)}) {
+      const Function f = function({x, steps}, derivative, {.profile = true});
+      Outputs outputs;
+      CHECK(bytes_kept(f, Tensor::ones({5000}), 500, outputs) < megabyte / 8);
+      for (const Profile::Kernel& kernel : f.profile().kernels)
+        CHECK((kernel.title.find("5000") == std::string::npos || kernel.calls <= 2));
+    }
   }
 }
 

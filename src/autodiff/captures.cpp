@@ -1,0 +1,100 @@
+#include "autodiff/captures.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "autodiff/user_rules.h"
+#include "graph/traversal.h"
+#include "ops/pass_through.h"
+
+namespace kroton {
+namespace {
+
+class Replaced final : public PassThrough {
+ public:
+  explicit Replaced(std::span<const Variable> variables) {
+    for (const Variable& variable : variables)
+      variables_.emplace_back(variable.node().weak_from_this(), variable.index());
+  }
+
+  std::string_view name() const override { return "replaced"; }
+  std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
+
+  /// Those that are still alive. No rule can have captured the others.
+  void add_variables_to(VariableSet& set) const {
+    for (const auto& [node, index] : variables_) {
+      if (const auto alive = node.lock()) set.insert(alive->output(index));
+    }
+  }
+
+  // A derivative reads the graph behind the mark, so it is marked too.
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    return push_forward({pullback.node, pullback.cotangents});
+  }
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+  }
+
+ private:
+  std::vector<std::pair<std::weak_ptr<const Apply>, int>> variables_;
+};
+
+/// What the rules build from stand-ins, in which every other variable is a constant or a captured one.
+Variables built_from_stand_ins(const UserRules& rules, const Apply& node) {
+  const Variables inputs = stand_ins_for(node.inputs());
+  const Variables results = stand_ins_for(node.outputs());
+  Variables built;
+  try {
+    if (rules.has_gradient_rule())
+      built = rules.gradients(inputs, results, stand_ins_for(results), std::vector(inputs.size(), false));
+    if (rules.has_forward_rule())
+      std::ranges::copy(rules.tangents(inputs, results, stand_ins_for(inputs)), std::back_inserter(built));
+  } catch (const GradientError&) {
+    // The rule differentiates its result by its inputs, which stand-ins do not allow.
+    return {};
+  }
+  std::erase_if(built, std::not_fn(&Variable::defined));
+  return built;
+}
+
+}  // namespace
+
+std::vector<Variable> mark_replaced(std::vector<Variable> results, std::span<const Variable> replaced) {
+  VariableSet after_rules;
+  for (const Variable& variable : post_order(results)) {
+    const auto is_after_rule = [&](const Variable& input) { return after_rules.contains(input); };
+    if (rules_of(variable.node()) != nullptr || std::ranges::any_of(variable.node().inputs(), is_after_rule))
+      after_rules.insert(variable);
+  }
+  for (Variable& result : results) {
+    if (after_rules.contains(result)) result = apply<Replaced>({result}, replaced).named(result.name());
+  }
+  return results;
+}
+
+void check_captures(std::span<const Variable> roots, const Variables& wrt) {
+  const std::vector<Variable> order = post_order(roots);
+  VariableSet replaced;
+  for (const Variable& variable : order) {
+    if (const auto* mark = op_as<Replaced>(variable)) mark->add_variables_to(replaced);
+  }
+  VariableSet moving(wrt.begin(), wrt.end());
+  VariableSet captured;
+  for (const Variable& variable : order) {
+    const Apply& node = variable.node();
+    // A state may depend on `wrt` through its next value.
+    const bool moves = !node.open_loops().empty() ||
+                       std::ranges::any_of(node.inputs(), [&](const Variable& x) { return moving.contains(x); });
+    if (!moves) continue;
+    moving.insert(variable);
+    const UserRules* rules = rules_of(node);
+    if (rules == nullptr) continue;
+    const Site site(Origin{node.origin().where, node.origin().operation, true});
+    for (const Variable& used : newly_reached(built_from_stand_ins(*rules, node), captured)) {
+      if (!replaced.contains(used)) continue;
+      reject<GradientError>("the rule captures {}, which has been replaced since; make that one of its inputs", used);
+    }
+  }
+}
+
+}  // namespace kroton

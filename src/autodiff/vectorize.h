@@ -1,0 +1,10 @@
+#pragma once
+
+#include <kroton/transform.h>
+
+namespace kroton {
+
+/// `vectorize` for Kroton's own batches, such as a Jacobian's directions. All members see the same random draws.
+std::vector<Variable> batch_graph(const Variables& outputs, const Replacements& batches);
+
+}  // namespace kroton
