@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "support/helpers.h"
+#include "system/cpus.h"
 
 namespace kroton::testing {
 namespace {
@@ -22,7 +23,8 @@ TEST_CASE("The defaults are float64, FastRun, this CPU and all its usable cores"
 
   cpu_set_t usable, one;
   REQUIRE(sched_getaffinity(0, sizeof usable, &usable) == 0);
-  CHECK(settings.threads == CPU_COUNT(&usable));
+  const std::optional<CpuQuota> quota = cpu_quota();
+  CHECK(settings.threads == std::min(CPU_COUNT(&usable), quota ? quota->threads() : max_threads));
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);

@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -9,6 +7,7 @@
 
 #include "codegen/target.h"
 #include "graph/diagnostics.h"
+#include "system/cpus.h"
 
 namespace kroton {
 namespace {
@@ -105,11 +104,6 @@ void set_flag(Config& settings, std::string_view flag) {
                                                    {"cache", set_switch<&Config::cache>},
                                                    {"cache_megabytes", set_cache_size}});
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
-}
-
-int usable_cpus() {
-  cpu_set_t cpus;
-  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
 }
 
 /// Empty if it is not set, or if the process has privileges that whoever started it lacks.
