@@ -201,5 +201,24 @@ TEST_CASE("An empty function is refused where it is given") {
   CHECK_ERROR_HERE(nn::Sequential{static_cast<Activation*>(nullptr)}, ValueError, "a layer is an empty function");
 }
 
+TEST_CASE("An error gives the very number at fault, at the ends of int64 too") {
+  IN_EVERY_MODE();
+  constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
+  const Variable x = dvector("x"), i = lvector("i");
+  const Function gather = function({x, i}, x[i]), scatter = function({x, i}, inc_subtensor(x[i], 1));
+  const Function power = function({i}, pow(2, i)), quotient = function({i}, floor_div(7, i));
+  for (const std::int64_t bad : {lowest, lowest + 1, std::int64_t{-2}, std::int64_t{1}, -(lowest + 1)}) {
+    const std::string number = " " + std::to_string(bad);
+    CHECK_ERROR(gather(doubles({5}), integers({0, bad, -1})), IndexError, "index" + number + " is out of range");
+    CHECK_ERROR(scatter(doubles({5}), integers({0, bad, -1})), IndexError, "index" + number + " is out of range");
+  }
+  for (const std::int64_t bad : {lowest, lowest + 1, std::int64_t{-1}})
+    CHECK_ERROR(power(integers({0, bad})), ValueError, "power " + std::to_string(bad) + ";");
+  CHECK_THROWS_WITH(function({x}, x[x > 9][0])(doubles({5})),
+                    ContainsSubstring("index 0 ") || ContainsSubstring("empty"));
+  CHECK_ERROR(quotient(integers({-1, 0})), ValueError, "a divisor is 0");
+  CHECK_ERROR(function({x}, x[lowest])(doubles({5})), IndexError, "index -9223372036854775808 is");
+}
+
 }  // namespace
 }  // namespace kroton::testing

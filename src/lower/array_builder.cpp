@@ -279,16 +279,17 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Offence(cons
                          const Failure& failure) {
   const Offence offence = body(position_in(domain));
   if (offence.happens.as_integer() == 0) return;
-  // A maximum finds the same offence on any number of threads.
+  // A maximum finds the same offence on any number of threads. The lowest number stands for none, so negative
+  // values move up by one. They do not meet the others, since no message blames a 0.
   constexpr std::int64_t no_offence = std::numeric_limits<std::int64_t>::min();
   const Array worst = reduce(domain, std::vector(domain.size(), true), Combine::Max, [&](const Scalars&) {
-    return select(offence.happens, max(offence.value, no_offence + 1), no_offence);
+    return select(offence.happens, offence.value - (offence.value >> 63), no_offence);
   });
   const Scalar blamed = read(worst, position_in(worst.shape));
   const int symbol = variant_.symbols.add_late();
   Failure report = failure;
   if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
-  append({codegen::Check{blamed == no_offence, add_report(report), {symbol, blamed}}});
+  append({codegen::Check{blamed == no_offence, add_report(report), {symbol, select(blamed > 0, blamed, blamed - 1)}}});
 }
 
 }  // namespace kroton

@@ -22,7 +22,7 @@ using enum Linearity;
 /// Integer references compute in this type, whose overflow wraps.
 using Wrapping = std::uint64_t;
 
-constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a divisor is {})"};
+constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a divisor is 0)"};
 
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
