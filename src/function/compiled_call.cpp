@@ -11,11 +11,6 @@
 
 namespace kroton {
 
-Shape working_memory(std::int64_t bytes) {
-  if (bytes > max_elements) reject<MemoryError>("the call needs {} bytes of working memory", bytes);
-  return {bytes};
-}
-
 std::unique_ptr<CompiledCall> CompiledCall::make(const FunctionGraph& graph, std::span<const Variable> leaves,
                                                  Variants& variants, const Config& settings, MemoryTrimmer& trimmer) {
   if (settings.device == Device::Cuda) return std::make_unique<GpuCall>(graph, leaves, variants, settings, trimmer);
@@ -120,10 +115,39 @@ void CompiledCall::refuse_result(int result, const MemoryError& error) const {
   reject<MemoryError>("{}", error.what());
 }
 
+void CompiledCall::refuse_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes) const {
+  using Storage = codegen::Buffer::Storage;
+  const LoweredVariant& lowered = variant.lowered;
+  codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
+  Variable owner;
+  std::int64_t most_bytes = 0;
+  for (std::size_t id = 0; id < lowered.buffer_owners.size(); ++id) {
+    const codegen::Buffer& buffer = lowered.program.buffers[id];
+    const bool lies_there = slot ? buffer.storage == Storage::Table && buffer.slot == slot
+                                 : buffer.storage == Storage::Arena && buffer.offset.defined();
+    if (!lies_there || !lowered.buffer_owners[id].defined()) continue;
+    // Buffers take turns in a slot, and the size of one that has not had its turn yet means nothing.
+    const std::int64_t count = value_of(buffer.count).value_or(0);
+    if (count <= 0 || count > bytes / size_of(buffer.dtype) || count * size_of(buffer.dtype) <= most_bytes) continue;
+    owner = lowered.buffer_owners[id];
+    most_bytes = count * size_of(buffer.dtype);
+  }
+  for (std::size_t i = 0; i < lowered.results.size() && !owner.defined(); ++i) {
+    if (lowered.results[i].slot != slot) continue;
+    owner = variants_.order().results()[i];
+    most_bytes = bytes;
+  }
+  const std::string refusal =
+      fmt::format("{}: the call needs a block of {} bytes of working memory",
+                  variants_.gpu() != nullptr ? "the GPU has too little memory" : "out of memory", bytes);
+  if (!owner.defined()) reject<MemoryError>("{}", refusal);
+  const Site site(owner.node().origin());
+  reject<MemoryError>("{}, of which {} are for {}", refusal, most_bytes, owner);
+}
+
 void CompiledCall::report(std::int32_t status) {
-  if (status == codegen::call_out_failed) std::rethrow_exception(std::exchange(service_error_, nullptr));
-  if (status == codegen::out_of_memory)
-    reject<MemoryError>("there is not enough memory for a tensor whose size values decide: {} bytes", refused_bytes_);
+  if (status == codegen::call_out_failed || status == codegen::out_of_memory)
+    std::rethrow_exception(std::exchange(service_error_, nullptr));
   const CheckReport& check = variant_->lowered.checks[status];
   codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
   const auto concrete = [&](ExtentList extents) {

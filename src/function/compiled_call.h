@@ -4,6 +4,7 @@
 #include <exception>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "function/call_state.h"
@@ -11,10 +12,6 @@
 #include "function/variants.h"
 
 namespace kroton {
-
-/// The shape of a tensor of so many bytes. Past the limit it is a MemoryError, since no shape of the user's is at
-/// fault.
-Shape working_memory(std::int64_t bytes);
 
 /// The memory that a variant runs in, on one kind of device. It is kept from call to call, and while the shapes stay
 /// the same a call does little more than fill the table.
@@ -66,6 +63,18 @@ class CompiledCall {
   bool call_out(std::int64_t number, const codegen::FrameWord* frame) noexcept;
   /// Throws the error again, in the name of the op that computes the result.
   [[noreturn]] void refuse_result(int result, const MemoryError& error) const;
+  /// Has `reserve` set aside the arena, or the memory of a slot of the table. Its MemoryError then names the op that
+  /// takes the most of that.
+  template <class Reserve>
+  void reserve_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes,
+                              Reserve reserve) const {
+    if (bytes > max_elements) refuse_working_memory(variant, slot, bytes);
+    try {
+      reserve(Shape{bytes});
+    } catch (const MemoryError&) {
+      refuse_working_memory(variant, slot, bytes);
+    }
+  }
   [[noreturn]] void report(std::int32_t status);
 
   const FunctionGraph& graph_;
@@ -74,8 +83,6 @@ class CompiledCall {
   MemoryTrimmer& trimmer_;
   /// What a service threw, which cannot pass through generated code.
   std::exception_ptr service_error_;
-  /// What the last request for memory that failed was for.
-  std::int64_t refused_bytes_ = 0;
 
   /// The leaves' extents in the last call, the variant that served them (null if none did), and what followed.
   std::vector<std::int64_t> extents_;
@@ -103,6 +110,7 @@ class CompiledCall {
     }
     return true;
   }
+  [[noreturn]] void refuse_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes) const;
   void take_new_extents(const CallState& state);
   void select_variant(bool is_ahead);
   std::vector<std::int64_t> values_of(std::span<const int> symbols) const;

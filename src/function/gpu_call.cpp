@@ -62,8 +62,9 @@ bool GpuCall::attempt(const std::function<void()>& work) noexcept {
   }
 }
 
-void GpuCall::reserve_bytes(Tensor& memory, std::int64_t bytes) {
-  cuda::resize(gpu_, memory, working_memory(bytes), DType::UInt8);
+void GpuCall::reserve_bytes(Tensor& memory, std::int64_t bytes, const Variant& variant, std::optional<int> slot) const {
+  reserve_working_memory(variant, slot, bytes,
+                         [&](const Shape& shape) { cuda::resize(gpu_, memory, shape, DType::UInt8); });
 }
 
 void GpuCall::point_at(int slot, const Tensor& on_gpu) {
@@ -73,11 +74,11 @@ void GpuCall::point_at(int slot, const Tensor& on_gpu) {
 void GpuCall::adopt(const Variant& variant) {
   const LoweredVariant& lowered = variant.lowered;
   const cuda::Gpu::Turn turn(gpu_);
-  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
+  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol], variant, std::nullopt);
   for (auto slot = static_cast<int>(leaves_.size()); const Tensor& constant : variant.gpu_code->constants())
     point_at(slot++, constant);
   for (std::size_t i = 0; i < lowered.kept.size(); ++i) {
-    reserve_bytes(kept_->memory[i], lowered.kept[i].bytes);
+    reserve_bytes(kept_->memory[i], lowered.kept[i].bytes, variant, lowered.kept[i].slot);
     point_at(lowered.kept[i].slot, kept_->memory[i]);
   }
   status_words_.clear();
@@ -233,7 +234,7 @@ void* GpuCall::grow(std::int64_t slot, std::int64_t bytes) {
   Tensor& memory = late_memory_[slot];
   if (memory.device() == Device::Cpu || bytes > memory.size()) {
     Tensor larger;
-    reserve_bytes(larger, bytes);
+    reserve_bytes(larger, bytes, *variant_, slot);
     if (memory.size() > 0) gpu_.copy(cuda::address_of(larger), cuda::address_of(memory), memory.size());
     std::swap(memory, larger);
   }

@@ -20,7 +20,7 @@ class GpuCall final : public CompiledCall {
   void adopt(const Variant& variant) override;
   void reserve_results(Outputs& outputs) override;
 
-  void reserve_bytes(Tensor& memory, std::int64_t bytes);
+  void reserve_bytes(Tensor& memory, std::int64_t bytes, const Variant& variant, std::optional<int> slot) const;
   void point_at(int slot, const Tensor& on_gpu);
   void point_at_a_steady_address(int leaf, const Tensor& argument);
   void place_leaf(int leaf, const CallState& state);

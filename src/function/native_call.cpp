@@ -12,10 +12,6 @@ namespace {
 /// Generated code writes only to results and to the call's own memory.
 void* address_of(const Tensor& tensor) { return const_cast<std::byte*>(tensor.bytes().data()); }
 
-void reserve_bytes(Tensor& memory, std::int64_t bytes) {
-  if (bytes > memory.size()) memory.resize(working_memory(bytes), DType::UInt8);
-}
-
 }  // namespace
 
 NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, int threads,
@@ -33,13 +29,13 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
     try {
       if (bytes > memory.size()) {
         Tensor larger;
-        reserve_bytes(larger, bytes);
+        call.reserve_bytes(larger, bytes, *call.variant_, slot);
         std::ranges::copy(memory.bytes(), larger.bytes().begin());
         std::swap(memory, larger);
       }
-    } catch (const std::exception&) {
-      call.refused_bytes_ = bytes;
-      return nullptr;  // An exception cannot pass through generated code.
+    } catch (...) {
+      call.service_error_ = std::current_exception();
+      return nullptr;
     }
     call.note_late_need(slot, bytes);
     return address_of(memory);
@@ -50,16 +46,22 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
   };
 }
 
+void NativeCall::reserve_bytes(Tensor& memory, std::int64_t bytes, const Variant& variant,
+                               std::optional<int> slot) const {
+  if (bytes > memory.size())
+    reserve_working_memory(variant, slot, bytes, [&](const Shape& shape) { memory.resize(shape, DType::UInt8); });
+}
+
 void NativeCall::adopt(const Variant& variant) {
   // What held for other extents says nothing of these.
   thread_choice_ = {};
   forks_ = 1;
   const LoweredVariant& lowered = variant.lowered;
-  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol]);
+  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol], variant, std::nullopt);
   std::ranges::transform(lowered.constants, table_.begin() + std::ssize(graph_.leaves),
                          [](const Tensor* value) { return address_of(*value); });
   for (std::size_t i = 0; i < lowered.kept.size(); ++i) {
-    reserve_bytes(kept_->memory[i], lowered.kept[i].bytes);
+    reserve_bytes(kept_->memory[i], lowered.kept[i].bytes, variant, lowered.kept[i].slot);
     table_[lowered.kept[i].slot] = address_of(kept_->memory[i]);
   }
 

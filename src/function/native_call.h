@@ -18,6 +18,7 @@ class NativeCall final : public CompiledCall {
   void adopt(const Variant& variant) override;
   void reserve_results(Outputs& outputs) override;
 
+  void reserve_bytes(Tensor& memory, std::int64_t bytes, const Variant& variant, std::optional<int> slot) const;
   Tensor& sized_for(int result, Tensor& tensor);
   Tensor& destination(int result, Outputs& outputs);
   void place_spares(CallState& state);

@@ -61,7 +61,11 @@ void ArrayBuilder::append(Stage stage) {
 }
 
 void ArrayBuilder::add_stage(Stage stage) {
-  if (const Variable variable = variable_in_progress(); variable.defined()) stage.computes.push_back(variable);
+  if (const Variable variable = variable_in_progress(); variable.defined()) {
+    stage.computes.push_back(variable);
+    variant_.lowered.buffer_owners.resize(variant_.arrays.size());
+    for (const codegen::Store& store : stage.stores()) variant_.lowered.buffer_owners[store.buffer] = variable;
+  }
   append(std::move(stage));
 }
 

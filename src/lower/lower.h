@@ -105,6 +105,8 @@ struct LoweredVariant {
   /// The table's entries after the leaves.
   std::vector<const Tensor*> constants;
   std::vector<ResultPlan> results;
+  /// By buffer: the variable that it is made for, if any, to name when memory runs out.
+  std::vector<Variable> buffer_owners;
   std::vector<std::vector<codegen::Scalar>> leaf_shapes;
   std::vector<std::vector<codegen::Scalar>> result_shapes;
   int arena_bytes_symbol = 0;

@@ -203,6 +203,9 @@ class StageScheduler {
     if (fork_ != nullptr) summary.title.insert(0, fmt::format("in {} parts: ", extent_text(fork_->count)));
     const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
     work();
+    std::vector<Variable>& owners = variant_.lowered.buffer_owners;
+    owners.resize(program_.buffers.size());
+    if (!summary.computes.empty()) std::fill(owners.begin() + first_scratch, owners.end(), summary.computes.back());
     summary.title.insert(0, placement_of(program_));
     for (BufferId id = first_scratch; fork_ != nullptr && id < std::ssize(program_.buffers); ++id)
       scratch_of_parts_.emplace(id, fork_);

@@ -92,5 +92,21 @@ TEST_CASE("A result that does not fit in memory names its op") {
   CHECK_ERROR_HERE(function({x}, {}, {.updates = {{table, outer(x, x)}}})(long_one), MemoryError, "outer: ");
 }
 
+TEST_CASE("Working memory that does not fit names the op that takes the most of it") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), n = lscalar("n"), image = dtensor4("image"), filter = dtensor4("filter");
+  const Variable small = cumsum(x);
+  const Tensor long_one = Tensor::ones({1 << 22});
+  CHECK_ERROR_HERE(function({x}, sum(cumsum(outer(x, x))) + small[0])(long_one), MemoryError, "bytes");
+  CHECK_ERROR_HERE(function({n}, sum(sort(-arange(n))))(std::int64_t{1} << 42), MemoryError, "bytes");
+
+  const auto halve = [](const ScanStep& at) { return StepResults{.next = at.states[0] / 2}; };
+  const Function stacking = function({n}, sum(scan({.states = {ones({4})}, .steps = n}, halve).states[0]));
+  CHECK_ERROR(stacking(std::int64_t{1} << 42), MemoryError, "scan: ");
+
+  const Function padded = function({image, filter}, sum(conv2d(image, filter, {.padding = 2'000'000})));
+  CHECK_ERROR(padded(Tensor::ones({1, 1, 4, 4}), Tensor::ones({1, 1, 3, 3})), MemoryError, "conv2d: ");
+}
+
 }  // namespace
 }  // namespace kroton::testing
