@@ -59,6 +59,20 @@ TEST_CASE("Dropout draws afresh in each call, keeps the mean, and does nothing i
   CHECK_ERROR_HERE(nn::Dropout(init, 1), ValueError, "the probability is 1");
 }
 
+TEST_CASE("Dropout keeps to a probability that is within 2^-24 of 0 or of 1") {
+  nn::Initializer init;
+  const Variable x = ones({4096}, DType::Float32);
+  const auto kept = [&](double probability, std::uint64_t seed) {
+    const nn::Dropout dropout(init, probability);
+    dropout.state()[0].variable.set_value(array<std::uint64_t>({seed, 0}));
+    return sum(dropout(x, nn::training) != 0).eval().item<std::int64_t>();
+  };
+  // Among the draws of these seeds are a float32 uniform of 0, and a float64 uniform within 2^-26 of 1.
+  CHECK(kept(1e-12, 872) == 4096);
+  CHECK(kept(0x1p-24, 872) == 4095);
+  CHECK(kept(1 - 0x1p-26, 4165) == 1);
+}
+
 TEST_CASE("Activations") {
   IN_EVERY_MODE();
   const Variable x = dvector("x");

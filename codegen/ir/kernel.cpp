@@ -1,6 +1,7 @@
 #include "codegen/ir/kernel.h"
 
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "codegen/ir/arithmetic.h"
@@ -28,6 +29,9 @@ Scalar combine(Combine how, Scalar accumulated, Scalar value) {
     case Combine::Multiply:
       return accumulated * value;
     case Combine::Max:
+      // max(x, -inf) is how an op asks to pass over NaNs, which the instruction does by itself.
+      if (is_float(value.dtype()) && value.opcode() == Opcode::Select && value.is(max(value.operand(1), -HUGE_VAL)))
+        return max(value.operand(1), accumulated);
       return is_logic ? accumulated | value : unless_nan(value, max(value, accumulated));
     case Combine::Min:
       return is_logic ? accumulated & value : unless_nan(value, min(value, accumulated));

@@ -59,7 +59,9 @@ Variable Dropout::operator()(const Operand& x, Phase phase) const {
   const CallSite site(x, "Dropout");
   require_float(x);
   if (phase == evaluation || probability_ == 0) return x;
-  const Variable is_kept = random_->uniform(shape(x), DType::Float32) >= probability_;
+  // A float32 draw is faster, but near 1 it would round away the digits of the chance to be kept.
+  const Variable is_kept =
+      !random_->bernoulli(shape(x), cast(probability_, probability_ <= 0.9 ? DType::Float32 : DType::Float64));
   return x * (cast(is_kept, x.dtype()) * (1 / (1 - probability_)));
 }
 
