@@ -225,18 +225,19 @@ TEST_CASE("an export shares its tasks through the caller's parallel-for, and cal
                     threads) == "");
 }
 
-TEST_CASE("an output that carries an update keeps its name, also through a saved function") {
+TEST_CASE("an output that carries an update or is merged with another keeps its name, also through a saved function") {
   const Variable x = dvector("x"), twice = (2 * x).named("twice");
   const Shared calls = shared(0, "calls");
   const auto counted = [&](const Variable& value) { return with_update(value, calls, calls + 1); };
-  const Function f = function({x}, {counted(twice).named("first"), counted(twice).named("second"), counted(twice),
-                                    counted(x).named("same"), counted(counted(-x).named("inner"))});
+  const Function f =
+      function({x}, {counted(twice).named("first"), counted(twice).named("second"), counted(twice),
+                     counted(x).named("same"), counted(counted(-x)).named("outer"), (-x).named("negative")});
   const ScratchFolder folder;
   save_function(folder / "f", f);
   for (const Function& function : {f, load_function(folder / "f")}) {
     std::string members;
     for (const ExportedTensor& output : export_function(folder / "f.o", function).outputs) members += output.name + " ";
-    CHECK(members == "first second twice same inner ");
+    CHECK(members == "first second twice same outer negative ");
   }
   CHECK(twice.name() == "twice");
   CHECK(f(doubles({1, 2}))[1] == doubles({2, 4}));

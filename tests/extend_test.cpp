@@ -99,6 +99,7 @@ TEST_CASE("Users' ops are not taken for Kroton's, or for each other, by their na
 }
 
 TEST_CASE("A scalar op that cannot work is refused") {
+  CHECK_ERROR(ElementwiseOp({.name = "empty", .value = std::function<Variable(Variable)>()}), ValueError, "no formula");
   const Variable w = dscalar("w"), x = dscalar("x");
   const auto same = [](V a) { return a; };
   const auto product = [](V a, V b) { return a * b; };

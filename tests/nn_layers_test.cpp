@@ -76,11 +76,13 @@ TEST_CASE("Dropout keeps to a probability that is within 2^-24 of 0 or of 1") {
 TEST_CASE("Activations") {
   IN_EVERY_MODE();
   const Variable x = dvector("x");
-  const Variable leaky = nn::leaky_relu(x, 0.25);
+  const Variable leaky = nn::leaky_relu(x, 0.25), ends = doubles({-infinity, infinity});
   check_values({{x, doubles({-10, 0, 1})}},
                {{leaky, doubles({-2.5, 0, 1})},
                 {grad(sum(leaky), x), doubles({0.25, 0.25, 1})},
                 {nn::leaky_relu(cast(x, DType::Float32)), floats({-0.1, 0, 1})},
+                {nn::gelu(ends), doubles({0, infinity})},
+                {grad(sum(nn::gelu(ends)), ends), doubles({0, 1})},
                 {nn::gelu(x / 2), doubles({-1.4332578593959695e-6, 0, 0.34573123063700655})},
                 {nn::softsign(x), doubles({-10.0 / 11, 0, 0.5})},
                 {nn::flatten_each(counting({2, 3, 2})), counting({2, 6})},

@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -43,12 +44,18 @@ struct ScalarFormula {
 
   template <class F, std::size_t Arity = detail::arity_of<F>()>
     requires(Arity > 0)
-  ScalarFormula(F formula)
-      : arity(Arity), call([formula = std::move(formula)](std::span<const Variable> arguments) {
-          return [&]<std::size_t... I>(std::index_sequence<I...>) {
-            return Variable(formula(arguments[I]...));
-          }(std::make_index_sequence<Arity>());
-        }) {}
+  ScalarFormula(F formula) {
+    // An empty `std::function` or a null pointer is no formula either.
+    if constexpr (std::is_assignable_v<F&, std::nullptr_t>) {
+      if (!formula) return;
+    }
+    arity = Arity;
+    call = [formula = std::move(formula)](std::span<const Variable> arguments) {
+      return [&]<std::size_t... I>(std::index_sequence<I...>) {
+        return Variable(formula(arguments[I]...));
+      }(std::make_index_sequence<Arity>());
+    };
+  }
 
   std::size_t arity = 0;
   std::function<Variable(std::span<const Variable>)> call;

@@ -6,6 +6,7 @@
 #include "graph/leaves.h"
 #include "graph/site.h"
 #include "graph/substitution.h"
+#include "ops/after.h"
 #include "ops/with_update.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/pipeline.h"
@@ -116,6 +117,16 @@ class Assembly {
   VariableSet updated_;
 };
 
+/// An output that was merged with another variable, or that passed one on, would lose its own name.
+void keep_output_names(const Variables& outputs, std::vector<Variable>& results) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].name().empty() || results[i].name() == outputs[i].name()) continue;
+    const Site site(outputs[i].node().origin());
+    // The number keeps the new node from being merged with that of another output.
+    results[i] = after(results[i], Variable(static_cast<std::int64_t>(i))).named(outputs[i].name());
+  }
+}
+
 }  // namespace
 
 FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options,
@@ -145,6 +156,7 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
   }
   results =
       stabilize(options.rewrites.empty() ? results : apply_users_rules(results, options.rewrites, control), control);
+  keep_output_names(outputs, results);
   reference_results = users_rules.empty() ? results : stabilize(written, control.unobserved());
 }
 

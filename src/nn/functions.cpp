@@ -37,7 +37,9 @@ Variable gelu(const Operand& x) {
   const CallSite site(x, "gelu");
   require_float(x);
   // 1 + erf would cancel for negative x.
-  return 0.5 * x * erfc(x * (-1 / std::numbers::sqrt2));
+  // Past these bounds erfc is 0 or 2, and an infinite x would make NaN of its product with that, or with its slope.
+  constexpr double bound = 64;
+  return 0.5 * clip(x, -bound, HUGE_VAL) * erfc(clip(x, -bound, bound) * (-1 / std::numbers::sqrt2));
 }
 
 Variable flatten_each(const Operand& x) {
@@ -69,7 +71,7 @@ Variable attention(const Operand& queries, const Operand& keys, const Operand& v
     require_float(*operand);
   }
   const Variable scale = options.scale ? *options.scale : 1 / sqrt(cast(shape(queries, -1), queries.dtype()));
-  const Variable scores = matmul(queries, matrix_transpose(keys)) * scale;
+  const Variable scores = matmul(queries * scale, matrix_transpose(keys));
   const Variable visible = visible_keys(scores, options);
   if (!visible.defined()) return matmul(softmax(scores), values);
 

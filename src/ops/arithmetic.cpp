@@ -27,7 +27,11 @@ constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
   const Tensor* exponent = irreplaceable_value(y);
-  if (exponent == nullptr) return absorbing_mul(y, pow(x, y - 1));
+  if (exponent == nullptr) {
+    // x^0 is flat, also where the next slope, x^-2, overflows.
+    const Variable is_flat = y == 0 && isinf(square(reciprocal(x)));
+    return absorbing_mul(y, pow(where(is_flat, stop_gradient(x), x), y - 1));
+  }
   const auto power = exponent->item<double>();
   if (power == 0) return false;
   return power == 2 ? 2 * x : power * pow(x, power - 1);

@@ -37,6 +37,14 @@ void resize(Tensor& tensor, const Shape& shape, DType dtype) {
   }
 }
 
+/// `Tensor::copy`, in the same way.
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy;
+  resize(copy, tensor.shape(), tensor.dtype());
+  std::ranges::copy(tensor.bytes(), copy.bytes().begin());
+  return copy;
+}
+
 /// Adds a row after the first `taken`. If there is no room for it, the stack grows to hold `room` rows.
 void append(Tensor& rows, std::int64_t taken, const Tensor& row, std::int64_t room) {
   if (row.size() == 0) return;
@@ -67,8 +75,9 @@ class Run final : public GraphShapes {
   std::vector<Tensor> take_results() {
     std::vector<Tensor> results;
     for (const int number : order().result_numbers()) {
+      const Site site(order().entry_of(number).node->origin());
       Tensor& value = values_[number];
-      results.push_back(--readers_[number] == 0 && !value.is_view() ? std::move(value) : value.copy());
+      results.push_back(--readers_[number] == 0 && !value.is_view() ? std::move(value) : copy_of(value));
     }
     return results;
   }
@@ -165,7 +174,7 @@ class Run final : public GraphShapes {
     for (int i = 0; i < branch.result_count; ++i) {
       const int taken = entry.inputs[branch.input_for(side, i)];
       outcomes_.push_back(to_shape(shape_at(taken)));
-      if (order().needs_value(entry.first_result + i)) values_[entry.first_result + i] = values_[taken].copy();
+      if (order().needs_value(entry.first_result + i)) values_[entry.first_result + i] = copy_of(values_[taken]);
     }
     turn_to(entry);
     infer();
@@ -174,7 +183,8 @@ class Run final : public GraphShapes {
   void run_loop(const Entry& entry, const Loop& loop) {
     std::vector<Tensor> states(loop.state_count);
     for (int i = 0; i < loop.state_count; ++i) {
-      if (order().needs_value(entry.inputs[loop.state(i)])) states[i] = values_[entry.inputs[Loop::initial(i)]].copy();
+      if (order().needs_value(entry.inputs[loop.state(i)]))
+        states[i] = copy_of(values_[entry.inputs[Loop::initial(i)]]);
     }
     std::vector<Stack> stacks;
     for (int i = 0; i < loop.stack_count; ++i)
@@ -213,7 +223,7 @@ class Run final : public GraphShapes {
     run_block(entry.blocks[1]);
     for (int i = 0; i < loop.state_count; ++i) {
       const bool is_carried = order().needs_value(entry.inputs[loop.state(i)]);
-      states[i] = is_carried ? values_[entry.inputs[loop.next(i)]].copy() : Tensor();
+      states[i] = is_carried ? copy_of(values_[entry.inputs[loop.next(i)]]) : Tensor();
     }
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "ops/primitive.h"
 
 namespace kroton {
@@ -10,7 +12,9 @@ class PassThrough : public Primitive {
   bool always_pulls_back_to(int input) const override { return input == 0; }
   Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
-  void evaluate(const Evaluation& evaluation) const override { evaluation.result() = evaluation.input(0).copy(); }
+  void evaluate(const Evaluation& evaluation) const override {
+    std::ranges::copy(evaluation.input(0).bytes(), evaluation.result().bytes().begin());
+  }
 
   std::vector<Array> lower(Lowering& lowering) const override {
     return {lowering.view(lowering.result_shape(),

@@ -31,7 +31,7 @@ class Print final : public PassThrough, public UniqueOp {
 
   void evaluate(const Evaluation& evaluation) const override {
     const Tensor& value = evaluation.input(0);
-    std::ranges::copy(value.bytes(), evaluation.result().bytes().begin());
+    PassThrough::evaluate(evaluation);
     if (Silence::is_on() || !config().print) return;
     const std::string line = fmt::format("{}: {}", label_, to_string(value));
     try {

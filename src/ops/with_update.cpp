@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "graph/leaves.h"
-#include "ops/after.h"
 #include "ops/branch.h"
 #include "ops/node_order.h"
 #include "ops/pass_through.h"
@@ -63,18 +62,6 @@ CarriedUpdates::CarriedUpdates()
         has_any_ = true;
         return variable.node().inputs()[0];
       }) {}
-
-Variable CarriedUpdates::take_from(const Variable& root) {
-  Variable value = remove_(roots_.emplace_back(root));
-  for (Variable carrier = root; op_as<WithUpdate>(carrier) != nullptr; carrier = Variable(carrier.node().inputs()[0])) {
-    if (carrier.name().empty()) continue;
-    // The value is the user's, and may have another name. So a new node takes this one, and its number keeps it from
-    // being merged with that of another root.
-    const Site site(carrier.node().origin());
-    return after(value, Variable(std::ssize(roots_))).named(carrier.name());
-  }
-  return value;
-}
 
 std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() {
   if (!has_any_) return {};

@@ -17,8 +17,7 @@ class CarriedUpdates {
   CarriedUpdates& operator=(const CarriedUpdates&) = delete;
   ~CarriedUpdates() = default;
 
-  /// The root keeps its name.
-  Variable take_from(const Variable& root);
+  Variable take_from(const Variable& root) { return remove_(roots_.emplace_back(root)); }
   /// Each shared variable with its value after the updates of the nodes whose values a call computes.
   std::vector<std::pair<Variable, Variable>> combined();
 

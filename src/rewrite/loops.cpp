@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -38,11 +39,14 @@ std::vector<std::pair<const Apply*, int>> original_of(const Apply& node, const L
   return inputs;
 }
 
+const Apply& with_most_states(std::span<const Apply* const> loops) {
+  return *std::ranges::max(loops, {}, [](const Apply* loop) { return as_loop(*loop)->state_count; });
+}
+
 /// The states of each copy must be the first of those of the copy that has most.
 void merge(std::span<const Apply* const> copies, Detours& detours) {
   const Site site(copies.front()->origin());
-  LoopParts merged =
-      parts_of(*std::ranges::max(copies, {}, [](const Apply* copy) { return as_loop(*copy)->state_count; }));
+  LoopParts merged = parts_of(with_most_states(copies));
   VariableMap<int> stacks;
   for (int i = 0; i < std::ssize(merged.collected); ++i) stacks.emplace(merged.collected[i], i);
   for (const Apply* copy : copies) {
@@ -101,30 +105,56 @@ bool have_same_course(const Apply& a, const Apply& b) {
          begin_alike(first.next, second.next);
 }
 
-/// Loops, each with the copies that carry its tangents, where those run just when it does and need none of its results.
-Groups with_tangent_copies(std::span<const Variable> results, std::span<const Apply* const> nodes) {
-  const NodeOrder order({results.begin(), results.end()});
-  std::unordered_map<const Apply*, std::vector<std::pair<int, bool>>> places;
-  for (int block = 0; block < order.block_count(); ++block) {
-    for (const NodeOrder::Entry& entry : order.entries(block)) {
-      if (as_loop(*entry.node) != nullptr) places[entry.node].emplace_back(entry.region, entry.needs_value);
+/// The regions that each loop runs in.
+class LoopRegions {
+ public:
+  explicit LoopRegions(std::span<const Variable> results) : order_({results.begin(), results.end()}) {
+    visit(0, nullptr);
+  }
+
+  /// Whether `copy` can be merged into `loop` without running anything in more circumstances than it did.
+  bool allows_merging(const Apply& loop, const Apply& copy) const {
+    const std::set<int>& regions = regions_.at(&loop);
+    // A gradient's copy is needed only if there is a step. That is no condition on its stacks, but is on first states.
+    const bool adds_states = as_loop(copy)->state_count > as_loop(loop)->state_count;
+    return regions_.at(&copy) == regions || (!adds_states && regions_around_.at(&copy) == regions);
+  }
+
+ private:
+  /// `host` is the branch whose condition holds in the block, if there is one.
+  void visit(int block, const NodeOrder::Entry* host) {
+    for (const NodeOrder::Entry& entry : order_.entries(block)) {
+      for (const int inner : entry.blocks) visit(inner, inner == entry.blocks[0] ? &entry : nullptr);
+      if (as_loop(*entry.node) == nullptr) continue;
+      const bool needs_step = host != nullptr && is(host->node->inputs()[0], entry.node->inputs()[Loop::runs]);
+      regions_[entry.node].insert(entry.region);
+      regions_around_[entry.node].insert(needs_step ? host->region : entry.region);
     }
   }
 
+  NodeOrder order_;
+  std::unordered_map<const Apply*, std::set<int>> regions_;
+  /// The same, less a last condition that the loop has a step.
+  std::unordered_map<const Apply*, std::set<int>> regions_around_;
+};
+
+/// Loops, each with the copies that carry its tangents, where those run just when it does and need none of its results.
+Groups with_tangent_copies(std::span<const Variable> results) {
+  const LoopRegions regions(results);
   Groups groups;
   std::unordered_map<const Op*, std::vector<int>> groups_by_step;
   // A loop joins a group only if all that it depends on are earlier groups, so merging makes no cycle.
   std::unordered_map<const Apply*, int> latest_group;
-  for (const Apply* node : nodes) {
+  for (const Apply* node : nodes_in_order(results)) {
     int latest = -1;
     for (const Variable& input : node->inputs()) latest = std::max(latest, latest_group.at(&input.node()));
     if (const Loop* loop = as_loop(*node)) {
-      const auto fits = [&](const Apply* other) {
-        return places[other] == places[node] && have_same_course(*other, *node);
+      const auto fits = [&](int group) {
+        const Apply& longest = with_most_states(groups[group]);
+        return have_same_course(longest, *node) && regions.allows_merging(longest, *node);
       };
       std::vector<int>& candidates = groups_by_step[loop->step_op];
-      const auto found = std::find_if(std::ranges::upper_bound(candidates, latest), candidates.end(),
-                                      [&](int group) { return std::ranges::all_of(groups[group], fits); });
+      const auto found = std::find_if(std::ranges::upper_bound(candidates, latest), candidates.end(), fits);
       latest = found != candidates.end() ? *found : candidates.emplace_back(std::ssize(groups));
       (latest == std::ssize(groups) ? groups.emplace_back() : groups[latest]).push_back(node);
     }
@@ -202,8 +232,13 @@ bool has_loops(std::span<const Variable> results) {
 std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control) {
   const Groups recording = with_recording_copies(nodes_in_order(results));
   std::vector<Variable> merged = merge_groups(results, recording, control);
-  if (!share_a_step(recording)) return merged;
-  return merge_groups(merged, with_tangent_copies(merged, nodes_in_order(merged)), control);
+  // Inner loops can be merged once those around them have been.
+  for (bool goes_on = control.is_enabled(loop_merging) && share_a_step(recording); goes_on;) {
+    const Groups groups = with_tangent_copies(merged);
+    goes_on = std::ranges::any_of(groups, [](const auto& copies) { return copies.size() > 1; }) && share_a_step(groups);
+    merged = merge_groups(merged, groups, control);
+  }
+  return merged;
 }
 
 std::vector<Variable> precompute_rows(std::span<const Variable> results, const RewriteControl& control) {
