@@ -178,6 +178,16 @@ TEST_CASE("The rows that a scan does not come to may hold anything") {
        {slope_of({.sequences = {backwards}, .states = {0.0}, .truncate_gradient = 2}, add), doubles({4, 6})}});
 }
 
+TEST_CASE("A last state that only a where reads takes no part where it is not taken") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const ScanResults run = scan({.states = {x}, .steps = 2}, [](const ScanStep& at) {
+    const Variable next = sqrt(at.states[0]);
+    return StepResults{.next = next, .collect = where(next > 0, next, 0)};
+  });
+  check_values({{x, doubles({0, 16})}}, {{grad(sum(run.collected[0]), x), doubles({0, 1. / 8 + 1. / 32})}});
+}
+
 TEST_CASE("What only a step would have read takes no part in a loop without steps") {
   IN_EVERY_MODE();
   const Variable w = dscalar("w"), n = lscalar("n"), root = sqrt(w);

@@ -108,10 +108,17 @@ Scalar absorbing_mul(Scalar a, Scalar b) {
 Scalar is_absent(Scalar x) { return bits_of(x) == bits_of(x.like(-0.0)); }
 
 Scalar masked_mul(Scalar derivative, Scalar slope) {
-  const double constant = slope.as_float().value_or(0);
-  if (constant >= 1 && std::isfinite(constant)) return derivative * slope;
   // Adding 0 keeps a product that underflows from passing for absent, as a fused multiply-add would not.
-  return select(is_absent(derivative), derivative, constant == -1 ? 0 - derivative : derivative * slope + 0);
+  static constexpr auto by_selection = [](std::span<const Scalar> x) {
+    return select(is_absent(x[0]), x[0], x[0] * x[1] + 0);
+  };
+  static constexpr Routine routine{"masked_mul", by_selection, 4, Routine::Use::Outlined};
+  const Scalar product = derivative * slope;
+  const double constant = slope.as_float().value_or(0);
+  if (constant >= 1 && std::isfinite(constant)) return product;
+  if ((derivative.axes() | slope.axes()) != 0) return by_selection(std::array{derivative, slope});
+  // A lone number is often a link in a loop's chain, which a branch does not lengthen.
+  return rarely(~(abs(product) > 0), routine, {derivative, slope}, product);
 }
 
 Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b) { return select(is_skipped, 0, a * b); }

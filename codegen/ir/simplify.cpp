@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include "codegen/ir/arithmetic.h"
 
@@ -153,6 +154,44 @@ bool commutes(Opcode opcode) {
   return std::ranges::find(opcodes, opcode) != opcodes.end();
 }
 
+/// A result of `masked_mul`, which is `absent` where `is_absent` holds, and elsewhere `product` + 0.
+struct MaskedProduct {
+  Scalar is_absent;
+  Scalar absent;
+  Scalar product;
+};
+
+bool is_negative_zero_test(Scalar test) {
+  if (test.opcode() != Opcode::Eq || test.operand(0).opcode() != Opcode::Bitcast) return false;
+  const Scalar tested = test.operand(0).operand(0);
+  return is_float(tested.dtype()) && test.operand(1).is(bits_of(tested.like(-0.0)));
+}
+
+std::optional<MaskedProduct> as_masked_product(Scalar x) {
+  if (x.opcode() != Opcode::Select || !is_negative_zero_test(x.operand(0))) return std::nullopt;
+  const Scalar sum = x.operand(2);
+  if (!x.operand(0).operand(0).operand(0).is(x.operand(1)) || sum.opcode() != Opcode::Add || !equals(sum.operand(1), 0))
+    return std::nullopt;
+  return MaskedProduct{x.operand(0), x.operand(1), sum.operand(0)};
+}
+
+/// A chain of masked products needs one test and one choice, and not one of each for every link.
+Scalar simplify_masked_chain(Scalar x) {
+  if (is_negative_zero_test(x)) {
+    const std::optional<MaskedProduct> tested = as_masked_product(x.operand(0).operand(0));
+    return tested ? tested->is_absent : Scalar();
+  }
+  const std::optional<MaskedProduct> inner =
+      x.opcode() == Opcode::Select ? as_masked_product(x.operand(1)) : std::nullopt;
+  if (!inner || !inner->is_absent.is(x.operand(0))) return {};
+  const Scalar sum = x.operand(2);
+  if (sum.opcode() != Opcode::Add || !equals(sum.operand(1), 0) || sum.operand(0).opcode() != Opcode::Mul) return {};
+  const auto factor = [&](int i) {
+    return sum.operand(0).operand(i).is(x.operand(1)) ? inner->product : sum.operand(0).operand(i);
+  };
+  return select(inner->is_absent, inner->absent, factor(0) * factor(1) + 0);
+}
+
 Scalar simplify_binary(Scalar x) {
   const Scalar a = x.operand(0);
   const Scalar b = x.operand(1);
@@ -180,6 +219,7 @@ Scalar simplify_choice(Scalar x) {
 Scalar simplify(Scalar candidate) {
   const Opcode opcode = candidate.opcode();
   if (candidate.operands().empty() || candidate.accesses_buffer()) return {};
+  if (const Scalar shorter = simplify_masked_chain(candidate); shorter.defined()) return shorter;
   if (opcode == Opcode::Select || opcode == Opcode::Rarely) return simplify_choice(candidate);
   if (std::ranges::all_of(candidate.operands(), &Scalar::is_constant)) return fold(candidate);
   if (candidate.operands().size() == 2) return simplify_binary(candidate);

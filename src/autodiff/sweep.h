@@ -59,15 +59,15 @@ class ReverseSweep {
   void pull_back(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents);
   void pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents);
 
-  /// Which inputs of a node a cotangent is followed to.
+  /// Which inputs of a node a cotangent is followed to: all that it may reach, or those that it reaches unmasked.
   enum class Paths : std::uint8_t { Possible, Certain };
   /// Adds what a cotangent comes to from a variable, up to the edge of the regions inside the one at hand.
   void reach_from(int start, Paths paths, std::unordered_set<int>& reached) const;
 
-  /// The states that cotangents flow through, and whether one of them has none at the last step.
+  /// The states that cotangents flow through, and how each is masked at the last step.
   struct Flow {
     std::vector<int> states;
-    bool starts_at_zero;
+    std::vector<Masking> maskings;
   };
   Flow flow_through(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents) const;
 

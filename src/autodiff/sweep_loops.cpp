@@ -133,7 +133,8 @@ void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& r
     const Entry& source = order_.entry_of(number);
     if (source.depth <= depth_) continue;
     for (int i = 0; i < std::ssize(source.inputs); ++i) {
-      if (paths == Paths::Possible || primitive_of(*source.node).always_pulls_back_to(i))
+      const Primitive& op = primitive_of(*source.node);
+      if (paths == Paths::Possible || (op.always_pulls_back_to(i) && op.masking() == Masking::None))
         pending.push_back(source.inputs[i]);
     }
   }
@@ -141,14 +142,16 @@ void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& r
 
 ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& loop,
                                               const std::vector<Derivative>& cotangents) const {
-  Flow flow{{}, false};
+  Flow flow;
   std::unordered_set<int> reached;
   std::unordered_set<int> at_last_step;
   for (int i = 0; i < entry.node->output_count(); ++i) {
     if (!cotangents[i].defined()) continue;
     reach_from(entry.inputs[loop.next(0) + i], Paths::Possible, reached);
-    reach_from(entry.inputs[loop.next(0) + i], Paths::Certain, at_last_step);
-    if (i < loop.state_count) flow.states.push_back(i);
+    if (!cotangents[i].is_masked()) reach_from(entry.inputs[loop.next(0) + i], Paths::Certain, at_last_step);
+    if (i >= loop.state_count) continue;
+    flow.states.push_back(i);
+    flow.maskings.push_back(cotangents[i].is_masked() ? Masking::Lasting : Masking::None);
   }
   for (std::size_t known = -1; known != flow.states.size();) {
     known = flow.states.size();
@@ -158,7 +161,8 @@ ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& lo
       int next = entry.inputs[loop.next(i)];
       reach_from(next, Paths::Possible, reached);
       if (is_op(*order_.entry_of(next).node, "specify_shape")) next = order_.entry_of(next).inputs[0];
-      flow.starts_at_zero = flow.starts_at_zero || !at_last_step.contains(next);
+      // What the last step computes for no one takes no part.
+      flow.maskings.push_back(at_last_step.contains(next) ? Masking::None : Masking::Lasting);
     }
   }
   return flow;
@@ -166,19 +170,16 @@ ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& lo
 
 void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const std::vector<Derivative>& cotangents) {
   const Variable& step_number = entry.node->inputs()[Loop::step];
-  const Flow flow = flow_through(entry, loop, cotangents);
+  Flow flow = flow_through(entry, loop, cotangents);
   BackwardStep step{.loop = *entry.node, .prints = prints_in(*entry.node)};
   for (const int i : flow.states)
     step.states.push_back({.incoming = state_at(entry.node->inputs()[Loop::initial(i)], step_number, -1 - i)});
 
-  // What the last step computes for no one takes no part.
-  const bool starts_masked = flow.starts_at_zero || std::ranges::any_of(cotangents, &Derivative::is_masked);
-  Masking masking = starts_masked ? Masking::Lasting : Masking::None;
   std::vector<Derivative> of_states;
   std::map<int, Derivative> of_rows;
   const auto sweep_body = [&] {
     for (std::size_t k = 0; k < flow.states.size(); ++k)
-      add(entry.inputs[loop.next(flow.states[k])], {step.states[k].incoming, masking});
+      add(entry.inputs[loop.next(flow.states[k])], {step.states[k].incoming, flow.maskings[k]});
     for (int i = 0; i < loop.stack_count; ++i) {
       const Derivative& whole = cotangents[loop.stack(i)];
       if (whole.defined()) add(entry.inputs[loop.collected(i)], whole.moved(bare_row_at(whole.value, step_number)));
@@ -194,16 +195,19 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
     }
   };
   Exports of_outer = within_region(sweep_body);
-  const auto has_absent = [](const Derivative& of_state) { return !of_state.defined() || of_state.is_masked(); };
-  if (masking == Masking::None && std::ranges::any_of(of_states, has_absent)) {
-    masking = Masking::Lasting;
+  const auto fits = [](const Derivative& of_state, Masking masking) {
+    return masking != Masking::None || (of_state.defined() && !of_state.is_masked());
+  };
+  if (!std::ranges::equal(of_states, flow.maskings, fits)) {
+    // With all of them masked, a second sweep is sure to be the last.
+    std::ranges::fill(flow.maskings, Masking::Lasting);
     of_outer = within_region(sweep_body);
   }
 
-  const auto carried = [&](const Derivative& cotangent, const Variable& like) {
-    return (cotangent.defined() ? Cotangent{{cotangent}}.total(masking) : filler_like(like, masking)).value;
-  };
   for (std::size_t k = 0; k < of_states.size(); ++k) {
+    const auto carried = [masking = flow.maskings[k]](const Derivative& cotangent, const Variable& like) {
+      return (cotangent.defined() ? Cotangent{{cotangent}}.total(masking) : filler_like(like, masking)).value;
+    };
     const int i = flow.states[k];
     step.states[k].last = carried(cotangents[i], entry.node->inputs()[Loop::initial(i)]);
     step.states[k].outgoing = carried(of_states[k], step.states[k].incoming);
@@ -225,7 +229,7 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
   }
   for (std::size_t k = 0; k < flow.states.size(); ++k) {
     const int initial = entry.inputs[Loop::initial(flow.states[k])];
-    const Derivative gradient{after(gradients.states[k], printing), masking};
+    const Derivative gradient{after(gradients.states[k], printing), flow.maskings[k]};
     const std::optional<std::int64_t> limit = loop.options.truncate_gradient;
     add(initial, limit ? only_where(steps_taken(*entry.node) <= *limit, gradient) : gradient);
   }

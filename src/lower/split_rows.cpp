@@ -26,6 +26,17 @@ constexpr double cycles_a_fork = 4000;
 /// Taking an element of a share to another core, and adding it.
 constexpr double cycles_a_share = 2;
 
+/// Where the rows are really an array's columns, a narrower part would waste most of each cache line and vector.
+constexpr std::int64_t fewest_columns_a_part = 64;
+
+bool runs_across_memory(const Kernel& kernel, int axis) {
+  if (kernel.kind != Kernel::Kind::Loops) return false;
+  return std::ranges::any_of(codegen::accesses_of(kernel.expressions()), [&](Scalar load) {
+    const std::optional<Scalar> stride = codegen::stride_along(load.operand(0), axis);
+    return load.axes() != codegen::axis_bit(axis) && stride && stride->as_integer() == 1;
+  });
+}
+
 /// The stages that go into the parts, and those among them that must move before or after.
 class RowRun {
  public:
@@ -52,7 +63,7 @@ class RowRun {
     const auto pairs_of_parts = [&](double times_overhead) {
       const double cycles_a_part =
           std::max(times_overhead * cycles_a_fork + repeated_cycles_, times_overhead * cycles_a_share * shares);
-      return rows / (2 * std::max(fewest_rows_a_part, static_cast<std::int64_t>(cycles_a_part / cycles_a_row)));
+      return rows / (2 * std::max(fewest_rows_, static_cast<std::int64_t>(cycles_a_part / cycles_a_row)));
     };
     // Two parts pay at once. More help only where there are more cores, so they must cost next to nothing.
     const Scalar parts = max(min(2 * max(min(pairs_of_parts(3), 1), pairs_of_parts(8)), most_parts), 1);
@@ -97,6 +108,7 @@ class RowRun {
     for (const Stage& stage : stages) {
       inside_.push_back(stage);
       if (stage.kernel() == nullptr) continue;
+      if (*axis && runs_across_memory(*stage.kernel(), **axis)) fewest_rows_ = fewest_columns_a_part;
       (*axis++ ? cycles_ : repeated_cycles_) += times * cycles_of(stage);
       longest_kernel_ = std::max(longest_kernel_, cycles_of(stage));
       kernel_runs_ += stage.passes_after == 0 ? times : 0;
@@ -185,6 +197,7 @@ class RowRun {
   std::set<BufferId> written_after_;
   double cycles_ = 0;
   double repeated_cycles_ = 0;
+  std::int64_t fewest_rows_ = fewest_rows_a_part;
   double longest_kernel_ = 0;
   double kernel_runs_ = 0;
 };

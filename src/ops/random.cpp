@@ -84,13 +84,16 @@ Variable fraction_of(const Variable& bits, DType dtype) {
   return cast(cast(bits, DType::Int64) & 0x1FFFFFFFFFFFFF, DType::Float64) * 0x1p-53;
 }
 
-/// The same fraction as a float64, whose further digits come from bits that a float32 leaves unused. Without them, no
-/// event could be rarer than 2^-24.
+/// The digits that follow a float32 fraction's, from bits that it leaves unused. Without them, no event could be rarer
+/// than 2^-24.
+Variable further_digits_of(const Variable& bits, DType dtype) {
+  return cast(cast(floor_div(bits, std::uint64_t{1} << 35), DType::Int32), dtype) * 0x1p-53;
+}
+
+/// The fraction as a float64, with all of its digits.
 Variable fine_fraction_of(const Variable& bits, DType dtype) {
-  Variable leading = fraction_of(bits, dtype);
-  if (dtype == DType::Float64) return leading;
-  const Variable top_29_bits = cast(floor_div(bits, std::uint64_t{1} << 35), DType::Int32);
-  return cast(leading, DType::Float64) + cast(top_29_bits, DType::Float64) * 0x1p-53;
+  const Variable leading = cast(fraction_of(bits, dtype), DType::Float64);
+  return dtype == DType::Float64 ? leading : leading + further_digits_of(bits, DType::Float64);
 }
 
 }  // namespace
@@ -147,7 +150,10 @@ Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtyp
 Variable RandomStreams::bernoulli(const Extents& extents, const Operand& probability) {
   const Site site(probability, "bernoulli");
   const DType dtype = float_for(probability.dtype());
-  return fine_fraction_of(bits_for(extents, {probability}), dtype) < broadcast_to(cast(probability, dtype), extents);
+  const Variable drawn = bits_for(extents, {probability});
+  const Variable gap = broadcast_to(cast(probability, dtype), extents) - fraction_of(drawn, dtype);
+  // The gap is exact wherever the further digits decide, so this stays in float32.
+  return dtype == DType::Float32 ? further_digits_of(drawn, dtype) < gap : gap > 0;
 }
 
 Variable RandomStreams::integers(const Extents& extents, const Operand& low, const Operand& high) {

@@ -112,12 +112,14 @@ class LoopRegions {
     visit(0, nullptr);
   }
 
-  /// Whether `copy` can be merged into `loop` without running anything in more circumstances than it did.
-  bool allows_merging(const Apply& loop, const Apply& copy) const {
-    const std::set<int>& regions = regions_.at(&loop);
-    // A gradient's copy is needed only if there is a step. That is no condition on its stacks, but is on first states.
-    const bool adds_states = as_loop(copy)->state_count > as_loop(loop)->state_count;
-    return regions_.at(&copy) == regions || (!adds_states && regions_around_.at(&copy) == regions);
+  /// Whether the two can be merged without running anything in more circumstances than it did.
+  bool allows_merging(const Apply& a, const Apply& b) const {
+    // That there is a step is no condition on a body, but it is on first states, which the other loop must then have.
+    const auto is_covered = [&](const Apply& loop, const Apply& other) {
+      return as_loop(loop)->state_count <= as_loop(other)->state_count &&
+             regions_around_.at(&loop) == regions_.at(&other);
+    };
+    return regions_.at(&a) == regions_.at(&b) || is_covered(a, b) || is_covered(b, a);
   }
 
  private:
