@@ -48,14 +48,21 @@ SAMPLE("debugging") {
 
 SAMPLE("derivatives") {
 #include "derivatives-1.inc"
-#include "derivatives-2.inc"
+#include "derivatives-3.inc"
   check_close(each.eval({{batch, kr::array({{1.0, 0.0}, {0.0, 1.0}})}}), kr::array({{2.0, 0.0}, {0.0, 4.0}}));
+}
+
+SAMPLE("derivatives by rules") {
+#include "derivatives-2.inc"
+  const auto y = kr::where(x > 0, root, 0);
+  check_values({{x, doubles({0, 4})}},
+               {{kr::grad(kr::sum(y), x), doubles({0, 0.25})}, {kr::Rop(y, x, x), doubles({0, 1})}});
 }
 
 SAMPLE("derivatives as numbers") {
   const kr::Shared w = kr::shared(doubles({1, 2})), b = kr::shared(1.0);
   const auto cost = kr::sum(kr::exp(w)) + 3 * b;
-#include "derivatives-3.inc"
+#include "derivatives-4.inc"
   CHECK(value == 2);
   CHECK(gradient == std::vector<double>{1, 1, 3});
 }
