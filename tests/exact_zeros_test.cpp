@@ -1,11 +1,13 @@
 // What takes no part adds exactly 0 to a derivative, and what does take part follows IEEE arithmetic.
 
+#include <kroton/io.h>
 #include <kroton/nn.h>
 
 #include <random>
 
 #include "support/helpers.h"
 #include "support/near.h"
+#include "support/scratch_folder.h"
 
 namespace kroton::testing {
 namespace {
@@ -87,6 +89,49 @@ TEST_CASE("An infinite slope reaches just the entries of a Jacobian that depend 
     CHECK(std::ranges::count(plain.to_vector<double>(), 0) > 0);
     CHECK(std::ranges::equal(found[0].to_vector<double>(), plain.to_vector<double>(), agrees));
     CHECK(std::ranges::equal(found[1].to_vector<double>(), plain.to_vector<double>(), agrees));
+  }
+}
+
+TEST_CASE("A saved function keeps its masks and its guards") {
+  const ScopedConfig reference("mode=FAST_COMPILE");
+  const Variable a = input({DType::Float64, {4, 6}});
+  Variables outputs;
+  for (const auto& [name, f] : sparse_functions) {
+    for (const Direction direction : {Direction::Forward, Direction::Reverse})
+      outputs.push_back(jacobian(steep(f(steep(a))), a, {direction}));
+  }
+  // Differentiating the branches puts their guard into the graph.
+  const Variable row = sin(a[cast(a(0, 0) * 100, DType::Int64)]);
+  Variable total = sum(a);
+  for (int k = 1; k < 40; ++k) total += ifelse(a(0, 0) > k, sum(row * k), 0.0);
+  outputs.push_back(grad(total, a));
+
+  const ScratchFolder folder;
+  const Function f = function({a}, outputs);
+  save_function(folder / "f", f);
+  const Outputs got = load_function(folder / "f")(generic({4, 6}, 1)), wanted = f(generic({4, 6}, 1));
+  for (std::size_t i = 0; i < got.size(); ++i) check_close(got[i], wanted[i]);
+  check_close(got[got.size() - 1], Tensor::ones({4, 6}));
+}
+
+TEST_CASE("Masks hold at the sizes that Winograd's algorithm, long scatters and threads take") {
+  const Variable x = ftensor4("x"), w = ftensor4("w"), table = fvector("table");
+  const Variable is_kept = reshape(arange(shape(x, 0)) > 0, {-1, 1, 1, 1});
+  const Variable hidden = tanh(conv2d(x, w, {.padding = 1})), images = conv2d(hidden, sin(w), {.padding = 1});
+  const Variable rows = tanh(matmul(tanh(matmul(reshape(x, {-1, 64}), reshape(w, {64, -1}))), reshape(w, {-1, 64})));
+  const Variable ids = arange(size(x)) / (size(x) / 3), picked = sqrt(table)[cast(ids, DType::Int64)];
+  const Variable cost = sum(where(is_kept, square(images) + reshape(rows + reshape(picked, shape(rows)), shape(x)), 0));
+  const Function f = function({x, w, table}, grad(cost, {w, table}));
+  const Tensor clean = generic({3, 16, 16, 16}, 1, DType::Float32);
+  const Tensor weights = (generic({16, 16, 3, 3}, 2, DType::Float32) * Variable(0.01) - 0.005).eval();
+  Tensor poisoned = clean.copy();
+  std::ranges::fill(poisoned.data<float>().first(clean.size() / 3), NAN);
+  for (const std::int64_t length : {3, 100'000}) {
+    Tensor entries = Tensor::ones({length}, DType::Float32);
+    const Outputs wanted = f(clean, weights, entries);
+    entries.data<float>()[0] = -1;
+    const Outputs got = f(poisoned, weights, entries);
+    for (const int i : {0, 1}) check_near(got[i], wanted[i], 1e-5);
   }
 }
 

@@ -55,6 +55,8 @@ TEST_CASE("gradients are those of the sum of the ranks' costs") {
                             {slope(all_gather(x, world()) * arange(world().size())), rank() * total},
                             {grad(mpi::broadcast(x, world()) + x * x, x), (rank() == 0 ? ranks() : 0) + 2 * own},
                             {Rop(mpi::broadcast(x, world()), x, constant(own + 4)), 5.0},
+                            {Rop(all_reduce(x, world(), Reduction::Max), x, constant(2 * own)), 2 * ranks()},
+                            {Rop(all_gather(x, world()), x, constant(2 * own))[-1], 2 * ranks()},
                             {jacobian(stack({all_reduce(own * x, world())}), x), doubles({ranks() * own})},
                             {grad(grad(cube, x), x), 6 * total * ranks() * ranks()},
                             {Rop(cube, x, constant(1.0)), 3 * total * total * ranks()}});
@@ -68,8 +70,9 @@ TEST_CASE("collectives work in a scan, under its gradient, and for a batch") {
                         }).last[0];
   const Variable row = dvector("row");
   const Variable gathered = vectorize(all_gather(row, world()), {{row, rows}});
-  check_values({{x, 2.0}, {rows, counting({2, 3})}},
-               {{last, 256.0}, {grad(last, x), 1024.0}, {gathered(slice(), -1), counting({2, 3})}});
+  check_values(
+      {{x, 2.0}, {rows, counting({2, 3})}},
+      {{last, 256.0}, {grad(last, x), 1024.0}, {Rop(last, x, 1.0), 1024.0}, {gathered(slice(), -1), counting({2, 3})}});
 }
 
 TEST_CASE("collectives run in the order in which they were built, and are not merged, dropped or hoisted") {

@@ -82,6 +82,7 @@ Chain random_chain() {
 struct Findings {
   double value;
   double slope;
+  double forward_slope;
   std::vector<std::size_t> dump_sizes;
 };
 
@@ -94,6 +95,7 @@ Findings build_print_and_call(const Chain& chain) {
   const Outputs results = f(start);
   return {results[0].item<double>(),
           results[1].item<double>(),
+          function({x}, Rop(y, x, 1.0), {.mode = Mode::FastCompile})(start)[0].item<double>(),
           {pp(y).size(), pp(slope).size(), debugprint(slope).size(), to_dot(slope).size(), debugprint(f).size(),
            to_dot(f).size()}};
 }
@@ -123,6 +125,7 @@ TEST_CASE("a chain of 100,000 ops is built, differentiated, printed, compiled, c
   const Findings found =
       run_on_small_stack(std::packaged_task<Findings()>([&] { return build_print_and_call(chain); }));
   CHECK_THAT(found.value, WithinAbs(chain.value, chain.value_error));
+  CHECK_THAT(found.forward_slope, WithinRel(chain.slope, chain.relative_slope_error));
   CHECK_THAT(found.slope, WithinRel(chain.slope, chain.relative_slope_error));
   for (const std::size_t size : found.dump_sizes) {
     CHECK(size > chain_length);
