@@ -181,6 +181,22 @@ TEST_CASE("Layer norm, batch norm and standardize keep their digits, whatever th
   }
 }
 
+TEST_CASE("Forward mode keeps the digits of what is scaled, at both ends of the range") {
+  IN_EVERY_MODE_AND_DTYPE();
+  const Variable x = vector("x", dtype);
+  // None of these changes with the size of x, so its Jacobian goes as 1 / size.
+  for (const Variable& y : {standardize(x), grad(kroton::std(x), x), grad(norm(x), x)}) {
+    const Function f = function({x}, jacobian(y, x, {Direction::Forward}));
+    const Exacts at_one = exacts(f(doubles({1, 2, 4}).astype(dtype))[0]);
+    for (const double power : {-0.97, -0.9, 0.9, 0.96}) {
+      const double size = std::exp2(std::round(power * std::log2(FloatLimits(dtype).largest)));
+      const Exacts want = times(at_one, 1 / static_cast<Exact>(size));
+      INFO(y.node().origin().operation << " at " << size);
+      check_digits(f(doubles({size, 2 * size, 4 * size}).astype(dtype))[0], want, 64, largest_magnitude(want));
+    }
+  }
+}
+
 TEST_CASE("Layer norm of long constant rows is its bias") {
   nn::Initializer init;
   const Variable levels = 1e5 + 317.3 * cast(arange(200), DType::Float32);
@@ -248,6 +264,12 @@ TEST_CASE("Clipping by norm keeps its digits, whatever the magnitude") {
     check_digits(got[1], times(at, factor), 4);
     check_digits(got[2], times({1 - bend * at[0], -bend * at[1]}, factor), 16);
   }
+}
+
+TEST_CASE("Clipping by norm holds where the norm itself overflows") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  check_values({{x, doubles({1.2e308, -1.6e308})}}, {{nn::clip_by_norm({x}, 1)[0], doubles({0.6, -0.8})}});
 }
 
 TEST_CASE("straight_through has one operand's value and the other's derivatives") {

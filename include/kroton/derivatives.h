@@ -24,7 +24,7 @@ std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt,
 enum class Direction : std::uint8_t { Cheaper, Forward, Reverse };
 
 struct JacobianOptions {
-  /// `Cheaper` goes by the sizes in each call.
+  /// `Cheaper` goes by the sizes in each call, unless the directions could give different values: then it is `Reverse`.
   Direction direction = Direction::Cheaper;
   Policy disconnected_inputs = Policy::Raise;
 };

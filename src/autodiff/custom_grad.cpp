@@ -94,7 +94,7 @@ class CustomGrad final : public PassThrough, public UserRules {
 
 Variable custom_grad(const Operand& output, const Variables& inputs, GradientRule rule, ForwardRule forward) {
   const Site site(output, "custom_grad");
-  if (!rule) reject<ValueError>("the rule is empty");
+  if (!rule) reject<ValueError>("the gradient's rule is empty; it is needed even beside a forward rule");
   std::vector<Variable> all{output};
   all.insert(all.end(), inputs.begin(), inputs.end());
   return apply<CustomGrad>(std::move(all), std::move(rule), std::move(forward));

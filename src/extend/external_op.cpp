@@ -92,6 +92,8 @@ class Callback final : public Primitive, public UniqueOp, public UserRules {
     for (int i = 0; i < input_count_; ++i) {
       if (pushforward.tangents[i].defined()) require_derivative_in(i, pushforward.input(i));
     }
+    if (!has_forward_rule() && !has_gradient_rule())
+      reject<GradientError>("{} was defined without a gradient or a forward rule", name());
     return push_forward_by_rule(pushforward);
   }
 

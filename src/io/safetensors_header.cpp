@@ -158,7 +158,9 @@ std::int64_t header_length(const Input& file) {
   const std::string beginning = file.text_at(0, safetensors_length_bytes + 1);
   if (std::ssize(beginning) > safetensors_length_bytes && beginning.back() != '{' && !begins_as_safetensors(file)) {
     if (is_zip(beginning))
-      file.refuse("it is a zip archive, such as an .npz or what torch.save writes, and not a safetensors file");
+      file.refuse(
+          "it is a zip archive, such as an .npz or what torch.save writes, and not a safetensors file; load_npz reads "
+          "an .npz");
     if (beginning.starts_with(npy_magic)) file.refuse("it is an .npy file, and not a safetensors file");
     file.refuse("it is not a safetensors file: its header does not begin with '{{'");
   }

@@ -57,6 +57,8 @@ Variable cross_entropy(const Operand& logits, const Operand& targets, const Cros
   const CallSite site(logits, "cross_entropy");
   require_axes(logits, 1);
   require_float(logits);
+  if (options.axis < -logits.ndim() || options.axis >= logits.ndim())
+    refuse<ShapeError>("axis {} is out of range for {}", options.axis, CallSite::describe(logits));
   const Variable probabilities = softmax(logits, {options.axis});
   const int class_axis = options.axis < 0 ? options.axis + logits.ndim() : options.axis;
   const Variable rows = with_classes_last(probabilities, class_axis);
@@ -64,6 +66,8 @@ Variable cross_entropy(const Operand& logits, const Operand& targets, const Cros
   if (!is_integer(targets.dtype())) {
     if (options.ignore_index)
       refuse<TypeError>("ignore_index needs integer labels, and the targets are {}", CallSite::describe(targets));
+    if (targets.ndim() == logits.ndim() - 1)
+      refuse<TypeError>("the targets {} are not integers, as class labels must be", CallSite::describe(targets));
     return reduced(categorical_crossentropy(rows, with_classes_last(as_targets_of(logits, targets), class_axis)),
                    common);
   }

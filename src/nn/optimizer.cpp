@@ -6,8 +6,10 @@
 #include <kroton/losses.h>
 #include <kroton/nn/optimizers.h>
 #include <kroton/reductions.h>
+#include <kroton/scan.h>
 #include <kroton/shaping.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "nn/checks.h"
@@ -94,15 +96,25 @@ std::vector<Variable> clip_by_norm(const Variables& gradients, double limit, Loc
   const CallSite site(where, "clip_by_norm");
   require_positive("the limit", limit);
   const Variable length = global_norm(gradients) + 1e-6;
-  const Variable divisor = kroton::where(length <= limit, 1, length);
+  Variable divisor = kroton::where(length <= limit, 1, length);
+  Variable unit = 1;
+  // The norm of finite float64 gradients can overflow. They are then measured in a larger unit.
+  if (std::ranges::count(gradients, DType::Float64, &Variable::dtype) > 0) {
+    constexpr double shrinking = 0x1p-32;
+    Variables shrunk;
+    for (const Variable& gradient : gradients) shrunk.push_back(gradient * shrinking);
+    const std::vector<Variable> chosen = ifelse(isinf(length), {global_norm(shrunk), shrinking}, {divisor, 1.0});
+    divisor = chosen[0];
+    unit = chosen[1];
+  }
   const Variable factor = kroton::where(length <= limit, 1, constant(limit));
   std::vector<Variable> clipped;
   for (const Variable& gradient : gradients) {
     require_float(gradient);
     // The ratio of the two could underflow in the gradient's own dtype.
     clipped.push_back(gradient.dtype() == DType::Float64
-                          ? gradient / divisor * factor
-                          : cast(cast(gradient, DType::Float64) * (factor / divisor), gradient.dtype()));
+                          ? gradient * unit / divisor * factor
+                          : cast(cast(gradient, DType::Float64) * (factor / divisor * unit), gradient.dtype()));
   }
   return clipped;
 }

@@ -33,10 +33,10 @@ constexpr ScalarOp unit_scale_op{
     .reference = [](double x) { return std::exp2(-std::logb(x)); },
 };
 
-/// A power of two, so that scaling is exact, that takes `magnitude` or else `least` near 1. It stops short of the ends
-/// of the dtype's range, to leave room for what a derivative multiplies it by.
+/// A power of two, so that scaling is exact, that takes `magnitude` or else `least` near 1. Both it and its
+/// reciprocal are normal numbers.
 Variable scale_for(const Variable& magnitude, double least = 0) {
-  const double limit = magnitude.dtype() == DType::Float32 ? 0x1p100 : 0x1p800;
+  const double limit = magnitude.dtype() == DType::Float32 ? 0x1p126 : 0x1p1022;
   const Variable nonzero = least > 0 ? magnitude : select(magnitude == 0, 1, magnitude);
   return apply(unit_scale_op, {clip(nonzero, std::max(least, 1 / limit), limit)});
 }
