@@ -174,13 +174,20 @@ TEST_CASE("A gradient that underflows to 0 still takes part") {
   check_values(
       {{x, doubles({0})}, {narrow, floats({0})}},
       {{grad(sum(where(x >= 0, sqrt(x) * -1e-200 * 1e-200, 0)), x), doubles({not_a_number})},
-       {grad(sum(where(x >= 0, cast(sqrt(narrow), DType::Float64) * -1e-200, 0)), narrow), floats({not_a_number})}});
+       {grad(sum(where(x >= 0, cast(sqrt(narrow), DType::Float64) * -1e-200, 0)), narrow), floats({not_a_number})},
+       {grad(sum(where(x >= 0, matmul(floats({-1e-30}).reshape({1, 1}), sqrt(narrow)) * 1e-30, 0)), narrow),
+        floats({not_a_number})}});
 }
 
 TEST_CASE("An element that is picked beside a where does not bring back those that it left out") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), root = sqrt(x);
   check_values({{x, doubles({-1, 0, 4})}}, {{grad(sum(where(x > 0, root, 0)) + root[2], x), doubles({0, 0, 0.5})}});
+  const Variable masked = sum(where(x > 0, root, 0));
+  std::vector<Expected> rows;
+  for (const Variable& other : {(root + 1)[1], max(root), sum(relu(root - 1)), reshape(root, {2, 1})(1, 0)})
+    rows.emplace_back(grad(masked + other, x), doubles({0, 0.5}));
+  check_values({{x, doubles({0, 4})}}, rows);
 }
 
 TEST_CASE("Forward mode leaves out the side that where or a branch did not take, before a slope and after it") {
@@ -316,6 +323,32 @@ TEST_CASE("A user's rule adds exactly 0 for the elements that where does not tak
     rows.emplace_back(hessian(sum(y), x), array({{0., 0., 0.}, {0., 0., 0.}, {0., 0., -1. / 32}}));
   }
   check_values({{x, doubles({-1, 0, 4})}}, rows);
+}
+
+TEST_CASE("Under a mask, a rule gives the elements that take part what it gives them without one") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), is_taken = x > 0;
+  const auto by_rule = [&](Variable (*rule)(V x, V g)) {
+    return custom_grad(x, {x}, [=](const Variables& in, V /*out*/, V g) { return Variables(rule(in[0], g)); });
+  };
+  const auto slope = [&](V y) { return grad(sum(where(is_taken, 3 * y, 0)), x); };
+  const Variable with_own_mask = by_rule([](V a, V g) { return Lop(where(a < 3, sqrt(3 - a), 0), a, g); });
+  check_values({{x, doubles({-1, 2, 0, 4})}},
+               {{slope(by_rule([](V, V g) { return g * minimum(1, min(10 / abs(g))); })), doubles({0, 3, 0, 3})},
+                {slope(by_rule([](V, V g) { return g / exp(max(log(abs(g)))); })), doubles({0, 1, 0, 1})},
+                {slope(with_own_mask), doubles({0, -1.5, 0, 0})},
+                {grad(sum(slope(by_rule([](V a, V g) { return g + 0.5 * a; }))), x), doubles({0.5, 0.5, 0.5, 0.5})}});
+}
+
+TEST_CASE("A scalar op's own slope leaves out just what its own where does") {
+  IN_EVERY_MODE();
+  const ElementwiseOp gate(
+      {.name = "gate", .value = [](V a) { return relu(a); }, .slopes = {[](V a) { return where(a > 0, 1, 0); }}});
+  const ElementwiseOp soft(
+      {.name = "soft", .value = [](V a) { return where(a > 0, a, 0); }, .slopes = {[](V a) { return sin(a); }}});
+  const Variable x = dvector("x");
+  check_values({{x, doubles({0, 4})}}, {{grad(sum(gate(sqrt(x))), x), doubles({0, 0.25})},
+                                        {grad(sum(grad(sum(soft(x)), x)), x), doubles({1, std::cos(4)})}});
 }
 
 TEST_CASE("Eigenvalues that only rounding tells apart count as repeated") {

@@ -199,6 +199,29 @@ TEST_CASE("A Jacobian through a linear rule still goes the cheaper way") {
   CHECK(jacobian(y, p).eval({{p, doubles({1, 2})}, {t, counting({1'000'000})}}).at<double>({7, 1}) == 7);
 }
 
+TEST_CASE("Replacing a variable in a graph with a rule keeps its results related, and its stable forms") {
+  const Variable x = dvector("x"), z = dvector("z"), h = tanh(grad_clip(x, -5, 5)), p = dvector("p");
+  const Variables both = clone_replace({h, sum(h * h)}, {{x, z}});
+  check_values({{z, doubles({-800, 0})}},
+               {{grad(both[1] + sum(z), z, {.consider_constant = {both[0]}}), doubles({1, 1})},
+                {grad(both[1], both[0]), doubles({-2, 0})},
+                {grad(sum(log(clone_replace(sigmoid(grad_clip(x, -5, 5)), {{x, z}}))), z), doubles({1, 0.5})},
+                {grad(sum(clone_replace(grad_clip(log(p), -5, 5), {{p, sigmoid(z)}})), z), doubles({1, 0.5})}});
+}
+
+TEST_CASE("Only the rules that a derivative passes through decide a Jacobian's direction") {
+  const Variable p = dscalar("p"), t = dvector("t"), x = dvector("x");
+  const Variable unrelated = scan({.states = {t}, .steps = 1}, [](const ScanStep& at) {
+                               return StepResults{.next = grad_clip(at.states[0], -1, 1)};
+                             }).last[0];
+  // In reverse this would take 10^12 elements.
+  CHECK(jacobian(unrelated * p, p).eval({{p, 1.0}, {t, counting({1'000'000})}}).at<double>({7}) == 7);
+  const Variable y = custom_grad(
+      x, {x}, [](const Variables&, V, V g) { return Variables(g); },
+      [](const Variables&, V, const Variables& tangents) { return clip(tangents[0], -0.5, 0.5); });
+  check_values({{x, doubles({3})}}, {{jacobian(y, x), array({1.0}).reshape({1, 1})}});
+}
+
 TEST_CASE("A rule that captures a variable works until that is replaced") {
   const Shared w = shared(1.0, "w"), scale = shared(2.0, "scale");
   const Variable z = dscalar("z"), zs = dvector("zs"), x = dscalar("x"), h = 2 * x;

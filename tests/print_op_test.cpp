@@ -87,6 +87,9 @@ TEST_CASE("A print in a gradient's rule fires at each step of the way back") {
   const Variable y = scan({.states = {a}, .steps = 2}, [&](const ScanStep& at) {
                        return StepResults{.next = 3 * custom_grad(at.states[0], {at.states[0]}, shown)};
                      }).last[0];
+  const Variable outer = custom_grad(a, {a}, shown);
+  const Variable slopes = map([&](const Variable& row) { return row * grad(outer, a); }, doubles({1, 2}));
+  CHECK(printed_by([&] { check_values({{a, 1.0}}, {{slopes, doubles({1, 2})}}); }) == "g: 1\ng: 1\n");
   CHECK(printed_by([&] { check_values({{a, 1.0}}, {{grad(y, a), 9.0}}); }) == "g: 3\ng: 9\n");
 }
 

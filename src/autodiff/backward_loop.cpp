@@ -241,7 +241,7 @@ class LoopReversal {
       const Apply* product = as_deferrable(cotangent.value, 1);
       const Variable stack = product != nullptr ? for_all_steps(*product, false, shape(stretch.rows_of(sequence)))
                                                 : loop.stack(moved(cotangent.value));
-      const Variable rows = masked(cotangent.moved(stack), masking).value;
+      const Variable rows = masked(cotangent.with_value(stack), masking).value;
       const Variable whole = later.rows[i].defined() ? later.rows[i] : step_.rows[i].nothing();
       gradients.rows.push_back(stretch.first.defined() ? set_subtensor(stretch.rows_of(whole), rows) : rows);
     }

@@ -32,7 +32,7 @@ class Replaced final : public PassThrough {
     return push_forward({pullback.node, pullback.cotangents});
   }
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
-    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+    return {pushforward.tangent().with_value(pushforward.applied_to_first(pushforward.tangent().value))};
   }
 
  private:
@@ -59,36 +59,25 @@ Variables built_from_stand_ins(const UserRules& rules, const Apply& node) {
 
 }  // namespace
 
-std::vector<Variable> mark_replaced(std::vector<Variable> results, std::span<const Variable> replaced) {
-  VariableSet after_rules;
-  for (const Variable& variable : post_order(results)) {
-    const auto is_after_rule = [&](const Variable& input) { return after_rules.contains(input); };
-    if (rules_of(variable.node()) != nullptr || std::ranges::any_of(variable.node().inputs(), is_after_rule))
-      after_rules.insert(variable);
-  }
-  for (Variable& result : results) {
-    if (after_rules.contains(result)) result = apply<Replaced>({result}, replaced).named(result.name());
-  }
-  return results;
+bool has_user_rules(std::span<const Variable> roots) {
+  return std::ranges::any_of(nodes_in_order(roots), [](const Apply* node) { return rules_of(*node) != nullptr; });
 }
 
-void check_captures(std::span<const Variable> roots, const Variables& wrt) {
+Variable mark_replaced(const Variable& replacement, std::span<const Variable> replaced) {
+  return apply<Replaced>({replacement}, replaced);
+}
+
+void check_captures(std::span<const Variable> roots, const VariableSet& active) {
   const std::vector<Variable> order = post_order(roots);
   VariableSet replaced;
   for (const Variable& variable : order) {
     if (const auto* mark = op_as<Replaced>(variable)) mark->add_variables_to(replaced);
   }
-  VariableSet moving(wrt.begin(), wrt.end());
   VariableSet captured;
   for (const Variable& variable : order) {
     const Apply& node = variable.node();
-    // A state may depend on `wrt` through its next value.
-    const bool moves = !node.open_loops().empty() ||
-                       std::ranges::any_of(node.inputs(), [&](const Variable& x) { return moving.contains(x); });
-    if (!moves) continue;
-    moving.insert(variable);
     const UserRules* rules = rules_of(node);
-    if (rules == nullptr) continue;
+    if (rules == nullptr || !active.contains(variable)) continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});
     for (const Variable& used : newly_reached(built_from_stand_ins(*rules, node), captured)) {
       if (!replaced.contains(used)) continue;

@@ -1,20 +1,22 @@
 #pragma once
 
-// A user's rule is C++, so replacing a variable in a graph cannot reach a copy that the rule has captured. A graph in
-// which variables were replaced therefore remembers them, and a derivative refuses a rule that reads one.
+// A user's rule is C++, so replacing a variable in a graph cannot reach a copy that the rule has captured. In a graph
+// with such rules a replacement therefore remembers what it replaced, and a derivative refuses a rule that reads that.
 
 #include <kroton/variable.h>
 
 #include <span>
-#include <vector>
+
+#include "graph/traversal.h"
 
 namespace kroton {
 
-/// The results of a replacement. If they depend on a user's rule, they are marked with the variables that were
-/// replaced.
-std::vector<Variable> mark_replaced(std::vector<Variable> results, std::span<const Variable> replaced);
+bool has_user_rules(std::span<const Variable> roots);
+/// The same value, marked as what took the place of the `replaced` variables.
+Variable mark_replaced(const Variable& replacement, std::span<const Variable> replaced);
 
-/// Throws a GradientError if a rule between `wrt` and the roots has captured a variable that was replaced after it.
-void check_captures(std::span<const Variable> roots, const Variables& wrt);
+/// Throws a GradientError if the rule of an `active` variable has captured one that was replaced on the way to the
+/// roots.
+void check_captures(std::span<const Variable> roots, const VariableSet& active);
 
 }  // namespace kroton

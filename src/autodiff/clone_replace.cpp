@@ -12,9 +12,10 @@ std::vector<Variable> clone_replace(const Variables& outputs, const Replacements
   const Site site(where, "clone_replace");
   VariableMap<Variable> checked = with_replacements({}, replacements, "replacement");
   check_replaceable(outputs, checked);
-  Variables replaced;
-  for (const auto& [variable, replacement] : replacements) replaced.push_back(variable);
-  return mark_replaced(Substitution(std::move(checked))(outputs), replaced);
+  if (has_user_rules(outputs)) {
+    for (auto& [variable, replacement] : checked) replacement = mark_replaced(replacement, {&variable, 1});
+  }
+  return Substitution(std::move(checked))(outputs);
 }
 
 }  // namespace kroton

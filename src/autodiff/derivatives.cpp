@@ -45,19 +45,20 @@ std::vector<Variable> tangents_of(const Variables& ys, std::span<const Seed> see
 
 /// The direction that the nodes between `wrt` and `y` call for, or `Cheaper` if both give the same Jacobian.
 Direction direction_between(const Variable& y, const Variable& wrt) {
-  VariableSet moving{wrt};
-  Direction direction = Direction::Cheaper;
+  std::vector<const Apply*> deciding;
   for (const Apply* node : nodes_in_order({&y, 1})) {
     // Each process would choose by its own sizes, and the two directions exchange different things.
     if (as_effect(*node) != nullptr) return Direction::Reverse;
-    // A state may depend on `wrt` through its next value.
-    const auto is_moving = [&](const Variable& input) { return moving.contains(input); };
-    if (!is_state(*node) && std::ranges::none_of(node->inputs(), is_moving)) continue;
-    for (const Variable& result : node->outputs()) moving.insert(result);
-    if (const Loop* loop = as_loop(*node); loop != nullptr && loop->options.truncate_gradient)
-      return Direction::Reverse;
+    const Loop* loop = as_loop(*node);
+    if (rules_of(*node) != nullptr || (loop != nullptr && loop->options.truncate_gradient)) deciding.push_back(node);
+  }
+  const VariableSet active = deciding.empty() ? VariableSet() : variables_between({&y, 1}, wrt);
+  Direction direction = Direction::Cheaper;
+  for (const Apply* node : deciding) {
+    if (std::ranges::none_of(node->outputs(), [&](const Variable& x) { return active.contains(x) && !is(x, wrt); }))
+      continue;
     const Direction needed =
-        rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Cheaper;
+        rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Reverse;
     if (needed == Direction::Reverse) return needed;
     if (needed == Direction::Forward) direction = needed;
   }

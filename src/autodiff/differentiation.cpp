@@ -51,11 +51,18 @@ std::vector<bool> check_paths(std::span<const Variable> roots, const Variables& 
                         ? ""
                         : "; an expression that is written twice is two variables, so keep one and build on it"));
   }
-  if (forms.has_replacements()) check_captures(roots, wrt);
+  if (forms.has_replacements()) check_captures(roots, variables_between(roots, wrt));
   return is_connected;
 }
 
 }  // namespace
+
+VariableSet variables_between(std::span<const Variable> results, const Variables& wrt) {
+  std::vector<Seed> seeds;
+  for (const Variable& variable : wrt) seeds.push_back({variable, {}});
+  const StableForms forms(results, {wrt.begin(), wrt.end()});
+  return ForwardSweep({results.begin(), results.end()}, forms, seeds).active();
+}
 
 bool is_given(const Variable& variable, std::span<const Variable> roots) {
   const Apply& node = variable.node();

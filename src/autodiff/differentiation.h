@@ -26,6 +26,9 @@ std::vector<Derivative> pull_back(std::span<const Seed> seeds, const Variables& 
 /// Forward mode: a tangent for each of `results`, undefined if nothing reaches it.
 std::vector<Derivative> push_forward(std::span<const Seed> seeds, const Variables& results, Policy disconnected_inputs);
 
+/// The variables that a derivative of the results with respect to `wrt` passes through.
+VariableSet variables_between(std::span<const Variable> results, const Variables& wrt);
+
 /// Whether the variable is a step, a state or a row of a loop whose body holds one of the roots. To a derivative taken
 /// there it is given, and depends on nothing.
 bool is_given(const Variable& variable, std::span<const Variable> roots);

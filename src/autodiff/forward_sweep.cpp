@@ -142,7 +142,7 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node) {
     if (!tangent.defined()) return {};
     // To a later gradient, this `where` masks the elements that only the form computes.
     if (form->masks) tangent.value = where(constant(true), tangent.value, 0);
-    return {tangent.moved(mark_skipped(tangent.value, form->skipped))};
+    return {tangent.with_value(mark_skipped(tangent.value, form->skipped))};
   }
   if (is_state(node)) return {add_state(node.output())};
   if (const Branch* branch = as_branch(node)) return push_forward(node, *branch);
@@ -187,7 +187,7 @@ Derivative ForwardSweep::add_state(const Variable& state) {
   const Masking masking = likely_masked_.contains(state) || !given.defined() ? Masking::Lasting : given.masking;
   const Derivative first = given.defined() ? masked(given, masking) : filler_like(initial, masking);
   return carriers_[state] =
-             first.moved(state_at(specify_shape(first.value, shape(initial)), step, free_indices_.at(step)++));
+             first.with_value(state_at(specify_shape(first.value, shape(initial)), step, free_indices_.at(step)++));
 }
 
 std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Loop& loop) const {

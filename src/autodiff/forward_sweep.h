@@ -20,6 +20,8 @@ class ForwardSweep {
  public:
   ForwardSweep(std::vector<Variable> roots, const StableForms& forms, std::span<const Seed> seeds);
 
+  /// The variables that lie on a way from a seed to a root.
+  const VariableSet& active() const { return active_; }
   /// A tangent for each root; undefined if it is absent.
   std::vector<Derivative> run();
 
@@ -45,7 +47,6 @@ class ForwardSweep {
   VariableMap<Derivative> seeds_;
   VariableMap<std::vector<Variable>> sources_;
   VariableMap<std::vector<Variable>> users_;
-  /// The variables that lie on a way from a seed to a root.
   VariableSet active_;
   /// A state's tangent is made before its next value is, so it has to be known beforehand which will be masked.
   VariableSet likely_masked_;

@@ -23,14 +23,9 @@ bool is_known_zero(Variable variable) {
 }
 
 /// Whether each element of the result depends only on the elements in the same place.
-bool is_elementwise(const Apply& node) {
+bool goes_by_elements(const Apply& node) {
   const Variable result = node.output();
   return scalar_op_of(node) != nullptr || op_as<Composite>(result) != nullptr || op_as<PassThrough>(result) != nullptr;
-}
-
-/// A value that follows from derivatives, which are present where `is_present` says.
-Derivative absent_if_spurious(const Variable& value, const Variable& is_present, bool is_linear) {
-  return only_where(is_linear ? is_present : is_present || (isfinite(value) && value != 0), {value});
 }
 
 Variable either(const Variable& a, const Variable& b) { return a.defined() ? a || b : b; }
@@ -87,6 +82,50 @@ bool RuleGraph::is_linear() const {
          std::ranges::all_of(nodes_, [&](const Apply* node) { return is_linear(*node); });
 }
 
+std::vector<Derivative> RuleGraph::rebuilt(const Apply& node, std::span<const Derivative> operands) const {
+  const Primitive& op = primitive_of(node);
+  const auto is_plain = [](const Derivative& x) { return x.defined() && !x.is_masked() && is_float(x.value.dtype()); };
+  const bool are_all_masked =
+      std::ranges::none_of(operands, is_plain) && std::ranges::any_of(operands, &Derivative::is_masked);
+  const bool is_linear_here = are_all_masked && is_linear(node);
+  if (is_linear_here && !goes_by_elements(node)) return op.push_forward({node, operands});
+
+  // A rule that calls `grad` has ops that read marks themselves.
+  const bool reads_marks =
+      is_op(node, "is_absent") || (are_all_masked && scalar_op_of(node) != nullptr && op.masking() == Masking::Lasting);
+  std::vector<Variable> inputs = node.inputs();
+  Variable has_present_operand;
+  Variable are_factors_present;
+  bool has_other_operand = false;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Derivative& operand = operands[i];
+    has_other_operand |= !operand.is_masked() && op.use_of(i) == Use::Value && constant_value(inputs[i]) == nullptr;
+    if (operand.defined()) inputs[i] = reads_marks ? operand.value : unmasked(operand).value;
+    if (!operand.is_masked()) continue;
+    const Variable is_present = !is_absent(operand.value);
+    has_present_operand = either(has_present_operand, goes_by_elements(node) ? is_present : any(is_present));
+    if (goes_by_elements(node) && op.linearity(i) == Linearity::Factor)
+      are_factors_present = are_factors_present.defined() ? are_factors_present && is_present : is_present;
+  }
+
+  std::vector<Derivative> results;
+  for (const Variable& value : node.with_inputs(std::move(inputs))->outputs()) {
+    if (!has_present_operand.defined() || !is_float(value.dtype())) {
+      results.push_back({value});
+    } else if (reads_marks) {
+      results.push_back({value, Masking::Lasting});
+    } else if (are_factors_present.defined() || is_linear_here) {
+      results.push_back(only_where(are_factors_present.defined() ? are_factors_present : has_present_operand, {value}));
+    } else {
+      // Absent operands are zeros to the rule, and what it makes of them stands, unless that is nothing or a NaN.
+      // Beside another operand a 0 may be one by chance, and must keep its derivative.
+      const Variable stands = has_other_operand ? !isnan(value) : !isnan(value) && value != 0;
+      results.push_back(only_where(has_present_operand || stands, {value}));
+    }
+  }
+  return results;
+}
+
 std::vector<Derivative> RuleGraph::with_masks(VariableMap<Derivative> known) const {
   Variable is_any_present;
   for (const Variable& argument : derivatives_) {
@@ -96,33 +135,12 @@ std::vector<Derivative> RuleGraph::with_masks(VariableMap<Derivative> known) con
   // A state's marks would depend on those of its next value, so a rule with a loop or a branch is taken as a whole.
   const auto is_control = [](const Apply* node) { return op_as<Control>(node->output()) != nullptr; };
   for (const Apply* node : std::ranges::any_of(nodes_, is_control) ? std::span<const Apply* const>() : nodes_) {
-    const bool goes_by_elements = is_elementwise(*node);
-    std::vector<Derivative> derivatives(node->inputs().size());
-    std::vector<Variable> inputs = node->inputs();
-    Variable is_present;
-    bool has_plain_input = false;
-    for (int i = 0; i < std::ssize(inputs); ++i) {
-      const auto found = known.find(inputs[i]);
-      if (found == known.end() || !varies(*node, i)) continue;
-      derivatives[i] = found->second;
-      inputs[i] = unmasked(found->second).value;
-      has_plain_input = has_plain_input || !found->second.is_masked();
-      if (!found->second.is_masked()) continue;
-      const Variable own = !is_absent(found->second.value);
-      is_present = either(is_present, goes_by_elements ? own : any(own));
+    std::vector<Derivative> operands(node->inputs().size());
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      if (varies(*node, i))
+        operands[i] = known.contains(node->inputs()[i]) ? known.at(node->inputs()[i]) : Derivative{node->inputs()[i]};
     }
-    if (!goes_by_elements && !has_plain_input && is_present.defined() && is_linear(*node)) {
-      known.emplace(node->output(), primitive_of(*node).push_forward({*node, derivatives}).front());
-      continue;
-    }
-    const auto rebuilt = node->with_inputs(std::move(inputs));
-    for (int i = 0; i < node->output_count(); ++i) {
-      const Variable value = rebuilt->output(i);
-      const bool has_marks = is_present.defined() && is_float(value.dtype());
-      known.emplace(node->output(i), has_marks
-                                         ? absent_if_spurious(value, is_present, is_linear(*node) && !has_plain_input)
-                                         : Derivative{value});
-    }
+    for (int i = 0; const Derivative& result : rebuilt(*node, operands)) known.emplace(node->output(i++), result);
   }
 
   std::vector<Derivative> results;
@@ -130,7 +148,9 @@ std::vector<Derivative> RuleGraph::with_masks(VariableMap<Derivative> known) con
     Derivative one{result};
     if (const auto found = result.defined() ? known.find(result) : known.end(); found != known.end())
       one = found->second;
-    results.push_back(!one.defined() || one.is_masked() ? one : absent_if_spurious(one.value, is_any_present, false));
+    if (one.defined() && !one.is_masked())
+      one = only_where(is_any_present || (isfinite(one.value) && (one.value != 0 || !varying_.contains(result))), one);
+    results.push_back(one);
   }
   return results;
 }

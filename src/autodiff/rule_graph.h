@@ -17,13 +17,15 @@ class RuleGraph {
   /// Whether the results are sure to be linear in the derivatives.
   bool is_linear() const;
   /// The results, built again from a masked form of each float derivative. An element is absent if all that it depends
-  /// on are, unless the rule makes a finite number other than 0 of them.
+  /// on are, unless the rule makes a number other than 0 of them.
   std::vector<Derivative> with_masks(VariableMap<Derivative> known) const;
 
  private:
   /// Whether the input's value depends on the derivatives' values.
   bool varies(const Apply& node, int input) const;
   bool is_linear(const Apply& node) const;
+  /// The node's results from the new forms of its varying inputs.
+  std::vector<Derivative> rebuilt(const Apply& node, std::span<const Derivative> operands) const;
 
   Variables results_;
   Variables derivatives_;

@@ -32,8 +32,8 @@ Detour StableForms::detour() const {
 Variable StableForms::sight_of(Variable variable) const {
   while (!opaque_.contains(variable)) {
     const Form* form = find(variable);
-    if (form == nullptr) return variable;
-    variable = form->value;
+    if (form == nullptr && !is_op(variable.node(), "replaced")) return variable;
+    variable = form != nullptr ? form->value : Variable(variable.node().inputs()[0]);
   }
   return {};
 }

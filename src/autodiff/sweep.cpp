@@ -9,10 +9,20 @@
 
 #include "ops/branch.h"
 #include "ops/loop.h"
+#include "ops/reduce.h"
 #include "ops/subtensor.h"
+#include "ops/unique_op.h"
 #include "rewrite/gradient_marks.h"
 
 namespace kroton {
+namespace {
+
+/// Whether the op passes nothing back to some of its first input's elements.
+bool drops_elements(const Apply& node) {
+  return is_gather(node) || is_extreme(node) || is_op(node, "relu") || is_op(node, "clip");
+}
+
+}  // namespace
 
 ReverseSweep::ReverseSweep(std::vector<Variable> roots, StableForms& forms, const Variables& wrt,
                            const Variables& constants, Gradients kind)
@@ -23,11 +33,28 @@ ReverseSweep::ReverseSweep(std::vector<Variable> roots, StableForms& forms, cons
       kind_(kind),
       leads_to_wrt_(order_.variable_count()),
       meets_slope_(order_.variable_count() + wrt.size(), kind == Gradients::Intermediate),
-      has_separate_parts_(order_.variable_count()),
+      feeds_mask_(order_.variable_count()),
+      masks_what_is_dropped_(order_.variable_count()),
       is_known_(meets_slope_.size()),
       cotangents_(is_known_.size()) {
   for (int i = 0; i < std::ssize(wrt); ++i) wrt_positions_.emplace(wrt[i], i);
   find_paths(0);
+  if (find_mask_feeders()) find_paths(0);
+}
+
+bool ReverseSweep::find_mask_feeders() {
+  bool has_any = false;
+  for (int number = order_.variable_count() - 1; number >= 0; --number) {
+    const Entry& entry = order_.entry_of(number);
+    if (!leads_to_wrt_[number] || !(feeds_mask_[number] || masks(entry))) continue;
+    for (const int input : entry.inputs) has_any |= feeds_mask_[input] = leads_to_wrt_[input] && meets_slope_[input];
+  }
+  return has_any;
+}
+
+bool ReverseSweep::masks(const Entry& entry) const {
+  return !entry.inputs.empty() && forms_.find(entry.node->output()) == nullptr &&
+         primitive_of(*entry.node).masking() == Masking::Lasting;
 }
 
 bool ReverseSweep::mark(int number, bool source_leads) {
@@ -71,16 +98,16 @@ void ReverseSweep::note_what_lies_beyond(const Entry& entry) {
   if (entry.inputs.empty()) return;
   const Primitive* op = forms_.find(entry.node->output()) == nullptr ? &primitive_of(*entry.node) : nullptr;
   bool meets_slope = kind_ == Gradients::Intermediate || is_state(*entry.node);
-  bool has_separate_parts = false;
+  bool masks_what_is_dropped = false;
   for (int i = 0; i < std::ssize(entry.inputs); ++i) {
     const int input = entry.inputs[i];
     if (!leads_to_wrt_[input]) continue;
     meets_slope = meets_slope || meets_slope_[input] || (op != nullptr && op->linearity(i) != Linearity::Term);
-    has_separate_parts =
-        has_separate_parts || has_separate_parts_[input] || (op != nullptr && op->has_separate_parts());
+    masks_what_is_dropped = masks_what_is_dropped || (op != nullptr && op->has_separate_parts()) ||
+                            (!masks(entry) && (masks_what_is_dropped_[input] || feeds_mask_[input]));
   }
   std::fill_n(meets_slope_.begin() + entry.first_result, entry.node->output_count(), meets_slope);
-  std::fill_n(has_separate_parts_.begin() + entry.first_result, entry.node->output_count(), has_separate_parts);
+  std::fill_n(masks_what_is_dropped_.begin() + entry.first_result, entry.node->output_count(), masks_what_is_dropped);
 }
 
 void ReverseSweep::seed(std::size_t root, const Derivative& cotangent, bool known) {
@@ -179,10 +206,10 @@ void ReverseSweep::pull_back(const Entry& entry, std::vector<Derivative> cotange
   const bool may_need_mask = meets_slope_[entry.first_result];
   if (const StableForms::Form* form = forms_.find(result)) {
     const Derivative cotangent = masked(cotangents[0], form->masks && may_need_mask ? Masking::Brief : Masking::None);
-    add(entry.inputs[0], cotangent.moved(mark_skipped(cotangent.value, form->skipped)));
+    add(entry.inputs[0], cotangent.with_value(mark_skipped(cotangent.value, form->skipped)));
     return;
   }
-  if (is_gather(*entry.node) && has_separate_parts_[entry.inputs[0]] && may_need_mask &&
+  if (masks_what_is_dropped_[entry.first_result] && may_need_mask && drops_elements(*entry.node) &&
       !forms_.is_part_of_form(result))
     cotangents[0] = masked(cotangents[0], Masking::Lasting);
 
@@ -204,7 +231,7 @@ void ReverseSweep::pull_back(const Entry& entry, const Branch& branch, const std
       for (int i = 0; i < branch.result_count; ++i) {
         if (!cotangents[i].defined()) continue;
         const int number = entry.inputs[branch.input_for(side, i)];
-        add(number, cotangents[i].moved(specify_shape(cotangents[i].value, shape(variable(number)))));
+        add(number, cotangents[i].with_value(specify_shape(cotangents[i].value, shape(variable(number)))));
       }
       sweep(entry.blocks[side]);
     });

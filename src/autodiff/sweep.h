@@ -43,6 +43,9 @@ class ReverseSweep {
   /// Notes whether a variable's gradient matters, given that of its sources. Returns whether that is news.
   bool mark(int number, bool source_leads);
   void note_what_lies_beyond(const Entry& entry);
+  /// Returns whether there are any.
+  bool find_mask_feeders();
+  bool masks(const Entry& entry) const;
 
   void add(int number, const Derivative& term);
   /// Hands a variable's cotangent over, to be passed to its sources.
@@ -81,8 +84,11 @@ class ReverseSweep {
   std::vector<bool> leads_to_wrt_;
   /// Whether a variable's gradient is multiplied by a slope on its way to those asked for. If not, it needs no mask.
   std::vector<bool> meets_slope_;
-  /// Whether it depends on an op that `has_separate_parts`.
-  std::vector<bool> has_separate_parts_;
+  /// Whether it gets a masked gradient from a `where` or its kin.
+  std::vector<bool> feeds_mask_;
+  /// Whether an op that drops elements, as indexing does, masks them here. It does so after an op that
+  /// `has_separate_parts`, and where its zeros would otherwise end the mask of a variable that it depends on.
+  std::vector<bool> masks_what_is_dropped_;
   std::vector<bool> is_known_;
   std::vector<Cotangent> cotangents_;
   /// The region at hand: its depth, and what it has passed out.

@@ -120,7 +120,7 @@ void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::ve
                                  ? filler_like(variable(number), needs_mask ? Masking::Lasting : cotangent.masking())
                                  : idle.total();
     // If the stacks' cotangents were needed only when there is a step, the gradients of a chain of loops would nest.
-    idle.terms = {total.moved(after(total.value, of_stacks))};
+    idle.terms = {total.with_value(after(total.value, of_stacks))};
   }
   add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps});
 }
@@ -182,7 +182,8 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
       add(entry.inputs[loop.next(flow.states[k])], {step.states[k].incoming, flow.maskings[k]});
     for (int i = 0; i < loop.stack_count; ++i) {
       const Derivative& whole = cotangents[loop.stack(i)];
-      if (whole.defined()) add(entry.inputs[loop.collected(i)], whole.moved(bare_row_at(whole.value, step_number)));
+      if (whole.defined())
+        add(entry.inputs[loop.collected(i)], whole.with_value(bare_row_at(whole.value, step_number)));
     }
     entered_loops_.push_back(loop.step_op);
     sweep(entry.blocks[1]);

@@ -8,6 +8,7 @@
 #include "autodiff/differentiation.h"
 #include "autodiff/rule_graph.h"
 #include "graph/substitution.h"
+#include "ops/scan.h"
 
 namespace kroton {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 void check_loops(const Variables& built, const Apply& node, const Variables& derivatives) {
   std::vector<const Op*> open = node.open_loops();
   for (const Variable& one : derivatives) std::ranges::copy(one.node().open_loops(), std::back_inserter(open));
+  for (const Variable& step : steps_under_construction()) open.push_back(&step.node().op());
   const auto is_open = [&](const Op* loop) { return std::ranges::count(open, loop) != 0; };
   for (const Variable& one : built) {
     if (one.defined() && !std::ranges::all_of(one.node().open_loops(), is_open))
@@ -119,7 +121,7 @@ std::vector<Derivative> UserRules::transposed_gradients(const Pushforward& pushf
   std::vector<Derivative> transposed;
   for (auto next = pulled.begin(); const Variable& result : results) {
     const Derivative one = is_float(result.dtype()) ? *next++ : Derivative();
-    transposed.push_back(one.defined() ? one.moved(join(one.value)) : one);
+    transposed.push_back(one.defined() ? one.with_value(join(one.value)) : one);
   }
   return transposed;
 }
@@ -129,7 +131,11 @@ Direction UserRules::direction_through(const Apply& node) const {
   const Variables cotangents = stand_ins_for(node.outputs());
   const Variables built =
       gradients(node.inputs(), node.outputs(), cotangents, std::vector(node.inputs().size(), false));
-  return RuleGraph(built, node, cotangents).is_linear() ? Direction::Cheaper : Direction::Reverse;
+  if (!RuleGraph(built, node, cotangents).is_linear()) return Direction::Reverse;
+  if (!has_forward_rule()) return Direction::Cheaper;
+  const Variables given = stand_ins_for(node.inputs());
+  return RuleGraph(tangents(node.inputs(), node.outputs(), given), node, given).is_linear() ? Direction::Cheaper
+                                                                                            : Direction::Reverse;
 }
 
 }  // namespace kroton

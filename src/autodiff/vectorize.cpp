@@ -4,6 +4,7 @@
 #include <kroton/shaping.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "autodiff/captures.h"
 #include "graph/leaves.h"
@@ -30,7 +31,6 @@ Variable checked_batch(const Variable& variable, const Variable& batch, const Va
 class Vectorizer {
  public:
   explicit Vectorizer(const Replacements& batches) {
-    if (batches.empty()) reject<ValueError>("there is no batch");
     if (batches.front().second.ndim() > 0) count_ = shape(batches.front().second, 0);
     for (const auto& [variable, batch] : batches) {
       if (!replaced_.emplace(variable, checked_batch(variable, batch, count_)).second)
@@ -57,14 +57,6 @@ class Vectorizer {
       batched.push_back(result.has_new_axis ? result.value : repeated_for_batch(result.value, count_));
     }
     return batched;
-  }
-
-  /// The mapped variables, and the states that have become batches.
-  std::vector<Variable> replaced() const {
-    std::vector<Variable> variables;
-    std::ranges::copy_if(varying_, std::back_inserter(variables),
-                         [&](const Variable& x) { return replaced_.contains(x) || is_state(x.node()); });
-    return variables;
   }
 
  private:
@@ -156,16 +148,9 @@ VariableSet dependents_among(std::span<const Variable> order, const Variables& m
 }
 
 /// The outputs, in which each draw that is a member's own also depends on that member's number.
-std::vector<Variable> with_own_draws(const Variables& outputs, const Replacements& batches, const Variable& member,
-                                     Draws draws) {
-  Variables mapped;
-  VariableMap<Variable> kept;
-  for (const auto& [variable, batch] : batches) kept.emplace(mapped.emplace_back(variable), variable);
-  const std::vector<Variable> order = post_order(outputs, [&](const Variable& variable) {
-    return kept.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
-  });
+std::vector<Variable> with_own_draws(const Variables& outputs, std::span<const Variable> order, const Variables& mapped,
+                                     const Variable& member, Draws draws) {
   if (std::ranges::none_of(order, [](const Variable& variable) { return is_draw(variable.node()); })) return outputs;
-
   const VariableSet dependents = dependents_among(order, mapped);
   VariableMap<Variable> own_keys;
   for (const Variable& key : order) {
@@ -181,6 +166,8 @@ std::vector<Variable> with_own_draws(const Variables& outputs, const Replacement
           "member its own, or {{.draws = Draws::Shared}} to give all the same");
     }
   }
+  VariableMap<Variable> kept;
+  for (const Variable& variable : mapped) kept.emplace(variable, variable);
   return Substitution(std::move(kept), {}, [&](const Variable& variable) {
     const auto found = own_keys.find(variable);
     return found != own_keys.end() ? &found->second : nullptr;
@@ -196,14 +183,26 @@ std::vector<Variable> batch_graph(const Variables& outputs, const Replacements& 
 std::vector<Variable> vectorize(const Variables& outputs, const Replacements& batches, const VectorizeOptions& options,
                                 Location where) {
   const Site site(where, "vectorize");
-  const Variable member = input({DType::Int64});
-  const std::vector<Variable> drawn = with_own_draws(outputs, batches, member, options.draws);
+  if (batches.empty()) reject<ValueError>("there is no batch");
+  const Variables mapped = std::views::keys(batches);
+  const VariableSet is_mapped(mapped.begin(), mapped.end());
+  const std::vector<Variable> order = post_order(outputs, [&](const Variable& variable) {
+    return is_mapped.contains(variable) ? std::span<const Variable>() : variable.node().inputs();
+  });
+
   Replacements all = batches;
-  if (!std::ranges::equal(drawn, outputs, Identity()) && !all.empty() && all.front().second.ndim() > 0)
+  if (has_user_rules(outputs)) {
+    // The states that become batches are replaced too.
+    Variables replaced = mapped;
+    std::ranges::copy_if(dependents_among(order, mapped), std::back_inserter(replaced),
+                         [](const Variable& x) { return is_state(x.node()); });
+    for (auto& [variable, batch] : all) batch = mark_replaced(batch, replaced);
+  }
+  const Variable member = input({DType::Int64});
+  const std::vector<Variable> drawn = with_own_draws(outputs, order, mapped, member, options.draws);
+  if (!std::ranges::equal(drawn, outputs, Identity()) && all.front().second.ndim() > 0)
     all.emplace_back(member, arange(shape(all.front().second, 0)));
-  Vectorizer vectorizer(all);
-  std::vector<Variable> results = vectorizer.run(drawn);
-  return mark_replaced(std::move(results), vectorizer.replaced());
+  return batch_graph(drawn, all);
 }
 
 }  // namespace kroton

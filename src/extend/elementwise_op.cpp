@@ -53,9 +53,11 @@ Trace trace(const ElementwiseOpDefinition& definition, DType dtype) {
   return result;
 }
 
-/// Whether the formula has a `where`.
+/// Whether one of the formulas has a `where`.
 bool has_untaken_side(const Trace& trace) {
-  return std::ranges::any_of(post_order({&trace.value, 1}), [](const Variable& variable) {
+  std::vector<Variable> formulas{trace.value};
+  std::ranges::copy_if(trace.slopes, std::back_inserter(formulas), &Variable::defined);
+  return std::ranges::any_of(post_order(formulas), [](const Variable& variable) {
     return variable.owner() != nullptr && primitive_of(variable.node()).masking() != Masking::None;
   });
 }
@@ -132,8 +134,18 @@ class ElementwiseOp::Impl final : public Composite {
     return grad(trace.value, trace.arguments[operand], {.disconnected_inputs = Policy::Ignore});
   }
 
-  /// Where the formula's value depends on an operand at all; undefined for everywhere.
-  static Variable dependence_on(const Trace& trace, int operand) {
+  /// Where a `where` in the formulas does not leave an operand out; undefined for everywhere.
+  Variable where_it_takes_part(const Trace& trace, int operand) const {
+    if (!trace.slopes.empty()) {
+      const Apply& slope = trace.slopes[operand].node();
+      const auto is_zero = [&](int side) {
+        const Tensor* value = constant_value(slope.inputs()[side]);
+        return value != nullptr && value->item<double>() == 0;
+      };
+      if (!is_op(slope, "where") || is_zero(1) == is_zero(2)) return {};
+      return is_zero(1) ? !slope.inputs()[0] : slope.inputs()[0];
+    }
+    if (!masks_) return {};
     const Variable& argument = trace.arguments[operand];
     const Seed seed{argument, {cast(1, argument.dtype()), Masking::Lasting}};
     const Derivative tangent = kroton::push_forward({&seed, 1}, trace.value, Policy::Ignore).front();
@@ -148,11 +160,9 @@ class ElementwiseOp::Impl final : public Composite {
       const Variable formula = slope_in(trace, operand);
       if (!formula.defined())
         reject<GradientError>("{} has no gradient in its operand {}, {}", name_, operand, arguments[operand]);
-      const Variable slope = copied(formula, trace.arguments, arguments);
-      const Variable depends = masks_ ? dependence_on(trace, operand) : Variable();
-      if (!depends.defined()) return chain(derivative, slope);
-      // A slope of the user's own counts even where the value does not depend on the operand.
-      return only_where(copied(depends, trace.arguments, arguments) || slope != 0, chain(derivative, slope));
+      const Derivative product = chain(derivative, copied(formula, trace.arguments, arguments));
+      const Variable takes_part = where_it_takes_part(trace, operand);
+      return takes_part.defined() ? only_where(copied(takes_part, trace.arguments, arguments), product) : product;
     };
   }
 

@@ -50,6 +50,9 @@ class Collective final : public Effect {
     return exchange_.kind == Kind::Min ? "min" : "";
   }
   std::string format(std::span<const std::string> inputs) const override { return Op::format(inputs.first(1)); }
+  Masking masking() const override {
+    return exchange_.kind == Kind::Sum || exchange_.kind == Kind::Gather ? Masking::None : Masking::Lasting;
+  }
   Linearity linearity(int input) const override {
     return input == 0 && exchange_.kind != Kind::Max && exchange_.kind != Kind::Min ? Linearity::Term : Linearity::None;
   }
@@ -78,20 +81,20 @@ class Collective final : public Effect {
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     // A sum over the ranks starts from one rank's value, so it is absent if all of theirs are.
     const Derivative& cotangent = pullback.cotangent();
-    const Derivative gradient = cotangent.moved(total(pullback.node, cotangent.value));
+    const Derivative gradient = cotangent.with_value(total(pullback.node, cotangent.value));
     if (exchange_.kind == Kind::Sum) return {gradient};
-    if (exchange_.kind == Kind::Gather) return {gradient.moved(gradient.value[ranks_.rank()])};
+    if (exchange_.kind == Kind::Gather) return {gradient.with_value(gradient.value[ranks_.rank()])};
     // The graph is the same on every rank, so that none leaves the sum out.
-    if (exchange_.kind == Kind::Broadcast) return {chain(gradient, constant(ranks_.rank() == exchange_.root))};
+    if (exchange_.kind == Kind::Broadcast) return {only_where(constant(ranks_.rank() == exchange_.root), gradient)};
     return {for_extremes(gradient, pullback.node)};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
     const Derivative& tangent = pushforward.tangent();
     if (linearity(0) == Linearity::Term)
-      return {tangent.moved(again(pushforward.node.inputs(), tangent.value, exchange_))};
+      return {tangent.with_value(again(pushforward.node.inputs(), tangent.value, exchange_))};
     const Derivative own = for_extremes(tangent, pushforward.node);
-    return {own.moved(total(pushforward.node, own.value))};
+    return {own.with_value(total(pushforward.node, own.value))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -126,8 +129,8 @@ class Collective final : public Effect {
   /// Ties share a derivative, as they do in `max`.
   Derivative for_extremes(const Derivative& derivative, const Apply& node) const {
     const Variable is_extreme = node.inputs()[0] == node.output();
-    return chain(derivative.moved(derivative.value / total(node, cast(is_extreme, derivative.value.dtype()))),
-                 is_extreme);
+    return only_where(is_extreme,
+                      chain(derivative, reciprocal(total(node, cast(is_extreme, derivative.value.dtype())))));
   }
 
   void work_out(const Tensor& all, Tensor& result) const {

@@ -24,7 +24,7 @@ class After final : public PassThrough {
     }
     const Derivative own =
         pushforward.tangent().defined() ? pushforward.tangent() : filler_like(pushforward.input(0), masking);
-    return {own.moved(after(own.value, others))};
+    return {own.with_value(after(own.value, others))};
   }
 };
 

@@ -85,7 +85,7 @@ constexpr ScalarOp table[]{
         .value = [](Scalar x, Scalar y) { return masked_mul(x, y); },
         .slopes = {[](V, V y, V) { return y; }, [](V x, V, V) { return x; }},
         .takes_part = {[](V x, V, V) { return !is_absent(x); }, [](V x, V, V) { return !is_absent(x); }},
-        .reference = [](double x, double y) { return x == 0 && std::signbit(x) ? x : x * y + 0.0; },
+        .reference = [](double x, double y) { return is_negative_zero(x) ? x : x * y + 0.0; },
     },
     {
         .name = "div",

@@ -35,11 +35,11 @@ class Assertion final : public PassThrough {
 
   /// A gradient that does not read the value must not escape the check.
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    return {pullback.cotangent().moved(assert_that(pullback.cotangent().value, pullback.input(1), message_))};
+    return {pullback.cotangent().with_value(assert_that(pullback.cotangent().value, pullback.input(1), message_))};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
-    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+    return {pushforward.tangent().with_value(pushforward.applied_to_first(pushforward.tangent().value))};
   }
 
  private:

@@ -47,7 +47,7 @@ class Cast final : public Primitive {
     // A tiny negative number must not round to an absent one.
     const bool may_underflow = derivative.is_masked() && size_of(dtype) < size_of(derivative.value.dtype());
     return may_underflow ? only_where(!is_absent(derivative.value), {value}, derivative.masking)
-                         : derivative.moved(value);
+                         : derivative.with_value(value);
   }
 
   DType dtype_;

@@ -68,7 +68,7 @@ class Concatenate final : public Primitive {
       const Variable stop = start + shape(part, axis_);
       items.back() = slice(start, stop);
       // Values may decide the slice's bounds, and yet not the part's own extent.
-      gradients.push_back(cotangent.moved(specify_shape(subtensor(cotangent.value, items), shape(part))));
+      gradients.push_back(cotangent.with_value(specify_shape(subtensor(cotangent.value, items), shape(part))));
       start = stop;
     }
     return gradients;

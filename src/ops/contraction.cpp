@@ -5,7 +5,6 @@
 
 #include <Eigen/Core>
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "ops/loaders.h"
@@ -44,8 +43,6 @@ Offsets offsets_in_order(const Shape& shape, std::string_view labels, std::strin
   }
   return strided_offsets(shape_along(wanted, extents), strides);
 }
-
-bool is_negative_zero(double x) { return x == 0 && std::signbit(x); }
 
 /// c += a b, for row-major matrices.
 template <class Wide>
@@ -245,6 +242,10 @@ class Contract final : public Primitive {
     std::vector<Wide> c(result.size());
     for (std::int64_t i = 0; i * m * n < result.size(); ++i) {
       multiply(a.data() + i * m * k, b.data() + i * k * n, c.data() + i * m * n, {m, k, n}, labels_);
+    }
+    if (labels_.masks_result && result.dtype() == DType::Float32) {
+      // A tiny negative sum must not round to an absent one.
+      for (Wide& sum : c) sum = sum != 0 && static_cast<float>(sum) == 0 ? 0 : sum;
     }
     const std::string computed = batch + rows + columns;
     const Shape computed_shape = shape_along(computed, extents);

@@ -1,7 +1,6 @@
 // The reference for convolutions: a matrix product for each tap of the filter, each image and each group.
 
 #include <Eigen/Core>
-#include <cmath>
 
 #include "ops/convolution.h"
 #include "ops/reference.h"
@@ -45,7 +44,7 @@ struct Section {
 Matrix multiply(const Matrix& a, bool a_is_masked, const Matrix& b, bool b_is_masked) {
   Matrix product = a * b;
   if ((!a_is_masked && !b_is_masked) || !product.hasNaN()) return product;
-  const auto is_absent = [](double x, bool is_masked) { return is_masked && x == 0 && std::signbit(x); };
+  const auto is_absent = [](double x, bool is_masked) { return is_masked && is_negative_zero(x); };
   product.setZero();
   for (Eigen::Index i = 0; i < a.rows(); ++i) {
     for (Eigen::Index j = 0; j < b.cols(); ++j) {

@@ -39,7 +39,7 @@ Derivative unmasked(const Derivative& derivative) {
 
 Derivative only_where(const Variable& takes_part, const Derivative& derivative, Masking masking) {
   const Derivative kept = masked(derivative, masking);
-  return kept.moved(where(takes_part, kept.value, filler(kept.value.dtype(), masking)));
+  return kept.with_value(where(takes_part, kept.value, filler(kept.value.dtype(), masking)));
 }
 
 Derivative chain(const Derivative& derivative, const Variable& slope) {

@@ -13,6 +13,7 @@
 #include <kroton/shaping.h>
 #include <kroton/variable.h>
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 
@@ -33,11 +34,14 @@ struct Derivative {
   bool defined() const { return value.defined(); }
   bool is_masked() const { return masking != Masking::None; }
   /// For the result of an op that only moves this derivative's elements.
-  Derivative moved(Variable result) const { return {std::move(result), masking}; }
+  Derivative with_value(Variable result) const { return {std::move(result), masking}; }
 };
 
 /// For each element of a masked derivative's value.
 Variable is_absent(const Variable& value);
+
+/// The same for the reference evaluator.
+inline bool is_negative_zero(double x) { return x == 0 && std::signbit(x); }
 
 /// The scalar that fills the places which nothing is moved to: absent if `masking` allows, and otherwise 0.
 Variable filler(DType dtype, Masking masking);

@@ -229,7 +229,7 @@ std::vector<Derivative> push_forward_elementwise(const Pushforward& pushforward,
     total = total + times_slope(i, pushforward.tangents[i]);
     has_whole_shape = has_whole_shape || !may_stretch(pushforward.input(i), pushforward.node);
   }
-  return {has_whole_shape ? total : total.moved(broadcast_to(total.value, shape(pushforward.node.output())))};
+  return {has_whole_shape ? total : total.with_value(broadcast_to(total.value, shape(pushforward.node.output())))};
 }
 
 }  // namespace kroton

@@ -26,7 +26,7 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 Variable transposed(const Variable& a) { return matrix_transpose(a); }
 /// A number for each matrix, as it broadcasts against them.
 Variable for_each_matrix(const Variable& numbers) { return expand_dims(expand_dims(numbers, -1), -1); }
-Derivative for_each_matrix(const Derivative& numbers) { return numbers.moved(for_each_matrix(numbers.value)); }
+Derivative for_each_matrix(const Derivative& numbers) { return numbers.with_value(for_each_matrix(numbers.value)); }
 
 Derivative sum_each_matrix(const Derivative& a) {
   return add_up(a, [](const Variable& x) { return sum(x, {.axis = {-2, -1}}); });
@@ -146,7 +146,7 @@ Derivative eigh_gradient(const Pullback& pullback) {
   const Variable vectors = pullback.node.output(1);
   Derivative inner;
   if (const Derivative& of_values = pullback.cotangents[0]; of_values.defined())
-    inner = chain(of_values.moved(expand_dims(of_values.value, -1)), on_diagonal(vectors));
+    inner = chain(of_values.with_value(expand_dims(of_values.value, -1)), on_diagonal(vectors));
   if (const Derivative& of_vectors = pullback.cotangents[1]; of_vectors.defined())
     inner = inner + chain(matmul(Derivative{transposed(vectors)}, of_vectors), inverse_gaps(pullback.node));
   return by_matrices(
@@ -158,7 +158,7 @@ std::vector<Derivative> eigh_tangents(const Pushforward& pushforward) {
   const Derivative inner = by_matrices(within(Part::Lower, pushforward.tangent()), [&](const Variable& tangent) {
     return matmul(transposed(vectors), matmul(from_lower_triangle(tangent), vectors));
   });
-  return {inner.moved(diagonal(inner.value)),
+  return {inner.with_value(diagonal(inner.value)),
           matmul(Derivative{vectors}, chain(inner, inverse_gaps(pushforward.node)))};
 }
 

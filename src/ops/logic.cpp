@@ -104,7 +104,7 @@ constexpr ScalarOp table[]{
         .name = "is_absent",
         .gives_bool = true,
         .value = [](Scalar x) { return is_absent(x); },
-        .reference = [](double x) { return x == 0 && std::signbit(x); },
+        .reference = [](double x) { return is_negative_zero(x); },
     },
     {
         .name = "bitwise_and",

@@ -71,19 +71,20 @@ class NodeOrder::Builder {
 
   /// An added branch, which stands for a node in the places that it serves.
   struct Guard {
-    std::vector<Demand> served;
+    Regions::Places served;
     /// The first of the added nodes that compute its condition, and then the branch itself.
     int first_node;
     int node;
   };
 
   bool needs_guard(int position) const {
+    if (places_[position].size() <= 1) return false;
     const Node& node = graph_.nodes()[position];
+    const std::vector<Demand> places = regions_.fewest(places_[position], *node.apply);
     // A user could tell if a print or a callback ran twice.
     const bool is_seen = node.op != nullptr && identity_of(*node.op) != nullptr && node.op->always_depends_on_values();
-    if (is_seen && std::ranges::count(places_[position], true, &Demand::value) > 1 && !is_step(*node.apply))
-      return true;
-    if (places_[position].size() <= max_plain_copies || node.inputs.empty()) return false;
+    if (is_seen && std::ranges::count(places, true, &Demand::value) > 1 && !is_step(*node.apply)) return true;
+    if (places.size() <= max_plain_copies || node.inputs.empty()) return false;
     if (is_step(*node.apply) || is_state(*node.apply) || is_row(*node.apply)) return false;
     // An extent that came out of a branch would count as one that values decide.
     return !graph_.feeds_extents(position) || is_control(*node.apply);
@@ -100,13 +101,12 @@ class NodeOrder::Builder {
       std::vector<Demand> places{};
       std::vector<BranchPath> paths{};
     };
-    regions_.finish(places_[position], node);
     std::map<std::pair<int, bool>, Group> groups;
-    std::vector<Demand> kept;
-    for (const Demand& where : places_[position]) {
+    const auto keep = [&](const Demand& where) { regions_.add(places_[position], where, node); };
+    for (const Demand& where : regions_.fewest(std::exchange(places_[position], {}), node)) {
       Regions::Route route = regions_.route_to(where.block, node, is_known);
       if (route.path.empty()) {
-        kept.push_back(where);
+        keep(where);
         continue;
       }
       Group& group =
@@ -116,9 +116,8 @@ class NodeOrder::Builder {
       group.paths.push_back(std::move(route.path));
     }
     for (const auto& [key, group] : groups) {
-      if (group.places.size() == 1) kept.push_back(group.places.front());
+      if (group.places.size() == 1) keep(group.places.front());
     }
-    places_[position] = std::move(kept);
 
     const Site site(node.origin());
     for (const auto& [key, group] : groups) {
@@ -137,7 +136,10 @@ class NodeOrder::Builder {
     const int last_node = static_cast<int>(graph_.nodes().size()) - 1;
     places_.resize(last_node + 1);
     copies_.resize(last_node + 1);
-    guards_.emplace(position, Guard{served, first_node, last_node});
+    Regions::Places places;
+    for (const Demand& where : served)
+      places.emplace(std::pair(regions_.region_of(where.block), where.value), where.block);
+    guards_.emplace(position, Guard{std::move(places), first_node, last_node});
     add_demand(graph_.number_of(branch), {block, served.front().value});
     for (int added = last_node; added >= first_node; --added) place({position, added});
   }
@@ -165,8 +167,7 @@ class NodeOrder::Builder {
   void place(Position at) {
     const int position = at.second;
     const Node& node = graph_.nodes()[position];
-    regions_.finish(places_[position], *node.apply);
-    for (const Demand& where : std::exchange(places_[position], {})) {
+    for (const Demand& where : regions_.fewest(std::exchange(places_[position], {}), *node.apply)) {
       Copy& copy = copies_[position].emplace_back(Copy{where});
       for (int i = 0; i < std::ssize(node.inputs); ++i) {
         const Use use = node.use_of(i);
@@ -225,7 +226,7 @@ class NodeOrder::Builder {
     const auto outermost = std::ranges::find_if(copies_[position], serves, &Copy::place);
     if (outermost != copies_[position].end()) return outermost->first_result + result;
     for (auto [guard, end] = guards_.equal_range(position); guard != end; ++guard) {
-      if (std::ranges::any_of(guard->second.served, serves))
+      if (regions_.serves(guard->second.served, demand, *node.apply))
         return copies_[guard->second.node].front().first_result + result;
     }
     throw InternalError("a node does not run where it is needed");
@@ -261,7 +262,7 @@ class NodeOrder::Builder {
   int node_count_;
   Regions regions_;
   /// By the nodes' positions.
-  std::vector<std::vector<Demand>> places_;
+  std::vector<Regions::Places> places_;
   std::vector<std::vector<Copy>> copies_;
   std::multimap<int, Guard> guards_;
 };

@@ -75,14 +75,14 @@ class Pad final : public Primitive {
       const Variable& start = pullback.input(before(axis));
       middle.emplace_back(slice(start, start + extents[axis]));
     }
-    return {pullback.cotangent().moved(specify_shape(subtensor(pullback.cotangent().value, middle), extents))};
+    return {pullback.cotangent().with_value(specify_shape(subtensor(pullback.cotangent().value, middle), extents))};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
     const Derivative& tangent = pushforward.tangent();
     std::vector<Variable> inputs = pushforward.node.inputs();
     inputs.front() = tangent.value;
-    return {tangent.moved(apply<Pad>(std::move(inputs), tangent.is_masked() ? -0.0 : 0.0))};
+    return {tangent.with_value(apply<Pad>(std::move(inputs), tangent.is_masked() ? -0.0 : 0.0))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {

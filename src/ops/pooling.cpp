@@ -150,7 +150,8 @@ class OverlapAdd final : public WindowOp {
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     const Derivative& cotangent = pullback.cotangent();
-    return {cotangent.moved(specify_shape(apply<Windows>({cotangent.value}, options()), shape(pullback.input(0))))};
+    return {
+        cotangent.with_value(specify_shape(apply<Windows>({cotangent.value}, options()), shape(pullback.input(0))))};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {

@@ -5,8 +5,6 @@
 #include <kroton/indexing.h>
 #include <kroton/reductions.h>
 
-#include <cmath>
-
 #include "ops/axes.h"
 #include "ops/loaders.h"
 #include "ops/primitive.h"
@@ -77,7 +75,7 @@ class Recurrence final : public Primitive {
           const std::int64_t at = start + (backwards_ ? length - 1 - step : step) * stride;
           if (is_absent || (factors_ == Factors::Absorbing && (carried == 0 || factors[at] == 0))) {
             carried = values[at];
-            is_absent = is_absent && carried == 0 && std::signbit(carried);
+            is_absent = is_absent && is_negative_zero(static_cast<double>(carried));
           } else if (is_masked()) {
             carried = values[at] + (factors[at] * carried + 0);
           } else {
@@ -138,7 +136,7 @@ class Recurrence final : public Primitive {
   }
 
   Derivative run(const Derivative& terms, const Variable& factors, bool backwards) const {
-    return terms.moved(
+    return terms.with_value(
         recur({terms.value, factors}, axis_, backwards, terms.is_masked() ? Factors::Masked : Factors::Plain));
   }
 

@@ -141,8 +141,9 @@ class Reduce final : public Primitive {
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    const Derivative cotangent = pullback.cotangent().moved(with_kept_axes(pullback.cotangent().value));
-    if (combine() == Combine::Add) return {cotangent.moved(broadcast_to(cotangent.value, shape(pullback.input(0))))};
+    const Derivative cotangent = pullback.cotangent().with_value(with_kept_axes(pullback.cotangent().value));
+    if (combine() == Combine::Add)
+      return {cotangent.with_value(broadcast_to(cotangent.value, shape(pullback.input(0))))};
     return {times_slopes(cotangent, pullback.node)};
   }
 
@@ -167,7 +168,9 @@ class Reduce final : public Primitive {
     if (combine() == Combine::Multiply) return chain(derivative, product_of_others(x, axes_.front()));
     const Variable wins = x == with_kept_axes(node.output()) || isnan(x);
     if (reduction_.first_tie_wins) return chain(derivative, only_first(wins));
-    return chain(derivative.moved(derivative.value / sum(cast(wins, x.dtype()), {axes_, true})), wins);
+    const Variable ties = sum(cast(wins, x.dtype()), {axes_, true});
+    return chain(derivative.is_masked() ? chain(derivative, reciprocal(ties)) : Derivative{derivative.value / ties},
+                 wins);
   }
 
   /// Clears all but the first, in row-major order, of the flags that go into each result.
@@ -233,7 +236,7 @@ class SumTo final : public Primitive {
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    return {pullback.cotangent().moved(broadcast_to(pullback.cotangent().value, shape(pullback.input(0))))};
+    return {pullback.cotangent().with_value(broadcast_to(pullback.cotangent().value, shape(pullback.input(0))))};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
@@ -322,7 +325,7 @@ Variable sum_to(const Operand& x, const Extents& extents) {
 Derivative sum_to(const Derivative& derivative, const Extents& extents) {
   const Variable& value = derivative.value;
   if (!derivative.is_masked()) return {sum_to(value, extents)};
-  return value.ndim() == 0 ? derivative : derivative.moved(apply<SumTo>(with_extents(value, extents), true));
+  return value.ndim() == 0 ? derivative : derivative.with_value(apply<SumTo>(with_extents(value, extents), true));
 }
 
 Loaders reduce_loaders() {

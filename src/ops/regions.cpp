@@ -4,6 +4,8 @@
 #include <kroton/scan.h>
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_map>
 
 #include "graph/diagnostics.h"
 
@@ -93,37 +95,54 @@ Regions::Route Regions::route_to(int block, const Apply& node,
   return {block, std::move(path)};
 }
 
-void Regions::add(std::vector<Demand>& places, Demand demand, const Apply& node) const {
-  while (loop_of(demand.block) != nullptr && !is_open_in(node, loop_of(demand.block)))
-    demand.block = parent_of(demand.block);
-
-  for (Demand& place : places) {
-    if (!serves(place, demand, node)) continue;
-    place.block = earlier(place.block, enclosing(demand.block, region_of(place.block), node).value());
-    return;
-  }
-  std::erase_if(places, [&](const Demand& place) {
-    if (!serves(demand, place, node)) return false;
-    demand.block = earlier(demand.block, enclosing(place.block, region_of(demand.block), node).value());
-    return true;
-  });
-  places.push_back(demand);
-
-  // What both sides of a condition need is needed whatever the condition is.
-  const int opposite = regions_[region_of(demand.block)].opposite;
-  const auto other = std::ranges::find(places, opposite, [&](const Demand& place) { return region_of(place.block); });
-  if (other != places.end())
-    add(places, {earlier(parent_of(demand.block), parent_of(other->block)), demand.value && other->value}, node);
+std::vector<int> Regions::blocks_around(int block, const Apply& node) const {
+  std::vector<int> blocks{block};
+  while (block != top && !is_open_in(node, loop_of(block))) blocks.push_back(block = parent_of(block));
+  return blocks;
 }
 
-void Regions::finish(std::vector<Demand>& places, const Apply& node) const {
-  std::ranges::stable_sort(places, {}, [&](const Demand& place) { return depth_of(place.block); });
-  for (Demand& outer : places) {
-    for (const Demand& inner : places) {
-      if (const auto around = enclosing(inner.block, region_of(outer.block), node))
-        outer.block = earlier(outer.block, *around);
-    }
+void Regions::add(Places& places, Demand demand, const Apply& node) const {
+  while (loop_of(demand.block) != nullptr && !is_open_in(node, loop_of(demand.block)))
+    demand.block = parent_of(demand.block);
+  int& block = places.try_emplace({region_of(demand.block), demand.value}, demand.block).first->second;
+  block = earlier(block, demand.block);
+
+  // What both sides of a condition need is needed whatever the condition is.
+  for (const bool value : {true, false}) {
+    const auto other = places.find({regions_[region_of(block)].opposite, value});
+    if (other != places.end())
+      return add(places, {earlier(parent_of(block), parent_of(other->second)), demand.value && value}, node);
   }
+}
+
+std::vector<Regions::Demand> Regions::fewest(const Places& places, const Apply& node) const {
+  std::vector<Demand> all;
+  for (const auto& [key, block] : std::views::reverse(places)) all.push_back({block, key.second});
+  if (all.size() <= 1) return all;
+  std::ranges::stable_sort(all, {}, [&](const Demand& place) { return depth_of(place.block); });
+
+  std::vector<Demand> kept;
+  std::unordered_map<int, std::size_t> by_region;
+  for (const Demand& place : all) {
+    bool is_served = false;
+    for (const int around : blocks_around(place.block, node)) {
+      const auto found = by_region.find(region_of(around));
+      if (found == by_region.end()) continue;
+      Demand& outer = kept[found->second];
+      outer.block = earlier(outer.block, around);
+      is_served = is_served || outer.value || !place.value;
+    }
+    if (is_served) continue;
+    by_region.emplace(region_of(place.block), kept.size());
+    kept.push_back(place);
+  }
+  return kept;
+}
+
+bool Regions::serves(const Places& places, const Demand& demand, const Apply& node) const {
+  return std::ranges::any_of(blocks_around(demand.block, node), [&](int block) {
+    return places.contains({region_of(block), true}) || places.contains({region_of(block), demand.value});
+  });
 }
 
 }  // namespace kroton

@@ -60,14 +60,19 @@ class Regions {
   /// The route goes as far out as the node could run, over conditions that are known before it.
   Route route_to(int block, const Apply& node, const std::function<bool(const Variable&)>& is_known) const;
 
-  /// Adds to the places where a node must run, keeping them as few as can serve every demand so far.
-  void add(std::vector<Demand>& places, Demand demand, const Apply& node) const;
-  /// Sorts the places from the outermost in, and moves each to a block no later than the others that it encloses.
-  void finish(std::vector<Demand>& places, const Apply& node) const;
+  /// A block for each region, and for whether the value is needed there too.
+  using Places = std::map<std::pair<int, bool>, int>;
+
+  /// Notes a place where a node is needed.
+  void add(Places& places, Demand demand, const Apply& node) const;
+  /// The fewest places that serve them all, from the outermost in. Each is no later than the others that it encloses.
+  std::vector<Demand> fewest(const Places& places, const Apply& node) const;
   /// Whether running the node at `place` meets the demand.
   bool serves(const Demand& place, const Demand& demand, const Apply& node) const {
     return (place.value || !demand.value) && enclosing(demand.block, region_of(place.block), node);
   }
+  /// The same for any of the places.
+  bool serves(const Places& places, const Demand& demand, const Apply& node) const;
 
  private:
   struct Region {
@@ -90,6 +95,8 @@ class Regions {
   int conditional_region(int parent_block, const Variable& condition);
   int add_block(int region, int parent, Position position);
   const Op* loop_of(int block) const { return regions_[region_of(block)].loop; }
+  /// `block` and the blocks around it, as far out as the node could run.
+  std::vector<int> blocks_around(int block, const Apply& node) const;
   /// The block of `region` around `block`, unless one of the node's own loops lies between them.
   std::optional<int> enclosing(int block, int region, const Apply& node) const;
 

@@ -83,7 +83,7 @@ class SpecifyShape final : public PassThrough {
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
-    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+    return {pushforward.tangent().with_value(pushforward.applied_to_first(pushforward.tangent().value))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {

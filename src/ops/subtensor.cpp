@@ -57,7 +57,7 @@ class Gather final : public Primitive {
     const auto operands = std::span(pullback.node.inputs()).subspan(1);
     const Derivative& cotangent = pullback.cotangent();
     const Variable nothing = filler_like(pullback.input(0), cotangent.masking).value;
-    return {cotangent.moved(scatter(nothing, cotangent.value, pattern_, operands, Combine::Add))};
+    return {cotangent.with_value(scatter(nothing, cotangent.value, pattern_, operands, Combine::Add))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -122,7 +122,7 @@ class Scatter final : public Primitive {
     const Derivative& cotangent = pullback.cotangent();
     Variable picked = gather(cotangent.value, pattern_, operands);
     const Extents values_shape = shape(pullback.input(1));
-    if (adds()) return {cotangent, sum_to(cotangent.moved(picked), values_shape)};
+    if (adds()) return {cotangent, sum_to(cotangent.with_value(picked), values_shape)};
 
     const Variable nothing = filler(picked.dtype(), cotangent.masking);
     // With the part picked out first, it can be cleared in place.
@@ -131,7 +131,7 @@ class Scatter final : public Primitive {
                 operands, Combine::Assign);
     const bool may_repeat = std::ranges::any_of(operands, [](const Variable& x) { return x.ndim() > 0; });
     if (may_repeat) picked = select(is_last_write(cotangent.value, picked, operands), picked, nothing);
-    return {cotangent.moved(cleared), sum_to(cotangent.moved(picked), values_shape)};
+    return {cotangent.with_value(cleared), sum_to(cotangent.with_value(picked), values_shape)};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {

@@ -67,7 +67,7 @@ class DimShuffle final : public Primitive {
     for (int i = 0; i < std::ssize(pattern_); ++i) {
       if (pattern_[i] != new_axis) inverse[pattern_[i]] = i;
     }
-    return {pullback.cotangent().moved(dimshuffle(pullback.cotangent().value, inverse))};
+    return {pullback.cotangent().with_value(dimshuffle(pullback.cotangent().value, inverse))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -140,7 +140,7 @@ class Reshape final : public Primitive {
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    return {pullback.cotangent().moved(reshape(pullback.cotangent().value, shape(pullback.input(0))))};
+    return {pullback.cotangent().with_value(reshape(pullback.cotangent().value, shape(pullback.input(0))))};
   }
 
   std::vector<Batched> batch(const Batching& batching) const override {

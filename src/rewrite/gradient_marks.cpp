@@ -19,11 +19,12 @@ class Mark final : public PassThrough {
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    return {pullback.cotangent().moved(mark_skipped(pullback.cotangent().value, skipped_by(pullback.node.output())))};
+    return {
+        pullback.cotangent().with_value(mark_skipped(pullback.cotangent().value, skipped_by(pullback.node.output())))};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
-    return {pushforward.tangent().moved(pushforward.applied_to_first(pushforward.tangent().value))};
+    return {pushforward.tangent().with_value(pushforward.applied_to_first(pushforward.tangent().value))};
   }
 };
 

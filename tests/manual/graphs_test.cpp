@@ -55,8 +55,8 @@ SAMPLE("derivatives") {
 SAMPLE("derivatives by rules") {
 #include "derivatives-2.inc"
   const auto y = kr::where(x > 0, root, 0);
-  check_values({{x, doubles({0, 4})}},
-               {{kr::grad(kr::sum(y), x), doubles({0, 0.25})}, {kr::Rop(y, x, x), doubles({0, 1})}});
+  kr::testing::check_values({{x, doubles({0, 4})}},
+                            {{kr::grad(kr::sum(y), x), doubles({0, 0.25})}, {kr::Rop(y, x, x), doubles({0, 1})}});
 }
 
 SAMPLE("derivatives as numbers") {

@@ -57,6 +57,7 @@ TEST_CASE("gradients are those of the sum of the ranks' costs") {
                             {Rop(mpi::broadcast(x, world()), x, constant(own + 4)), 5.0},
                             {Rop(all_reduce(x, world(), Reduction::Max), x, constant(2 * own)), 2 * ranks()},
                             {Rop(all_gather(x, world()), x, constant(2 * own))[-1], 2 * ranks()},
+                            {grad(mpi::broadcast(sqrt(2 - x), world()), x), rank() == 0 ? -0.5 * ranks() : 0},
                             {jacobian(stack({all_reduce(own * x, world())}), x), doubles({ranks() * own})},
                             {grad(grad(cube, x), x), 6 * total * ranks() * ranks()},
                             {Rop(cube, x, constant(1.0)), 3 * total * total * ranks()}});
