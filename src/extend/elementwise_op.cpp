@@ -137,7 +137,9 @@ class ElementwiseOp::Impl final : public Composite {
   /// Where a `where` in the formulas does not leave an operand out; undefined for everywhere.
   Variable where_it_takes_part(const Trace& trace, int operand) const {
     if (!trace.slopes.empty()) {
-      const Apply& slope = trace.slopes[operand].node();
+      // A choice between two integers was cast to the op's dtype.
+      const Apply& outermost = trace.slopes[operand].node();
+      const Apply& slope = is_op(outermost, "cast") ? outermost.inputs()[0].node() : outermost;
       const auto is_zero = [&](int side) {
         const Tensor* value = constant_value(slope.inputs()[side]);
         return value != nullptr && value->item<double>() == 0;
