@@ -325,6 +325,53 @@ TEST_CASE("A user's rule adds exactly 0 for the elements that where does not tak
   check_values({{x, doubles({-1, 0, 4})}}, rows);
 }
 
+TEST_CASE("A rule's loops and branches add exactly 0 for the elements that take no part") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  const auto stepped = [](V first, const std::function<Variable(V)>& next) {
+    return scan({.states = {first}, .steps = 2},
+                [&](const ScanStep& at) { return StepResults{.next = next(at.states[0])}; })
+        .last[0];
+  };
+  const std::vector<std::function<Variable(V y, V g)>> slopes{
+      [](V y, V g) { return ifelse(sum(y) > 0, g / (2 * y), zeros_like(g)); },
+      [](V y, V g) { return ifelse(max(abs(g)) > 100, y, g / y) / 2; },
+      [](V y, V g) {
+        const auto body = [](const ScanStep& at) { return StepResults{.collect = at.slices[1] / (2 * at.slices[0])}; };
+        return scan({.sequences = {y, g}}, body).collected[0];
+      },
+      [&](V y, V g) { return stepped(g, [&](V s) { return s / sqrt(2 * y); }); },
+      [&](V y, V g) { return stepped(zeros_like(g), [&](V s) { return s + zeros_like(s) + g / 4; }) / y; },
+      [&](V y, V g) {
+        return stepped(zeros_like(y),
+                       [&](V s) { return stepped(s, [&](V t) { return ifelse(y[1] > 0, t + g / (8 * y), t); }); });
+      },
+  };
+  for (const auto& slope : slopes) {
+    CAPTURE(&slope - slopes.data());
+    const Variable root = custom_grad(sqrt(x), {x}, [&](const Variables&, V y, V g) { return Variables(slope(y, g)); });
+    const Variable masked = grad(sum(where(x > 0, root, 0)), x);
+    check_values({{x, doubles({0, 4, 16})}},
+                 {{masked, doubles({0, 0.25, 0.125})},
+                  {grad(masked[1], x)[1], Tensor(-1.0 / 32)},
+                  {flatten(jacobian(root, x)), doubles({infinity, 0, 0, 0, 0.25, 0, 0, 0, 0.125})}});
+  }
+}
+
+TEST_CASE("The slopes of a power are exactly 0 where it is a polynomial, and not finite where the true ones overflow") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x"), y = dvector("y");
+  for (const bool goes_forward : {false, true}) {
+    const auto slope = [&](V z, V wrt) { return goes_forward ? Rop(z, wrt, ones_like(wrt)) : grad(sum(z), wrt); };
+    const Variable second = slope(slope(pow(x, y), x), x);
+    check_values({{x, doubles({0, 0, 0, 1e-200, 2})}, {y, doubles({0, 1, 2, 0, 3})}},
+                 {{second, doubles({0, 0, 2, 0, 12})}, {slope(second, x), doubles({0, 0, 0, 0, 6})}});
+    const Variable mixed = slope(second, y);
+    check_values({{x, doubles({1e-200, 0.5})}, {y, doubles({0, 0})}},
+                 {{where(isfinite(mixed), mixed, -infinity), doubles({-infinity, -4})}});
+  }
+}
+
 TEST_CASE("Under a mask, a rule gives the elements that take part what it gives them without one") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), is_taken = x > 0;
@@ -381,6 +428,8 @@ TEST_CASE("A singular matrix gives logabsdet no finite slope, unless it takes no
                              {Rop(where(isinf(logs), 0, logs), a, a), doubles({0, 2})},
                              {flatten(grad(logs[1], a)), doubles({0, 0, 0, 0, 0, 0.5, 1, 0})}});
   CHECK_ERROR(grad(sum(exp(logs)), a).eval({{a, pair}}), ValueError, "singular");
+  for (const int copies : {1, 20})
+    CHECK_ERROR(jacobian(tile(logs, {copies}), a).eval({{a, pair}}), ValueError, "singular");
 }
 
 }  // namespace

@@ -100,6 +100,34 @@ TEST_CASE("an export serves shapes that a branch which is not taken would refuse
     check_near(exported.call(arguments), f.call(arguments), 0);
 }
 
+TEST_CASE("a loop without steps collects the extents of the branch that shapes choose") {
+  const Variable v = dvector("v"), table = dvector("table"), n = lscalar("n");
+  const Variable is_short = shape(table, 0) < shape(v, 0);
+  const auto body = [&](const ScanStep& at) {
+    const Variable s = at.states[0], chosen = ifelse(is_short, s, table * s[0]);
+    return StepResults{.next = 2 * s,
+                       .collect = {chosen, concatenate({chosen, s}), ifelse(is_short, v, table),
+                                   ifelse(shape(table, 0) == 0, chosen, tile(s, {2})),
+                                   ifelse(any(stack({shape(v, 0), shape(table, 0)}) == 0), s, table)}};
+  };
+  const Variables stacks = scan({.states = {v}, .steps = n}, body).collected;
+  const Function reference = reference_function({v, table, n}, stacks);
+  const Function native = TargetSettings{}.compile({v, table, n}, stacks);
+  ExportedFunction exported(reference, {});
+  for (const auto& [width, length] : {std::pair(1, 0), {2, 3}, {3, 2}, {4, 4}, {5, 0}, {2, 6}}) {
+    CAPTURE(width, length);
+    std::vector arguments{counting({width}), counting({length}), Tensor(std::int64_t{2})};
+    const Outputs with_steps = reference.call(arguments);
+    check_near(native.call(arguments), with_steps, 0);
+    check_near(exported.call(arguments), with_steps, 0);
+    arguments.back() = Tensor(std::int64_t{0});
+    const Outputs without = reference.call(arguments);
+    for (std::size_t i = 0; i < stacks.size(); ++i) CHECK(without[i].shape() == Shape{0, with_steps[i].shape()[1]});
+    check_near(native.call(arguments), without, 0);
+    check_near(exported.call(arguments), without, 0);
+  }
+}
+
 TEST_CASE("a loop without steps gives the same empty shapes in an export as in the modes") {
   const Variable a = dvector("a"), b = dvector("b"), n = lscalar("n");
   const auto body = [&](const ScanStep& at) {

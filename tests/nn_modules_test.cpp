@@ -225,10 +225,11 @@ TEST_CASE("A run with clones goes on from a checkpoint bit for bit, and so do th
     const Function step = function(
         {}, {model(ones({100}, DType::Float32), nn::training), target(ones({100}, DType::Float32), nn::training)});
     if (resumes) {
-      load_checkpoint(folder / "run.safetensors", state);
+      CHECK(load_checkpoint(folder / "run.safetensors", state).metadata.empty());
     } else {
       nn::clone(model);
       step();
+      nn::clone(model);
       save_checkpoint(folder / "run.safetensors", state);
     }
     return std::vector{mask_of(nn::clone(model)), mask_of(nn::clone(model)), step()[0], step()[1]};

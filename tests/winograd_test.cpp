@@ -137,6 +137,23 @@ TEST_CASE("huge pixels that cancel between channels drown nothing either") {
   CHECK(TargetSettings{}.compile({x}, y)(image)[0] == reference_function({x}, y)(image)[0]);
 }
 
+TEST_CASE("huge elements that cancel between images drown no tap of a filter's gradient") {
+  const Layer layer(1);
+  const Function native = TargetSettings{}.compile({layer.x, layer.w, layer.dy}, layer.results);
+  const Function reference = reference_function({layer.x, layer.w, layer.dy}, layer.results);
+  for (const int operand : {0, 2}) {
+    std::vector arguments{Tensor::ones({3, 16, 8, 8}, f32), Tensor::ones({16, 16, 3, 3}, f32),
+                          Tensor::ones({3, 16, 8, 8}, f32)};
+    arguments[operand].data<float>()[0] = 0x1p40F;
+    arguments[operand].data<float>()[16 * 64] = -0x1p40F;
+    const Tensor got = native.call(arguments)[2], want = reference.call(arguments)[2];
+    // The corner's tap that never meets the huge elements.
+    const int tap = operand == 0 ? 8 : 0;
+    REQUIRE(got.shape() == arguments[1].shape());
+    CHECK(got.data<float>()[tap] == want.data<float>()[tap]);
+  }
+}
+
 TEST_CASE("a convolution with an output of 3x3 pixels is not taken for a filter's gradient") {
   const Variable x = ftensor4("x"), w = ftensor4("w");
   const Variable y = conv2d(x, w);

@@ -24,8 +24,11 @@ constexpr DType dtype = DType::Float32;
 constexpr std::int64_t most_channels_a_task = 80;
 constexpr std::int64_t block_tiles = 64;
 constexpr std::int64_t tasks_wanted = 8;
-/// A tap is suspect below this share of the largest transformed sum. Once a huge term is in a sum, each later one
-/// rounds.
+/// The totals have the places of a transformed tile, and then one for a bound on the terms of them all.
+constexpr int bound_place = side * side;
+constexpr int places = bound_place + 1;
+/// A tap is suspect below this share of the largest transformed sum, or of the largest term that a sum may have had.
+/// Once a huge term is in a sum, each later one rounds, even if another huge term then cancels it.
 constexpr double suspect_share = 0x1p-9;
 
 class FilterSchedule {
@@ -50,8 +53,7 @@ class FilterSchedule {
     runs_ =
         min(max(blocks_ / 2, 1), std::max<std::int64_t>(tasks_wanted / (channels_.parts * tiling_.columns.parts), 1));
     runs_ = max(runs_, ceil_div(blocks_, most_terms_a_lane));
-    totals_ =
-        context.program.add_buffer(dtype, runs_ * (channels_.parts * side * side * part_channels_ * padded_filters_));
+    totals_ = context.program.add_buffer(dtype, runs_ * (channels_.parts * places * part_channels_ * padded_filters_));
   }
 
   void build() {
@@ -62,7 +64,7 @@ class FilterSchedule {
  private:
   /// Of a channel's first total, by its part and its number within that.
   Scalar total_offset(Scalar run, Scalar part, Scalar place, Scalar channel) const {
-    return (((run * channels_.parts + part) * (side * side) + place) * part_channels_ + channel) * padded_filters_;
+    return (((run * channels_.parts + part) * places + place) * part_channels_ + channel) * padded_filters_;
   }
 
   /// One row of a tile of the output's gradient, transformed.
@@ -86,6 +88,9 @@ class FilterSchedule {
     const std::int64_t gradients_width = tiling_.columns.longest_part();
     const BufferId pixels = nest.local(dtype, side * block_tiles * pixels_width);
     const BufferId gradients = nest.local(dtype, side * block_tiles * gradients_width);
+    // The largest transformed magnitude in each channel, and for each filter.
+    const BufferId largest_pixels = nest.local(dtype, pixels_width);
+    const BufferId largest_gradients = nest.local(dtype, gradients_width);
     const std::int64_t parts = channels_.parts * tiling_.columns.parts;
     const Scalar run = nest.task() / parts;
     const Scalar part = nest.task() % parts / tiling_.columns.parts;
@@ -94,26 +99,29 @@ class FilterSchedule {
     const Range own_blocks = share_of(max(blocks_, 1), runs_, run);
 
     // Stray bits in the padding could be denormals, which are slow.
-    for (const BufferId local : {pixels, gradients}) nest.clear(local, lanes_);
+    for (const BufferId local : {pixels, gradients, largest_pixels, largest_gradients}) nest.clear(local, lanes_);
     nest.loop({own_blocks.begin * side, own_blocks.end * side}, 1, [&](Scalar turn) {
       const Scalar block = turn >> 2;
       const Scalar row = turn & 3;
       const Range tiles{block * block_tiles, min((block + 1) * block_tiles, tiles_.count())};
       const auto place_in = [&](Scalar column, Scalar tile) { return column * block_tiles + (tile - tiles.begin); };
       nest.loop(tiles, 1, [&](Scalar tile) {
-        const auto transform = [&](BufferId local, std::int64_t width, int axis, Range range,
+        const auto transform = [&](BufferId local, BufferId largest, std::int64_t width, int axis, Range range,
                                    const std::array<Scalar, side>& values) {
           std::vector<Assignment> assignments;
-          for (int column = 0; column < side; ++column)
-            assignments.push_back(
-                {local, place_in(pool_.integer(column), tile) * width + (pool_.index(axis) - range.begin) + lane,
-                 values[column]});
+          const Scalar offset = pool_.index(axis) - range.begin + lane;
+          Scalar magnitude = abs(values[0]);
+          for (int column = 0; column < side; ++column) {
+            assignments.push_back({local, place_in(pool_.integer(column), tile) * width + offset, values[column]});
+            if (column > 0) magnitude = max(abs(values[column]), magnitude);
+          }
+          assignments.push_back({largest, offset, max(magnitude, nest.reload(largest, offset))});
           nest.sweep(axis, range, kernel_.extents[axis], std::array{lanes_},
                      [&](int lanes) { nest.write(lanes, assignments); });
         };
-        transform(pixels, pixels_width, convolution_.channel, channels,
+        transform(pixels, largest_pixels, pixels_width, convolution_.channel, channels,
                   tiles_.transformed_image(tile, row, pool_.index(convolution_.channel) + lane));
-        transform(gradients, gradients_width, convolution_.filter, filters,
+        transform(gradients, largest_gradients, gradients_width, convolution_.filter, filters,
                   transformed_gradient(tile, row, pool_.index(convolution_.filter) + lane));
       });
 
@@ -138,6 +146,14 @@ class FilterSchedule {
                 });
           });
         });
+      });
+    });
+    nest.loop({pool_.integer(0), channels.end - channels.begin}, 1, [&](Scalar channel) {
+      nest.loop(filters, lanes_, [&](Scalar filter) {
+        const Scalar bound =
+            nest.reload(largest_pixels, channel) * nest.reload(largest_gradients, filter - filters.begin + lane);
+        nest.write(lanes_,
+                   {{totals_, total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane, bound}});
       });
     });
     nest.finish(runs_ * parts, false);
@@ -187,6 +203,11 @@ class FilterSchedule {
                   largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
                 assignments.push_back({least, lane, largest * suspect_share});
                 nest.write(lanes_, std::move(assignments));
+                nest.loop({pool_.integer(0), runs_}, 1, [&](Scalar run) {
+                  const Scalar offset = total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane;
+                  const Scalar bound = pool_.load(dtype, totals_, offset) * suspect_share;
+                  nest.write(lanes, {{least, lane, max(bound, nest.reload(least, lane))}});
+                });
                 nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
                   std::vector<Scalar> positions(kernel_.rank());
                   positions[convolution_.tap[0]] = tap / 3;

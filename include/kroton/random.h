@@ -3,7 +3,6 @@
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -53,9 +52,6 @@ class RandomStreams {
 
   Shared state_;
   std::uint64_t draws_ = 0;
-  /// The state at the last `spawn`, and how many there have been at it.
-  std::array<std::uint64_t, 2> spawned_at_{};
-  std::uint64_t spawns_ = 0;
 };
 
 /// The generator: Threefry-2x32 with 20 rounds, elementwise. Each uint64 holds the first word in its low half.

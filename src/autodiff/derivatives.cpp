@@ -50,7 +50,10 @@ Direction direction_between(const Variable& y, const Variable& wrt) {
     // Each process would choose by its own sizes, and the two directions exchange different things.
     if (as_effect(*node) != nullptr) return Direction::Reverse;
     const Loop* loop = as_loop(*node);
-    if (rules_of(*node) != nullptr || (loop != nullptr && loop->options.truncate_gradient)) deciding.push_back(node);
+    const bool is_truncated = loop != nullptr && loop->options.truncate_gradient;
+    // At a singular matrix, reverse mode throws and forward mode gives NaN.
+    const bool is_log_determinant = is_op(*node, "logabsdet") || is_op(*node, "slogdet");
+    if (rules_of(*node) != nullptr || is_truncated || is_log_determinant) deciding.push_back(node);
   }
   const VariableSet active = deciding.empty() ? VariableSet() : variables_between({&y, 1}, wrt);
   Direction direction = Direction::Cheaper;

@@ -51,17 +51,14 @@ std::vector<bool> check_paths(std::span<const Variable> roots, const Variables& 
                         ? ""
                         : "; an expression that is written twice is two variables, so keep one and build on it"));
   }
-  if (forms.has_replacements()) check_captures(roots, variables_between(roots, wrt));
+  if (forms.has_replacements()) check_captures(roots, TangentFlow(roots, forms, wrt).active());
   return is_connected;
 }
 
 }  // namespace
 
 VariableSet variables_between(std::span<const Variable> results, const Variables& wrt) {
-  std::vector<Seed> seeds;
-  for (const Variable& variable : wrt) seeds.push_back({variable, {}});
-  const StableForms forms(results, {wrt.begin(), wrt.end()});
-  return ForwardSweep({results.begin(), results.end()}, forms, seeds).active();
+  return TangentFlow(results, StableForms(results, {wrt.begin(), wrt.end()}), wrt).active();
 }
 
 bool is_given(const Variable& variable, std::span<const Variable> roots) {
@@ -117,7 +114,8 @@ std::vector<Derivative> push_forward(std::span<const Seed> seeds, const Variable
   for (const Variable& result : results) require_float(result);
   const StableForms forms(results, {wrt.begin(), wrt.end()});
   check_paths(results, wrt, forms, disconnected_inputs);
-  return ForwardSweep(results, forms, seeds).run();
+  const TangentFlow flow(results, forms, wrt);
+  return ForwardSweep(flow, forms, seeds).run();
 }
 
 }  // namespace kroton

@@ -5,7 +5,6 @@
 #include <kroton/shaping.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "graph/substitution.h"
 #include "ops/after.h"
@@ -31,76 +30,34 @@ LoopParts without_prints(LoopParts parts, const VariableSet& prints) {
 
 }  // namespace
 
-ForwardSweep::ForwardSweep(std::vector<Variable> roots, const StableForms& forms, std::span<const Seed> seeds)
-    : roots_(std::move(roots)), forms_(forms) {
-  order_ = post_order(roots_, [detour = forms.detour()](const Variable& x) { return sources_of(x, detour); });
-  find_sources();
-
-  std::vector<Variable> seeded;
-  for (const Seed& seed : seeds) {
-    seeds_[seed.variable] = seeds_[seed.variable] + seed.derivative;
-    seeded.push_back(seed.variable);
-  }
-  const VariableSet moving = downstream_of(seeded);
-  for (const Variable& variable : post_order(roots_, [&](const Variable& x) { return std::span(sources_[x]); })) {
-    if (moving.contains(variable)) active_.insert(variable);
+ForwardSweep::ForwardSweep(const TangentFlow& flow, const StableForms& forms, std::span<const Seed> seeds)
+    : flow_(flow), forms_(forms) {
+  for (const Seed& seed : seeds) seeds_[seed.variable] = seeds_[seed.variable] + seed.derivative;
+  for (const Variable& variable : flow.order()) {
+    const Apply& node = variable.node();
+    if (is_state(node)) {
+      int& free_index = free_indices_[node.inputs()[1]];
+      free_index = std::max(free_index, index_of_state(variable) + 1);
+    }
+    if (const Loop* loop = as_loop(node); loop != nullptr && loop->options.truncate_gradient) {
+      for (int i = 0; i < loop->state_count; ++i) truncated_states_.insert(node.inputs()[loop->state(i)]);
+    }
   }
 
   if (free_indices_.empty()) return;
   std::vector<Variable> beginnings;
-  std::ranges::copy_if(active_, std::back_inserter(beginnings), [&](const Variable& x) { return begins_mask(x); });
-  likely_masked_ = downstream_of(beginnings);
-}
-
-void ForwardSweep::link(const Variable& source, const Variable& user) {
-  if (!is_float(source.dtype()) || !is_float(user.dtype())) return;
-  sources_[user].push_back(source);
-  users_[source].push_back(user);
-}
-
-void ForwardSweep::find_sources() {
-  std::unordered_set<const Apply*> loops;
-  for (const Variable& variable : order_) {
-    const Apply& node = variable.node();
-    const std::vector<Variable>& inputs = node.inputs();
-    if (inputs.empty() || is_given(variable, roots_)) continue;
-    if (const StableForms::Form* form = forms_.find(variable)) {
-      link(form->value, variable);
-    } else if (is_state(node)) {
-      link(inputs[0], variable);
-      int& free_index = free_indices_[inputs[1]];
-      free_index = std::max(free_index, index_of_state(variable) + 1);
-    } else if (const Branch* branch = as_branch(node)) {
-      for (const int side : {0, 1}) link(inputs[branch->input_for(side, variable.index())], variable);
-    } else if (const Loop* loop = as_loop(node)) {
-      link(inputs[variable.index() + (variable.index() < loop->state_count ? loop->state(0) : loop->next(0))],
-           variable);
-      if (!loops.insert(&node).second) continue;
-      for (int i = 0; i < loop->state_count; ++i) {
-        link(inputs[loop->next(i)], inputs[loop->state(i)]);
-        if (loop->options.truncate_gradient) truncated_states_.insert(inputs[loop->state(i)]);
-      }
-    } else {
-      const Primitive& op = primitive_of(node);
-      for (int i = 0; i < std::ssize(inputs); ++i) {
-        if (op.pushes_forward_from(i)) link(inputs[i], variable);
-      }
-    }
-  }
-}
-
-VariableSet ForwardSweep::downstream_of(std::span<const Variable> variables) {
-  const std::vector<Variable> reached = post_order(variables, [&](const Variable& x) { return std::span(users_[x]); });
-  return {reached.begin(), reached.end()};
+  std::ranges::copy_if(flow.active(), std::back_inserter(beginnings),
+                       [&](const Variable& x) { return begins_mask(x); });
+  likely_masked_ = flow.downstream_of(beginnings);
 }
 
 bool ForwardSweep::begins_mask(const Variable& variable) const {
   if (const auto seed = seeds_.find(variable); seed != seeds_.end()) return seed->second.is_masked();
   const Apply& node = variable.node();
-  const auto is_active = [&](const Variable& x) { return active_.contains(x); };
+  const auto is_active = [&](const Variable& x) { return flow_.active().contains(x); };
   if (is_state(node)) return !is_active(node.inputs()[0]) || truncated_states_.contains(variable);
   if (const Branch* branch = as_branch(node))
-    return !branch->is_guard && !std::ranges::all_of(sources_.at(variable), is_active);
+    return !branch->is_guard && !std::ranges::all_of(flow_.sources_of(variable), is_active);
   if (const Loop* loop = as_loop(node)) return loop->options.truncate_gradient.has_value();
   return forms_.find(variable) == nullptr && primitive_of(node).masking() == Masking::Lasting;
 }
@@ -111,20 +68,21 @@ Derivative ForwardSweep::tangent_of(const Variable& variable) const {
 }
 
 std::vector<Derivative> ForwardSweep::run() {
-  for (const Variable& variable : order_) {
-    if (!active_.contains(variable) || tangents_.contains(variable)) continue;
+  for (const Variable& variable : flow_.order()) {
+    if (!flow_.active().contains(variable) || tangents_.contains(variable)) continue;
     const Apply& node = variable.node();
     const Site site(Origin{node.origin().where, node.origin().operation, true});
     const auto is_moved = [&](const Variable& result) {
-      return active_.contains(result) &&
-             std::ranges::any_of(sources_[result], [&](const Variable& x) { return active_.contains(x); });
+      return flow_.active().contains(result) && std::ranges::any_of(flow_.sources_of(result), [&](const Variable& x) {
+               return flow_.active().contains(x);
+             });
     };
     std::vector<Derivative> tangents =
         std::ranges::any_of(node.outputs(), is_moved) ? push_forward(node) : std::vector<Derivative>();
     tangents.resize(node.output_count());
     for (int i = 0; i < node.output_count(); ++i) {
       const Variable result = node.output(i);
-      if (!active_.contains(result)) continue;
+      if (!flow_.active().contains(result)) continue;
       // Marks that were made for an op's own formula have done their work.
       Derivative tangent = tangents[i].masking == Masking::Brief ? unmasked(tangents[i]) : tangents[i];
       if (const auto seed = seeds_.find(result); seed != seeds_.end()) tangent = tangent + seed->second;
@@ -132,7 +90,7 @@ std::vector<Derivative> ForwardSweep::run() {
     }
   }
   std::vector<Derivative> results;
-  for (const Variable& root : roots_) results.push_back(tangent_of(root));
+  for (const Variable& root : flow_.roots()) results.push_back(tangent_of(root));
   return results;
 }
 
@@ -163,13 +121,11 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Bran
   for (int i = 0; i < branch.result_count; ++i) {
     const std::array sides{node.inputs()[branch.input_for(0, i)], node.inputs()[branch.input_for(1, i)]};
     const std::array given{tangent_of(sides[0]), tangent_of(sides[1])};
-    if (!active_.contains(node.output(i)) || std::ranges::none_of(given, &Derivative::defined)) continue;
+    if (!flow_.active().contains(node.output(i)) || std::ranges::none_of(given, &Derivative::defined)) continue;
     const bool is_one_sided = !branch.is_guard && !std::ranges::all_of(given, &Derivative::defined);
     const Masking masking = tangents[i].masking =
         is_one_sided ? Masking::Lasting : std::max(given[0].masking, given[1].masking);
-    for (const int side : {0, 1})
-      values[side].push_back(
-          (given[side].defined() ? masked(given[side], masking) : filler_like(sides[side], masking)).value);
+    for (const int side : {0, 1}) values[side].push_back(masked_or_filler(given[side], sides[side], masking).value);
     moved.push_back(i);
   }
   if (moved.empty()) return {};
@@ -185,7 +141,7 @@ Derivative ForwardSweep::add_state(const Variable& state) {
   const Variable& step = state.node().inputs()[1];
   const Derivative given = tangent_of(initial);
   const Masking masking = likely_masked_.contains(state) || !given.defined() ? Masking::Lasting : given.masking;
-  const Derivative first = given.defined() ? masked(given, masking) : filler_like(initial, masking);
+  const Derivative first = masked_or_filler(given, initial, masking);
   return carriers_[state] =
              first.with_value(state_at(specify_shape(first.value, shape(initial)), step, free_indices_.at(step)++));
 }
@@ -211,11 +167,11 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Loop
     positions.emplace_back(i, std::ssize(parts.states));
     parts.states.push_back(carrier);
     parts.next.push_back(
-        as_next((next.defined() ? masked(counted(next), masking) : filler_like(carrier, masking)).value, carrier));
+        as_next(masked_or_filler(next.defined() ? counted(next) : next, carrier, masking).value, carrier));
   }
   for (int i = 0; i < loop.stack_count; ++i) {
     const Derivative row = tangent_of(parts.collected[i]);
-    if (!row.defined() || !active_.contains(node.output(loop.stack(i)))) continue;
+    if (!row.defined() || !flow_.active().contains(node.output(loop.stack(i)))) continue;
     const Derivative kept = counted(row);
     tangents[loop.stack(i)].masking = kept.masking;
     positions.emplace_back(loop.stack(i), std::ssize(parts.states) + std::ssize(parts.collected));

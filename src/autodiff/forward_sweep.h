@@ -10,6 +10,7 @@
 
 #include "autodiff/differentiation.h"
 #include "autodiff/stable_forms.h"
+#include "autodiff/tangent_flow.h"
 
 namespace kroton {
 
@@ -18,19 +19,12 @@ class Loop;
 
 class ForwardSweep {
  public:
-  ForwardSweep(std::vector<Variable> roots, const StableForms& forms, std::span<const Seed> seeds);
+  ForwardSweep(const TangentFlow& flow, const StableForms& forms, std::span<const Seed> seeds);
 
-  /// The variables that lie on a way from a seed to a root.
-  const VariableSet& active() const { return active_; }
   /// A tangent for each root; undefined if it is absent.
   std::vector<Derivative> run();
 
  private:
-  /// Notes the variables whose tangents each tangent is built from.
-  void find_sources();
-  void link(const Variable& source, const Variable& user);
-  /// The given variables, and those whose tangents are built from theirs.
-  VariableSet downstream_of(std::span<const Variable> variables);
   /// Whether the variable's tangent is likely to be masked even if its sources' are not.
   bool begins_mask(const Variable& variable) const;
 
@@ -41,13 +35,9 @@ class ForwardSweep {
   std::vector<Derivative> push_forward(const Apply& node, const Loop& loop) const;
   Derivative add_state(const Variable& state);
 
-  std::vector<Variable> roots_;
+  const TangentFlow& flow_;
   const StableForms& forms_;
-  std::vector<Variable> order_;
   VariableMap<Derivative> seeds_;
-  VariableMap<std::vector<Variable>> sources_;
-  VariableMap<std::vector<Variable>> users_;
-  VariableSet active_;
   /// A state's tangent is made before its next value is, so it has to be known beforehand which will be masked.
   VariableSet likely_masked_;
   VariableSet truncated_states_;

@@ -23,15 +23,16 @@ class RuleGraph {
  private:
   /// Whether the input's value depends on the derivatives' values.
   bool varies(const Apply& node, int input) const;
+  bool varies(const Apply& node) const;
   bool is_linear(const Apply& node) const;
-  /// The node's results from the new forms of its varying inputs.
-  std::vector<Derivative> rebuilt(const Apply& node, std::span<const Derivative> operands) const;
+  /// The node's results, from the new form of each of its inputs.
+  std::vector<Derivative> rebuilt(const Apply& node, std::vector<Derivative> operands) const;
 
   Variables results_;
   Variables derivatives_;
   /// The derivatives, and what depends on them.
   VariableSet varying_;
-  /// The nodes of the latter, each after its inputs.
+  /// The nodes that the rule's results depend on, up to its arguments. Each comes after its inputs.
   std::vector<const Apply*> nodes_;
 };
 

@@ -39,8 +39,7 @@ std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> 
   VariableMap<Derivative> masks;
   for (int i = 0; i < std::ssize(variables); ++i) {
     if (has_absent && counts(i)) {
-      const Derivative given = derivatives[i].defined() ? masked(derivatives[i], Masking::Lasting)
-                                                        : filler_like(variables[i], Masking::Lasting);
+      const Derivative given = masked_or_filler(derivatives[i], variables[i], Masking::Lasting);
       masks.emplace(arguments.emplace_back(unmasked(given).value), given);
     } else {
       arguments.push_back(derivatives[i].defined() ? derivatives[i].value : zeros_like(variables[i]));

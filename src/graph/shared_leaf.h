@@ -42,6 +42,9 @@ class SharedLeaf final : public Op {
   const std::shared_ptr<SharedStorage> storage;
   /// Null unless it has a default update. See default_updates.cpp.
   mutable std::shared_ptr<UpdateGroup> group;
+  /// For a random stream's state. See spawns.h.
+  mutable std::vector<std::uint64_t> state_at_last_spawn;
+  mutable std::uint64_t spawn_count = 0;
 };
 
 /// A TypeError unless the variable is shared.

@@ -2,10 +2,12 @@
 #include <kroton/tensor_files.h>
 
 #include <charconv>
+#include <cstring>
 #include <unordered_set>
 
 #include "graph/claim.h"
 #include "graph/shared_value.h"
+#include "graph/spawns.h"
 #include "io/json_string.h"
 #include "io/pytorch_names.h"
 #include "io/restore.h"
@@ -21,6 +23,8 @@ using io::excerpt;
 /// The metadata that marks a checkpoint.
 constexpr const char* version_key = "kroton.checkpoint";
 constexpr std::uint64_t checkpoint_version = 1;
+/// Followed by the name of a random stream's state, the metadata that holds its count of spawns.
+constexpr const char* spawns_key = "kroton.spawns/";
 
 template <class... Arguments>
 [[noreturn]] void refuse(std::string_view operation, fmt::format_string<Arguments...> format,
@@ -57,7 +61,10 @@ NamedList flatten_groups(std::string_view operation, const std::vector<Checkpoin
 
 /// Views of the values. `get_value` would copy them, or mark them as lent, which slows later calls.
 TensorFile content_of(std::string_view operation, const NamedList& variables, const SaveStateOptions& options) {
-  if (options.metadata.contains(version_key)) refuse(operation, "the metadata key \"{}\" is reserved", version_key);
+  for (const auto& [key, value] : options.metadata) {
+    if (key == version_key || key.starts_with(spawns_key))
+      refuse(operation, "the metadata key {} is reserved", excerpt(key));
+  }
   TensorFile content{.tensors = {}, .metadata = options.metadata};
   for (const auto& [own_name, variable] : variables) {
     const std::string name = options.rename ? options.rename(own_name) : own_name;
@@ -79,6 +86,19 @@ bool take_version(const io::Input& file, io::SafetensorsHeader& header) {
   if (version > checkpoint_version)
     file.refuse("it is a checkpoint of version {}, which is newer than this library's {}", version, checkpoint_version);
   return true;
+}
+
+/// The counts of spawns, by the names of the streams' states. It takes them out of the metadata.
+std::map<std::string, std::uint64_t> take_spawn_counts(const io::Input& file, io::SafetensorsHeader& header) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const auto& [key, text] : header.metadata) {
+    if (!key.starts_with(spawns_key)) continue;
+    const char* const end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, counts[key.substr(std::strlen(spawns_key))]).ptr != end)
+      file.refuse("its metadata {} is not a count", excerpt(key));
+  }
+  for (const auto& [name, count] : counts) header.metadata.erase(spawns_key + name);
+  return counts;
 }
 
 void add_offer(std::vector<io::Offer>& offers, const std::string& name, const io::StoredTensor& tensor,
@@ -131,6 +151,7 @@ LoadedState load_weights(const fs::path& file, const StateList& model, const Loa
   const io::Input& input = shards.file();
   io::SafetensorsHeader& header = shards.header();
   const bool is_checkpoint = take_version(input, header);
+  if (is_checkpoint) take_spawn_counts(input, header);
   std::vector<io::Offer> offers = offers_of(header, is_checkpoint ? "model/" : "", options);
   if (is_checkpoint && offers.empty()) input.refuse("it is a checkpoint with no group \"model\"; use load_checkpoint");
   io::adapt_pytorch_names(offers, model);
@@ -144,8 +165,13 @@ LoadedState load_weights(const fs::path& file, const StateList& model, const Loa
 void save_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& groups,
                      const SaveStateOptions& options) {
   const NamedList variables = flatten_groups("save_checkpoint", groups);
+  std::map<std::string, std::string> spawns;
+  for (const auto& [name, variable] : variables) {
+    if (const std::uint64_t count = spawn_count(variable)) spawns.emplace(spawns_key + name, std::to_string(count));
+  }
   const ScopedClaim claim{Variables(variables)};
   TensorFile content = content_of("save_checkpoint", variables, options);
+  content.metadata.merge(spawns);
   content.metadata.emplace(version_key, std::to_string(checkpoint_version));
   io::save_with_checksum(file, content);
 }
@@ -156,8 +182,12 @@ LoadedState load_checkpoint(const fs::path& file, const std::vector<CheckpointGr
   const io::InputFile input(file);
   io::SafetensorsHeader header = io::read_safetensors_header(input);
   if (!take_version(input, header)) input.refuse("it is not a checkpoint; load_weights reads plain tensors");
+  const std::map<std::string, std::uint64_t> spawns = take_spawn_counts(input, header);
 
   LoadedState loaded = io::restore(input, offers_of(header, "", options), variables, options);
+  for (const auto& [name, variable] : variables) {
+    if (spawns.contains(name) && io::is_random_state(variable)) set_spawn_count(variable, spawns.at(name));
+  }
   loaded.metadata = std::move(header.metadata);
   return loaded;
 }

@@ -59,6 +59,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   void add_stack(const Entry& own, const Loop& loop, int stack, Scalar step);
   /// Works out `without_running` for the extent that a branch has taken. Returns the expression to use for it.
   Scalar note_agreement(const Branch& branch, int result, int axis, Scalar taken);
+  /// Whether the shapes fit on one side of the present branch.
+  Extent side_fits(int side, int result);
   /// A bool as an expression that reads no memory.
   Scalar condition_of(int number);
   /// Has the stages that `work` adds run only if the condition holds.
@@ -68,6 +70,7 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
 
   Extent integer_value(int number) override;
+  Extent takes_first_side(int result) override;
   Extent outcome_of(int result, int axis) override { return outcome_(result, axis); }
   void note_failure(const Failure& failure) override;
   Scalar bind_late(Scalar value) override;

@@ -25,15 +25,29 @@ Extent GraphLowering::without_running(const Extent& extent) const {
   return agreed != agreed_extents_.end() && extent.decided_at() >= depth() ? agreed->second : extent;
 }
 
+Extent GraphLowering::side_fits(int side, int result) {
+  const int input = as_branch(*entry().node)->input_for(side, result);
+  return Extent(shape_condition(entry().inputs[input]).with_any_stretching);
+}
+
+Extent GraphLowering::takes_first_side(int result) {
+  const int condition = entry().inputs[0];
+  // A branch outside every block always runs, so nothing needs its extents beforehand.
+  if (depth() == 1 || depends_on_values(condition)) return {};
+  const Scalar element = element_of(condition, {});
+  const Extent holds = element.reads_memory() ? value_through_tensors(condition) : Extent(element);
+  if (holds.is_unknown() || variant().symbols.is_late(holds.in(pool()))) return {};
+  // No call gets through a side whose shapes do not fit, so the other side then gives the extents.
+  const auto as_bool = [&](const Extent& x) { return cast(x.in(pool()), DType::Bool); };
+  return Extent(as_bool(side_fits(0, result)) & (as_bool(holds) | ~as_bool(side_fits(1, result))));
+}
+
 Scalar GraphLowering::note_agreement(const Branch& branch, int result, int axis, Scalar taken) {
   const auto extent_of = [&](int side) { return without_running(shape(branch.input_for(side, result))[axis]); };
-  const auto fits = [&](int side) {
-    return Extent(shape_condition(entry().inputs[branch.input_for(side, result)]).with_any_stretching);
-  };
   const Extent first = extent_of(0), second = extent_of(1);
   if (!is_known_here(first) || !is_known_here(second)) return taken;
   const Extent if_both_fit = choose(equals(first, second), first, 0);
-  const Extent agreed = settle(choose(fits(0), choose(fits(1), if_both_fit, first), second));
+  const Extent agreed = settle(choose(side_fits(0, result), choose(side_fits(1, result), if_both_fit, first), second));
   // Another branch may choose between the same extents, with sides that fit under other conditions.
   const Extent& noted = agreed_extents_.emplace(taken.node(), agreed).first->second;
   if (!noted.in(pool()).is(agreed.in(pool()))) taken = bind_late(taken);

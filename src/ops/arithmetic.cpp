@@ -24,14 +24,16 @@ using Wrapping = std::uint64_t;
 
 constexpr Refusal zero_divisor{Refusal::When::Zero, "integer division by zero (a divisor is 0)"};
 
+/// c x^y, but 0 where c is 0. Its slope in x has the same form, so x^2 has a third derivative of 0 even at x = 0.
+Variable scaled_pow(V c, V x, V y) { return elementwise("scaled_pow", {c, x, y}); }
+
+/// The slope in y of `power`, a multiple of x^y.
+Variable slope_in_exponent(V x, V y, V power) { return power * log(select(x == 0 && y >= 0, 1, x)); }
+
 /// y x^(y-1), but 0 where y is 0.
 Variable slope_in_base(V x, V y) {
   const Tensor* exponent = irreplaceable_value(y);
-  if (exponent == nullptr) {
-    // x^0 is flat, also where the next slope, x^-2, overflows.
-    const Variable is_flat = y == 0 && isinf(square(reciprocal(x)));
-    return absorbing_mul(y, pow(where(is_flat, stop_gradient(x), x), y - 1));
-  }
+  if (exponent == nullptr) return scaled_pow(y, x, y - 1);
   const auto power = exponent->item<double>();
   if (power == 0) return false;
   return power == 2 ? 2 * x : power * pow(x, power - 1);
@@ -124,9 +126,21 @@ constexpr ScalarOp table[]{
         .refuses = {Refusal::When::Negative, "an integer cannot be raised to the negative power {}"},
         .value = [](Scalar x, Scalar y) { return is_float(x.dtype()) ? math::pow(x, y) : math::integer_pow(x, y); },
         .slopes = {[](V x, V y, V) { return slope_in_base(x, y); },
-                   [](V x, V y, V z) { return z * log(select(x == 0 && y >= 0, 1, x)); }},
+                   [](V x, V y, V z) { return slope_in_exponent(x, y, z); }},
         .reference = {[](double x, double y) { return std::pow(x, y); },
                       [](Wrapping x, Wrapping y) { return wrapping_power(x, y); }},
+    },
+    {
+        .name = "scaled_pow",
+        .value = [](Scalar c, Scalar x, Scalar y) { return absorbing_mul(c, math::pow(x, y)); },
+        .slopes = {[](V, V x, V y, V) { return pow(x, y); },
+                   [](V c, V x, V y, V) { return scaled_pow(c * y, x, y - 1); },
+                   [](V c, V x, V y, V z) { return slope_in_exponent(select(c == 0 && x <= 0, 1, x), y, z); }},
+        .reference =
+            [](double c, double x, double y) {
+              const double power = std::pow(x, y);
+              return c == 0 || power == 0 ? 0 : c * power;
+            },
     },
     {
         .name = "maximum",

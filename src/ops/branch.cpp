@@ -17,20 +17,27 @@ std::vector<DType> Branch::result_dtypes(std::span<const Variable> inputs) const
   return dtypes;
 }
 
+Extent Branch::result_extent(ShapeContext& context, int result, int axis, const Extent& first,
+                             const Extent& second) const {
+  if (!context.is_known_here(first) || !context.is_known_here(second)) return context.outcome(result, axis);
+  const int decided_at = std::max(first.decided_at(), second.decided_at());
+  if (is_guard || context.decide(equals(first, second)))
+    return (second.constant() ? second : first).decided_at(decided_at);
+  // The extent is then known without running the branch, as a loop with no step needs it to be. It is still
+  // data-dependent, so that whether it broadcasts does not depend on how the condition is written.
+  const Extent takes_first = context.takes_first_side(result);
+  return takes_first.is_unknown() ? context.outcome(result, axis)
+                                  : choose(takes_first, first, second).decided_at(std::max(decided_at, 1));
+}
+
 std::vector<ExtentList> Branch::result_shapes(ShapeContext& context) const {
   std::vector<ExtentList> shapes;
   for (int i = 0; i < result_count; ++i) {
     const ExtentList first = context.shape(input_for(0, i));
     const ExtentList second = context.shape(input_for(1, i));
     ExtentList& shape = shapes.emplace_back();
-    for (int axis = 0; axis < std::ssize(first); ++axis) {
-      const Extent& a = first[axis];
-      const Extent& b = is_guard ? a : second[axis];
-      const bool agree =
-          context.is_known_here(a) && context.is_known_here(b) && (is_guard || context.decide(equals(a, b)));
-      shape.push_back(agree ? (b.constant() ? b : a).decided_at(std::max(a.decided_at(), b.decided_at()))
-                            : context.outcome(i, axis));
-    }
+    for (int axis = 0; axis < std::ssize(first); ++axis)
+      shape.push_back(result_extent(context, i, axis, first[axis], (is_guard ? first : second)[axis]));
   }
   return shapes;
 }

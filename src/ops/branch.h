@@ -24,6 +24,10 @@ class Branch final : public Control {
   /// Whether the results are read only if the condition holds. They then have the first side's shapes, as far as those
   /// are known outside it, and the second side is a placeholder.
   bool is_guard;
+
+ private:
+  /// One extent of a result, from that extent on the two sides.
+  Extent result_extent(ShapeContext& context, int result, int axis, const Extent& first, const Extent& second) const;
 };
 
 /// The first result of a branch that computes `values` only if the condition holds: see `Branch::is_guard`.

@@ -33,6 +33,10 @@ Derivative masked(const Derivative& derivative, Masking masking) {
   return {derivative.is_masked() ? derivative.value : with_positive_zeros(derivative.value), masking};
 }
 
+Derivative masked_or_filler(const Derivative& derivative, const Variable& x, Masking masking) {
+  return derivative.defined() ? masked(derivative, masking) : filler_like(x, masking);
+}
+
 Derivative unmasked(const Derivative& derivative) {
   return {derivative.defined() && derivative.is_masked() ? with_positive_zeros(derivative.value) : derivative.value};
 }

@@ -50,6 +50,8 @@ Derivative filler_like(const Variable& x, Masking masking);
 
 /// The same derivative, masked at least as `masking` says.
 Derivative masked(const Derivative& derivative, Masking masking);
+/// The same, or `filler_like(x)` if the whole derivative of `x` is absent.
+Derivative masked_or_filler(const Derivative& derivative, const Variable& x, Masking masking);
 /// The same values, with every zero present.
 Derivative unmasked(const Derivative& derivative);
 /// Absent where the condition does not hold, in derivatives of every order.

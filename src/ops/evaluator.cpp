@@ -253,6 +253,11 @@ class Run final : public GraphShapes {
     return is_skipping_ && depends_on_values(number) ? Extent() : values_[number].item<std::int64_t>();
   }
 
+  Extent takes_first_side(int /*result*/) override {
+    const int condition = entry().inputs[0];
+    return depends_on_values(condition) ? Extent() : Extent(values_[condition].item<bool>());
+  }
+
   Extent outcome_of(int result, int axis) override { return is_skipping_ ? Extent() : outcomes_[result][axis]; }
 
   const LeafValues& leaves_;

@@ -98,7 +98,7 @@ class OfSquareMatrices final : public Primitive {
   const MatrixFunction& function_;
 };
 
-template <double (*Number)(Square)>
+template <auto Number>
 bool always(Square a, double* result, double* /*second*/) {
   *result = Number(a);
   return true;
@@ -124,11 +124,7 @@ constexpr MatrixFunction det_function{
 constexpr MatrixFunction logabsdet_function{
     .name = "logabsdet",
     .ranks = {0, -1},
-    .compute =
-        [](Square a, double* result, double*) {
-          *result = dense::log_determinant(a).log_magnitude;
-          return true;
-        },
+    .compute = always<[](Square a) { return dense::log_determinant(a).log_magnitude; }>,
     .gradient = logabsdet_gradient,
     .tangents = logabsdet_tangents,
     .has_separate_parts = true,

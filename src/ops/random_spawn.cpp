@@ -2,11 +2,9 @@
 
 #include <kroton/random.h>
 
-#include <algorithm>
-
-#include "graph/claim.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "graph/spawns.h"
 #include "ops/evaluator.h"
 
 namespace kroton {
@@ -14,15 +12,9 @@ namespace kroton {
 RandomStreams RandomStreams::spawn(Location where) {
   const Site site(where, "spawn");
   const std::vector<std::uint64_t> now = state_.get_value().to_vector<std::uint64_t>();
-  if (now.size() != spawned_at_.size())
+  if (now.size() != 2)
     reject<ShapeError>("a stream's state is a seed and a count of calls, and this one has {} numbers", now.size());
-  const std::uint64_t number = [&] {
-    const auto lock = lock_annotations();
-    // A checkpoint does not hold the count, so it starts again whenever the state has moved on.
-    if (!std::ranges::equal(now, spawned_at_)) spawns_ = 0;
-    std::ranges::copy(now, spawned_at_.begin());
-    return spawns_++;
-  }();
+  const std::uint64_t number = count_spawn(state_);
   // The keys of draws count up from 0, and these down from the top, so that the two never meet.
   const Variable seed = threefry(threefry(constant(now[0]), constant(now[1])), constant(~number));
   return RandomStreams(evaluate(NodeOrder({seed}), {}).front().item<std::uint64_t>());

@@ -47,6 +47,9 @@ class ShapeContext {
   /// An extent of a loop's or a branch's result, as running it turns out.
   Extent outcome(int result, int axis) { return outcome_of(result, axis).decided_at(depth()); }
 
+  /// Whether a branch takes this result from its first side. It is unknown unless shapes alone decide that.
+  virtual Extent takes_first_side(int /*result*/) { return {}; }
+
   /// The same extent; a variant gives a long expression a short name, so that none grows with the graph.
   virtual Extent settle(const Extent& extent) { return extent; }
 

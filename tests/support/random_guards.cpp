@@ -47,9 +47,8 @@ std::vector<Guard> guards_of(const GuardedLeaves& leaves) {
         {Vector, [=](V v) { return set_subtensor(v[i % width], leaves.scalar); }}},
        false},
       {shape(rows, 0) > 0, {{Vector, [=](V) { return rows[0]; }}, {Vector, [=](V) { return max(rows, {.axis = 0}); }}}},
-      // A width of 1 would stretch to the table's length, and a loop with no step has no row to tell which side counts.
       {length == width,
-       {{Vector, [=](V v) { return specify_shape(v + table, {width}); }},
+       {{Vector, [=](V v) { return v + table; }},
         {Scalar, [=](V v) { return dot(v, table); }},
         {Vector, [=](V) { return reshape(table, {width}); }}}},
       {length == 1, {{Vector, [=](V v) { return v * specify_shape(table, {1}); }}}},
