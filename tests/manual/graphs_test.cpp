@@ -106,8 +106,15 @@ SAMPLE("functions") {
   check_close(w.get_value(), doubles({1, 2}));
 }
 
-SAMPLE("functions that do not allocate") {
+SAMPLE("functions with default updates") {
 #include "functions-2.inc"
+  check_close(seen.get_value(), 3.0);
+  seen.set_default_update(seen + 1);
+  CHECK_ERROR(kr::function({x}, y + seen), kr::GraphError, "both a default update and one from with_update");
+}
+
+SAMPLE("functions that do not allocate") {
+#include "functions-3.inc"
   check_close(outputs[0], kr::Tensor::zeros({6}));
 }
 
@@ -176,6 +183,14 @@ SAMPLE("rewrites") {
 #include "rewrites-1.inc"
   });
   CHECK_THAT(trace, ContainsSubstring("double negation"));
+}
+
+SAMPLE("stable forms") {
+#include "stable-forms-1.inc"
+  check_close(slope.eval({{x, -1000.0}}), 1.0);
+  check_close(kr::grad(kr::log(p), p).eval({{x, 0.0}}), 2.0);
+  CHECK_ERROR(kr::grad(slope, p), kr::GradientError, "skips");
+  CHECK_ERROR(kr::function({p, x}, slope), kr::GraphError, "skips");
 }
 
 SAMPLE("tensors") {
