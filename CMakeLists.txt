@@ -34,12 +34,12 @@ target_compile_features(kroton PUBLIC cxx_std_20)
 target_precompile_headers(kroton PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional>
                           <ranges> <set> <unordered_map> <unordered_set> <variant> <fmt/format.h> <fmt/ranges.h>)
 # In an unoptimised build, fmt's pragmas break the intrinsics of an Eigen that is included after it.
-set_source_files_properties(src/ops/contraction.cpp src/ops/convolution_reference.cpp src/ops/factorizations.cpp
+set_source_files_properties(src/ops/linalg/contraction.cpp src/ops/conv/convolution_reference.cpp src/ops/linalg/factorizations.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Without this, position-independent code keeps GCC from inlining the library's functions into one another.
 target_compile_options(kroton PRIVATE -fno-semantic-interposition)
 # GCC 12 takes the members of a std::variant's other alternatives for uninitialised when one is moved.
-set_source_files_properties(src/lower/fuse_stages.cpp src/lower/inline_stages.cpp
+set_source_files_properties(src/lower/passes/fuse_stages.cpp src/lower/passes/inline_stages.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>

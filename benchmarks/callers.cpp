@@ -14,12 +14,12 @@
 namespace kroton::bench {
 namespace {
 
-double calls_a_second(const Function& function, const Tensor& argument, int threads) {
+double calls_per_second(const Function& function, const Tensor& argument, int threads) {
   const auto call_for_a_while = [&] {
     Outputs outputs;
     const auto call = [&] { function.into(outputs, argument); };
-    mean_seconds_a_call(call, 0.05);
-    return 1 / mean_seconds_a_call(call, 0.3);
+    mean_seconds_per_call(call, 0.05);
+    return 1 / mean_seconds_per_call(call, 0.3);
   };
   std::vector<std::future<double>> rates(threads);
   for (std::future<double>& rate : rates) rate = std::async(std::launch::async, call_for_a_while);
@@ -37,8 +37,8 @@ void measure(int batch, int width) {
   const Tensor argument = Tensor::ones({batch, width}, DType::Float32);
   std::array<std::pair<double, double>, 5> rounds;
   for (auto& [one, two] : rounds) {
-    one = calls_a_second(infer, argument, 1);
-    two = calls_a_second(infer, argument, 2);
+    one = calls_per_second(infer, argument, 1);
+    two = calls_per_second(infer, argument, 2);
   }
   std::ranges::sort(rounds, {}, [](const auto& round) { return round.second / round.first; });
   const auto [one, two] = rounds[2];

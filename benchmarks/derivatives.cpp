@@ -24,7 +24,7 @@ Timed measure(const List<In>& inputs, const Variable& output, const std::vector<
   Outputs outputs;
   const auto call = [&] { compiled.call_into(outputs, arguments); };
   call();
-  const double seconds = median_seconds_a_call(call);
+  const double seconds = median_seconds_per_call(call);
   return {outputs[0], 1e6 * seconds};
 }
 

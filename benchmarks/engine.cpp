@@ -36,8 +36,8 @@ void compare_speeds(const Network& network, engine::Evaluator& exported) {
   auto call_compiled = [&] { compiled.into(outputs, board); };
   auto call_exported = [&] { exported(planes); };
   for (int round = 0; round < 3; ++round) {
-    const double here = kr::bench::median_seconds_a_call(call_compiled);
-    const double there = kr::bench::median_seconds_a_call(call_exported);
+    const double here = kr::bench::median_seconds_per_call(call_compiled);
+    const double there = kr::bench::median_seconds_per_call(call_exported);
     fmt::print("in this process {:.0f} us, exported {:.0f} us: {:.2f} times the speed\n", 1e6 * here, 1e6 * there,
                here / there);
   }

@@ -30,7 +30,7 @@ void measure(const std::string& name) {
   step();
   nlohmann::ordered_json result{
       {"first_ms", 1e3 * first_seconds}, {"check", step.check()}, {"moved", step.moved()}, {"data_bytes", bytes}};
-  result["step_us"] = 1e6 * median_seconds_a_call(step);
+  result["step_us"] = 1e6 * median_seconds_per_call(step);
   fmt::print("{}\n", result.dump());
 }
 

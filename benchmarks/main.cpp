@@ -32,7 +32,7 @@ void measure(const std::string& name) {
   step();
   step();
   Json result{{"first_ms", 1e3 * first_seconds}, {"step_us", 0}, {"check", step.check()}, {"moved", step.moved()}};
-  result["step_us"] = 1e6 * median_seconds_a_call(step);
+  result["step_us"] = 1e6 * median_seconds_per_call(step);
   fmt::print("{}\n", result.dump());
 }
 

@@ -45,8 +45,8 @@ std::size_t data_bytes(const Workload& workload) {
 
 double answer(Step& step, const std::string& request, double seconds) {
   if (request == "time") {
-    const double cold = mean_seconds_a_call(step, seconds / 4);
-    return cold > seconds ? cold : mean_seconds_a_call(step, seconds);  // A long step needs no warm-up.
+    const double cold = mean_seconds_per_call(step, seconds / 4);
+    return cold > seconds ? cold : mean_seconds_per_call(step, seconds);  // A long step needs no warm-up.
   }
   if (request != "idle") throw std::invalid_argument(fmt::format("\"{}\" is neither time nor idle", request));
   step();

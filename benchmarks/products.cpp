@@ -64,8 +64,8 @@ bool agree(const Tensor& got, const Tensor& want, int depth) {
 template <class Call>
 double seconds_alone(Call& call) {
   wait_for_quiet();
-  mean_seconds_a_call(call, 0.01);
-  return mean_seconds_a_call(call, 0.03);
+  mean_seconds_per_call(call, 0.01);
+  return mean_seconds_per_call(call, 0.03);
 }
 
 /// Of three rounds, in each of which both take a turn, the one with the median ratio.

@@ -37,7 +37,7 @@ std::int64_t warm_up(Call& step) {
 
 /// The mean over at least one call and at least `duration` seconds.
 template <class Call>
-double mean_seconds_a_call(Call& step, double duration) {
+double mean_seconds_per_call(Call& step, double duration) {
   double seconds = 0;
   std::int64_t calls = 0;
   do {
@@ -49,7 +49,7 @@ double mean_seconds_a_call(Call& step, double duration) {
 }
 
 template <class Call>
-double median_seconds_a_call(Call& step) {
+double median_seconds_per_call(Call& step) {
   const std::int64_t calls = warm_up(step);
   std::array<double, 9> batches{};
   for (double& seconds : batches) seconds = batch_seconds(step, calls);

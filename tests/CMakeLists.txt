@@ -16,21 +16,26 @@ add_library(guards STATIC support/guarded_heap.cpp support/guarded_memory.cpp su
 target_include_directories(guards PUBLIC .)
 target_link_libraries(guards PUBLIC Kroton::kroton)
 
-# One program, which CTest runs once for each file.
-file(GLOB test_files CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER support_files EXCLUDE REGEX "/guarded_[^/]*$")
-add_catch_program(kroton-tests ${test_files} ${support_files})
-target_link_libraries(kroton-tests PRIVATE export-driver guards stand-in nlohmann_json::nlohmann_json)
-target_precompile_headers(kroton-tests PRIVATE <random> <kroton/io.h> <kroton/nn.h> support/helpers.h)
-set_property(SOURCE checkpoint_test.cpp checksum_test.cpp hugging_face_test.cpp npz_test.cpp saved_function_test.cpp
-                    tensor_files_test.cpp version_1_files_test.cpp APPEND
-             PROPERTY COMPILE_DEFINITIONS KROTON_RECORDED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/recorded_files")
-set_property(SOURCE layers_test.cpp PROPERTY COMPILE_DEFINITIONS KROTON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-list(FILTER test_files EXCLUDE REGEX "/gpu_test.cpp$") # It runs with device=cuda only.
-foreach(file IN LISTS test_files)
-  cmake_path(GET file STEM name)
-  add_test(NAME ${name} COMMAND kroton-tests --filenames-as-tags "[#${name}]~[.]")
+add_library(test-support OBJECT ${support_files})
+target_include_directories(test-support PUBLIC . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test-support PUBLIC export-driver guards stand-in Catch2::Catch2WithMain fmt::fmt
+                                          nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_definitions(test-support PUBLIC KROTON_RECORDED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/recorded_files")
+target_precompile_headers(test-support PRIVATE <random> <kroton/io.h> <kroton/nn.h> support/helpers.h)
+
+# Each of these folders is one program, which CTest runs once for each file.
+foreach(folder api autodiff codegen debug io nn ops passes property rewrite runtime)
+  file(GLOB test_files CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  add_executable(kroton-${folder}-tests ${test_files})
+  target_link_libraries(kroton-${folder}-tests PRIVATE test-support)
+  target_precompile_headers(kroton-${folder}-tests REUSE_FROM test-support)
+  list(FILTER test_files EXCLUDE REGEX "/gpu_test.cpp$") # It runs with device=cuda only.
+  foreach(file IN LISTS test_files)
+    cmake_path(GET file STEM name)
+    add_test(NAME ${folder}/${name} COMMAND kroton-${folder}-tests --filenames-as-tags "[#${name}]~[.]")
+  endforeach()
 endforeach()
 
 # Tests that need a process to themselves, such as those that replace the allocator.

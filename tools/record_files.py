@@ -1,4 +1,4 @@
-"""Has NumPy, safetensors and PyTorch write the files that tests/tensor_files_test.cpp and checkpoint_test.cpp read.
+"""Has NumPy, safetensors and PyTorch write the files that tests/io/tensor_files_test.cpp and checkpoint_test.cpp read.
 
     python3 tools/record_files.py tests/recorded_files
 

@@ -1,4 +1,4 @@
-"""Trains small models in PyTorch, and records what tests/nn_pytorch_test.cpp must reproduce.
+"""Trains small models in PyTorch, and records what tests/nn/pytorch_test.cpp must reproduce.
 
     python3 tools/record_pytorch.py | clang-format-19 > tests/support/pytorch_values.h
 

@@ -3,8 +3,8 @@
 // What cuBLAS and cuDNN are given. They read plain arrays and write one, so factors are copied where they are not such,
 // and a kernel's stores follow in a map.
 
+#include "codegen/cpu/matmul/product_roles.h"
 #include "codegen/gpu/schedules.h"
-#include "codegen/schedule/product_roles.h"
 
 namespace kroton::codegen::gpu {
 

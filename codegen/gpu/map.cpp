@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/walk.h"
 #include "codegen/gpu/schedules.h"
-#include "codegen/schedule/walk.h"
 
 namespace kroton::codegen::gpu {
 namespace {
 
 /// Memory reaches its full speed only with several loads under way in each thread.
-constexpr int points_a_thread = 4;
+constexpr int points_per_thread = 4;
 constexpr int tile_side = 32;
 
 void schedule_in_order(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr std::int64_t fewest_points_unrolled = 1 << 18;
+  constexpr std::int64_t min_points_unrolled = 1 << 18;
   const Scalar count = kernel.count(kernel.all_axes());
   const auto store_at = [&](Grid& grid, const std::vector<Scalar>& numbers) {
     std::vector<Assignment> assignments;
@@ -21,30 +21,30 @@ void schedule_in_order(const Kernel& kernel, const ScheduleContext& context) {
       add_assignments(kernel.stores, locate(kernel, kernel.all_axes(), number), assignments);
     grid.write(1, std::move(assignments));
   };
-  if (context.estimate(count) < fewest_points_unrolled || !is_worth_unrolling(kernel, context)) {
+  if (context.estimate(count) < min_points_unrolled || !is_worth_unrolling(kernel, context)) {
     for_each_number(count, context, [&](Grid& grid, Scalar number) { store_at(grid, {number}); });
     return;
   }
   Grid grid(kernel.pool(), context);
-  std::vector<Scalar> numbers{grid.task() * (points_a_thread * block_threads) + grid.thread()};
-  while (std::ssize(numbers) < points_a_thread) numbers.push_back(numbers.back() + block_threads);
+  std::vector<Scalar> numbers{grid.task() * (points_per_thread * block_threads) + grid.thread()};
+  while (std::ssize(numbers) < points_per_thread) numbers.push_back(numbers.back() + block_threads);
   grid.when(numbers.back() < count, [&] { store_at(grid, numbers); });
   grid.when(numbers.back() >= count, [&] {
     grid.loop({numbers.front(), count}, block_threads, [&](Scalar number) { store_at(grid, {number}); });
   });
-  grid.launch(ceil_div(count, points_a_thread * block_threads));
+  grid.launch(ceil_div(count, points_per_thread * block_threads));
 }
 
 /// The loads that run through memory along `across`, and not along the last axis.
 std::vector<Scalar> loads_across(const Kernel& kernel, int across) {
-  constexpr std::size_t most_tiles = 4;
+  constexpr std::size_t max_tiles = 4;
   std::vector<Scalar> loads = accesses_of(kernel.expressions());
   std::erase_if(loads, [&](Scalar load) {
     const Scalar offset = load.operand(0);
     return offset.reads_memory() || !contains(offset.axes(), across) || !is_contiguous(offset, across) ||
            is_contiguous(offset, kernel.rank() - 1);
   });
-  loads.resize(std::min(loads.size(), most_tiles));
+  loads.resize(std::min(loads.size(), max_tiles));
   return loads;
 }
 
@@ -96,16 +96,16 @@ void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext
 }  // namespace
 
 bool is_worth_unrolling(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr int most_instructions = 200;
+  constexpr int max_instructions = 200;
   int instructions = 0;
   for (const Scalar node : nodes_of(kernel.expressions())) instructions += node.axes() != 0 ? cost_of(node) : 0;
-  return context.effort == Effort::Full && instructions <= most_instructions;
+  return context.effort == Effort::Full && instructions <= max_instructions;
 }
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr std::int64_t fewest_points_tiled = 1 << 14;
+  constexpr std::int64_t min_points_tiled = 1 << 14;
   const auto is_long = [&](int axis) { return context.estimate(kernel.extents[axis]) >= tile_side / 2; };
-  const bool may_tile = context.estimate(kernel.count(kernel.all_axes())) >= fewest_points_tiled &&
+  const bool may_tile = context.estimate(kernel.count(kernel.all_axes())) >= min_points_tiled &&
                         is_long(kernel.rank() - 1) && is_worth_unrolling(kernel, context);
   for (int axis = 0; may_tile && axis < kernel.rank() - 1; ++axis) {
     if (is_long(axis) && !loads_across(kernel, axis).empty()) return schedule_transposed(kernel, axis, context);

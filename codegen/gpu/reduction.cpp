@@ -13,7 +13,7 @@ namespace {
 constexpr int warp = 32;
 constexpr int terms_at_once = 4;
 constexpr std::int64_t blocks_wanted = 1024;
-constexpr std::int64_t fewest_terms_a_share = 16;
+constexpr std::int64_t min_terms_per_part = 16;
 
 int power_of_two(std::int64_t count, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
@@ -37,7 +37,7 @@ class Reduction {
   }
 
   Scalar affordable_shares() const {
-    return max(min(terms_ / (team_ * fewest_terms_a_share), blocks_wanted / max(groups_, 1)), 1);
+    return max(min(terms_ / (team_ * min_terms_per_part), blocks_wanted / max(groups_, 1)), 1);
   }
 
   /// Returns the kernel that combines the shares, which has no stores if there is just one.
@@ -64,7 +64,7 @@ class Reduction {
     };
 
     grid_.when(result < results_, [&] {
-      const std::vector<BufferId> totals = take_terms(positions, share_of(terms_, shares, share));
+      const std::vector<BufferId> totals = take_terms(positions, even_part(terms_, shares, share));
       hand_on(team_, [&](std::size_t i) { return grid_.reload(totals[i], zero_); });
     });
     for (int members = team_; members > 1;) {

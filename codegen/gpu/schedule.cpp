@@ -1,5 +1,5 @@
+#include "codegen/cpu/schedules.h"
 #include "codegen/gpu/schedules.h"
-#include "codegen/schedule/schedules.h"
 
 namespace kroton::codegen::gpu {
 

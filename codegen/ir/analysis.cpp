@@ -62,10 +62,10 @@ struct Factors {
   }
 
   void add(Scalar x) {
-    constexpr std::size_t most_factors = 64;
+    constexpr std::size_t max_factors = 64;
     if (x.is_constant()) {
       constant *= x.payload();
-    } else if (x.opcode() == Opcode::Mul && others.size() < most_factors) {
+    } else if (x.opcode() == Opcode::Mul && others.size() < max_factors) {
       add(x.operand(0));
       add(x.operand(1));
     } else {

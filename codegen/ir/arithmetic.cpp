@@ -135,7 +135,7 @@ Scalar abs(Scalar x) {
 
 Scalar sqrt(Scalar x) {
   const ArithmeticFeatures features = x.pool().features();
-  if (x.dtype() == DType::Float32 ? features.float32_square_root : features.float64_square_root)
+  if (detail::by_precision(x.dtype(), features.float32_square_root, features.float64_square_root))
     return unary(Opcode::Sqrt, x);
   // With over twice the digits, rounding again gives what rounding once would.
   return cast(call(square_root_routine, {cast(x, DType::Float64)}), x.dtype());
@@ -149,7 +149,7 @@ Scalar copysign(ScalarOrNumber magnitude, Scalar sign) {
 Scalar rint(Scalar x) {
   if (x.pool().features().rounding) return unary(Opcode::Rint, x);
   // From this size on every float is an integer, so adding it rounds the fraction away.
-  const double whole = x.dtype() == DType::Float32 ? 0x1p23 : 0x1p52;
+  const double whole = detail::by_precision(x.dtype(), 0x1p23, 0x1p52);
   return select(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x);
 }
 

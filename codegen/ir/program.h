@@ -25,7 +25,7 @@ struct Buffer {
   DType dtype = DType::Float64;
   Scalar count{};
   /// The buffer whose memory this one uses: itself, or one that is its own home.
-  BufferId home = 0;
+  BufferId root = 0;
   Storage storage = Storage::Arena;
   int slot = 0;
   Scalar offset{};
@@ -159,7 +159,7 @@ struct Fork {
   Scalar count;
   /// For each part, and the most that it is.
   Bind rows;
-  Scalar most_rows;
+  Scalar max_rows;
 };
 
 struct End {

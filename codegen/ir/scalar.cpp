@@ -16,8 +16,8 @@ std::optional<std::int64_t> Scalar::as_integer() const {
 
 std::optional<double> Scalar::as_float() const {
   if (!is_constant() || !is_float(dtype())) return std::nullopt;
-  if (dtype() == DType::Float32) return std::bit_cast<float>(static_cast<std::uint32_t>(payload()));
-  return std::bit_cast<double>(payload());
+  return detail::by_precision<double>(dtype(), std::bit_cast<float>(static_cast<std::uint32_t>(payload())),
+                                      std::bit_cast<double>(payload()));
 }
 
 const Routine& Scalar::routine() const { return *std::bit_cast<const Routine*>(payload()); }
@@ -43,8 +43,11 @@ Scalar ScalarPool::from_bits(DType dtype, std::uint64_t bits) {
 }
 
 Scalar ScalarPool::float_constant(DType dtype, double value) {
-  if (dtype == DType::Float64) return from_bits(dtype, std::bit_cast<std::uint64_t>(value));
-  if (dtype == DType::Float32) return from_bits(dtype, std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+  if (is_float(dtype)) {
+    return from_bits(dtype,
+                     detail::by_precision<std::uint64_t>(dtype, std::bit_cast<std::uint32_t>(static_cast<float>(value)),
+                                                         std::bit_cast<std::uint64_t>(value)));
+  }
   if (dtype == DType::Bool) return from_bits(dtype, value != 0 ? 1 : 0);
   if (value >= 0 && value < 0x1p64) return from_bits(dtype, static_cast<std::uint64_t>(value));
   return constant(dtype, value >= -0x1p63 && value < 0 ? static_cast<std::int64_t>(value) : 0);

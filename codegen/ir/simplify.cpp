@@ -90,8 +90,7 @@ Scalar fold(Scalar x) {
   if (x.opcode() == Opcode::Converge) return fold_convergence(x);
   if (x.opcode() == Opcode::Lookup) return x.like(x.table().entries[first.payload()]);
   if (x.opcode() == Opcode::Bitcast) return x.pool().from_bits(x.dtype(), first.payload());
-  if (first.dtype() == DType::Float32) return fold_floats<float>(x);
-  if (first.dtype() == DType::Float64) return fold_floats<double>(x);
+  if (is_float(first.dtype())) return detail::by_precision(first.dtype(), fold_floats<float>, fold_floats<double>)(x);
   return is_signed_integer(first.dtype()) ? fold_integers<std::int64_t>(x) : fold_integers<std::uint64_t>(x);
 }
 

@@ -32,9 +32,10 @@ void emit_lane_loop(llvm::Function* function, llvm::Function* for_one_lane, int 
 }  // namespace
 
 llvm::Type* ModuleEmitter::type_of(DType dtype, int lanes) const {
-  llvm::Type* element = llvm::IntegerType::get(context(), dtype == DType::Bool ? 1 : 8 * size_of(dtype));
-  if (dtype == DType::Float32) element = llvm::Type::getFloatTy(context());
-  if (dtype == DType::Float64) element = llvm::Type::getDoubleTy(context());
+  llvm::Type* const element =
+      is_float(dtype)
+          ? detail::by_precision(dtype, llvm::Type::getFloatTy(context()), llvm::Type::getDoubleTy(context()))
+          : llvm::IntegerType::get(context(), dtype == DType::Bool ? 1 : 8 * size_of(dtype));
   return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
 }
 

@@ -102,7 +102,7 @@ void StepEmitter::run_tasks(llvm::Function* kernel, Value* frame, Value* count) 
 
 Value* StepEmitter::address_of(BufferId id) {
   const Program& program = module_.program();
-  const Buffer& buffer = program.buffers[program.buffers[id].home];
+  const Buffer& buffer = program.buffers[program.buffers[id].root];
   if (part_ != nullptr) {
     Value* const whole = part_->address_of(id);
     if (!buffer.part_stride.defined()) return whole;
@@ -114,7 +114,7 @@ Value* StepEmitter::address_of(BufferId id) {
     return table_entry(buffer.slot);
   }
   if (buffer.storage == Buffer::Storage::Arena) return builder_.CreatePtrAdd(arena(), values_.emit(buffer.offset));
-  Value*& address = on_stack_[buffer.home];
+  Value*& address = on_stack_[buffer.root];
   if (address == nullptr) {
     address = emit_stack_memory(builder_, module_.memory_type_of(buffer.dtype, 1), buffer.count.as_integer().value());
   }
@@ -256,9 +256,9 @@ void StepEmitter::emit(const Command& command) {
 
 void StepEmitter::emit(const Nest& nest) {
   // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
-  const int most_inlined = module_.program().effort != Effort::Full ? 0 : steps_.empty() ? 64 : 256;
+  const int max_inlined = module_.program().effort != Effort::Full ? 0 : steps_.empty() ? 64 : 256;
   const bool is_one_task = nest.tasks.as_integer() == 1;
-  if (is_one_task && nest.is_tiny && inlined_ < most_inlined) {
+  if (is_one_task && nest.is_tiny && inlined_ < max_inlined) {
     ++inlined_;
     emit_nest(module_, builder_, *this, nest, builder_.getInt64(0));
     return;

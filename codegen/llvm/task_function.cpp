@@ -12,7 +12,7 @@ TaskFunction::TaskFunction(ModuleEmitter& module, std::string_view name, Effort 
 }
 
 llvm::Value* TaskFunction::address_of(BufferId buffer) {
-  return fetch({Parameter::Kind::Buffer, module_.program().buffers[buffer].home});
+  return fetch({Parameter::Kind::Buffer, module_.program().buffers[buffer].root});
 }
 
 llvm::Value* TaskFunction::fetch(Parameter parameter) {

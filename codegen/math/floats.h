@@ -15,7 +15,7 @@ namespace kroton::codegen::math {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-inline bool is_float32(Scalar x) { return x.dtype() == DType::Float32; }
+inline bool is_float32(Scalar x) { return detail::by_precision(x.dtype(), true, false); }
 inline Scalar widen(Scalar x) { return cast(x, DType::Float64); }
 
 /// A function of one or two expressions, as the body of a `Routine`.

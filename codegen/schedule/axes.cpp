@@ -4,9 +4,9 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "codegen/cpu/schedules.h"
 #include "codegen/ir/analysis.h"
 #include "codegen/ir/arithmetic.h"
-#include "codegen/schedule/schedules.h"
 
 namespace kroton::codegen {
 namespace {

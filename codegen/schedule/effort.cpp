@@ -44,8 +44,8 @@ EffortBudget::EffortBudget(std::span<const Kernel* const> kernels, const Estimat
 }
 
 bool EffortBudget::is_heavy(const Kernel& kernel) const {
-  constexpr std::int64_t fewest_points = 4096;
-  return kernel.kind == Kernel::Kind::Product || estimate_(kernel.count(kernel.all_axes())) >= fewest_points;
+  constexpr std::int64_t min_points = 4096;
+  return kernel.kind == Kernel::Kind::Product || estimate_(kernel.count(kernel.all_axes())) >= min_points;
 }
 
 }  // namespace kroton::codegen

@@ -119,7 +119,7 @@ Scalar doublings_to_reach(Scalar length) {
   return doublings;
 }
 
-Range share_of(Scalar count, Scalar parts, Scalar part) {
+Range even_part(Scalar count, Scalar parts, Scalar part) {
   if (parts.as_integer() == 1) return {count.like(0), count};
   return {count * part / parts, count * (part + 1) / parts};
 }

@@ -76,6 +76,6 @@ class NestBuilder {
 Scalar doublings_to_reach(Scalar length);
 
 /// Share number `part` of `count` things that are divided as evenly as can be into `parts`.
-Range share_of(Scalar count, Scalar parts, Scalar part);
+Range even_part(Scalar count, Scalar parts, Scalar part);
 
 }  // namespace kroton::codegen

@@ -20,24 +20,63 @@ namespace detail {
 
 [[noreturn]] void throw_unknown_dtype(DType dtype);
 
-/// Its position in `all_dtypes`.
-constexpr std::size_t index_of(DType dtype) {
-  if (dtype > all_dtypes.back()) throw_unknown_dtype(dtype);
-  return static_cast<std::size_t>(dtype);
+enum class DTypeKind : std::uint8_t { Bool, SignedInteger, UnsignedInteger, Float };
+
+struct DTypeTraits {
+  std::string_view name;
+  DTypeKind kind;
+  /// Of an element in memory.
+  int bytes;
+  /// The dtype in which generated code computes with an element. A dtype for which this is another one is only
+  /// loaded, stored and cast.
+  DType computed_in;
+};
+
+/// The switch has no default, so a new dtype does not compile until it has a row.
+constexpr DTypeTraits traits_of(DType dtype) {
+  using enum DTypeKind;
+  // clang-format off
+  switch (dtype) {
+    case DType::Bool:    return {"bool",    Bool,            1, DType::Bool};
+    case DType::Int8:    return {"int8",    SignedInteger,   1, DType::Int8};
+    case DType::Int16:   return {"int16",   SignedInteger,   2, DType::Int16};
+    case DType::Int32:   return {"int32",   SignedInteger,   4, DType::Int32};
+    case DType::Int64:   return {"int64",   SignedInteger,   8, DType::Int64};
+    case DType::UInt8:   return {"uint8",   UnsignedInteger, 1, DType::UInt8};
+    case DType::UInt16:  return {"uint16",  UnsignedInteger, 2, DType::UInt16};
+    case DType::UInt32:  return {"uint32",  UnsignedInteger, 4, DType::UInt32};
+    case DType::UInt64:  return {"uint64",  UnsignedInteger, 8, DType::UInt64};
+    case DType::Float32: return {"float32", Float,           4, DType::Float32};
+    case DType::Float64: return {"float64", Float,           8, DType::Float64};
+  }
+  // clang-format on
+  throw_unknown_dtype(dtype);
+}
+
+[[noreturn]] void throw_not_a_computed_float(DType dtype);
+
+/// Chooses between two values by a float's precision. Any other dtype is an InternalError, so that none is silently
+/// taken for float64.
+template <class T>
+constexpr T by_precision(DType dtype, T for_float32, T for_float64) {
+  if (dtype == DType::Float32) return for_float32;
+  if (dtype == DType::Float64) return for_float64;
+  throw_not_a_computed_float(dtype);
 }
 
 }  // namespace detail
 
-constexpr bool is_float(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
-constexpr bool is_signed_integer(DType dtype) { return dtype >= DType::Int8 && dtype <= DType::Int64; }
-constexpr bool is_unsigned_integer(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::UInt64; }
+constexpr bool is_float(DType dtype) { return detail::traits_of(dtype).kind == detail::DTypeKind::Float; }
+constexpr bool is_signed_integer(DType dtype) {
+  return detail::traits_of(dtype).kind == detail::DTypeKind::SignedInteger;
+}
+constexpr bool is_unsigned_integer(DType dtype) {
+  return detail::traits_of(dtype).kind == detail::DTypeKind::UnsignedInteger;
+}
 constexpr bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }
 
-/// Bytes an element.
-constexpr int size_of(DType dtype) {
-  constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8};
-  return sizes[detail::index_of(dtype)];
-}
+/// The bytes of one element.
+constexpr int size_of(DType dtype) { return detail::traits_of(dtype).bytes; }
 
 /// The integer dtype of 1, 2, 4 or 8 bytes.
 constexpr DType integer_dtype(int bytes, bool is_signed) {
@@ -79,11 +118,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, Action&& action) {
 }
 
 /// NumPy's name: "float32".
-constexpr std::string_view name_of(DType dtype) {
-  constexpr std::array names{"bool",   "int8",   "int16",  "int32",   "int64",  "uint8",
-                             "uint16", "uint32", "uint64", "float32", "float64"};
-  return names[detail::index_of(dtype)];
-}
+constexpr std::string_view name_of(DType dtype) { return detail::traits_of(dtype).name; }
 
 /// The inverse of `name_of`. An unknown name is a ValueError.
 DType parse_dtype(std::string_view name);

@@ -10,7 +10,8 @@ namespace kroton {
 /// Where a function's time has gone, over all its calls and variants.
 struct Profile {
   struct Kernel {
-    /// Its kind and loop extents: "product [60, 500] over [784]".
+    /// Its kind and loop extents: "product [60, 500] over [784]". For work that is not generated code, the op:
+    /// "call out: cholesky".
     std::string title;
     /// The variant that it is in, and its place there, which is the number that `debugprint` gives it. Both from 0.
     int variant = 0;
@@ -28,6 +29,8 @@ struct Profile {
     std::int64_t flops = 0;
     /// Over all its calls, with each element that one of them reads or writes counted once.
     std::int64_t bytes = 0;
+    /// How its loops are arranged: "register tiles of 6 x 64". It is empty for a call-out.
+    std::string schedule{};
   };
 
   /// A part of compilation.

@@ -1,6 +1,6 @@
 #include <kroton/transform.h>
 
-#include "autodiff/captures.h"
+#include "autodiff/rules/captures.h"
 #include "graph/site.h"
 #include "graph/substitution.h"
 #include "rewrite/gradient_marks.h"

@@ -6,14 +6,14 @@
 #include <algorithm>
 
 #include "autodiff/differentiation.h"
-#include "autodiff/user_rules.h"
+#include "autodiff/rules/user_rules.h"
 #include "autodiff/vectorize.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "graph/traversal.h"
-#include "ops/effect.h"
-#include "ops/loop.h"
-#include "ops/scalar_op.h"
+#include "ops/control/loop.h"
+#include "ops/effects/effect.h"
+#include "ops/elementwise/scalar_op.h"
 
 namespace kroton {
 namespace {

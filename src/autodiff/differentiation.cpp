@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <ranges>
 
-#include "autodiff/captures.h"
-#include "autodiff/forward_sweep.h"
-#include "autodiff/sweep.h"
+#include "autodiff/forward/forward_sweep.h"
+#include "autodiff/reverse/reverse_sweep.h"
+#include "autodiff/rules/captures.h"
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
-#include "ops/loop.h"
+#include "ops/control/loop.h"
 
 namespace kroton {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "graph/traversal.h"
-#include "ops/derivative.h"
+#include "ops/core/derivative.h"
 
 namespace kroton {
 

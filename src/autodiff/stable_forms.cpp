@@ -1,7 +1,7 @@
 #include "autodiff/stable_forms.h"
 
 #include "graph/diagnostics.h"
-#include "ops/unique_op.h"
+#include "ops/core/unique_op.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/rules.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/traversal.h"
-#include "rewrite/control.h"
+#include "rewrite/rewrite_control.h"
 
 namespace kroton {
 

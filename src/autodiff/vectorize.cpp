@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <ranges>
 
-#include "autodiff/captures.h"
+#include "autodiff/rules/captures.h"
 #include "graph/leaves.h"
 #include "graph/substitution.h"
-#include "ops/branch.h"
-#include "ops/draw.h"
-#include "ops/loop.h"
+#include "ops/control/branch.h"
+#include "ops/control/loop.h"
+#include "ops/random/draw.h"
 #include "rewrite/gradient_marks.h"
 
 namespace kroton {

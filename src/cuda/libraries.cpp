@@ -25,7 +25,7 @@ void check_dnn(int status, std::string_view doing) {
 const void* number_as(DType dtype, int zero_or_one) {
   static constexpr std::array floats{0.0F, 1.0F};
   static constexpr std::array doubles{0.0, 1.0};
-  return dtype == DType::Float32 ? static_cast<const void*>(&floats.at(zero_or_one)) : &doubles.at(zero_or_one);
+  return detail::by_precision<const void*>(dtype, &floats.at(zero_or_one), &doubles.at(zero_or_one));
 }
 
 template <std::size_t Count>
@@ -51,7 +51,7 @@ void Blas::multiply(const codegen::MatrixProduct& product, const codegen::FrameW
   const Address result = address_in(frame[2]);
   if (batches * rows * depth * columns == 0) return gpu_.clear(result, batches * rows * columns * size);
 
-  const bool is_wide = product.dtype == DType::Float64;
+  const bool is_wide = detail::by_precision(product.dtype, false, true);
   const int type = is_wide ? blas_float64 : blas_float32;
   const int arithmetic = is_wide ? compute_float64 : allows_tf32 ? compute_tf32 : compute_float32;
   // cuBLAS is column-major, and so computes the transpose of the result as that of B times that of A.
@@ -90,7 +90,7 @@ void Dnn::convolve(const codegen::Convolution& convolution, const codegen::Frame
       most > std::numeric_limits<int>::max())
     throw DeviceError(fmt::format("cuDNN takes tensors of under 2^31 elements, and a convolution has one of {}", most));
   const auto as_int = [](std::int64_t extent) { return static_cast<int>(extent); };
-  const int type = dtype == DType::Float64 ? dnn_float64 : dnn_float32;
+  const int type = detail::by_precision(dtype, dnn_float32, dnn_float64);
   for (const int status : {api_.set_tensor(image_, channels_first, type, as_int(images), as_int(groups * channels),
                                            as_int(height), as_int(width)),
                            api_.set_tensor(output_, channels_first, type, as_int(images), as_int(groups * filters),

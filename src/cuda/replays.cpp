@@ -7,9 +7,9 @@ namespace kroton::cuda {
 namespace {
 
 /// Updates that swap with their spares make a few keys of one step.
-constexpr std::size_t most_known = 8;
+constexpr std::size_t max_known = 8;
 /// A graph takes memory for each, and a loop may have any number.
-constexpr std::int64_t most_commands = 20'000;
+constexpr std::int64_t max_commands = 20'000;
 
 }  // namespace
 
@@ -18,8 +18,8 @@ void Replays::run(const std::vector<std::int64_t>& key, const std::function<std:
   if (found == known_.end()) {
     // The first run also lets the libraries allocate, which they may not within a graph.
     const std::int64_t commands = give_commands();
-    if (commands > 1 && commands <= most_commands) known_.push_front({key});
-    if (known_.size() > most_known) known_.pop_back();
+    if (commands > 1 && commands <= max_commands) known_.push_front({key});
+    if (known_.size() > max_known) known_.pop_back();
     return;
   }
   known_.splice(known_.begin(), known_, found);

@@ -69,7 +69,7 @@ std::vector<std::pair<int, std::string>> named_shared(const FunctionGraph& graph
 }  // namespace
 
 std::string c_type(DType dtype) {
-  if (is_float(dtype)) return dtype == DType::Float32 ? "float" : "double";
+  if (is_float(dtype)) return detail::by_precision(dtype, "float", "double");
   return dtype == DType::Bool ? "bool" : fmt::format("{}_t", dtype);
 }
 

@@ -39,7 +39,7 @@ class CallEntry {
         plan_(parts.plan),
         lowered_(plan_.lowered),
         interface_(parts.interface),
-        steady_(parts.steady),
+        persistent_(parts.persistent),
         call_(builder.begin(interface_.name + std::string(suffix), 1).front()),
         workspace_(builder, call_, interface_) {}
 
@@ -62,7 +62,7 @@ class CallEntry {
 
   void run() {
     for (const Result& result : results_) {
-      if (!result.plan.is_late) check_capacity(result, result.count);
+      if (!result.plan.is_data_dependent) check_capacity(result, result.count);
     }
     workspace_.check();
     find_memory();
@@ -71,15 +71,15 @@ class CallEntry {
     for (auto rest = plan_.main_steps(); !rest.empty();) {
       const auto steps =
           std::holds_alternative<codegen::Fork>(rest.front()) ? codegen::whole_block(rest) : rest.first(1);
-      point_at_steady_memory(steps);
+      point_at_persistent_memory(steps);
       for (const codegen::Step& step : steps) add_step(step);
       rest = rest.subspan(steps.size());
     }
     for (const Result& result : results_) {
-      if (result.plan.is_late) report_size(result);
+      if (result.plan.is_data_dependent) report_size(result);
     }
     for (const Result& result : results_) {
-      if (result.plan.is_late) check_capacity(result, result.count);
+      if (result.plan.is_data_dependent) check_capacity(result, result.count);
     }
     for (const Result& result : results_) commit(result);
   }
@@ -174,13 +174,13 @@ class CallEntry {
     const ResultPlan& plan = lowered_.results[number];
     const std::optional<int> leaf = plan_.graph.updated_leaves[number];
     std::vector<Scalar> shape = lowered_.result_shapes[number];
-    for (int axis = 0; plan.is_late && axis < std::ssize(shape); ++axis)
+    for (int axis = 0; plan.is_data_dependent && axis < std::ssize(shape); ++axis)
       shape[axis] = lowered_.pool->symbol(plan.first_symbol + axis);
     Result& result = results_.emplace_back(Result{plan, leaf ? interface_.leaves[*leaf] : interface_.outputs[number],
                                                   leaf.has_value(), leaf ? state_ : call_, shape, count_of(shape)});
     result.is_direct = plan.in_place || (!result.is_update && !grown_in_loops.contains(plan.slot));
-    if (plan.is_late) {
-      if (result.is_direct) late_outputs_.emplace(plan.slot, number);
+    if (plan.is_data_dependent) {
+      if (result.is_direct) dynamic_outputs_.emplace(plan.slot, number);
       builder_.write_integer(result.owner + *result.tensor.needed, builder_.integer(0));
       return;
     }
@@ -229,16 +229,16 @@ class CallEntry {
     }
     for (const Result& result : results_) {
       if (!result.is_update) {
-        written.push_back(
-            region_of(result.tensor, call_, result.plan.is_late ? capacity_of(result.tensor, call_) : result.count));
+        written.push_back(region_of(result.tensor, call_,
+                                    result.plan.is_data_dependent ? capacity_of(result.tensor, call_) : result.count));
         if (result.is_direct) builder_.add(codegen::Point{result.plan.slot, written.back().address});
       }
       if (result.spare.defined()) builder_.add(codegen::Point{result.plan.slot, result.spare});
-      if (result.plan.is_late && !result.is_direct) workspace_.add_growing(result.plan.slot);
+      if (result.plan.is_data_dependent && !result.is_direct) workspace_.add_growing(result.plan.slot);
     }
     for (const codegen::Step& step : plan_.main_steps()) {
       const auto* allocate = std::get_if<codegen::Allocate>(&step);
-      if (allocate != nullptr && !late_outputs_.contains(allocate->slot)) workspace_.add_growing(allocate->slot);
+      if (allocate != nullptr && !dynamic_outputs_.contains(allocate->slot)) workspace_.add_growing(allocate->slot);
     }
     if (interface_.has_weights()) read.push_back(find_prepared());
     check_apart(written, read);
@@ -248,9 +248,9 @@ class CallEntry {
     const Scalar prepared = builder_.read_pointer(call_ + interface_.at.prepared);
     builder_.require(prepared != 0, Status::Argument, "prepared is null");
     prepared_ = builder_.variable(aligned(prepared));
-    builder_.require(builder_.read_integer(prepared_) == stamp_for(prepared, steady_), Status::Argument,
+    builder_.require(builder_.read_integer(prepared_) == stamp_for(prepared, persistent_), Status::Argument,
                      "the weights have not been prepared at this address");
-    return {prepared, builder_.integer(steady_.prepared_bytes)};
+    return {prepared, builder_.integer(persistent_.prepared_bytes)};
   }
 
   void check_apart(std::vector<Region> written, const std::vector<Region>& read) {
@@ -269,10 +269,12 @@ class CallEntry {
   }
 
   /// Doing this late keeps the addresses from being held through the whole call.
-  void point_at_steady_memory(std::span<const codegen::Step> steps) {
+  void point_at_persistent_memory(std::span<const codegen::Step> steps) {
     for (const int slot : slots_used(lowered_.program, steps)) {
-      if (steady_.baked.contains(slot)) builder_.add(codegen::Point{slot, builder_.baked(steady_.baked.at(slot))});
-      if (steady_.prepared.contains(slot)) builder_.add(codegen::Point{slot, prepared_ + steady_.prepared.at(slot)});
+      if (persistent_.baked.contains(slot))
+        builder_.add(codegen::Point{slot, builder_.baked(persistent_.baked.at(slot))});
+      if (persistent_.prepared.contains(slot))
+        builder_.add(codegen::Point{slot, prepared_ + persistent_.prepared.at(slot)});
     }
   }
 
@@ -280,8 +282,8 @@ class CallEntry {
     if (const auto* check = std::get_if<codegen::Check>(&step)) return add_check(*check);
     const auto* allocate = std::get_if<codegen::Allocate>(&step);
     if (allocate == nullptr) return builder_.add(step);
-    if (!late_outputs_.contains(allocate->slot)) return workspace_.grow(allocate->slot, allocate->bytes);
-    const Result& output = results_[late_outputs_.at(allocate->slot)];
+    if (!dynamic_outputs_.contains(allocate->slot)) return workspace_.grow(allocate->slot, allocate->bytes);
+    const Result& output = results_[dynamic_outputs_.at(allocate->slot)];
     const Scalar count = allocate->bytes / size_of(output.tensor.dtype);
     builder_.write_integer(call_ + *output.tensor.needed, count);
     check_capacity(output, count);
@@ -289,7 +291,7 @@ class CallEntry {
 
   void commit(const Result& result) {
     if (!result.is_direct) {
-      const Scalar computed = result.plan.is_late ? workspace_.address_of(result.plan.slot) : result.spare;
+      const Scalar computed = result.plan.is_data_dependent ? workspace_.address_of(result.plan.slot) : result.spare;
       builder_.copy(address_of(result.tensor, result.owner), computed, result.count * size_of(result.tensor.dtype));
     }
     if (result.is_update) write_shape(result);
@@ -299,7 +301,7 @@ class CallEntry {
   const ExportPlan& plan_;
   const LoweredVariant& lowered_;
   const CInterface& interface_;
-  const SteadyMemory& steady_;
+  const PersistentMemory& persistent_;
   /// The addresses of the caller's structs.
   Scalar call_;
   Scalar state_;
@@ -307,7 +309,7 @@ class CallEntry {
   Workspace workspace_;
   std::vector<Result> results_;
   /// By their entries of the table, those that go straight into the caller's memory.
-  std::map<int, int> late_outputs_;
+  std::map<int, int> dynamic_outputs_;
   codegen::ScalarMap<std::string> guard_messages_;
 };
 

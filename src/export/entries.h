@@ -9,7 +9,7 @@ namespace kroton {
 struct ExportParts {
   const ExportPlan& plan;
   const CInterface& interface;
-  const SteadyMemory& steady;
+  const PersistentMemory& persistent;
 };
 
 void add_run(EntryBuilder& builder, const ExportParts& parts);
@@ -18,7 +18,7 @@ void add_prepare(EntryBuilder& builder, const ExportParts& parts);
 void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data);
 
 /// What `prepare` leaves at the start of a block at this address. A copy at another alignment does not have it.
-Scalar stamp_for(Scalar prepared, const SteadyMemory& steady);
+Scalar stamp_for(Scalar prepared, const PersistentMemory& persistent);
 
 /// The workspace that every call needs, if it is the same for all.
 std::optional<std::int64_t> fixed_workspace_bytes(const ExportPlan& plan);

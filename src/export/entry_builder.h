@@ -4,7 +4,7 @@
 
 #include "codegen/standalone.h"
 #include "export/c_interface.h"
-#include "export/steady_memory.h"
+#include "export/persistent_memory.h"
 
 namespace kroton {
 

@@ -56,12 +56,12 @@ Exported export_function(const std::filesystem::path& file, const Function& func
   if (is_someone_elses(header))
     reject<ExportError>("{} is not from an export, and would be lost; give another `.name`", header.string());
 
-  const ScopedClaim claim(function.impl().shared_variables());
+  const ScopedLockSet lock_set(function.impl().shared_variables());
   ExportPlan plan(function, options);
   const CInterface interface(plan, name, options);
   BakedData data;
-  const SteadyMemory steady(plan, data);
-  const ExportParts parts{plan, interface, steady};
+  const PersistentMemory persistent(plan, data);
+  const ExportParts parts{plan, interface, persistent};
   EntryBuilder builder(plan, data);
   add_run(builder, parts);
   add_measure(builder, parts);
@@ -81,7 +81,7 @@ Exported export_function(const std::filesystem::path& file, const Function& func
           .call = layout_of(interface.call),
           .state = layout_of(interface.state),
           .weights = layout_of(interface.weights),
-          .prepared_bytes = steady.prepared_bytes,
+          .prepared_bytes = persistent.prepared_bytes,
           .stack_bytes = object.stack_bytes};
 }
 

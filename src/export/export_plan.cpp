@@ -4,9 +4,9 @@
 
 #include "function/function_impl.h"
 #include "graph/diagnostics.h"
-#include "graph/shared_value.h"
+#include "graph/shared/shared_value.h"
 #include "graph/site.h"
-#include "lower/passes.h"
+#include "lower/passes/passes.h"
 #include "rewrite/pipeline.h"
 
 namespace kroton {
@@ -77,7 +77,7 @@ ExportPlan::ExportPlan(const Function& function, const ExportOptions& options)
     const Site site(call.node->origin());
     reject<ExportError>("the op {} cannot be exported, because it is not generated code", call.node->op().name());
   }
-  split_off_preparations();
+  split_off_precompute_blocks();
 }
 
 const Tensor& ExportPlan::value_of(int leaf) const { return storage_of(graph.leaves[leaf]); }
@@ -116,8 +116,9 @@ void ExportPlan::lower_until_settled(std::vector<LeafExtent> extents, const Conf
     lower_once(true);
   } while (free_what_changes(extents));
   // A call that runs out of room must leave the state as it was, and may find out only at its end.
-  const bool may_fail_late = allocates() || std::ranges::any_of(lowered.results, &ResultPlan::is_late);
-  if (may_fail_late && std::ranges::any_of(lowered.results, &ResultPlan::in_place)) lower_once(false);
+  const bool may_fail_while_running =
+      allocates() || std::ranges::any_of(lowered.results, &ResultPlan::is_data_dependent);
+  if (may_fail_while_running && std::ranges::any_of(lowered.results, &ResultPlan::in_place)) lower_once(false);
 }
 
 /// Frees each extent of the state that an update may not keep. Says whether there was a new one.
@@ -136,11 +137,11 @@ bool ExportPlan::free_what_changes(std::vector<LeafExtent>& extents) {
   return has_freed;
 }
 
-void ExportPlan::split_off_preparations() {
+void ExportPlan::split_off_precompute_blocks() {
   codegen::Program& program = lowered.program;
   const auto is_end = [](const codegen::Step& step) { return std::holds_alternative<codegen::End>(step); };
   auto next = program.steps.cbegin();
-  for (std::size_t i = 0; i < lowered.preparations.size(); ++i) {
+  for (std::size_t i = 0; i < lowered.precompute_blocks.size(); ++i) {
     const auto end = std::find_if(next, program.steps.cend(), is_end);
     preparation_steps_.emplace_back(next + 1, end);
     next = end + 1;
@@ -152,8 +153,8 @@ void ExportPlan::split_off_preparations() {
     std::int64_t bytes = 0;
     for (const codegen::Step& step : block) {
       for (const BufferId id : buffers_of(step)) {
-        codegen::Buffer& buffer = program.buffers[program.buffers[id].home];
-        if (buffer.storage != codegen::Buffer::Storage::Arena || !placed.insert(buffer.home).second) continue;
+        codegen::Buffer& buffer = program.buffers[program.buffers[id].root];
+        if (buffer.storage != codegen::Buffer::Storage::Arena || !placed.insert(buffer.root).second) continue;
         buffer.offset = lowered.pool->integer(bytes);
         bytes += aligned(buffer.count.as_integer().value() * size_of(buffer.dtype));
       }
@@ -166,7 +167,7 @@ std::set<int> slots_used(const codegen::Program& program, std::span<const codege
   std::set<int> slots;
   for (const codegen::Step& step : steps) {
     for (const BufferId id : buffers_of(step)) {
-      const codegen::Buffer& buffer = program.buffers[program.buffers[id].home];
+      const codegen::Buffer& buffer = program.buffers[program.buffers[id].root];
       if (buffer.storage == codegen::Buffer::Storage::Table) slots.insert(buffer.slot);
     }
   }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "codegen/abi.h"
-#include "function/function_graph.h"
+#include "compile/function_graph.h"
 #include "lower/lower.h"
 
 namespace kroton {
@@ -48,7 +48,7 @@ class ExportPlan {
   void assign_roles(const SharedSelection& supplied);
   void lower_until_settled(std::vector<LeafExtent> extents, const Config& settings);
   bool free_what_changes(std::vector<LeafExtent>& extents);
-  void split_off_preparations();
+  void split_off_precompute_blocks();
 
   /// The reports of `lowered` point into it.
   NodeOrder order_;

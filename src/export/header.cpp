@@ -65,7 +65,7 @@ constexpr std::string_view fixed_workspace = R"(
 #define {1}_WORKSPACE_BYTES {bytes}
 )";
 
-constexpr std::string_view late_sizes = R"(
+constexpr std::string_view dynamic_sizes = R"(
 /* Values decide some sizes, which {0}_measure leaves out. A call that runs out of room tells what it needs to get
  * further, so enlarge that and call again, until it succeeds. */
 )";
@@ -125,14 +125,14 @@ std::string header_text(const ExportParts& parts, std::int64_t stack_bytes) {
                           fmt::arg("cpu", target.cpu), fmt::arg("stack", stack_bytes));
   if (interface.has_weights()) {
     text += struct_text(interface.weights, name + "_weights", "The values that calls only read.");
-    text += weight_list(parts, capitals) + fill(prepare, fmt::arg("bytes", parts.steady.prepared_bytes));
+    text += weight_list(parts, capitals) + fill(prepare, fmt::arg("bytes", parts.persistent.prepared_bytes));
   }
   if (interface.has_state())
     text += struct_text(interface.state, name + "_state", "The values that calls update.") + fill(init);
   text +=
       struct_text(interface.call, name + "_call", "Start it as zeros. What a call writes may overlap nothing else.");
   if (const auto bytes = fixed_workspace_bytes(parts.plan)) text += fill(fixed_workspace, fmt::arg("bytes", *bytes));
-  if (parts.plan.allocates()) text += fill(late_sizes);
+  if (parts.plan.allocates()) text += fill(dynamic_sizes);
   return text + fill(closing, fmt::arg("bytes", interface.call.bytes()));
 }
 

@@ -9,13 +9,13 @@ namespace kroton {
 
 using Role = ExportPlan::Role;
 
-Scalar stamp_for(Scalar prepared, const SteadyMemory& steady) {
+Scalar stamp_for(Scalar prepared, const PersistentMemory& persistent) {
   constexpr std::int64_t arbitrary = 0x4b726f746f6e0000;
-  return (prepared & (aligned(1) - 1)) + (arbitrary ^ (steady.prepared_bytes * aligned(1)));
+  return (prepared & (aligned(1) - 1)) + (arbitrary ^ (persistent.prepared_bytes * aligned(1)));
 }
 
 void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
-  const auto& [plan, interface, steady] = parts;
+  const auto& [plan, interface, persistent] = parts;
   const std::vector<Scalar> arguments = builder.begin(interface.name + "_prepare", 2);
   const auto weight = [&, &interface = interface](int leaf) {
     return builder.read_pointer(arguments[0] + interface.leaves[leaf].data);
@@ -26,25 +26,25 @@ void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
   }
 
   const Scalar block = builder.variable(aligned(arguments[1]));
-  for (const auto& [slot, offset] : steady.prepared) {
+  for (const auto& [slot, offset] : persistent.prepared) {
     if (slot < std::ssize(plan.leaves))
       builder.copy(block + offset, weight(slot), builder.integer(std::ssize(plan.value_of(slot).bytes())));
   }
-  builder.use_arena(block + steady.arena);
-  for (const codegen::Step& step : steady.steps) {
+  builder.use_arena(block + persistent.arena);
+  for (const codegen::Step& step : persistent.steps) {
     for (const int slot : slots_used(plan.lowered.program, {&step, 1})) {
-      const Scalar address = steady.baked.contains(slot)      ? builder.baked(steady.baked.at(slot))
-                             : steady.prepared.contains(slot) ? block + steady.prepared.at(slot)
-                                                              : weight(slot);
+      const Scalar address = persistent.baked.contains(slot)      ? builder.baked(persistent.baked.at(slot))
+                             : persistent.prepared.contains(slot) ? block + persistent.prepared.at(slot)
+                                                                  : weight(slot);
       builder.add(codegen::Point{slot, address});
     }
     builder.add(step);
   }
-  builder.write_integer(block, stamp_for(arguments[1], steady));
+  builder.write_integer(block, stamp_for(arguments[1], persistent));
 }
 
 void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) {
-  const auto& [plan, interface, steady] = parts;
+  const auto& [plan, interface, persistent] = parts;
   const Scalar state = builder.begin(interface.name + "_init", 1).front();
   builder.require(is_usable(state, interface.state.alignment()), Status::Argument);
   std::vector<int> baked;

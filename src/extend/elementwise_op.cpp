@@ -10,9 +10,9 @@
 #include "extend/op_name.h"
 #include "graph/leaves.h"
 #include "graph/traversal.h"
-#include "ops/composite.h"
-#include "ops/promotion.h"
-#include "ops/scalar_op.h"
+#include "ops/core/composite.h"
+#include "ops/core/promotion.h"
+#include "ops/elementwise/scalar_op.h"
 
 namespace kroton {
 namespace {
@@ -126,7 +126,7 @@ class ElementwiseOp::Impl final : public Composite {
 
  private:
   const Trace& trace_for(const Variable& operand) const {
-    return operand.dtype() == DType::Float32 ? in_float32_ : in_float64_;
+    return *detail::by_precision(operand.dtype(), &in_float32_, &in_float64_);
   }
 
   static Variable slope_in(const Trace& trace, int operand) {

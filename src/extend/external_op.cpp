@@ -8,13 +8,13 @@
 #include <cstring>
 
 #include "autodiff/differentiation.h"
-#include "autodiff/user_rules.h"
+#include "autodiff/rules/user_rules.h"
 #include "extend/op_name.h"
-#include "graph/claim.h"
-#include "ops/loop.h"
-#include "ops/primitive.h"
-#include "ops/side_effects.h"
-#include "ops/unique_op.h"
+#include "graph/shared/lock_set.h"
+#include "ops/control/loop.h"
+#include "ops/core/primitive.h"
+#include "ops/core/unique_op.h"
+#include "ops/effects/side_effects.h"
 
 namespace kroton {
 namespace {
@@ -77,7 +77,7 @@ class Callback final : public Primitive, public UniqueOp, public UserRules {
       given.push_back(result.view());
     }
     try {
-      const Claim::Pause pause;
+      const LockSet::Pause pause;
       definition_->compute(inputs, given);
     } catch (...) {
       throw CallbackFailure();

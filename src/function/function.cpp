@@ -61,7 +61,7 @@ FunctionStats Function::stats() const {
 Profile Function::profile() const {
   const Profiler* const profiler = impl().compiled->profiler.get();
   if (profiler == nullptr) throw GraphError("the function is not profiled; make it with the option `.profile = true`");
-  const ScopedClaim against_fork;
+  const ScopedLockSet against_fork;
   return profiler->profile();
 }
 

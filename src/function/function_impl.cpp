@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "function/debug_call.h"
-#include "function/nan_guard.h"
+#include "debug/mismatch/debug_call.h"
+#include "debug/nan/nan_guard.h"
 #include "graph/diagnostics.h"
-#include "graph/shared_value.h"
+#include "graph/shared/shared_value.h"
 #include "graph/site.h"
-#include "ops/effect.h"
-#include "ops/side_effects.h"
+#include "ops/effects/effect.h"
+#include "ops/effects/side_effects.h"
 
 namespace kroton {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 std::shared_ptr<CompiledFunction> make_compiled(const List<In>& inputs, const Variables& outputs,
                                                 const FunctionOptions& options, Location where,
                                                 std::span<const Shared> first_shared) {
-  const ScopedClaim against_fork;
+  const ScopedLockSet against_fork;
   return std::make_shared<CompiledFunction>(inputs, outputs, options, where, first_shared);
 }
 
@@ -38,8 +38,8 @@ std::vector<Variable> swapped(std::vector<Variable> leaves, const Swaps& swaps) 
 }
 
 /// Ends a call whose results have been computed aside.
-void land(const FunctionGraph& graph, const Config& settings, std::vector<Tensor> results, CallState& state,
-          Outputs& outputs) {
+void commit_results(const FunctionGraph& graph, const Config& settings, std::vector<Tensor> results, CallState& state,
+                    Outputs& outputs) {
   if (settings.nan_guard) {
     const std::span<const Tensor> all = results;
     guard_against_nan(graph, state.leaves, all.first(graph.output_count), all.subspan(graph.output_count));
@@ -61,7 +61,7 @@ Function::Impl::Impl(const Impl& original, const Swaps& swaps)
 Function::Impl::Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::vector<Variable>> own_leaves)
     : compiled(std::move(code)),
       leaves(std::move(own_leaves).value_or(compiled->graph.leaves)),
-      seats_(*compiled, leaves) {}
+      slots_(*compiled, leaves) {}
 
 [[gnu::always_inline]] inline void Function::Impl::run(Workspace& workspace, Outputs& outputs,
                                                        std::span<const Argument> arguments) const {
@@ -78,28 +78,29 @@ Function::Impl::Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::
   } catch (const codegen::TooLateToCompile&) {
     state.use_shared_values();
     std::ranges::for_each(shared_variables(), storage_of);
-    land(compiled->graph, compiled->settings, ReferenceCall(compiled->graph).run(state.leaves), state, outputs);
+    commit_results(compiled->graph, compiled->settings, ReferenceCall(compiled->graph).run(state.leaves), state,
+                   outputs);
   }
   state.advance_versions();
 }
 
 void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
   const Site site(compiled->origin);
-  Seat& seat = seats_.reserve();
-  const Claim::Use use(seat.claim);
-  seat.may_be_behind_gpu |= use.is_renewed();
-  if (seat.may_be_behind_gpu && compiled->signature.reads_on_the_host()) {
+  CallSlot& slot = slots_.reserve();
+  const LockSet::Hold use(slot.lock_set);
+  slot.may_be_behind_gpu |= use.is_renewed();
+  if (slot.may_be_behind_gpu && compiled->signature.reads_on_the_host()) {
     std::ranges::for_each(shared_variables(), storage_of);
-    seat.may_be_behind_gpu = false;
+    slot.may_be_behind_gpu = false;
   }
-  Workspace& workspace = seats_.workspace_of(seat);
+  Workspace& workspace = slots_.workspace_of(slot);
   try {
     run(workspace, outputs, arguments);
   } catch (...) {
-    if (workspace.trimmer.count_call()) seats_.trim(seat, false);
+    if (workspace.trimmer.count_call()) slots_.trim(slot, false);
     throw;
   }
-  if (workspace.trimmer.count_call()) seats_.trim(seat, true);
+  if (workspace.trimmer.count_call()) slots_.trim(slot, true);
 } catch (const CallbackFailure& failure) {
   failure.rethrow_nested();
 }
@@ -112,20 +113,20 @@ void Function::Impl::run_with_care(Workspace& workspace, Outputs& outputs) const
   if (!compiled->reference) return workspace.native->run(workspace.state, outputs, true);
 
   CallState& state = workspace.state;
-  std::vector<Tensor> results = workspace.native ? run_and_compare(*this, *workspace.native, state)
+  std::vector<Tensor> results = workspace.native ? run_and_compare(*compiled, leaves, *workspace.native, state)
                                                  : compiled->reference.value().run(state.leaves);
-  land(compiled->graph, compiled->settings, std::move(results), state, outputs);
+  commit_results(compiled->graph, compiled->settings, std::move(results), state, outputs);
 }
 
 Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
   const Site site(compiled->origin);
-  Seat& seat = seats_.reserve();
-  const Claim::Use use(seat.claim);
-  seat.may_be_behind_gpu |= use.is_renewed();
+  CallSlot& slot = slots_.reserve();
+  const LockSet::Hold use(slot.lock_set);
+  slot.may_be_behind_gpu |= use.is_renewed();
   std::vector<Shape> shapes = compiled->signature.complete(argument_shapes);
   for (const Variable& variable : shared_variables()) shapes.push_back(host_side_of(variable).shape());
-  seats_.keep_memory();
-  if (CompiledCall* const native = seats_.workspace_of(seat).native.get()) return native->prepare(shapes);
+  slots_.keep_memory();
+  if (CompiledCall* const native = slots_.workspace_of(slot).native.get()) return native->prepare(shapes);
   const FunctionGraph& graph = compiled->graph;
   Outputs outputs;
   outputs.resize(graph.output_count);
@@ -135,11 +136,11 @@ Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
 }
 
 void Function::Impl::inspect(const Variants::Inspector& action) const {
-  const ScopedClaim claim(shared_variables());
+  const ScopedLockSet lock_set(shared_variables());
   if (compiled->variants) {
     compiled->variants->inspect(leaves, action);
   } else {
-    Variants(compiled->graph, compiled->signature, compiled->settings).inspect(leaves, action);
+    Variants(compiled->graph, compiled->signature.free_extents(), compiled->settings).inspect(leaves, action);
   }
 }
 

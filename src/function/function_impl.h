@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "function/compiled_function.h"
-#include "function/seats.h"
+#include "function/call_slots.h"
 #include "graph/substitution.h"
+#include "runtime/compiled_function.h"
 
 namespace kroton {
 
@@ -41,7 +41,7 @@ class Function::Impl {
   /// In the reference evaluator, or under `nan_guard`.
   void run_with_care(Workspace& workspace, Outputs& outputs) const;
 
-  Seats seats_;
+  CallSlots slots_;
 };
 
 }  // namespace kroton

@@ -68,7 +68,10 @@ std::string list_text(std::span<const int> numbers) {
   return fmt::format("[{}]", join(parts));
 }
 
-DType checked_dtype(DType dtype) try { return all_dtypes[detail::index_of(dtype)]; } catch (const ValueError& error) {
+DType checked_dtype(DType dtype) try {
+  detail::traits_of(dtype);
+  return dtype;
+} catch (const ValueError& error) {
   throw ValueError(at_current_site(error.what()));
 }
 

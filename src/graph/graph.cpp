@@ -3,8 +3,8 @@
 #include <iterator>
 #include <ostream>
 
-#include "graph/claim.h"
 #include "graph/diagnostics.h"
+#include "graph/shared/lock_set.h"
 #include "graph/site.h"
 
 namespace kroton {

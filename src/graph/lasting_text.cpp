@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "graph/claim.h"
+#include "graph/shared/lock_set.h"
 
 namespace kroton {
 

@@ -5,14 +5,14 @@
 #include <cstring>
 #include <unordered_set>
 
-#include "graph/claim.h"
-#include "graph/shared_value.h"
-#include "graph/spawns.h"
-#include "io/json_string.h"
+#include "graph/shared/lock_set.h"
+#include "graph/shared/shared_value.h"
+#include "graph/shared/spawns.h"
+#include "io/formats/json_string.h"
+#include "io/formats/safetensors.h"
+#include "io/formats/shards.h"
 #include "io/pytorch_names.h"
 #include "io/restore.h"
-#include "io/safetensors.h"
-#include "io/shards.h"
 
 namespace kroton {
 namespace {
@@ -141,7 +141,7 @@ NamedList weights_of(const NamedList& model, const std::vector<io::Offer>& offer
 void save_weights(const fs::path& file, const StateList& model, const SaveStateOptions& options) {
   check_names("save_weights", model);
   const NamedList weights = weights_of(model);
-  const ScopedClaim claim{Variables(weights)};
+  const ScopedLockSet lock_set{Variables(weights)};
   save_safetensors(file, content_of("save_weights", weights, options));
 }
 
@@ -169,7 +169,7 @@ void save_checkpoint(const fs::path& file, const std::vector<CheckpointGroup>& g
   for (const auto& [name, variable] : variables) {
     if (const std::uint64_t count = spawn_count(variable)) spawns.emplace(spawns_key + name, std::to_string(count));
   }
-  const ScopedClaim claim{Variables(variables)};
+  const ScopedLockSet lock_set{Variables(variables)};
   TensorFile content = content_of("save_checkpoint", variables, options);
   content.metadata.merge(spawns);
   content.metadata.emplace(version_key, std::to_string(checkpoint_version));

@@ -7,9 +7,9 @@
 #include "graph/diagnostics.h"
 #include "graph/lasting_text.h"
 #include "graph/site.h"
+#include "io/formats/safetensors.h"
 #include "io/function_format.h"
-#include "io/safetensors.h"
-#include "ops/loaders.h"
+#include "ops/core/loaders.h"
 
 namespace kroton {
 namespace {

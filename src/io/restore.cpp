@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/claim.h"
 #include "graph/diagnostics.h"
-#include "graph/shared_value.h"
-#include "io/json_string.h"
+#include "graph/shared/lock_set.h"
+#include "graph/shared/shared_value.h"
+#include "io/formats/json_string.h"
 #include "tensor/convert.h"
 
 namespace kroton::io {
@@ -116,7 +116,7 @@ LoadedState restore(const Input& file, const std::vector<Offer>& offers, const N
                     const LoadStateOptions& options) {
   LoadedState loaded;
   const std::vector<Target> targets = match(offers, variables, loaded.extra);
-  const ScopedClaim claim({}, Variables(variables));
+  const ScopedLockSet lock_set({}, Variables(variables));
 
   Differences differences;
   for (const Target& target : targets) {

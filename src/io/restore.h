@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/stored_tensor.h"
+#include "io/formats/stored_tensor.h"
 
 namespace kroton::io {
 

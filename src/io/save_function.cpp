@@ -4,14 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "function/function_impl.h"
-#include "graph/shared_value.h"
+#include "graph/shared/shared_value.h"
 #include "graph/traversal.h"
+#include "io/formats/safetensors.h"
 #include "io/function_format.h"
-#include "io/safetensors.h"
-#include "ops/effect.h"
-#include "ops/loaders.h"
-#include "ops/primitive.h"
-#include "ops/unique_op.h"
+#include "ops/core/loaders.h"
+#include "ops/core/primitive.h"
+#include "ops/core/unique_op.h"
+#include "ops/effects/effect.h"
 
 namespace kroton {
 namespace {
@@ -139,7 +139,7 @@ class FunctionWriter {
 
 void save_function(const std::filesystem::path& file, const Function& function, const SaveOptions& options) {
   const Function::Impl& impl = function.impl();
-  const ScopedClaim claim(impl.shared_variables());
+  const ScopedLockSet lock_set(impl.shared_variables());
   FunctionWriter(*impl.compiled, options.variable_names).write(impl.own_graph(), file);
 }
 

@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "lower/passes.h"
+#include "lower/passes/passes.h"
 
 namespace kroton {
 namespace {
@@ -17,11 +17,11 @@ struct Pass {
 
 constexpr std::array passes{
     Pass{"inlining", inline_stages},
-    Pass{preparation, prepare_stages, true},
+    Pass{preparation, cache_stages, true},
     Pass{fusion, fuse_stages, true},
     Pass{"ordering", order_stages},
     Pass{"grouping by rows", group_rows, true},
-    Pass{"in-place memory", share_memory, true},
+    Pass{"in-place memory", reuse_memory, true},
     Pass{"splitting by rows", split_rows, true},
     Pass{"scheduling", schedule_stages},
     Pass{"memory plan", plan_memory},
@@ -34,7 +34,7 @@ std::string census(const StagedVariant& variant) {
   for (const Stage& stage : variant.stages) grouped += stage.passes_after > 0 ? 1 : 0;
   int in_place = 0;
   for (BufferId id = 0; id < std::ssize(variant.arrays); ++id)
-    in_place += variant.lowered.program.buffers[id].home != id ? 1 : 0;
+    in_place += variant.lowered.program.buffers[id].root != id ? 1 : 0;
   return fmt::format("{} stages ({} grouped, {} arrays in place)", variant.stages.size(), grouped, in_place);
 }
 
@@ -68,7 +68,7 @@ LoweredVariant lower(const VariantRequest& request) {
   // Extents that turn out equal must be one symbol from the start, or stages over them would not fuse.
   const ExtentIdentities identities = build_stages(*variant, {});
   if (!identities.empty()) build_stages(variant.emplace(request), identities);
-  variant->lowered.stretched = identities.stretched;
+  variant->lowered.broadcast_extents = identities.broadcast_extents;
   request.control.report({.name = "building stages", .summary = census(*variant), .seconds = seconds_since(start)});
 
   for (const Pass& pass : passes) run_pass(pass, *variant);

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "analysis/node_order.h"
 #include "codegen/ir/program.h"
 #include "codegen/target.h"
-#include "ops/failure.h"
-#include "ops/node_order.h"
-#include "rewrite/control.h"
+#include "ops/core/failure.h"
+#include "rewrite/rewrite_control.h"
 
 namespace kroton {
 
@@ -48,7 +48,7 @@ struct ResultPlan {
   /// The symbols of its extents follow each other from here.
   int first_symbol = 0;
   /// Values decide its size, so that the program allocates it.
-  bool is_late = false;
+  bool is_data_dependent = false;
   /// It is written over the leaf that it updates.
   bool in_place = false;
 };
@@ -84,14 +84,14 @@ struct KernelSummary {
 };
 
 /// A block of the program that computes kept arrays from shared variables which the function does not update.
-struct Preparation {
+struct PrecomputeBlock {
   /// For the caller to set: 1 if the block must run.
   int stale_symbol;
   std::vector<int> leaves;
 };
 
 /// An entry of the table whose memory the caller keeps from call to call.
-struct KeptArray {
+struct CachedArray {
   int slot;
   std::int64_t bytes;
 };
@@ -110,8 +110,8 @@ struct LoweredVariant {
   std::vector<std::vector<codegen::Scalar>> leaf_shapes;
   std::vector<std::vector<codegen::Scalar>> result_shapes;
   int arena_bytes_symbol = 0;
-  std::vector<Preparation> preparations;
-  std::vector<KeptArray> kept;
+  std::vector<PrecomputeBlock> precompute_blocks;
+  std::vector<CachedArray> cached;
   /// By the checks' numbers.
   std::vector<CheckReport> checks;
   /// In the only variant: those of the guards that an op requires, each with the number of its report.
@@ -122,7 +122,7 @@ struct LoweredVariant {
   /// Of the whole run.
   std::optional<Meters> meters;
   /// The leaves' extents that are free and yet held at 1, because they stretch.
-  std::vector<int> stretched;
+  std::vector<int> broadcast_extents;
 };
 
 /// Throws the error, if there is one, that the extents at hand would cause before any kernel ran.

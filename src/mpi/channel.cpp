@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "codegen/runtime/thread_pool.h"
-#include "graph/claim.h"
 #include "graph/diagnostics.h"
+#include "graph/shared/lock_set.h"
 #include "mpi/thread_level.h"
 #include "system/threads.h"
 
@@ -30,7 +30,7 @@ OpenChannels& open_channels() {
 
 /// Signed integers go as unsigned ones, whose sums wrap.
 MPI_Datatype datatype_of(DType dtype) {
-  if (is_float(dtype)) return dtype == DType::Float32 ? MPI_FLOAT : MPI_DOUBLE;
+  if (is_float(dtype)) return detail::by_precision(dtype, MPI_FLOAT, MPI_DOUBLE);
   const int bytes = size_of(dtype);
   if (bytes <= 2) return bytes == 1 ? MPI_UINT8_T : MPI_UINT16_T;
   return bytes == 4 ? MPI_UINT32_T : MPI_UINT64_T;
@@ -178,7 +178,7 @@ void Channel::agree_on(const Intent& intent, std::int64_t op_number) {
 }
 
 void Channel::exchange(const Exchange& exchange, const Tensor& own, Tensor& result) {
-  const Claim::Pause pause(this);
+  const LockSet::Pause pause(this);
   const std::scoped_lock lock(mutex_);
   if (!ending_.empty()) reject<CommunicationError>("{}", ending_);
   require_thread_support();

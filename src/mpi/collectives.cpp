@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "mpi/channel.h"
-#include "ops/effect.h"
-#include "ops/scan.h"
+#include "ops/control/scan.h"
+#include "ops/effects/effect.h"
 
 namespace kroton::mpi {
 namespace {

@@ -37,11 +37,11 @@ void share_cores(MPI_Comm ranks) {
   check(MPI_Comm_free(&machine));
   if (config().threads != Config().threads) return;
 
-  const auto sharers = static_cast<int>(std::ranges::count_if(all, [&](Allowance other) {
+  const auto points_per_access = static_cast<int>(std::ranges::count_if(all, [&](Allowance other) {
     CPU_AND(&other.cores, &other.cores, &own.cores);
     return CPU_COUNT(&other.cores) > 0;
   }));
-  int threads = std::max(CPU_COUNT(&own.cores) / sharers, 1);
+  int threads = std::max(CPU_COUNT(&own.cores) / points_per_access, 1);
   if (quota)
     threads =
         std::min(threads, quota->threads(static_cast<int>(std::ranges::count(all, own.group, &Allowance::group))));

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "graph/claim.h"
 #include "graph/diagnostics.h"
-#include "graph/shared_value.h"
+#include "graph/shared/lock_set.h"
+#include "graph/shared/shared_value.h"
 #include "graph/site.h"
 #include "mpi/channel.h"
 
@@ -59,7 +59,7 @@ void require_alike(const NamedList& state, const Communicator& ranks, std::strin
 
 /// All from one moment.
 std::vector<Tensor> values_of(const NamedList& state) {
-  const ScopedClaim claim{Variables(state)};
+  const ScopedLockSet lock_set{Variables(state)};
   std::vector<Tensor> values;
   for (const Named& named : state) values.push_back(storage_of(named.variable).copy());
   return values;
@@ -99,7 +99,7 @@ void broadcast_state(const StateList& state, const Communicator& ranks, int root
     rest = rest.subspan(value.ndim());
     value = roots(value, ranks, root);
   }
-  const ScopedClaim claim({}, Variables(state));
+  const ScopedLockSet lock_set({}, Variables(state));
   for (std::size_t i = 0; i < state.size() && ranks.rank() != root; ++i)
     overwrite(state[i].variable, std::move(values[i]));
 }

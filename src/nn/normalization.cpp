@@ -18,7 +18,7 @@ namespace {
 
 constexpr int channel_axis = 1;
 /// The mean of one example in 16 lies within 4 deviations of the batch's, whatever the data.
-constexpr int examples_a_sample = 16;
+constexpr int examples_per_sample = 16;
 
 ReduceOptions by_channel(const Variable& x) {
   std::vector<int> others{0};
@@ -37,7 +37,7 @@ Variable per_channel(const Variable& values, const Variable& x) {
 
 /// The means of a sample. The second pass takes out the rounding error of the first, which could dwarf the spread.
 Variable rough_means(const Variable& x) {
-  const Variable sample = x[slice(none, none, examples_a_sample)];
+  const Variable sample = x[slice(none, none, examples_per_sample)];
   const Variable first = channel_means(sample);
   const Variable error = channel_means(sample - per_channel(first, x));
   return where(isfinite(error), first + error, first);
@@ -49,9 +49,8 @@ Variable rough_means(const Variable& x) {
 /// then are raised to a floor, since their scaled squares would be subnormal and slow.
 std::pair<Variable, Variable> deviations_of(const Variable& d, const Variable& offset, const Variable& count,
                                             double epsilon) {
-  const bool is_float32 = d.dtype() == DType::Float32;
-  const double shrink = is_float32 ? 0x1p-90 : 0x1p-560;
-  const double least = is_float32 ? 0x1p30 : 0x1p60;
+  const double shrink = detail::by_precision(d.dtype(), 0x1p-90, 0x1p-560);
+  const double least = detail::by_precision(d.dtype(), 0x1p30, 0x1p60);
   const Variable plain = sum(square(d), by_channel(d));
   const Variable shrunk = sum(square(clip(abs(d), least, HUGE_VAL) * shrink), by_channel(d));
 

@@ -19,7 +19,7 @@ Variable with_decay(const Variable& gradient, const Variable& parameter, double 
 }
 
 double smallest_normal(DType dtype) {
-  return dtype == DType::Float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+  return detail::by_precision<double>(dtype, std::numeric_limits<float>::min(), std::numeric_limits<double>::min());
 }
 
 /// Under zero gradients a slot decays into the subnormal numbers, where rounding keeps it for ever and arithmetic is

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "function/description.h"
-#include "ops/loop.h"
-#include "ops/shape_ops.h"
+#include "ops/control/loop.h"
+#include "ops/shape/shape_ops.h"
 #include "print/labels.h"
 #include "print/scopes.h"
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "graph/traversal.h"
-#include "ops/branch.h"
-#include "ops/loop.h"
+#include "ops/control/branch.h"
+#include "ops/control/loop.h"
 #include "print/labels.h"
 
 namespace kroton {
@@ -24,7 +24,7 @@ class NameSupply {
  public:
   /// "x", then "x#2", "x#3"
   std::string variant_of(const std::string& wanted) {
-    if (claim(wanted)) return wanted;
+    if (lock_set(wanted)) return wanted;
     int& suffix = last_suffix_.at(wanted);
     return next_free(wanted + '#', suffix);
   }
@@ -33,12 +33,12 @@ class NameSupply {
   std::string temporary() { return next_free("t", last_temporary_); }
 
  private:
-  bool claim(const std::string& name) { return last_suffix_.emplace(name, 1).second; }
+  bool lock_set(const std::string& name) { return last_suffix_.emplace(name, 1).second; }
 
   std::string next_free(const std::string& prefix, int& counter) {
     while (true) {
       std::string name = prefix + std::to_string(++counter);
-      if (claim(name)) return name;
+      if (lock_set(name)) return name;
     }
   }
 

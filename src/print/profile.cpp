@@ -10,7 +10,7 @@
 namespace kroton {
 namespace {
 
-constexpr std::size_t most_lines = 6;
+constexpr std::size_t max_lines = 6;
 
 std::string time_text(double seconds) {
   if (seconds >= 1) return fmt::format("{:.2f} s ", seconds);
@@ -25,7 +25,7 @@ std::string rate_text(const Profile::Kernel& kernel) {
 }
 
 std::string lines_text(std::span<const std::string> lines) {
-  const std::size_t shown = std::min(lines.size(), most_lines);
+  const std::size_t shown = std::min(lines.size(), max_lines);
   const std::string text = printable(join(lines.first(shown), " "));
   return shown == lines.size() ? text : fmt::format("{} and {} more", text, lines.size() - shown);
 }

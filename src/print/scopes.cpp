@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ops/branch.h"
-#include "ops/loop.h"
+#include "ops/control/branch.h"
+#include "ops/control/loop.h"
 
 namespace kroton {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/scalar_op.h"
+#include "ops/elementwise/scalar_op.h"
 #include "rewrite/rules.h"
 
 namespace kroton {

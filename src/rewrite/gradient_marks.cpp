@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/pass_through.h"
-#include "ops/unique_op.h"
+#include "ops/core/pass_through.h"
+#include "ops/core/unique_op.h"
 
 namespace kroton {
 namespace {

@@ -6,13 +6,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/node_order.h"
 #include "graph/substitution.h"
-#include "ops/contraction.h"
-#include "ops/loop.h"
-#include "ops/node_order.h"
-#include "ops/precomputed.h"
-#include "ops/scalar_op.h"
-#include "ops/unique_op.h"
+#include "ops/control/loop.h"
+#include "ops/control/precomputed.h"
+#include "ops/core/unique_op.h"
+#include "ops/elementwise/scalar_op.h"
+#include "ops/linalg/contraction.h"
 
 namespace kroton {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rewrite/control.h"
+#include "rewrite/rewrite_control.h"
 
 namespace kroton {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/unique_op.h"
+#include "ops/core/unique_op.h"
 
 namespace kroton {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "rewrite/control.h"
+#include "rewrite/rewrite_control.h"
 
 namespace kroton {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/diagnostics.h"
-#include "ops/composite.h"
-#include "ops/evaluator.h"
+#include "interpreter/evaluator.h"
+#include "ops/core/composite.h"
 #include "rewrite/gradient_marks.h"
 
 namespace kroton {

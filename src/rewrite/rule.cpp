@@ -7,9 +7,9 @@
 #include "graph/diagnostics.h"
 #include "graph/leaves.h"
 #include "graph/site.h"
-#include "ops/promotion.h"
-#include "ops/scalar_op.h"
-#include "ops/unique_op.h"
+#include "ops/core/promotion.h"
+#include "ops/core/unique_op.h"
+#include "ops/elementwise/scalar_op.h"
 
 namespace kroton {
 namespace {

@@ -10,16 +10,16 @@
 #include <ranges>
 #include <utility>
 
-#include "graph/claim.h"
-#include "ops/axes.h"
-#include "ops/loop.h"
-#include "ops/primitive.h"
-#include "ops/reduce.h"
-#include "ops/scalar_op.h"
-#include "ops/statistics.h"
-#include "ops/subtensor.h"
-#include "ops/transcendental.h"
-#include "ops/unique_op.h"
+#include "graph/shared/lock_set.h"
+#include "ops/control/loop.h"
+#include "ops/core/axes.h"
+#include "ops/core/primitive.h"
+#include "ops/core/unique_op.h"
+#include "ops/elementwise/scalar_op.h"
+#include "ops/elementwise/transcendental.h"
+#include "ops/index/subtensor.h"
+#include "ops/reduce/reduce.h"
+#include "ops/reduce/statistics.h"
 #include "rewrite/rules.h"
 
 namespace kroton {
@@ -104,14 +104,14 @@ Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
 
 /// The logarithm of three or more added terms, which are exponentials but for at most one 1. log1p counts as adding 1.
 Variable log_of_added_exponentials(const Apply& node, Matcher& matcher) {
-  constexpr int most_additions = 32;
+  constexpr int max_additions = 32;
   bool adds_one = is_op(node, "log1p");
   int additions = 0;
   Variable total;
   for (std::vector<Variable> terms = node.inputs(); !terms.empty();) {
     const Variable term = terms.back();
     terms.pop_back();
-    if (const Apply* add = matcher.open(term, "add"); add != nullptr && ++additions <= most_additions) {
+    if (const Apply* add = matcher.open(term, "add"); add != nullptr && ++additions <= max_additions) {
       terms.insert(terms.end(), add->inputs().rbegin(), add->inputs().rend());
     } else if (const Apply* exp = matcher.open(term, "exp")) {
       total = total.defined() ? logaddexp(total, exp->inputs()[0]) : exp->inputs()[0];
@@ -195,10 +195,10 @@ bool keeps_values(const Apply& node) {
 
 /// f(p[i]) as f(p)[i], and so for reshapes and widening casts, where f(p) has a stable form.
 Variable before_moving(Variable source, Variable (*f)(const Operand&), Matcher& matcher) {
-  constexpr std::size_t most_moves = 8;
+  constexpr std::size_t max_moves = 8;
   std::vector<const Apply*> moves;
   for (const Apply* node = matcher.open(source); node != nullptr && keeps_values(*node); node = matcher.open(source)) {
-    if (moves.size() == most_moves) return {};
+    if (moves.size() == max_moves) return {};
     moves.push_back(node);
     source = node->inputs()[0];
   }
@@ -347,7 +347,7 @@ RuleSet make_rules() {
 const RuleSet& stabilizing_rules() {
   // A child of `fork` would wait for ever for a table that another thread had begun.
   static std::atomic<bool> is_made = false;
-  const auto against_fork = is_made ? nullptr : std::make_unique<ScopedClaim>();
+  const auto against_fork = is_made ? nullptr : std::make_unique<ScopedLockSet>();
   static const RuleSet& rules = *new RuleSet(make_rules());
   if (against_fork) is_made = true;
   return rules;

@@ -3,8 +3,8 @@
 #include "rewrite/user_rule.h"
 
 #include "graph/leaves.h"
-#include "ops/composite.h"
-#include "ops/scalar_op.h"
+#include "ops/core/composite.h"
+#include "ops/elementwise/scalar_op.h"
 
 namespace kroton {
 namespace {

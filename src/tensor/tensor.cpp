@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t page_bytes = 4096;
 /// Kernels cross a large array's small pages faster than the processor can look them up.
-constexpr std::size_t fewest_bytes_in_huge_pages = std::size_t{4} << 20;
+constexpr std::size_t min_bytes_in_huge_pages = std::size_t{4} << 20;
 
 /// A cache line, and the widest vector.
 constexpr std::align_val_t heap_alignment{64};
@@ -26,7 +26,7 @@ std::string summary(DType dtype, const Shape& shape) { return fmt::format("{}{}"
 std::byte* allocate(std::size_t bytes, DType dtype, const Shape& shape) {
   try {
     auto* const memory = static_cast<std::byte*>(::operator new(bytes, heap_alignment));
-    if (bytes >= fewest_bytes_in_huge_pages) {
+    if (bytes >= min_bytes_in_huge_pages) {
       const std::size_t to_page = -reinterpret_cast<std::uintptr_t>(memory) % page_bytes;
       madvise(memory + to_page, bytes - to_page, MADV_HUGEPAGE);  // Only advice, so its failure is no error.
     }

@@ -11,8 +11,10 @@ add_test(NAME cuda/stand_in_test COMMAND kroton-stand-in-test)
 add_test(NAME cuda/check_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_test.sh)
 
 file(STRINGS tests_on_gpu.txt tests_on_gpu REGEX "^[a-z]")
-foreach(name IN LISTS tests_on_gpu)
-  add_test(NAME cuda/${name} COMMAND kroton-tests --filenames-as-tags "[#${name}]~[.]")
+foreach(path IN LISTS tests_on_gpu)
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET path FILENAME name)
+  add_test(NAME cuda/${name} COMMAND kroton-${folder}-tests --filenames-as-tags "[#${name}]~[.]")
   set_tests_properties(cuda/${name} PROPERTIES ENVIRONMENT "KROTON_TEST_STAND_IN=1;KROTON_FLAGS=device=cuda")
 endforeach()
 

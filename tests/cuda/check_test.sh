@@ -18,7 +18,8 @@ echo "ran $* with $LD_LIBRARY_PATH" >>ran
 echo '{"step_us": 10, "first_ms": 1, "check": 100, "data_bytes": 1000000}'
 END
 chmod +x bin/kroton-cases
-cp bin/kroton-cases bin/kroton-tests
+cp bin/kroton-cases bin/kroton-codegen-tests
+cp bin/kroton-cases bin/kroton-property-tests
 cp bin/kroton-cases bin/kroton-bench-gpu
 
 # fails_and_prints PART TEXT...

@@ -17,16 +17,16 @@ namespace kroton::fuzz {
 namespace {
 
 /// Any other exception reaches the fuzzer, which reports it.
-template <class Refusal>
+template <class InvalidOperand>
 void unless_refused(const std::function<void()>& action) try {
   action();
-} catch (const Refusal& refusal) {
+} catch (const InvalidOperand& refusal) {
   if (dynamic_cast<const InternalError*>(&refusal) || dynamic_cast<const MismatchError*>(&refusal)) throw;
 }
 
-template <class Refusal>
+template <class InvalidOperand>
 Parser refusing_with(void (*parse)(std::string_view)) {
-  return [parse](std::string_view bytes) { unless_refused<Refusal>([&] { parse(bytes); }); };
+  return [parse](std::string_view bytes) { unless_refused<InvalidOperand>([&] { parse(bytes); }); };
 }
 
 void flags(std::string_view text) {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ops/loaders.h"
+#include "ops/core/loaders.h"
 
 namespace kroton::fuzz {
 namespace {

@@ -10,9 +10,9 @@ target_include_directories(manual-samples SYSTEM INTERFACE ${samples})
 # A sample often ends by naming what it has made.
 target_compile_options(manual-samples INTERFACE -Wno-unused-variable)
 
-add_catch_program(kroton-manual-tests eigen_test.cpp graphs_test.cpp networks_test.cpp pages_test.cpp)
+add_catch_program(kroton-manual-tests eigen_test.cpp folders_test.cpp graphs_test.cpp networks_test.cpp pages_test.cpp)
 target_link_libraries(kroton-manual-tests PRIVATE manual-samples stand-in)
-set_property(SOURCE pages_test.cpp PROPERTY COMPILE_DEFINITIONS KROTON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KROTON_SAMPLES="${samples}")
+set_property(SOURCE folders_test.cpp pages_test.cpp PROPERTY COMPILE_DEFINITIONS KROTON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KROTON_SAMPLES="${samples}")
 add_test(NAME manual/samples COMMAND kroton-manual-tests)
 
 add_executable(manual-exporter exporter.cpp)

@@ -17,7 +17,7 @@ std::string without_spaces(std::string text) {
 
 std::string all_text_in(const std::string& folder) {
   std::string text;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root / folder)) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root / folder)) {
     if (entry.is_regular_file()) text += kr::testing::bytes_in(entry);
   }
   return text;

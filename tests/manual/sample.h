@@ -16,7 +16,7 @@ class Sample {
  public:
   Sample() { std::filesystem::current_path(folder_.path()); }
   ~Sample() {
-    std::filesystem::current_path(home_);
+    std::filesystem::current_path(root_);
     for (auto [stream, buffer] : streams_) stream->rdbuf(buffer);
   }
 
@@ -29,7 +29,7 @@ class Sample {
 
   kr::testing::ScopedConfig config_;
   kr::testing::ScratchFolder folder_;
-  std::filesystem::path home_ = std::filesystem::current_path();
+  std::filesystem::path root_ = std::filesystem::current_path();
   std::ostringstream printed_;
   std::array<std::pair<std::ostream*, std::streambuf*>, 3> streams_{divert(std::cout), divert(std::cerr),
                                                                     divert(std::clog)};

@@ -103,11 +103,11 @@ TEST_CASE("threads that hold a variable in opposite orders, on a communicator ea
   std::once_flag first_print;
   config().print = [&](std::string_view) { std::call_once(first_print, [&] { has_variable.count_down(); }); };
   const Shared total = shared(0.0);
-  const auto adding = [&](bool is_late) -> Job {
+  const auto adding = [&](bool is_data_dependent) -> Job {
     const Variable x = dscalar("x"), sum = all_reduce(print(x, "x"), Communicator(MPI_COMM_WORLD));
     const Function f = function({x}, sum, {.updates = {{total, total + sum}}});
-    return [&, f, is_late] {
-      if (is_late) has_variable.wait();
+    return [&, f, is_data_dependent] {
+      if (is_data_dependent) has_variable.wait();
       return f(1.0)[0].item<double>();
     };
   };

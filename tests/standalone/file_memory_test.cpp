@@ -81,23 +81,23 @@ TEST_CASE("Saving copies no tensor, and loading allocates each once") {
 
 TEST_CASE("A refusal allocates little, whatever the file claims") {
   const ScratchFolder folder;
-  const auto check_refusal = [&](const auto& load, const std::string& bytes, std::size_t zeros = 0) {
+  const auto check_operand = [&](const auto& load, const std::string& bytes, std::size_t zeros = 0) {
     INFO(bytes.substr(0, 100));
     const fs::path file = folder.file_with(bytes);
     fs::resize_file(file, bytes.size() + zeros);
     CHECK(bytes_allocated_by([&] { CHECK_THROWS_AS(load(file), FormatError); }) < little);
   };
-  check_refusal(load_npy, npy_bytes(npy_dictionary("<f8", "(100000000,)")), tensor_bytes);
-  check_refusal(load_npy, npy_bytes("", "", 2).substr(0, 8) + little_endian(0xFFFFFFFF, 4), tensor_bytes);
+  check_operand(load_npy, npy_bytes(npy_dictionary("<f8", "(100000000,)")), tensor_bytes);
+  check_operand(load_npy, npy_bytes("", "", 2).substr(0, 8) + little_endian(0xFFFFFFFF, 4), tensor_bytes);
 
   const std::string large = safetensors_entry("a", "U8", "[4000000]", "[0,4000000]");
   const std::string again = safetensors_entry("b", "U8", "[4000000]", "[0,4000000]");
-  check_refusal(load_safetensors, safetensors_bytes("{" + large + "}"), tensor_bytes - 1);
-  check_refusal(load_safetensors, safetensors_bytes("{" + large + "}"), tensor_bytes + 1);
-  check_refusal(load_safetensors, safetensors_bytes("{" + large + "," + again + "}"), tensor_bytes);
-  check_refusal(load_safetensors, little_endian(100'000'000, 8) + "{", 100'000'000);
-  check_refusal(load_safetensors, safetensors_bytes("{" + std::string(tensor_bytes, '\n')));
-  check_refusal(load_safetensors, safetensors_bytes(R"({"a":{"b":)" + std::string(tensor_bytes, '[')));
+  check_operand(load_safetensors, safetensors_bytes("{" + large + "}"), tensor_bytes - 1);
+  check_operand(load_safetensors, safetensors_bytes("{" + large + "}"), tensor_bytes + 1);
+  check_operand(load_safetensors, safetensors_bytes("{" + large + "," + again + "}"), tensor_bytes);
+  check_operand(load_safetensors, little_endian(100'000'000, 8) + "{", 100'000'000);
+  check_operand(load_safetensors, safetensors_bytes("{" + std::string(tensor_bytes, '\n')));
+  check_operand(load_safetensors, safetensors_bytes(R"({"a":{"b":)" + std::string(tensor_bytes, '[')));
 }
 
 }  // namespace

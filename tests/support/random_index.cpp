@@ -32,8 +32,8 @@ class RandomIndex {
   }
 
  private:
-  void add(const Index& item, const Axis& axis, bool is_late = false) {
-    if (is_late) late_axes_.push_back(static_cast<int>(axes_.size()));
+  void add(const Index& item, const Axis& axis, bool is_data_dependent = false) {
+    if (is_data_dependent) late_axes_.push_back(static_cast<int>(axes_.size()));
     items_.push_back(item);
     axes_.push_back(axis);
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/evaluator.h"
+#include "interpreter/evaluator.h"
 
 namespace kroton::testing {
 namespace {

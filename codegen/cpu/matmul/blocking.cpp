@@ -1,0 +1,122 @@
+#include "codegen/cpu/matmul/blocking.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/cpu/walk.h"
+
+namespace kroton::codegen {
+namespace {
+
+/// Each panel is packed once for this many rows, whose part of the left operand must stay in the second-level cache.
+constexpr std::int64_t max_block_rows = 144;
+/// Operands that stream come in from any cache as fast as they are used, so only rounding limits the terms in one run.
+constexpr std::int64_t longest_run = 1024;
+constexpr int max_tile_rows = 8;
+constexpr int max_tile_vectors = 5;
+
+/// Current cores start two multiplications and two loads a cycle, and a multiplication takes four to finish.
+double cycles_per_step(int rows, int vectors) {
+  constexpr double loop_overhead = 0.25;
+  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + loop_overhead;
+}
+
+/// The multiplier's cycles for one step of the depth, padding included.
+double cycles_per_step(const Tiling& tiling) {
+  return static_cast<double>(tiling.rows.units * tiling.columns.units) *
+         cycles_per_step(tiling.rows.unit, tiling.columns.unit / tiling.lanes);
+}
+
+bool try_doubling(Cut& cut) {
+  if (2 * cut.parts > cut.units) return false;
+  cut.parts *= 2;
+  return true;
+}
+
+/// Enough blocks to keep a few threads evenly busy.
+void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
+  if (blocks_wanted < 2) return;
+  (by_columns ? tiling.columns : tiling.rows).share();
+  // Cutting columns repeats no packing.
+  while (static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts) <= blocks_wanted) {
+    if (!try_doubling(tiling.columns) && !try_doubling(tiling.rows)) return;
+  }
+}
+
+}  // namespace
+
+void Cut::limit_parts_to(std::int64_t length) {
+  parts = into(units, static_cast<int>(std::max<std::int64_t>(length / unit, 1))).units;
+}
+
+void Cut::share() {
+  parts = std::min(parts + parts % 2, units);
+  is_shared = true;
+}
+
+Scalar Cut::parts_of(Scalar extent) const {
+  if (extent.is_constant()) return extent.like(parts);
+  const Scalar fewest = ceil_div(extent, longest_part());
+  return is_shared ? min(fewest + (fewest & 1), ceil_div(extent, unit)) : fewest;
+}
+
+Range Cut::part_of(Scalar extent, Scalar part) const {
+  const Range own = even_part(ceil_div(extent, unit), parts_of(extent), part);
+  return {own.begin * unit, min(own.end * unit, extent)};
+}
+
+Tiling choose_tile(std::int64_t rows, std::int64_t columns, DType dtype, const Target& target) {
+  const int lanes = target.lanes(dtype);
+  Tiling best{lanes, Cut::into(rows, 1), Cut::into(columns, lanes), {}, {}};
+  for (int vectors = 1; vectors <= max_tile_vectors; ++vectors) {
+    // Beside the accumulators: a row of the panel, one element of the left operand, and without FMA a product.
+    const int spare_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
+    for (int height = 1; height <= max_tile_rows && height * vectors + spare_registers <= target.vector_registers;
+         ++height) {
+      const Tiling tiling{lanes, Cut::into(rows, height), Cut::into(columns, vectors * lanes), {}, {}};
+      if (cycles_per_step(tiling) < cycles_per_step(best)) best = tiling;
+    }
+  }
+  return best;
+}
+
+Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns, bool stream) {
+  Tiling tiling = choose_tile(size.rows, size.columns, dtype, target);
+  tiling.depth = Cut::into(size.depth, 1);
+  tiling.outer_depth = Cut::into(size.outer_depth, 1);
+  const double cycles = cycles_per_step(tiling) * static_cast<double>(size.depth * size.outer_depth);
+
+  // Half the cache for the panel, unless that would make the tile's loads and stores count.
+  constexpr std::int64_t min_depth = 128;
+  const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
+  const std::int64_t panel_rows = stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, min_depth);
+  tiling.depth.limit_parts_to(panel_rows);
+  tiling.outer_depth.limit_parts_to(panel_rows / tiling.depth.longest_part());
+  const std::int64_t run_bytes = tiling.outer_depth.longest_part() * tiling.depth.longest_part() * size_of(dtype);
+  tiling.rows.limit_parts_to(std::min(target.l2_bytes * 3 / 4 / run_bytes, max_block_rows));
+  // A block of results lives on the task's stack.
+  const std::int64_t max_block_bytes = target.l2_bytes / 4;
+  // Where storing takes longer than multiplying, whole rows matter more than packing seldom.
+  constexpr std::int64_t shallow = 16;
+  const std::int64_t whole_rows = max_block_bytes / (tiling.columns.longest_part() * size_of(dtype));
+  if (size.depth * size.outer_depth <= shallow && whole_rows < tiling.rows.longest_part())
+    tiling.rows.limit_parts_to(std::max(whole_rows, shallow));
+  tiling.columns.limit_parts_to(max_block_bytes / (tiling.rows.longest_part() * size_of(dtype)));
+
+  constexpr double max_blocks_wanted = 8;
+  constexpr std::int64_t min_depth_per_result = 16;
+  const std::int64_t runs = tiling.depth.parts * tiling.outer_depth.parts;
+  if (size.batches == 1 && size.depth * size.outer_depth >= min_depth_per_result * std::max(size.rows, size.columns) &&
+      runs >= 4) {
+    const double affordable =
+        std::min({cycles / min_parallel_cycles, static_cast<double>(runs) / 2, max_blocks_wanted});
+    tiling.shares = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(affordable, 1.0))));
+    if (tiling.shares > 1) return tiling;
+  }
+  cut_for_threads(tiling,
+                  std::min(2 * cycles / min_parallel_cycles, max_blocks_wanted / static_cast<double>(size.batches)),
+                  by_columns);
+  return tiling;
+}
+
+}  // namespace kroton::codegen

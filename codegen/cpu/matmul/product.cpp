@@ -1,0 +1,409 @@
+// Matrix products. One task computes a block of results into local memory and then runs the kernel's stores over it:
+//
+//   for each run of the depth:
+//     for each panel of columns:  pack the right operand
+//       for each tile of rows:    multiply in registers, reading the left operand in place unless it would collide in
+//       the cache
+//
+// Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
+// A right operand that many blocks, steps or calls share is packed whole beforehand.
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "codegen/cpu/matmul/blocking.h"
+#include "codegen/cpu/matmul/product_roles.h"
+#include "codegen/cpu/reduction.h"
+#include "codegen/cpu/schedules.h"
+#include "codegen/cpu/walk.h"
+
+namespace kroton::codegen {
+namespace {
+
+class ProductSchedule {
+ public:
+  ProductSchedule(Kernel kernel, const ScheduleContext& context)
+      : kernel_(std::move(kernel)),
+        context_(context),
+        pool_(kernel_.pool()),
+        nest_(pool_, context),
+        roles_(kernel_, context),
+        dtype_(kernel_.term.dtype()),
+        outer_depth_(roles_.outer_depth ? extent(*roles_.outer_depth) : pool_.integer(1)),
+        tiling_(tiling_if(false)),
+        panel_width_(tiling_.columns.unit),
+        packed_(pack_whole()) {
+    if (packed_ && left_streams()) tiling_ = tiling_if(true);
+    block_width_ = tiling_.columns.longest_part();
+    panel_ = nest_.local(dtype_, run_length() * panel_width_);
+    block_ = nest_.local(dtype_, tiling_.rows.longest_part() * block_width_);
+    if (left_collides()) left_ = nest_.local(dtype_, tiling_.rows.longest_part() * run_length());
+  }
+
+  void build() {
+    const Kernel adding = tiling_.shares > 1 ? leave_shares() : Kernel();
+    const Scalar blocks = kernel_.count(roles_.batches) * tiling_.rows.parts_of(extent(roles_.rows)) *
+                          tiling_.columns.parts_of(extent(roles_.columns)) * tiling_.shares;
+    const std::int64_t min_parallel_products = min_parallel_cycles * 2 * tiling_.lanes;
+    const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / min_parallel_products), 1));
+    // Stray bits in the padding could be denormals, which are slow.
+    if (!packed_ && !fills_panels()) nest_.clear(panel_, tiling_.lanes);
+    nest_.loop(even_part(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
+      locate_block(block);
+      multiply_block(false);
+      // Only a NaN in the result shows that a skipped term may have counted.
+      if (roles_.factors.is_skipped.defined()) nest_.when(block_has_nan(), [&] { multiply_block(true); });
+      store_block();
+    });
+    nest_.finish(tasks, false);
+    if (tiling_.shares > 1) schedule(adding, context_);
+  }
+
+ private:
+  /// The panel at hand.
+  struct Panel {
+    Scalar first_column;
+    Range outer_depth;
+    Range depth;
+  };
+
+  Scalar extent(int axis) const { return kernel_.extents[axis]; }
+  Scalar index(int axis) const { return pool_.index(axis); }
+
+  Tiling tiling_if(bool stream) const {
+    const Estimator& estimate = context_.estimate;
+    const ProductSize size{estimate(kernel_.count(roles_.batches)), estimate(extent(roles_.rows)),
+                           estimate(extent(roles_.columns)), estimate(extent(roles_.depth)), estimate(outer_depth_)};
+    return choose_tiling(size, dtype_, context_.target, roles_.divides_columns, stream);
+  }
+
+  bool left_streams() const {
+    const Scalar left = roles_.factors.left;
+    const auto stride = left.accesses_buffer() ? stride_along(left.operand(0), roles_.depth) : std::nullopt;
+    return stride && stride->as_integer() == 1;
+  }
+
+  /// Whether the right operand runs through memory along the depth, for at least a vector in every run.
+  bool right_lies_across() const {
+    const Scalar right = roles_.factors.right;
+    return right.accesses_buffer() && !roles_.outer_depth && is_contiguous(right.operand(0), roles_.depth) &&
+           !is_contiguous(right.operand(0), roles_.columns) &&
+           extent(roles_.depth).as_integer().value_or(0) / tiling_.depth.parts >= tiling_.lanes;
+  }
+
+  /// Whether each step along the depth takes the left operand to the same set of the cache, for panel after panel.
+  bool left_collides() const {
+    constexpr std::int64_t min_panels = 3;
+    constexpr std::int64_t cache_way_bytes = 4096;
+    const Scalar left = roles_.factors.left;
+    if (!left.accesses_buffer() || !is_contiguous(left.operand(0), roles_.rows)) return false;
+    const std::optional<Scalar> stride = stride_along(left.operand(0), roles_.depth);
+    return stride && (*stride * size_of(dtype_) % cache_way_bytes).as_integer() == 0 &&
+           tiling_.columns.max_units() >= min_panels;
+  }
+
+  std::int64_t run_length() const { return tiling_.outer_depth.longest_part() * tiling_.depth.longest_part(); }
+  Scalar outer_index() const { return roles_.outer_depth ? index(*roles_.outer_depth) : pool_.integer(0); }
+  bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
+
+  /// Whether a packed copy of so many elements is small, or else of modest size and not much larger than its source.
+  bool is_worth_keeping(Scalar count) const {
+    constexpr std::int64_t max_bytes = std::int64_t{16} << 20;
+    const Scalar right = roles_.factors.right;
+    const std::int64_t elements = context_.estimate(count);
+    if (elements <= context_.target.l2_bytes / size_of(dtype_)) return true;
+    return elements <= max_bytes / size_of(dtype_) && right.accesses_buffer() &&
+           elements <= 2 * context_.estimate(context_.program.buffers[right.buffer()].count);
+  }
+
+  /// Every panel, one after another, if that saves packing each again and again.
+  std::optional<BufferId> pack_whole() {
+    const Scalar right = roles_.factors.right;
+    if ((right.axes() & roles_.batches) != 0) return std::nullopt;
+    Kernel packing{.extents = {ceil_div(extent(roles_.columns), panel_width_), outer_depth_, extent(roles_.depth),
+                               pool_.integer(panel_width_)}};
+    std::vector<Scalar> positions(kernel_.rank());
+    const Scalar column = index(0) * panel_width_ + index(3);
+    positions[roles_.columns] = fills_panels() ? column : min(column, extent(roles_.columns) - 1);
+    if (roles_.outer_depth) positions[*roles_.outer_depth] = index(1);
+    positions[roles_.depth] = index(2);
+    Scalar count = pool_.integer(1);
+    for (const Scalar length : packing.extents) count = count * length;
+    if (!is_worth_keeping(count)) return std::nullopt;
+
+    const BufferId whole = context_.program.add_buffer(dtype_, count);
+    const Scalar offset = row_major_offset(pool_, packing.extents, std::array{index(0), index(1), index(2), index(3)});
+    packing.stores = {{whole, offset, index_replacer(positions)(right)}};
+    if (context_.hoist(packing)) return whole;
+
+    constexpr std::int64_t min_readers = 4;
+    if (tiling_.rows.parts < min_readers || !count.is_constant() || !left_streams()) return std::nullopt;
+    schedule(packing, context_);
+    return whole;
+  }
+
+  /// Has the tasks store their shares of the sums. Returns the kernel that adds those up and runs the stores.
+  Kernel leave_shares() {
+    const Scalar results = kernel_.count(kernel_.outer());
+    const Scalar position = kernel_.position(kernel_.outer());
+    const BufferId shares = context_.program.add_buffer(dtype_, results * tiling_.shares);
+    Scalar total = pool_.load(dtype_, shares, position);
+    for (int share = 1; share < tiling_.shares; ++share)
+      total = total + pool_.load(dtype_, shares, position + results * share);
+    Kernel adding{.extents = {kernel_.extents.begin(), kernel_.extents.begin() + std::popcount(kernel_.outer())},
+                  .stores = kernel_.stores};
+    adding.transform_expressions(carried_replacer(total));
+    kernel_.stores = {{shares, position, pool_.carried(dtype_)}};
+    return adding;
+  }
+
+  /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
+  void locate_block(Scalar number) {
+    const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
+    const auto next_part = [&](int axis, const Cut& cut) {
+      return cut.part_of(extent(axis), next_digit(cut.parts_of(extent(axis))));
+    };
+    if (roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
+    columns_ = next_part(roles_.columns, tiling_.columns);
+    if (!roles_.divides_columns) rows_ = next_part(roles_.rows, tiling_.rows);
+    batch_position_.resize(kernel_.rank());
+    std::vector<int> batch_axes = axes_in(roles_.batches);
+    std::ranges::reverse(batch_axes);
+    for (const int axis : batch_axes) batch_position_[axis] = next_digit(extent(axis));
+    share_ = tiling_.shares > 1 ? number : pool_.integer(0);
+  }
+
+  /// Rewrites the kernel's expressions for this block's batch, with one more axis at a given position.
+  ScalarRewriter at(int axis, Scalar position) const {
+    std::vector<Scalar> positions = batch_position_;
+    positions[axis] = position;
+    return index_replacer(std::move(positions));
+  }
+
+  Scalar block_offset(Scalar column) const {
+    return (index(roles_.rows) - rows_.begin) * block_width_ + (column - columns_.begin) + nest_.lane();
+  }
+
+  Scalar step_in_run(const Panel& panel) const {
+    return (outer_index() - panel.outer_depth.begin) * tiling_.depth.longest_part() +
+           (index(roles_.depth) - panel.depth.begin);
+  }
+
+  Scalar panel_offset(const Panel& panel) const { return step_in_run(panel) * panel_width_ + nest_.lane(); }
+
+  /// Of the first row of the present tile.
+  Scalar left_offset(const Panel& panel) const {
+    return (index(roles_.rows) - rows_.begin) * run_length() + step_in_run(panel) * tiling_.rows.unit;
+  }
+
+  Scalar from_panel(const Panel& panel, int first_lane) const {
+    if (!packed_) return nest_.reload(panel_, panel_offset(panel) + first_lane);
+    const Scalar first = (panel.first_column * outer_depth_ + outer_index() * panel_width_) * extent(roles_.depth);
+    return pool_.load(dtype_, *packed_, first + (index(roles_.depth) * panel_width_ + nest_.lane() + first_lane));
+  }
+
+  void along_panel(const Panel& panel, const NestBuilder::Body& body) {
+    const auto along_inner_depth = [&] { nest_.loop(roles_.depth, panel.depth, 1, body); };
+    roles_.outer_depth ? nest_.loop(*roles_.outer_depth, panel.outer_depth, 1, along_inner_depth) : along_inner_depth();
+  }
+
+  void multiply_block(bool skipping) {
+    const Scalar runs_per_outer_index = tiling_.depth.parts_of(extent(roles_.depth));
+    const Scalar runs = tiling_.outer_depth.parts_of(outer_depth_) * runs_per_outer_index;
+    const bool accumulates = runs.as_integer() != 1 || tiling_.shares > 1;
+    if (accumulates) nest_.clear(block_, tiling_.lanes);
+    const Range own_runs = even_part(runs, pool_.integer(tiling_.shares), share_);
+    nest_.loop(own_runs, 1, [&](Scalar run) {
+      const Range outer_depth = tiling_.outer_depth.part_of(outer_depth_, run / runs_per_outer_index);
+      const Range depth =
+          tiling_.depth.part_of(extent(roles_.depth), roles_.outer_depth ? run % runs_per_outer_index : run);
+      if (left_) pack_left({columns_.begin, outer_depth, depth});
+      nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
+        const Panel panel{first_column, outer_depth, depth};
+        if (!packed_) right_lies_across() ? pack_transposed(panel) : pack(panel);
+        nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
+          prefetch_next_panel(panel);
+          if (!accumulates) prefetch_for_stores(panel);
+          multiply_tile(panel, skipping, accumulates);
+        });
+      });
+      if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > max_terms_per_lane * tiling_.shares);
+    });
+  }
+
+  /// With very many runs, the block is now and then emptied into float64 totals, and gets those back after the last.
+  void gather_in_float64(Scalar run, Range own_runs, Scalar is_deep) {
+    const Scalar done = run + 1 - own_runs.begin;
+    const Scalar is_last = run + 1 == own_runs.end;
+    nest_.when(is_deep & (is_last | (done % max_terms_per_lane == 0)), [&] {
+      const Scalar results = kernel_.count(kernel_.outer());
+      if (!totals_) totals_ = context_.program.add_buffer(DType::Float64, select(is_deep, results * tiling_.shares, 0));
+      const Scalar position =
+          share_ * results + kernel_.position(kernel_.outer() & ~axis_bit(roles_.columns)) * extent(roles_.columns);
+      const Scalar offset = at(roles_.columns, index(roles_.columns) + nest_.lane())(position + index(roles_.columns));
+      const Scalar own = cast(result(), DType::Float64);
+      const Scalar total = select(done <= max_terms_per_lane, own, nest_.reload(*totals_, offset) + own);
+      for_each_result([&](int lanes) {
+        nest_.write(lanes, {{*totals_, offset, total},
+                            {block_, block_offset(index(roles_.columns)), select(is_last, total, 0)}});
+      });
+    });
+  }
+
+  void pack(const Panel& panel) {
+    const Scalar column = index(roles_.columns);
+    const Assignment copy{panel_, panel_offset(panel) + (column - panel.first_column),
+                          at(roles_.columns, column + nest_.lane())(roles_.factors.right)};
+    const Range columns{panel.first_column, min(panel.first_column + panel_width_, extent(roles_.columns))};
+    nest_.sweep(roles_.columns, columns, extent(roles_.columns),
+                sweep_widths(tiling_.lanes, panel_width_ / tiling_.lanes),
+                [&](int lanes) { along_panel(panel, [&] { nest_.write(lanes, {copy}); }); });
+  }
+
+  /// In squares. The last one along the depth overlaps the one before, and the padding repeats the last column.
+  void pack_transposed(const Panel& panel) {
+    const int side = tiling_.lanes;
+    nest_.loop({pool_.integer(0), pool_.integer(panel_width_)}, side, [&](Scalar across) {
+      nest_.loop(panel.depth, side, [&](Scalar step) {
+        const Scalar first = min(step, panel.depth.end - side);
+        const Scalar source = at(roles_.depth, first + nest_.lane())(roles_.factors.right);
+        const Scalar target = (first - panel.depth.begin) * panel_width_ + across + nest_.lane();
+        std::vector<Assignment> square;
+        for (int i = 0; i < side; ++i) {
+          const Scalar column = panel.first_column + across + i;
+          square.push_back(
+              {panel_, target + i * panel_width_,
+               at(roles_.columns, fills_panels() ? column : min(column, extent(roles_.columns) - 1))(source)});
+        }
+        nest_.write_transposed(std::move(square));
+      });
+    });
+  }
+
+  void pack_left(const Panel& panel) {
+    const int height = tiling_.rows.unit;
+    const Scalar count = extent(roles_.rows);
+    const Scalar row = index(roles_.rows) + nest_.lane();
+    const auto copy = [&](Scalar source_row) {
+      nest_.write(height,
+                  {{*left_, left_offset(panel) + nest_.lane(), at(roles_.rows, source_row)(roles_.factors.left)}});
+    };
+    const Scalar whole_end = (count % height).as_integer() == 0 ? rows_.end : min(rows_.end, count - count % height);
+    along_panel(panel, [&] {
+      nest_.loop(roles_.rows, {rows_.begin, whole_end}, height, [&] { copy(row); });
+      if (!whole_end.is(rows_.end))
+        nest_.loop(roles_.rows, {whole_end, rows_.end}, height, [&] { copy(min(row, count - 1)); });
+    });
+  }
+
+  /// Whether the load takes short runs from far apart in a large array, which hardware does not foresee.
+  bool needs_prefetching(Scalar load) const {
+    if (load.opcode() != Opcode::Load || load.operand(0).reads_memory()) return false;
+    const std::optional<Scalar> stride = stride_along(load.operand(0), roles_.columns);
+    const std::int64_t bytes = context_.estimate(kernel_.count(load.axes())) * size_of(load.dtype());
+    return stride && stride->as_integer() == 1 && bytes > context_.target.l2_bytes;
+  }
+
+  /// Each tile asks for a few rows, so that they arrive while the multiplier is busy.
+  void prefetch_next_panel(const Panel& panel) {
+    if (packed_ || roles_.outer_depth || !needs_prefetching(roles_.factors.right)) return;
+    const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
+    const Scalar column = select(wraps, columns_.begin, panel.first_column + panel_width_);
+    const std::int64_t share = tiling_.depth.max_units() / tiling_.rows.max_units() + 1;
+    const Scalar first = select(wraps, panel.depth.end, panel.depth.begin) +
+                         (index(roles_.rows) - rows_.begin) / tiling_.rows.unit * share;
+    const Scalar load = at(roles_.columns, column)(roles_.factors.right);
+    nest_.loop(roles_.depth, {first, min(first + share, extent(roles_.depth))}, 1,
+               [&] { nest_.prefetch(load, panel_width_); });
+  }
+
+  void prefetch_for_stores(const Panel& panel) {
+    for (const Scalar load : accesses_of(kernel_.expressions())) {
+      if ((load.axes() & kernel_.inner) != 0 || !needs_prefetching(load)) continue;
+      const Scalar first = at(roles_.columns, panel.first_column)(load);
+      for (int i = 0; i < tiling_.rows.unit; ++i)
+        nest_.prefetch(at(roles_.rows, index(roles_.rows) + i)(first), panel_width_);
+    }
+  }
+
+  void multiply_tile(const Panel& panel, bool skipping, bool accumulates) {
+    const Scalar lane = nest_.lane();
+    const bool fits_rows = (extent(roles_.rows) % tiling_.rows.unit).as_integer() == 0;
+    const auto step = [&](int i, int first_lane, Scalar total) {
+      const Scalar row = index(roles_.rows) + i;
+      ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
+      const Scalar left = left_ ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
+      const Scalar right = from_panel(panel, first_lane);
+      const Scalar next = mul_add(left, right, total);
+      if (!skipping) return next;
+      const auto locate = [&](Scalar x) {
+        return at(roles_.columns, panel.first_column + first_lane + lane)(in_row(x));
+      };
+      return select(roles_.factors.is_skipped_for(left, right, locate), total, next);
+    };
+    const auto finish = [&](int i, int first_lane, Scalar total) {
+      const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
+      return Assignment{block_, offset, accumulates ? nest_.reload(block_, offset) + total : total};
+    };
+    tiling_.register_tile(dtype_).multiply(
+        nest_, [&](const NestBuilder::Body& body) { along_panel(panel, body); }, step, finish);
+  }
+
+  void for_each_result(const NestBuilder::VectorBody& body) {
+    nest_.loop(roles_.rows, rows_, 1,
+               [&] { nest_.sweep(roles_.columns, columns_, extent(roles_.columns), std::array{tiling_.lanes}, body); });
+  }
+
+  Scalar result() const { return nest_.reload(block_, block_offset(index(roles_.columns))); }
+
+  Scalar block_has_nan() {
+    const Scalar lane = nest_.lane();
+    const BufferId probe = nest_.local(dtype_, tiling_.lanes);
+    nest_.write(tiling_.lanes, {{probe, lane, pool_.constant(dtype_, 0)}});
+    for_each_result([&](int lanes) { nest_.write(lanes, {{probe, lane, nest_.reload(probe, lane) + abs(result())}}); });
+    Scalar found = pool_.constant(DType::Bool, false);
+    for (int i = 0; i < tiling_.lanes; ++i) found = found | is_nan(nest_.reload(probe, pool_.integer(i)));
+    return found;
+  }
+
+  void store_block() {
+    ScalarRewriter for_lanes = at(roles_.columns, index(roles_.columns) + nest_.lane());
+    ScalarRewriter with_result = carried_replacer(result());
+    std::vector<Assignment> assignments;
+    for (const Store& store : kernel_.stores) {
+      assignments.push_back({store.buffer, for_lanes(store.offset) + share_ * kernel_.count(kernel_.outer()),
+                             with_result(for_lanes(store.value))});
+    }
+    for_each_result([&](int lanes) { nest_.write(lanes, assignments); });
+  }
+
+  Kernel kernel_;
+  const ScheduleContext& context_;
+  ScalarPool& pool_;
+  NestBuilder nest_;
+  ProductRoles roles_;
+  DType dtype_;
+  Scalar outer_depth_;
+  Tiling tiling_;
+  int panel_width_;
+  std::optional<BufferId> packed_;
+  std::int64_t block_width_;
+  BufferId panel_;
+  BufferId block_;
+  std::optional<BufferId> left_;
+  std::optional<BufferId> totals_;
+  /// The present block.
+  Range rows_;
+  Range columns_;
+  Scalar share_;
+  std::vector<Scalar> batch_position_;
+};
+
+}  // namespace
+
+void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
+  ProductSchedule(kernel, context).build();
+}
+
+}  // namespace kroton::codegen

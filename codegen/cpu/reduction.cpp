@@ -1,0 +1,170 @@
+// Reductions. A short one is accumulated in registers and stored. A long one is cut into blocks of fixed size, whose
+// totals are gathered in a wider type, a run of blocks to each task; a second nest then combines the runs' totals.
+// That keeps long float32 sums accurate, keeps a column sum inside a few pages at a time, and makes the order of
+// additions depend on the extents alone.
+
+#include "codegen/cpu/reduction.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/cpu/schedules.h"
+
+namespace kroton::codegen {
+namespace {
+
+/// Narrows each inner axis to its part of block number `block`, and returns the number of blocks.
+Scalar restrict_to_block(const Kernel& kernel, const ScheduleContext& context, Walk& walk, Scalar block) {
+  std::vector<int> axes = axes_in(kernel.inner);
+  // The axis that runs through memory takes its fill first: the vectors', then from the innermost out.
+  std::ranges::reverse(axes);
+  std::ranges::stable_partition(axes, [&](int axis) { return walk.vectorizes(axis_bit(axis)); });
+  std::int64_t terms_left = max_terms_per_lane / (walk.vectorizes(kernel.inner) ? 2 : 4);
+  // Each row of a block is a stream from memory, and a core follows only so many.
+  constexpr std::int64_t max_streams = 8;
+  if (!walk.vectorizes(kernel.inner) && !walk.far_loads().empty() &&
+      context.estimate(kernel.count(kernel.outer())) >= 256)
+    terms_left = max_streams;
+  Scalar blocks = block.like(1);
+  for (const int axis : axes) {
+    const Scalar extent = kernel.extents[axis];
+    const std::int64_t units = std::min(context.estimate(ceil_div(extent, walk.granule(axis))), terms_left);
+    const std::int64_t length = units * walk.granule(axis);
+    terms_left /= units;
+    const Scalar parts = ceil_div(extent, length);
+    if (parts.as_integer() == 1) continue;
+    const Scalar begin = (axis == axes.back() ? block / blocks : block / blocks % parts) * length;
+    walk.restrict(axis, {begin, min(begin + length, extent)});
+    blocks = blocks * parts;
+  }
+  return blocks;
+}
+
+/// Whether tasks take different blocks, and not different results.
+bool divides_by_blocks(std::int64_t results, std::int64_t blocks, bool goes_down_columns) {
+  // Down columns, blocks of rows keep each thread in its own part of memory.
+  return goes_down_columns ? blocks >= 4 && results <= 16'384 : results < std::min<std::int64_t>(blocks, 16);
+}
+
+}  // namespace
+
+Reduction::Reduction(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, Walk& walk)
+    : kernel_(kernel), context_(context), nest_(nest), walk_(walk) {
+  for (const Store& store : kernel.stores) (store.combine == Combine::Assign ? maps_ : reductions_).push_back(store);
+}
+
+/// Along an inner axis: the widest vector, or the power of two that holds all the terms if they are fewer.
+int Reduction::accumulator_width() const {
+  const auto terms = kernel_.count(kernel_.inner).as_integer().value_or(walk_.widest());
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(terms, walk_.widest()))));
+}
+
+void Reduction::accumulate(const Finish& finish) {
+  const Scalar lane = nest_.lane();
+  walk_.loops(kernel_.outer(), 1, [&](int lanes) {
+    const int width = walk_.vectorizes(kernel_.inner) ? accumulator_width() : lanes;
+    std::vector<BufferId> accumulators;
+    for (const Store& store : reductions_) {
+      accumulators.push_back(nest_.local(store.value.dtype(), width));
+      nest_.write(width,
+                  {{accumulators.back(), lane, identity_of(store.combine, kernel_.pool(), store.value.dtype())}});
+    }
+    const auto for_each_reduction = [&](const Finish& assign) {
+      std::vector<Assignment> assignments;
+      for (std::size_t i = 0; i < reductions_.size(); ++i)
+        assignments.push_back(assign(i, nest_.reload(accumulators[i], lane)));
+      return assignments;
+    };
+    const auto take_in = [&](const std::function<Scalar(std::size_t)>& value) {
+      return for_each_reduction([&](std::size_t i, Scalar total) {
+        return Assignment{accumulators[i], lane, combine(reductions_[i].combine, total, value(i))};
+      });
+    };
+
+    walk_.loops(kernel_.inner, lanes, [&](int inner_lanes) {
+      auto assignments = take_in([&](std::size_t i) { return walk_.for_lanes(reductions_[i].value); });
+      for (const Store& store : maps_) assignments.push_back(walk_.assignment(store));
+      walk_.prefetch(inner_lanes);
+      nest_.write(inner_lanes, std::move(assignments));
+    });
+    for (int half = width / 2; half >= lanes; half /= 2) {
+      nest_.write(half, take_in([&](std::size_t i) { return nest_.reload(accumulators[i], lane + half); }));
+    }
+    nest_.write(lanes, for_each_reduction(finish));
+  });
+}
+
+void Reduction::store_results() {
+  accumulate([&](std::size_t i, Scalar total) {
+    return Assignment{reductions_[i].buffer, walk_.for_lanes(reductions_[i].offset), total};
+  });
+}
+
+Kernel Reduction::add_to_totals(const Run& run) {
+  ScalarPool& pool = kernel_.pool();
+  // Whole cache lines for each run, so that no two threads write to one.
+  const Scalar run_stride = ceil_div(kernel_.count(kernel_.outer()), 16) * 16;
+  const auto offset_in = [&](Scalar number) { return number * run_stride + kernel_.position(kernel_.outer()); };
+
+  const int run_axis = std::countr_zero(kernel_.inner);
+  Kernel combining{.extents = kernel_.extents, .inner = axis_bit(run_axis), .stores = reductions_};
+  for (const int axis : axes_in(kernel_.inner))
+    combining.extents[axis] = axis == run_axis ? run.count : pool.integer(1);
+  for (Store& store : combining.stores) {
+    const DType dtype =
+        store.combine == Combine::Add && is_float(store.value.dtype()) ? DType::Float64 : store.value.dtype();
+    store.value =
+        pool.load(dtype, context_.program.add_buffer(dtype, run.count * run_stride), offset_in(pool.index(run_axis)));
+  }
+
+  const Scalar offset = walk_.for_lanes(offset_in(run.number));
+  accumulate([&](std::size_t i, Scalar block_total) {
+    const BufferId totals = combining.stores[i].value.buffer();
+    const Scalar before = nest_.reload(totals, offset);
+    const Scalar own = cast(block_total, before.dtype());
+    return Assignment{totals, offset, select(run.is_first_block, own, combine(reductions_[i].combine, before, own))};
+  });
+  simplify_axes(combining);
+  return combining;
+}
+
+void schedule_short_reduction(const Kernel& kernel, const ScheduleContext& context) {
+  NestBuilder nest(kernel.pool(), context);
+  Walk walk(kernel, context, nest, kernel.all_axes());
+  const Scalar tasks = walk.divide(kernel.outer());
+  Reduction(kernel, context, nest, walk).store_results();
+  nest.finish(tasks, walk.is_tiny());
+}
+
+void schedule_reduction(const Kernel& kernel, const ScheduleContext& context) {
+  ScalarPool& pool = kernel.pool();
+  NestBuilder nest(pool, context);
+  Walk walk(kernel, context, nest, kernel.all_axes());
+  const std::int64_t max_terms = max_terms_per_lane * (walk.vectorizes(kernel.inner) ? walk.widest() : 1);
+  if (kernel.count(kernel.inner).as_integer().value_or(max_terms + 1) <= max_terms) {
+    schedule_short_reduction(kernel, context);
+    return;
+  }
+
+  const int block_axis = nest.new_axis();
+  const Scalar block = pool.index(block_axis);
+  const Scalar blocks = restrict_to_block(kernel, context, walk, block);
+  const Scalar results = kernel.count(kernel.outer());
+  const bool by_blocks =
+      divides_by_blocks(context.estimate(results), context.estimate(blocks), walk.vectorizes(kernel.outer()));
+  // Each run leaves a total for every result, so it must have many terms for each.
+  const Scalar max_runs = min(2 * max(kernel.count(kernel.inner) / max_terms_per_lane, 1), blocks);
+  const Scalar runs = min(by_blocks ? walk.affordable_tasks() : pool.integer(1), max_runs);
+  const Scalar run = by_blocks ? nest.task() : pool.integer(0);
+  const Range own_blocks = by_blocks ? even_part(blocks, runs, run) : Range{run, blocks};
+  const Scalar tasks = runs * (by_blocks ? cast(results > 0, DType::Int64) : walk.divide(kernel.outer()));
+
+  Kernel combining;
+  nest.loop(block_axis, own_blocks, 1, [&] {
+    combining = Reduction(kernel, context, nest, walk).add_to_totals({runs, run, block == own_blocks.begin});
+  });
+  nest.finish(tasks, false);
+  if (!combining.stores.empty()) schedule_short_reduction(combining, context);
+}
+
+}  // namespace kroton::codegen

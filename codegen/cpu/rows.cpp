@@ -1,0 +1,208 @@
+// Kernels that go over the same rows, as one nest: each task takes a block of rows through all of them while it is in
+// the cache, and what only they read never leaves the task's stack.
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <utility>
+
+#include "codegen/cpu/reduction.h"
+#include "codegen/cpu/schedules.h"
+
+namespace kroton::codegen {
+namespace {
+
+constexpr std::int64_t min_block_rows = 16;
+constexpr std::int64_t longest_transposed_row = 64;
+constexpr std::int64_t max_stack_bytes = std::int64_t{96} * 1024;
+
+/// The points in one row, if their number is a constant.
+std::optional<std::int64_t> row_points(const Kernel& kernel) {
+  return kernel.count(kernel.all_axes() & ~axis_bit(0)).as_integer();
+}
+
+/// As many rows as keep two of the longest in half the first-level cache, in float64.
+std::int64_t block_rows_for(std::int64_t points, const Target& target) {
+  const std::int64_t fitting = target.l1_bytes / (4 * std::int64_t{size_of(DType::Float64)} * points);
+  const std::int64_t rows = std::clamp(fitting, min_block_rows, max_terms_per_lane / 2);
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows)));
+}
+
+class RowSchedule {
+ public:
+  RowSchedule(std::vector<Kernel> passes, const ScheduleContext& context)
+      : passes_(std::move(passes)),
+        context_(context),
+        pool_(passes_.front().pool()),
+        nest_(pool_, context),
+        rows_(passes_.front().extents[0]) {
+    for (const Kernel& pass : passes_)
+      block_rows_ = std::min(block_rows_, block_rows_for(row_points(pass).value(), context.target));
+  }
+
+  void build(std::vector<BufferId> internal) {
+    keep_repeated_values(internal);
+    const int block_axis = nest_.new_axis();
+    const Scalar block = pool_.index(block_axis);
+    const Scalar first_row = block * block_rows_;
+    move_to_stack(internal, first_row);
+
+    double cycles_per_row = 0;
+    for (Kernel& pass : passes_) {
+      const std::int64_t points = row_points(pass).value();
+      simplify_axes(pass);
+      // The rows may now be one axis with those after them.
+      const std::int64_t scale = points / row_points(pass).value();
+      Walk& walk = walks_.emplace_back(pass, context_, nest_, pass.all_axes());
+      walk.restrict_to_multiples(0, {first_row * scale, min(first_row + block_rows_, rows_) * scale},
+                                 block_rows_ * scale);
+      cycles_per_row += walk.cycles_per_point() * static_cast<double>(points);
+    }
+
+    const Scalar blocks = ceil_div(rows_, block_rows_);
+    const Scalar tasks = min(affordable_tasks(rows_, cycles_per_row), blocks);
+    const Range own_blocks = even_part(blocks, tasks, nest_.task());
+    std::vector<Kernel> combining;
+    nest_.loop(block_axis, own_blocks, 1, [&] {
+      for (std::size_t i = 0; i < passes_.size(); ++i) {
+        Reduction reduction(passes_[i], context_, nest_, walks_[i]);
+        if (contains(passes_[i].inner, 0)) {
+          combining.push_back(reduction.add_to_totals({tasks, nest_.task(), block == own_blocks.begin}));
+        } else if (passes_[i].inner != 0) {
+          reduction.store_results();
+        } else {
+          walks_[i].store_everywhere();
+        }
+      }
+    });
+    nest_.finish(tasks, false);
+    for (const Kernel& kernel : combining) schedule_short_reduction(kernel, context_);
+  }
+
+ private:
+  /// Inlining has each pass compute again what would be dear to store whole. For a block of rows it is cheap.
+  void keep_repeated_values(std::vector<BufferId>& internal) {
+    std::int64_t bytes = 0;
+    for (const Kernel& pass : passes_) {
+      for (const Store& store : pass.stores)
+        bytes += block_rows_ * row_points(pass).value() * size_of(store.value.dtype());
+    }
+    for (auto first = passes_.begin(); first != passes_.end(); ++first) {
+      for (Kernel& later : std::ranges::subrange(first + 1, passes_.end())) {
+        const Scalar value =
+            same_scalars(first->extents, later.extents) ? costliest_in_common(*first, later) : Scalar();
+        if (!value.defined()) continue;
+        bytes += block_rows_ * row_points(later).value() * size_of(value.dtype());
+        if (bytes > max_stack_bytes) return;
+        const Store kept{context_.program.add_buffer(value.dtype(), later.count(later.all_axes())),
+                         later.position(later.all_axes()), value};
+        first->stores.push_back(kept);
+        internal.push_back(kept.buffer);
+        later.transform_expressions(
+            ScalarRewriter([&](Scalar x) { return x.is(value) ? pool_.load(x.dtype(), kept.buffer, kept.offset) : x; },
+                           [](Scalar) { return true; }));
+      }
+    }
+  }
+
+  /// Undefined if none costs more than a store and a load.
+  static Scalar costliest_in_common(const Kernel& first, const Kernel& later) {
+    const auto is_at_every_point = [&](Scalar x) { return x.axes() == first.all_axes() && is_float(x.dtype()); };
+    ScalarMap<int> costs;
+    for (const Scalar x : nodes_of(first.expressions())) {
+      if (!is_at_every_point(x)) continue;
+      int cost = cost_of(x);
+      for (const Scalar operand : x.operands())
+        cost = std::max(cost, cost_of(x) + (costs.contains(operand.node()) ? costs.at(operand.node()) : 0));
+      costs.emplace(x.node(), cost);
+    }
+    Scalar costliest;
+    int most = 3;
+    for (const Scalar x : nodes_of(later.expressions())) {
+      if (!costs.contains(x.node()) || costs.at(x.node()) <= most) continue;
+      most = costs.at(x.node());
+      costliest = x;
+    }
+    return costliest;
+  }
+
+  /// Whether some pass goes through an array in memory along its rows.
+  bool runs_along_rows(std::span<const BufferId> internal) const {
+    const auto does = [&](BufferId buffer, Scalar offset) {
+      return contains(offset.axes(), 0) && offset.axes() != axis_bit(0) && std::ranges::count(internal, buffer) == 0;
+    };
+    return std::ranges::any_of(passes_, [&](const Kernel& pass) {
+      return std::ranges::any_of(accesses_of(pass.expressions()),
+                                 [&](Scalar load) { return does(load.buffer(), load.operand(0)); }) ||
+             std::ranges::any_of(pass.stores, [&](const Store& store) { return does(store.buffer, store.offset); });
+    });
+  }
+
+  void move_to_stack(std::span<const BufferId> internal, Scalar first_row) {
+    struct Window {
+      BufferId local;
+      std::int64_t row_size;
+    };
+    // Short rows are better laid side by side, so that vectors run across them.
+    const bool may_transpose = !runs_along_rows(internal);
+    const auto offset_in = [&](const Window& window, Scalar offset) {
+      if (!may_transpose || window.row_size > longest_transposed_row) return offset - first_row * window.row_size;
+      return index_replacer({pool_.integer(0)})(offset) * block_rows_ + (pool_.index(0) - first_row);
+    };
+
+    std::unordered_map<BufferId, Window> windows;
+    std::int64_t bytes = 0;
+    for (Kernel& pass : passes_) {
+      for (Store& store : pass.stores) {
+        if (std::ranges::count(internal, store.buffer) == 0) continue;
+        const std::int64_t row_size = stride_along(store.offset, 0).value().as_integer().value();
+        const DType dtype = context_.program.buffers[store.buffer].dtype;
+        bytes += block_rows_ * row_size * size_of(dtype);
+        if (bytes > max_stack_bytes) break;
+        const Window window{nest_.local(dtype, block_rows_ * row_size), row_size};
+        windows.emplace(std::exchange(store.buffer, window.local), window);
+        store.offset = offset_in(window, store.offset);
+      }
+    }
+    ScalarRewriter redirect(
+        [&](Scalar x) {
+          const auto found = x.accesses_buffer() ? windows.find(x.buffer()) : windows.end();
+          return found == windows.end()
+                     ? x
+                     : pool_.load(x.dtype(), found->second.local, offset_in(found->second, x.operand(0)));
+        },
+        [](Scalar x) { return x.reads_memory(); });
+    for (Kernel& pass : passes_) pass.transform_expressions(redirect);
+  }
+
+  std::vector<Kernel> passes_;
+  const ScheduleContext& context_;
+  ScalarPool& pool_;
+  NestBuilder nest_;
+  Scalar rows_;
+  std::int64_t block_rows_ = max_terms_per_lane;
+  std::deque<Walk> walks_;
+};
+
+}  // namespace
+
+bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator& estimate) {
+  if (kernel.kind != Kernel::Kind::Loops || kernel.rank() == 0) return false;
+  // A block of longer rows would not stay in the second-level cache.
+  const std::int64_t max_points = target.l2_bytes / (2 * min_block_rows * size_of(DType::Float64));
+  const std::int64_t points = row_points(kernel).value_or(0);
+  if (points == 0 || points > max_points) return false;
+
+  // A reduction over the rows takes a whole block in one accumulator.
+  constexpr std::int64_t usual_lanes = 8;
+  const std::int64_t block_rows = block_rows_for(points, target);
+  const std::int64_t terms = block_rows * kernel.count(kernel.inner & ~axis_bit(0)).as_integer().value();
+  if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_lane) return false;
+  return estimate(kernel.extents[0]) >= 2 * min_block_rows;
+}
+
+void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context) {
+  RowSchedule(std::move(passes), context).build({internal.begin(), internal.end()});
+}
+
+}  // namespace kroton::codegen

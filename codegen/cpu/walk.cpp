@@ -1,0 +1,219 @@
+#include "codegen/cpu/walk.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace kroton::codegen {
+namespace {
+
+/// Putting one element into a vector, or taking one out.
+constexpr double cycles_per_strided_access = 1;
+/// Two comparisons, an or and a blend.
+constexpr int instructions_per_float_extreme = 4;
+/// Combining the lanes of a reduction.
+constexpr double cycles_across_lanes = 4;
+
+/// The side of a transposing tile.
+constexpr int transposed_strip = 16;
+
+/// One register holds a vector of the widest float; other types take as many as they need.
+int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
+  int widest_float = 0;
+  int widest_stored = 1;
+  for (const Scalar node : nodes) {
+    if (node.axes() == 0) continue;
+    if (is_float(node.dtype())) widest_float = std::max(widest_float, size_of(node.dtype()));
+    if (node.accesses_buffer()) widest_stored = std::max(widest_stored, size_of(node.dtype()));
+  }
+  for (const Store& store : kernel.stores) widest_stored = std::max(widest_stored, size_of(store.value.dtype()));
+  return target.vector_bytes / (widest_float > 0 ? widest_float : widest_stored);
+}
+
+}  // namespace
+
+bool is_contiguous(Scalar offset, int axis) {
+  const auto stride = stride_along(offset, axis);
+  const auto step = stride ? stride->as_integer() : std::nullopt;
+  return step && std::abs(*step) <= 1;
+}
+
+std::vector<int> sweep_widths(int lanes, int unrolled) {
+  return unrolled > 1 ? std::vector{lanes * unrolled, lanes} : std::vector{lanes};
+}
+
+Walk::Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, AxisSet candidates)
+    : kernel_(kernel), context_(context), nest_(nest) {
+  const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
+  for (const Scalar node : nodes) {
+    if (node.accesses_buffer()) offsets_.push_back(node.operand(0));
+    const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
+    if (node.axes() != 0 && !is_address) instructions_ += cost_of(node);
+  }
+  for (const Store& store : kernel.stores) {
+    offsets_.push_back(store.offset);
+    const bool passes_nan_on = store.combine == Combine::Max || store.combine == Combine::Min;
+    instructions_ += passes_nan_on && is_float(store.value.dtype()) ? instructions_per_float_extreme : 1;
+  }
+  for (const Scalar extent : kernel.extents) ranges_.push_back({extent.like(0), extent});
+
+  const int lanes = lanes_for(kernel, context.target, nodes);
+  const Choice choice = choose_vector_axis(candidates, lanes);
+  vector_axis_ = choice.axis;
+  cycles_per_point_ = choice.cycles_per_point;
+  widths_ = vector_axis_ < 0 ? std::vector{1} : sweep_widths(lanes, choose_unrolling(lanes));
+  if (vector_axis_ < 0) return;
+  std::vector<Scalar> positions(kernel.rank());
+  positions[vector_axis_] = kernel.pool().index(vector_axis_) + nest.lane();
+  add_lane_ = index_replacer(std::move(positions));
+}
+
+Walk::Choice Walk::choose_vector_axis(AxisSet candidates, int lanes) const {
+  const double cycles = instructions_ / instructions_per_cycle;
+  Choice best{-1, cycles};
+  for (const int axis : axes_in(candidates)) {
+    const auto extent = static_cast<double>(context_.estimate(kernel_.extents[axis]));
+    double cost = cycles * std::ceil(extent / lanes) / extent;
+    for (const Scalar offset : offsets_) {
+      // A reduction's result is stored once for all the points that go into it.
+      const auto points_per_access =
+          static_cast<double>(context_.estimate(kernel_.count(kernel_.inner & ~offset.axes())));
+      if (!is_contiguous(offset, axis)) cost += cycles_per_strided_access / points_per_access;
+    }
+    if (kernel_.kind == Kernel::Kind::Loops && contains(kernel_.inner, axis)) {
+      cost += cycles_across_lanes / static_cast<double>(context_.estimate(kernel_.count(kernel_.inner)));
+    }
+    // On a tie the later axis wins, which is the inner loop.
+    if (cost <= best.cycles_per_point) best = {axis, cost};
+  }
+  return best;
+}
+
+/// Independent vectors hide the latency of an accumulator or a long polynomial, but each is more code to compile.
+int Walk::choose_unrolling(int lanes) const {
+  const std::int64_t vectors = context_.estimate(kernel_.extents[vector_axis_]) / lanes;
+  const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
+  // A reduction's result is stored too seldom to count.
+  const bool is_strided = std::ranges::any_of(offsets_, [&](Scalar offset) {
+    return !is_contiguous(offset, vector_axis_) && (kernel_.inner == 0 || (offset.axes() & kernel_.inner) != 0);
+  });
+  if (context_.effort != Effort::Full || all_vectors < 64 || instructions_ > 200 || is_strided) return 1;
+  const auto reductions =
+      std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
+  const std::int64_t wanted =
+      (instructions_ <= 16 || (all_vectors >= 512 && instructions_ <= 100)) && reductions <= 2 ? 4 : 2;
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
+}
+
+bool Walk::is_tiny(const Kernel& kernel) {
+  constexpr std::int64_t max_points = 32;
+  return kernel.count(kernel.all_axes()).as_integer().value_or(max_points + 1) <= max_points;
+}
+
+Scalar affordable_tasks(Scalar pieces, double cycles_per_piece) {
+  constexpr int max_pairs = 32;
+  const auto pieces_per_pair = static_cast<std::int64_t>(std::ceil(min_parallel_cycles / cycles_per_piece));
+  return max(2 * min(pieces / pieces_per_pair, max_pairs), 1);
+}
+
+void Walk::restrict_to_multiples(int axis, Range range, std::int64_t multiple) {
+  restrict(axis, range);
+  if (axis != vector_axis_) return;
+  for (int& width : widths_) width = static_cast<int>(std::gcd<std::int64_t>(width, multiple));
+  widths_.erase(std::unique(widths_.begin(), widths_.end()), widths_.end());
+}
+
+Scalar Walk::divide(AxisSet axes) {
+  const Scalar has_points = cast(kernel_.count(axes) > 0, DType::Int64);
+  if (axes == 0) return has_points;
+  // The outermost axis that is long enough to divide evenly.
+  constexpr std::int64_t long_enough = 16;
+  const auto units_along = [&](int axis) { return ceil_div(kernel_.extents[axis], granule(axis)); };
+  const int axis = std::ranges::max(
+      axes_in(axes), {}, [&](int one) { return std::min(context_.estimate(units_along(one)), long_enough); });
+  const Scalar tasks = min(affordable_tasks(), units_along(axis)) * has_points;
+  const Range units = even_part(units_along(axis), tasks, nest_.task());
+  restrict(axis, {units.begin * granule(axis), min(units.end * granule(axis), kernel_.extents[axis])});
+  return tasks;
+}
+
+void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
+  if (axes == 0) {
+    body(lanes);
+    return;
+  }
+  const int axis = std::countr_zero(axes);
+  const auto inner_loops = [&](int width) { loops(axes & ~axis_bit(axis), width, body); };
+  if (axis == vector_axis_) {
+    nest_.sweep(axis, ranges_[axis], kernel_.extents[axis], widths_, inner_loops);
+  } else {
+    nest_.loop(axis, ranges_[axis], 1, [&] { inner_loops(lanes); });
+  }
+}
+
+std::vector<Scalar> Walk::far_loads() const {
+  std::vector<Scalar> loads = vector_axis_ >= 0 ? accesses_of(kernel_.expressions()) : std::vector<Scalar>();
+  std::erase_if(loads, [&](Scalar load) {
+    const std::optional<Scalar> stride = stride_along(load.operand(0), vector_axis_);
+    const std::int64_t bytes = context_.estimate(context_.program.buffers[load.buffer()].count) * size_of(load.dtype());
+    return load.axes() != kernel_.all_axes() || load.operand(0).reads_memory() || !stride ||
+           stride->as_integer() != 1 || bytes < 16 * std::int64_t{context_.target.l2_bytes};
+  });
+  return loads;
+}
+
+void Walk::prefetch(int lanes) {
+  constexpr int bytes_ahead = 4096;
+  if (lanes != widest() || !vectorizes(kernel_.inner)) return;
+  for (const Scalar load : far_loads())
+    nest_.prefetch(load.pool().load(load.dtype(), load.buffer(), load.operand(0) + bytes_ahead / size_of(load.dtype())),
+                   lanes);
+}
+
+Assignment Walk::assignment(const Store& store) {
+  return {store.buffer, for_lanes(store.offset), for_lanes(store.value), store.combine == Combine::Add};
+}
+
+/// The axis along which an access runs through memory, if the inner loop goes `along` another and both are long.
+std::optional<int> Walk::axis_across(int along) const {
+  const auto is_long = [&](int axis) { return context_.estimate(kernel_.extents[axis]) >= 4 * transposed_strip; };
+  if (along < 0 || kernel_.inner != 0 || !is_long(along)) return std::nullopt;
+  for (const Scalar offset : offsets_) {
+    for (const int axis : axes_in(is_contiguous(offset, along) ? 0 : offset.axes() & kernel_.all_axes())) {
+      if (is_contiguous(offset, axis) && is_long(axis)) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+void Walk::store_everywhere() {
+  const auto store = [&](int lanes) {
+    std::vector<Assignment> assignments;
+    for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
+    nest_.write(lanes, std::move(assignments));
+  };
+  const int along = vector_axis_ >= 0 ? vector_axis_ : kernel_.rank() - 1;
+  const std::optional<int> across = axis_across(along);
+  if (!across) {
+    loops(kernel_.all_axes(), 1, store);
+    return;
+  }
+  // In square tiles, so that every cache line of either layout is used whole before it is evicted.
+  const AxisSet tiled = axis_bit(*across) | axis_bit(along);
+  const auto in_strips = [&](int axis, const NestBuilder::Body& body) {
+    const Range whole = ranges_[axis];
+    const std::int64_t length = std::max(transposed_strip, granule(axis));
+    nest_.loop(whole, length, [&](Scalar begin) {
+      restrict(axis, {begin, min(begin + length, whole.end)});
+      body();
+    });
+  };
+  loops(kernel_.all_axes() & ~tiled, 1, [&](int) {
+    in_strips(*across, [&] {
+      in_strips(along, [&] { loops(axis_bit(along), 1, [&](int lanes) { loops(axis_bit(*across), lanes, store); }); });
+    });
+  });
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,179 @@
+#include "codegen/cpu/winograd/winograd.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <ranges>
+
+#include "codegen/cpu/matmul/product_roles.h"
+#include "codegen/ir/analysis.h"
+
+namespace kroton::codegen::winograd {
+namespace {
+
+/// With fewer the transforms cost what the products save.
+constexpr std::int64_t min_channels = 16;
+constexpr std::int64_t min_tiles = 16;
+/// Blocks of tiles are sized for such a cache. They live on the stack, which a smaller machine could not spare.
+constexpr int min_l2_bytes = 256 * 1024;
+
+std::optional<Convolution> with_image(Scalar image, Scalar other, const Kernel& kernel) {
+  if (image.opcode() != Opcode::Load || image.operand(0).reads_memory()) return std::nullopt;
+  const AxisSet own = image.axes() & ~other.axes();
+  const AxisSet shared = image.axes() & other.axes();
+  const AxisSet filters = other.axes() & ~image.axes();
+  if (shared != kernel.inner || (own | filters) != kernel.outer() || !std::has_single_bit(filters)) return std::nullopt;
+
+  for (const bool is_filter_gradient : {false, true}) {
+    // A tap and a pixel are a pair if a step along either goes to the same element of the image.
+    AxisSet taps = is_filter_gradient ? own : shared;
+    AxisSet pixels = is_filter_gradient ? shared : own;
+    Convolution found{image, other, is_filter_gradient, {}, {}, 0, std::countr_zero(filters), 0};
+    int pairs = 0;
+    for (const int tap : axes_in(taps)) {
+      const std::optional<Scalar> step = stride_along(image.operand(0), tap);
+      if (!step || kernel.extents[tap].as_integer() != 3) continue;
+      for (const int pixel : axes_in(pixels)) {
+        const std::optional<Scalar> stride = stride_along(image.operand(0), pixel);
+        if (pairs == 2 || !contains(taps, tap) || !stride || !same_product(*stride, *step)) continue;
+        found.tap[pairs] = tap;
+        found.pixel[pairs++] = pixel;
+        taps &= ~axis_bit(tap);
+        pixels &= ~axis_bit(pixel);
+      }
+    }
+    if (pairs < 2 || !std::has_single_bit(taps)) continue;
+    found.channel = std::countr_zero(taps);
+    // An output of 3x3 pixels looks like a filter's gradient whose channels are the batch, which comes first.
+    if (is_filter_gradient && found.channel < found.tap[1]) continue;
+    found.images = pixels;
+    return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Convolution> Convolution::find(const Kernel& kernel, const ScheduleContext& context) {
+  if (!context.allows_winograd || kernel.kind != Kernel::Kind::Product) return std::nullopt;
+  if (kernel.term.dtype() != DType::Float32 || context.target.l2_bytes < min_l2_bytes) return std::nullopt;
+  const Factors factors = factors_of(kernel.term).value();
+  std::optional<Convolution> found = with_image(factors.left, factors.right, kernel);
+  if (!found) found = with_image(factors.right, factors.left, kernel);
+  if (!found) return std::nullopt;
+
+  const auto is_wide = [&](int axis) { return kernel.extents[axis].as_integer() >= min_channels; };
+  const bool gains =
+      is_wide(found->channel) && is_wide(found->filter) && context.estimate(Tiles(kernel, *found).count()) >= min_tiles;
+  return gains ? found : std::nullopt;
+}
+
+Tiles::Tiles(const Kernel& kernel, const Convolution& convolution)
+    : kernel_(kernel), convolution_(convolution), pool_(kernel.pool()) {}
+
+Scalar Tiles::count() const {
+  Scalar tiles = kernel_.count(convolution_.images);
+  for (const int axis : convolution_.pixel) tiles = tiles * ceil_div(kernel_.extents[axis], 2);
+  return tiles;
+}
+
+std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) const {
+  // Unsigned, which divides in fewer instructions.
+  Scalar rest = cast(tile, DType::UInt64);
+  const auto next_digit = [&](Scalar base) {
+    const Scalar divisor = cast(max(base, 1), DType::UInt64);
+    const Scalar digit = rest - rest / divisor * divisor;
+    rest = rest / divisor;
+    return cast(digit, DType::Int64);
+  };
+  std::vector<Scalar> positions(kernel_.rank());
+  for (const int i : {1, 0}) {
+    const int axis = convolution_.pixel[i];
+    positions[axis] = next_digit(ceil_div(kernel_.extents[axis], 2)) * 2 + (i == 0 ? row : column);
+  }
+  const std::vector<int> image_axes = axes_in(convolution_.images);
+  for (const int axis : std::views::reverse(image_axes))
+    positions[axis] = axis == image_axes.front() ? cast(rest, DType::Int64) : next_digit(kernel_.extents[axis]);
+  return positions;
+}
+
+Scalar Tiles::clamp(std::vector<Scalar>& positions) const {
+  Scalar is_inside = pool_.constant(DType::Bool, true);
+  for (const int axis : convolution_.pixel) {
+    const Scalar extent = kernel_.extents[axis];
+    if ((extent % 2).as_integer() == 0) continue;
+    is_inside = is_inside & (positions[axis] < extent);
+    positions[axis] = min(positions[axis], extent - 1);
+  }
+  return is_inside;
+}
+
+std::array<Scalar, side> Tiles::transformed_image(Scalar tile, Scalar row, Scalar channel) const {
+  // The last row and column of pixels are under the last tap of the second output. If that is past the edge, any will
+  // do.
+  const auto pixel = [&](Scalar down, Scalar along) {
+    const std::array is_last{cast(down == 3, DType::Int64), cast(along == 3, DType::Int64)};
+    std::vector<Scalar> positions = output_of(tile, is_last[0], is_last[1]);
+    clamp(positions);
+    positions[convolution_.tap[0]] = down - is_last[0];
+    positions[convolution_.tap[1]] = along - is_last[1];
+    positions[convolution_.channel] = channel;
+    return index_replacer(positions)(convolution_.image);
+  };
+  const Scalar first = select(row == 3, row.like(1), row);
+  const Scalar second = select(row < 2, row.like(2), select(row == 2, row.like(1), 3));
+  const Scalar sign = select(row == 1, convolution_.image.like(1), -1);
+  std::array<Scalar, side> d;
+  for (int column = 0; column < side; ++column)
+    d[column] = mul_add(sign, pixel(second, pool_.integer(column)), pixel(first, pool_.integer(column)));
+  return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+}
+
+Scalar Tiles::output_weight(int output_row, Scalar row) const {
+  const Scalar one = convolution_.image.like(1);
+  return output_row == 0 ? select(row < 3, one, 0) : select(row == 0, 0, select(row == 1, one, -1));
+}
+
+void Tiles::store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const {
+  ScalarRewriter there = index_replacer(positions);
+  ScalarRewriter with_sum = carried_replacer(sum);
+  std::vector<Assignment> assignments;
+  for (const Store& store : kernel_.stores)
+    assignments.push_back({store.buffer, there(store.offset), with_sum(there(store.value))});
+  nest.write(lanes, std::move(assignments));
+}
+
+Scalar is_suspect(Scalar result, Scalar least) { return (abs(result) < least) | ~(abs(result) < HUGE_VAL); }
+
+void DirectSum::redo_suspects(NestBuilder& nest, Scalar least) const {
+  const Scalar lane = nest.lane();
+  const Scalar result = nest.reload(local, offset + lane);
+  nest.when_any(lanes, is_suspect(result, least), [&] {
+    const Scalar zero = kernel.pool().constant(DType::Float64, 0);
+    const Scalar wide_term = cast(term, DType::Float64);
+    const Scalar wide_least = cast(least, DType::Float64);
+    const BufferId sum = nest.local(DType::Float64, lanes);
+    // What the squares of the terms must still add up to. No terms are enough for a result that is not finite.
+    const BufferId lacking = nest.local(DType::Float64, lanes);
+    const Scalar if_finite = select(abs(result) < least, wide_least * wide_least, 0);
+    nest.write(lanes, {{sum, lane, zero}, {lacking, lane, select(abs(result) < HUGE_VAL, if_finite, NAN)}});
+    const Scalar is_still_suspect = ~(nest.reload(lacking, lane) <= 0);
+
+    std::vector<int> axes = checked_axes;
+    axes.insert(axes.end(), other_axes.begin(), other_axes.end());
+    const std::function<void(std::size_t)> add_terms = [&](std::size_t level) {
+      if (level == axes.size()) {
+        return nest.write(lanes, {{sum, lane, nest.reload(sum, lane) + wide_term},
+                                  {lacking, lane, mul_add(-wide_term, wide_term, nest.reload(lacking, lane))}});
+      }
+      const auto inner = [&] { add_terms(level + 1); };
+      nest.loop(axes[level], {lane.like(0), kernel.extents[axes[level]]}, 1,
+                [&] { level < checked_axes.size() ? nest.when_any(lanes, is_still_suspect, inner) : inner(); });
+    };
+    add_terms(0);
+    nest.write(lanes, {{local, offset + lane,
+                        select(is_still_suspect, cast(nest.reload(sum, lane), result.dtype()), result)}});
+  });
+}
+
+}  // namespace kroton::codegen::winograd

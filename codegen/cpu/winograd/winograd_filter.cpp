@@ -1,0 +1,252 @@
+// A filter's gradient is the same algorithm transposed. Each task takes a run of the tiles, and some of the channels
+// and the filters:
+//
+//   for each block of tiles, and each of the transformed tile's rows:
+//     transform that row of the pixels and of the output's gradient
+//     multiply, for each of the row's four places, and add to the run's totals
+//
+// A second nest adds up the runs' totals and transforms them back. The runs depend on the extents alone.
+
+#include <algorithm>
+
+#include "codegen/cpu/matmul/blocking.h"
+#include "codegen/cpu/matmul/register_tile.h"
+#include "codegen/cpu/reduction.h"
+#include "codegen/cpu/walk.h"
+#include "codegen/cpu/winograd/winograd.h"
+#include "codegen/ir/analysis.h"
+
+namespace kroton::codegen::winograd {
+namespace {
+
+constexpr DType dtype = DType::Float32;
+/// A task's totals, and a row of its two transformed blocks, then fit in the second-level cache.
+constexpr std::int64_t max_channels_per_task = 80;
+constexpr std::int64_t block_tiles = 64;
+constexpr std::int64_t tasks_wanted = 8;
+/// The totals have the places of a transformed tile, and then one for a bound on the terms of them all.
+constexpr int bound_place = side * side;
+constexpr int places = bound_place + 1;
+/// A tap is suspect below this share of the largest transformed sum, or of the largest term that a sum may have had.
+/// Once a huge term is in a sum, each later one rounds, even if another huge term then cancels it.
+constexpr double suspect_fraction = 0x1p-9;
+
+class FilterSchedule {
+ public:
+  FilterSchedule(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context)
+      : kernel_(kernel),
+        convolution_(convolution),
+        context_(context),
+        pool_(kernel.pool()),
+        tiles_(kernel, convolution),
+        channel_count_(kernel.extents[convolution.channel]),
+        filter_count_(kernel.extents[convolution.filter]),
+        tiling_(choose_tile(context.estimate(channel_count_), context.estimate(filter_count_), dtype, context.target)),
+        lanes_(tiling_.lanes),
+        padded_filters_(tiling_.columns.units * tiling_.columns.unit) {
+    tiling_.columns.limit_parts_to(max_channels_per_task);
+    channels_ = Cut::into(context.estimate(channel_count_), lanes_);
+    channels_.limit_parts_to(max_channels_per_task);
+    // Each part's channels are padded to whole register tiles.
+    part_channels_ = Cut::into(channels_.longest_part(), tiling_.rows.unit).longest_part();
+    blocks_ = ceil_div(tiles_.count(), block_tiles);
+    runs_ =
+        min(max(blocks_ / 2, 1), std::max<std::int64_t>(tasks_wanted / (channels_.parts * tiling_.columns.parts), 1));
+    runs_ = max(runs_, ceil_div(blocks_, max_terms_per_lane));
+    totals_ = context.program.add_buffer(dtype, runs_ * (channels_.parts * places * part_channels_ * padded_filters_));
+  }
+
+  void build() {
+    add_up_tiles();
+    transform_back();
+  }
+
+ private:
+  /// Of a channel's first total, by its part and its number within that.
+  Scalar total_offset(Scalar run, Scalar part, Scalar place, Scalar channel) const {
+    return (((run * channels_.parts + part) * places + place) * part_channels_ + channel) * padded_filters_;
+  }
+
+  /// One row of a tile of the output's gradient, transformed.
+  std::array<Scalar, side> transformed_gradient(Scalar tile, Scalar row, Scalar filter) const {
+    const auto term = [&](int down, int along) {
+      std::vector<Scalar> positions = tiles_.output_of(tile, pool_.integer(down), pool_.integer(along));
+      const Scalar is_inside = tiles_.clamp(positions);
+      positions[convolution_.filter] = filter;
+      return select(is_inside, index_replacer(positions)(convolution_.other), 0);
+    };
+    const auto y = [&](int along) {
+      return mul_add(tiles_.output_weight(1, row), term(1, along), tiles_.output_weight(0, row) * term(0, along));
+    };
+    return {y(0), y(0) + y(1), y(0) - y(1), -y(1)};
+  }
+
+  void add_up_tiles() {
+    NestBuilder nest(pool_, context_);
+    const Scalar lane = nest.lane();
+    const std::int64_t pixels_width = Cut::into(part_channels_, lanes_).longest_part();
+    const std::int64_t gradients_width = tiling_.columns.longest_part();
+    const BufferId pixels = nest.local(dtype, side * block_tiles * pixels_width);
+    const BufferId gradients = nest.local(dtype, side * block_tiles * gradients_width);
+    // The largest transformed magnitude in each channel, and for each filter.
+    const BufferId largest_pixels = nest.local(dtype, pixels_width);
+    const BufferId largest_gradients = nest.local(dtype, gradients_width);
+    const std::int64_t parts = channels_.parts * tiling_.columns.parts;
+    const Scalar run = nest.task() / parts;
+    const Scalar part = nest.task() % parts / tiling_.columns.parts;
+    const Range channels = channels_.part_of(channel_count_, part);
+    const Range filters = tiling_.columns.part_of(filter_count_, nest.task() % tiling_.columns.parts);
+    const Range own_blocks = even_part(max(blocks_, 1), runs_, run);
+
+    // Stray bits in the padding could be denormals, which are slow.
+    for (const BufferId local : {pixels, gradients, largest_pixels, largest_gradients}) nest.clear(local, lanes_);
+    nest.loop({own_blocks.begin * side, own_blocks.end * side}, 1, [&](Scalar turn) {
+      const Scalar block = turn >> 2;
+      const Scalar row = turn & 3;
+      const Range tiles{block * block_tiles, min((block + 1) * block_tiles, tiles_.count())};
+      const auto place_in = [&](Scalar column, Scalar tile) { return column * block_tiles + (tile - tiles.begin); };
+      nest.loop(tiles, 1, [&](Scalar tile) {
+        const auto transform = [&](BufferId local, BufferId largest, std::int64_t width, int axis, Range range,
+                                   const std::array<Scalar, side>& values) {
+          std::vector<Assignment> assignments;
+          const Scalar offset = pool_.index(axis) - range.begin + lane;
+          Scalar magnitude = abs(values[0]);
+          for (int column = 0; column < side; ++column) {
+            assignments.push_back({local, place_in(pool_.integer(column), tile) * width + offset, values[column]});
+            if (column > 0) magnitude = max(abs(values[column]), magnitude);
+          }
+          assignments.push_back({largest, offset, max(magnitude, nest.reload(largest, offset))});
+          nest.sweep(axis, range, kernel_.extents[axis], std::array{lanes_},
+                     [&](int lanes) { nest.write(lanes, assignments); });
+        };
+        transform(pixels, largest_pixels, pixels_width, convolution_.channel, channels,
+                  tiles_.transformed_image(tile, row, pool_.index(convolution_.channel) + lane));
+        transform(gradients, largest_gradients, gradients_width, convolution_.filter, filters,
+                  transformed_gradient(tile, row, pool_.index(convolution_.filter) + lane));
+      });
+
+      nest.loop({pool_.integer(0), pool_.integer(side)}, 1, [&](Scalar column) {
+        nest.loop(filters, tiling_.columns.unit, [&](Scalar first_filter) {
+          nest.loop({pool_.integer(0), channels.end - channels.begin}, tiling_.rows.unit, [&](Scalar first_channel) {
+            const int tile_axis = convolution_.pixel[0];
+            const Scalar place = place_in(column, pool_.index(tile_axis));
+            tiling_.register_tile(dtype).multiply(
+                nest, [&](const NestBuilder::Body& body) { nest.loop(tile_axis, tiles, 1, body); },
+                [&](int i, int first, Scalar total) {
+                  return mul_add(
+                      nest.reload(pixels, place * pixels_width + first_channel + i),
+                      nest.reload(gradients, place * gradients_width + (first_filter - filters.begin) + lane + first),
+                      total);
+                },
+                [&](int i, int first, Scalar total) {
+                  const Scalar offset = total_offset(run, part, row * side + column, first_channel) + first_filter +
+                                        lane + (i * padded_filters_ + first);
+                  return Assignment{totals_, offset,
+                                    select(block == own_blocks.begin, total, nest.reload(totals_, offset) + total)};
+                });
+          });
+        });
+      });
+    });
+    nest.loop({pool_.integer(0), channels.end - channels.begin}, 1, [&](Scalar channel) {
+      nest.loop(filters, lanes_, [&](Scalar filter) {
+        const Scalar bound =
+            nest.reload(largest_pixels, channel) * nest.reload(largest_gradients, filter - filters.begin + lane);
+        nest.write(lanes_,
+                   {{totals_, total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane, bound}});
+      });
+    });
+    nest.finish(runs_ * parts, false);
+  }
+
+  void transform_back() {
+    NestBuilder nest(pool_, context_);
+    const Scalar lane = nest.lane();
+    const BufferId sums = nest.local(dtype, side * side * lanes_);
+    const BufferId taps = nest.local(dtype, 9 * lanes_);
+    const BufferId least = nest.local(dtype, lanes_);
+    std::vector<int> checked_axes = axes_in(kernel_.inner);
+    const int last_axis = checked_axes.back();
+    checked_axes.pop_back();
+    const auto back = [](const auto& m) {
+      return std::array{m(0) + (m(1) + m(2)) * 0.5, (m(1) - m(2)) * 0.5, (m(1) + m(2)) * 0.5 + m(3)};
+    };
+    const Scalar tasks = pool_.integer(channels_.parts * 2);
+    const Scalar part = nest.task() / 2;
+    const Range part_channels = channels_.part_of(channel_count_, part);
+    const Scalar filter = pool_.index(convolution_.filter);
+
+    nest.loop(
+        even_part(part_channels.end - part_channels.begin, pool_.integer(2), nest.task() % 2), 1, [&](Scalar channel) {
+          nest.sweep(
+              convolution_.filter, {pool_.integer(0), filter_count_}, filter_count_, std::array{lanes_},
+              [&](int lanes) {
+                nest.clear(sums, lanes_);
+                nest.loop({pool_.integer(0), runs_ * (side * side)}, 1, [&](Scalar turn) {
+                  const Scalar offset = (turn & 15) * lanes_ + lane;
+                  nest.write(lanes,
+                             {{sums, offset,
+                               nest.reload(sums, offset) +
+                                   pool_.load(dtype, totals_,
+                                              total_offset(turn >> 4, part, turn & 15, channel) + filter + lane)}});
+                });
+                std::vector<Assignment> assignments;
+                for (int tap = 0; tap < 9; ++tap) {
+                  const auto in_row = [&](int row) {
+                    return back(
+                        [&](int column) { return nest.reload(sums, lane + (row * side + column) * lanes_); })[tap % 3];
+                  };
+                  assignments.push_back({taps, lane + tap * lanes_, back(in_row)[tap / 3]});
+                }
+                Scalar largest = pool_.constant(dtype, 0);
+                for (int place = 0; place < side * side; ++place)
+                  largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
+                assignments.push_back({least, lane, largest * suspect_fraction});
+                nest.write(lanes_, std::move(assignments));
+                nest.loop({pool_.integer(0), runs_}, 1, [&](Scalar run) {
+                  const Scalar offset = total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane;
+                  const Scalar bound = pool_.load(dtype, totals_, offset) * suspect_fraction;
+                  nest.write(lanes, {{least, lane, max(bound, nest.reload(least, lane))}});
+                });
+                nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
+                  std::vector<Scalar> positions(kernel_.rank());
+                  positions[convolution_.tap[0]] = tap / 3;
+                  positions[convolution_.tap[1]] = tap % 3;
+                  positions[convolution_.channel] = part_channels.begin + channel;
+                  positions[convolution_.filter] = filter + lane;
+                  const Scalar term = index_replacer(positions)(kernel_.term);
+                  DirectSum{lanes, taps, tap * lanes_, kernel_, term, checked_axes, {last_axis}}.redo_suspects(
+                      nest, nest.reload(least, lane));
+                  tiles_.store(nest, lanes, positions, nest.reload(taps, tap * lanes_ + lane));
+                });
+              });
+        });
+    nest.finish(tasks, false);
+  }
+
+  const Kernel& kernel_;
+  const Convolution& convolution_;
+  const ScheduleContext& context_;
+  ScalarPool& pool_;
+  Tiles tiles_;
+  Scalar channel_count_;
+  Scalar filter_count_;
+  /// Its rows are the channels, and its columns the filters.
+  Tiling tiling_;
+  int lanes_;
+  std::int64_t padded_filters_;
+  /// How tasks divide the channels.
+  Cut channels_;
+  std::int64_t part_channels_ = 0;
+  Scalar blocks_;
+  Scalar runs_;
+  BufferId totals_ = 0;
+};
+
+}  // namespace
+
+void schedule_filter_gradient(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context) {
+  FilterSchedule(kernel, convolution, context).build();
+}
+
+}  // namespace kroton::codegen::winograd

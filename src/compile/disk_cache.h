@@ -1,0 +1,33 @@
+#pragma once
+
+#include <kroton/config.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "codegen/jit.h"
+
+namespace kroton {
+
+/// Object code in a folder that processes share. Nothing that goes wrong with the folder is an error: the code is
+/// compiled, and perhaps not kept.
+class DiskCache final : public codegen::ObjectCache {
+ public:
+  explicit DiskCache(const Config& settings);
+
+  std::string object_for(std::string_view input, const std::function<std::string()>& compile) override;
+  int hits() const { return hits_; }
+
+ private:
+  std::optional<std::string> find(const std::string& key) const;
+  void keep(const std::string& key, const std::string& object) const;
+  void charge(std::int64_t blocks) const;
+  std::int64_t evict() const;
+
+  std::string folder_;
+  std::int64_t max_blocks_;
+  int hits_ = 0;
+};
+
+}  // namespace kroton

@@ -1,0 +1,89 @@
+#include "compile/profiler.h"
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/abi.h"
+#include "graph/diagnostics.h"
+
+namespace kroton {
+namespace {
+
+std::vector<std::string> lines_of(const KernelSummary& kernel) {
+  std::vector<std::string> lines;
+  std::set<std::string> listed;
+  for (const Variable& variable : kernel.computes) {
+    const Place where = variable.node().origin().where;
+    if (where.line() != 0 && listed.insert(place_text(where)).second) lines.push_back(place_text(where));
+  }
+  return lines;
+}
+
+void reset(const Meters& meters, std::span<std::int64_t> symbols) {
+  for (const int symbol : {meters.cycles, meters.runs, meters.flops, meters.bytes}) symbols[symbol] = 0;
+}
+
+}  // namespace
+
+void Profiler::add_pass(std::string_view name, double seconds) {
+  const std::scoped_lock lock(mutex_);
+  const auto known = std::ranges::find(totals_.passes, name, &Profile::Pass::name);
+  if (known != totals_.passes.end()) {
+    known->seconds += seconds;
+  } else {
+    totals_.passes.push_back({std::string(name), seconds});
+  }
+}
+
+void Profiler::add_transfers(const Profile::Transfers& before, const Profile::Transfers& after) {
+  using Transfers = Profile::Transfers;
+  const std::scoped_lock lock(mutex_);
+  for (const auto count :
+       {&Transfers::to_gpu, &Transfers::bytes_to_gpu, &Transfers::to_host, &Transfers::bytes_to_host})
+    totals_.transfers.*count += after.*count - before.*count;
+}
+
+void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
+  const std::scoped_lock lock(mutex_);
+  // It may have the address of one that has been dropped.
+  first_kernels_[&variant] = totals_.kernels.size();
+  for (int number = 0; const KernelSummary& kernel : variant.kernels)
+    totals_.kernels.push_back({kernel.title, variant_number, number++, kernel.loop_depth, lines_of(kernel)});
+}
+
+std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
+                               const std::function<std::int32_t()>& run) {
+  reset(variant.meters.value(), symbols);
+  for (const KernelSummary& kernel : variant.kernels) reset(kernel.meters.value(), symbols);
+  const auto start = std::chrono::steady_clock::now();
+  const std::int32_t status = run();
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (status != codegen::succeeded) return status;
+
+  // The code has counted the cycles of the whole run too, so the counter's rate need not be known.
+  const double cycle = seconds / static_cast<double>(std::max<std::int64_t>(symbols[variant.meters.value().cycles], 1));
+  const std::scoped_lock lock(mutex_);
+  ++totals_.calls;
+  totals_.seconds += seconds;
+  for (std::size_t row = first_kernels_.at(&variant); const KernelSummary& kernel : variant.kernels) {
+    const Meters& meters = kernel.meters.value();
+    Profile::Kernel& total = totals_.kernels[row++];
+    total.seconds += cycle * static_cast<double>(symbols[meters.cycles]);
+    total.calls += symbols[meters.runs];
+    total.flops += symbols[meters.flops];
+    total.bytes += symbols[meters.bytes];
+  }
+  return status;
+}
+
+Profile Profiler::profile() const {
+  const std::scoped_lock lock(mutex_);
+  Profile profile = totals_;
+  double all = 0;
+  for (const Profile::Kernel& kernel : profile.kernels) all += kernel.seconds;
+  for (Profile::Kernel& kernel : profile.kernels) kernel.share = all > 0 ? kernel.seconds / all : 0;
+  std::ranges::stable_sort(profile.kernels, std::greater(), &Profile::Kernel::seconds);
+  return profile;
+}
+
+}  // namespace kroton

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compile/function_graph.h"
+#include "interpreter/evaluator.h"
+
+namespace kroton {
+
+/// A function's stable graph in the reference evaluator.
+class ReferenceCall {
+ public:
+  explicit ReferenceCall(const FunctionGraph& graph) : ReferenceCall(graph.leaves, graph.reference_results) {}
+  /// For another form of the graph.
+  ReferenceCall(std::span<const Variable> leaves, std::vector<Variable> results) : order_(std::move(results)) {
+    for (const Variable& leaf : leaves) leaf_numbers_.emplace(leaf, leaf_numbers_.size());
+  }
+
+  const NodeOrder& order() const { return order_; }
+
+  /// The outputs, then the updates' values.
+  std::vector<Tensor> run(std::span<const Tensor* const> leaves, const NodeRunner& runner = {}) const {
+    const auto value_of = [&](const Variable& leaf) {
+      const Tensor* value = leaves[leaf_numbers_.at(leaf)];
+      return LeafValue{value->shape(), value};
+    };
+    return evaluate(order_, value_of, runner);
+  }
+
+ private:
+  NodeOrder order_;
+  VariableMap<std::size_t> leaf_numbers_;
+};
+
+inline std::vector<const Tensor*> pointers_to(std::span<const Tensor> tensors) {
+  std::vector<const Tensor*> pointers;
+  for (const Tensor& tensor : tensors) pointers.push_back(&tensor);
+  return pointers;
+}
+
+}  // namespace kroton

@@ -1,0 +1,300 @@
+#include "lower/build/array_builder.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "lower/build/layout.h"
+
+namespace kroton {
+namespace {
+
+using codegen::Opcode;
+
+/// A view whose expression is deeper than this is computed by a stage, so that no chain of views grows without bound.
+constexpr int deepest_view = 64;
+
+bool is_unit(Scalar extent) { return extent.as_integer() == 1; }
+
+/// The entries of `items` for the axes whose extents are not 1.
+Scalars without_unit_axes(const Scalars& items, const Scalars& shape) {
+  Scalars kept;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!is_unit(shape[axis])) kept.push_back(items[axis]);
+  }
+  return kept;
+}
+
+}  // namespace
+
+Scalars ArrayBuilder::position_in(const Scalars& shape) {
+  Scalars position;
+  int axis = 0;
+  for (const Scalar extent : shape) position.push_back(is_unit(extent) ? pool().integer(0) : pool().index(axis++));
+  return position;
+}
+
+Array ArrayBuilder::add_array(const Scalars& shape, DType dtype, ArrayInfo info) {
+  info.extents = without_unit_axes(shape, shape);
+  Scalar count = pool().integer(1);
+  for (const Scalar extent : info.extents) count = count * extent;
+  variant_.arrays.push_back(std::move(info));
+  return {variant_.lowered.program.add_buffer(dtype, count), dtype, shape};
+}
+
+codegen::Store ArrayBuilder::store_at(const Array& target, const Scalars& position, Scalar value, Combine combine) {
+  const Scalar offset =
+      row_major_offset(pool(), variant_.arrays[target.id].extents, without_unit_axes(position, target.shape));
+  return {target.id, offset, value, combine};
+}
+
+void ArrayBuilder::add_kernel(Kernel::Kind kind, const Scalars& domain, codegen::AxisSet inner,
+                              const codegen::Store& store, Scalar term) {
+  add_stage({Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}});
+}
+
+void ArrayBuilder::append(Stage stage) {
+  stage.epoch = epoch_;
+  stage.loop = loop_;
+  variant_.stages.push_back(std::move(stage));
+}
+
+void ArrayBuilder::add_stage(Stage stage) {
+  if (const Variable variable = variable_in_progress(); variable.defined()) {
+    stage.computes.push_back(variable);
+    variant_.lowered.buffer_owners.resize(variant_.arrays.size());
+    for (const codegen::Store& store : stage.stores()) variant_.lowered.buffer_owners[store.buffer] = variable;
+  }
+  append(std::move(stage));
+}
+
+void ArrayBuilder::add_barrier(Stage stage) {
+  stage.is_barrier = true;
+  append(std::move(stage));
+  end_epoch();
+}
+
+void ArrayBuilder::within_loop(const codegen::Repeat& repeat, const std::function<void()>& body) {
+  add_barrier({repeat});
+  const int outer = std::exchange(loop_, repeat.symbol);
+  body();
+  loop_ = outer;
+}
+
+void ArrayBuilder::without_stages(const std::function<void()>& work) {
+  const auto stages = std::ssize(variant_.stages);
+  const int epoch = epoch_;
+  work();
+  variant_.stages.erase(variant_.stages.begin() + stages, variant_.stages.end());
+  epoch_ = epoch;
+}
+
+Scalar ArrayBuilder::read(const Array& array, const Scalars& position) {
+  const ArrayInfo& info = variant_.arrays[array.id];
+  const Scalars coordinates = without_unit_axes(position, array.shape);
+  if (info.view.defined()) return codegen::index_replacer(coordinates)(info.view);
+  if (info.constant != nullptr) {
+    const Scalar element = info.constant_at(row_major_offset(pool(), info.extents, coordinates));
+    if (element.defined()) return element;
+  }
+  return pool().make(Opcode::Read, array.dtype, coordinates, array.id);
+}
+
+Scalar ArrayBuilder::read_flat(const Array& array, Scalar offset) {
+  const ArrayInfo& info = variant_.arrays[array.id];
+  const Scalar element = info.view;
+  if (!element.defined()) return pool().load(array.dtype, array.id, offset);
+  if (element.axes() == 0) return element;
+
+  // A view that runs through its source's memory in order needs no copy.
+  if (element.accesses_buffer()) {
+    const Scalar source_offset =
+        element.opcode() == Opcode::Load
+            ? element.operand(0)
+            : row_major_offset(pool(), variant_.arrays[element.buffer()].extents, element.operands());
+    Scalar expected = pool().integer(1);
+    bool in_order = true;
+    for (int axis = static_cast<int>(info.extents.size()) - 1; axis >= 0 && in_order; --axis) {
+      const auto stride = stride_along(source_offset, axis);
+      in_order = stride && same_product(*stride, expected);
+      expected = expected * info.extents[axis];
+    }
+    const Scalar start = codegen::index_replacer(Scalars(info.extents.size(), pool().integer(0)))(source_offset);
+    if (in_order) return pool().load(array.dtype, element.buffer(), start + offset);
+  }
+  return read_flat(copy(array), offset);
+}
+
+Array ArrayBuilder::store_everywhere(const Scalars& shape, Scalar value) {
+  Array array = add_array(shape, value.dtype());
+  add_kernel(Kernel::Kind::Loops, shape, 0, store_at(array, position_in(shape), value));
+  return array;
+}
+
+Array ArrayBuilder::view(const Scalars& shape, const Body& body) {
+  Scalar element = body(position_in(shape));
+  const bool may_be_an_extent = element.dtype() == DType::Int64 && !element.reads_memory() && element.axes() == 0;
+  if (may_be_an_extent && element.depth() > deepest_view) element = shapes().settle(Extent(element)).in(pool());
+  if (element.depth() <= deepest_view) return add_array(shape, element.dtype(), {.view = element});
+  return snapshot(store_everywhere(shape, element));
+}
+
+Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
+  const Scalar element = body(position_in(shape));
+  // Arithmetic on constants and extents, or a read that simplification has left bare.
+  const bool is_free = element.accesses_buffer() ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
+                                                 : !element.reads_memory() && element.axes() == 0;
+  if (is_free) return view(shape, [&](const Scalars&) { return element; });
+  return in_followed_order(shape, std::vector<bool>(shape.size()), element,
+                           [this](const Scalars& extents, Scalar value) { return store_everywhere(extents, value); });
+}
+
+void ArrayBuilder::lead_layout(const Array& array) {
+  const Scalar element = read(array, position_in(array.shape));
+  if (element.accesses_buffer()) variant_.arrays[element.buffer()].leads_layout = true;
+}
+
+Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
+                                      const std::function<Array(const Scalars&, Scalar)>& make) {
+  const Scalars position = position_in(shape);
+  // For each index that may move, its axis among all of the shape's.
+  std::map<int, std::size_t> axis_of;
+  codegen::AxisSet movable = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (stays[axis] || is_unit(shape[axis])) continue;
+    axis_of.emplace(position[axis].payload(), axis);
+    movable |= position[axis].axes();
+  }
+  const std::vector<int> order = followed_order(element, movable, variant_.arrays);
+  if (order.size() < 2) return make(shape, element);
+
+  Scalars extents = shape;
+  Scalars indices(shape.size());
+  for (auto next = order.begin(); const auto& [index, axis] : axis_of) {
+    extents[axis] = shape[axis_of.at(*next)];
+    indices[*next++] = pool().index(index);
+  }
+  const Array stored = make(extents, codegen::index_replacer(indices)(element));
+  variant_.arrays[stored.id].leads_layout = true;
+  Scalars own = stored.shape;
+  for (const auto& [index, axis] : axis_of) own[axis] = shape[axis];
+  return view(own, [&](const Scalars& at) {
+    Scalars from = at;
+    for (auto next = order.begin(); const auto& [index, axis] : axis_of) from[axis] = at[axis_of.at(*next++)];
+    return read(stored, from);
+  });
+}
+
+Array ArrayBuilder::copy(const Array& array) {
+  return snapshot(store_everywhere(array.shape, read(array, position_in(array.shape))));
+}
+
+void ArrayBuilder::assign(const Array& target, const Body& body) {
+  place(target, target.shape, [&](const Scalars& position) { return Placement{position, body(position)}; });
+}
+
+Array ArrayBuilder::snapshot(const Array& array) {
+  if (is_fill(array)) return array;
+  if (variant_.arrays[array.id].view.defined()) return copy(array);
+  variant_.arrays[array.id].is_pinned = true;
+  return array;
+}
+
+bool ArrayBuilder::is_fill(const Array& array) {
+  const Scalar element = variant_.arrays[array.id].view;
+  return element.defined() && !element.reads_memory() && element.axes() == 0;
+}
+
+Array ArrayBuilder::reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) {
+  const Scalars position = position_in(domain);
+  const Scalar value = body(position);
+  Scalars shape = domain;
+  codegen::AxisSet inner = 0;
+  bool is_empty = false;
+  for (std::size_t axis = 0; axis < domain.size(); ++axis) {
+    if (!reduced[axis]) continue;
+    shape[axis] = pool().integer(1);
+    inner |= position[axis].axes();
+    is_empty = is_empty || domain[axis].as_integer() == 0;
+  }
+  if (inner == 0 || is_empty) {
+    return define(shape,
+                  [&](const Scalars&) { return is_empty ? identity_of(combine, pool(), value.dtype()) : value; });
+  }
+  return in_followed_order(domain, reduced, value, [&](const Scalars& extents, Scalar term) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = reduced[axis] ? shape[axis] : extents[axis];
+    Array array = add_array(shape, term.dtype());
+    add_kernel(Kernel::Kind::Loops, extents, inner, store_at(array, position, term, combine));
+    return array;
+  });
+}
+
+Array ArrayBuilder::recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
+                          const std::function<Scalar(const Scalars&, Scalar)>& step) {
+  if (is_unit(shape[axis])) {
+    return define(
+        shape, [&](const Scalars& position) { return cast(step(position, pool().constant(carried_dtype, 0)), dtype); });
+  }
+  const Scalars position = position_in(shape);
+  const Scalar carried = pool().carried(carried_dtype);
+  const Scalar term = step(position, carried);
+  Array array = add_array(shape, dtype);
+  add_kernel(Kernel::Kind::Recurrence, shape, position[axis].axes(), store_at(array, position, cast(carried, dtype)),
+             term);
+  return array;
+}
+
+Array ArrayBuilder::order(const Scalars& shape, int axis, const Body& key) {
+  const Scalar zero = pool().integer(0);
+  if (is_unit(shape[axis])) return view(shape, [&](const Scalars&) { return zero; });
+  const Scalars position = position_in(shape);
+  const Scalar term = key(position);
+  Array array = add_array(shape, DType::Int64);
+  add_kernel(Kernel::Kind::Sort, shape, position[axis].axes(), store_at(array, position, zero), term);
+  return array;
+}
+
+Array ArrayBuilder::allocate(const Scalars& shape, DType dtype) {
+  return add_array(shape, dtype, {.is_pinned = true, .is_pieced = true});
+}
+
+void ArrayBuilder::place(const Array& target, const Scalars& domain, const PlacementBody& body) {
+  const Placement piece = body(position_in(domain));
+  add_kernel(Kernel::Kind::Loops, domain, 0, store_at(target, piece.position, piece.value));
+}
+
+Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine combine,
+                            const std::vector<bool>& meeting, const PlacementBody& body) {
+  const Array base = copy(source);
+  Array target = allocate(source.shape, source.dtype);
+  variant_.buffer(target.id).root = base.id;
+
+  const Scalars position = position_in(domain);
+  const Placement piece = body(position);
+  codegen::AxisSet ordered = 0;
+  for (std::size_t axis = 0; axis < position.size(); ++axis) ordered |= meeting[axis] ? position[axis].axes() : 0;
+  add_kernel(Kernel::Kind::Scatter, domain, ordered, store_at(target, piece.position, piece.value, combine));
+  variant_.stages.back().continues = {base.id};
+  return target;
+}
+
+void ArrayBuilder::check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body,
+                         const Failure& failure) {
+  const Violation violation = body(position_in(domain));
+  if (violation.happens.as_integer() == 0) return;
+  // A maximum finds the same offence on any number of threads. The lowest number stands for none, so negative
+  // values move up by one. They do not meet the others, since no message blames a 0.
+  constexpr std::int64_t no_violation = std::numeric_limits<std::int64_t>::min();
+  const Array worst = reduce(domain, std::vector(domain.size(), true), Combine::Max, [&](const Scalars&) {
+    return select(violation.happens, violation.value - (violation.value >> 63), no_violation);
+  });
+  const Scalar blamed = read(worst, position_in(worst.shape));
+  const int symbol = variant_.symbols.add_data_dependent();
+  Failure report = failure;
+  if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
+  append(
+      {codegen::Check{blamed == no_violation, add_report(report), {symbol, select(blamed > 0, blamed, blamed - 1)}}});
+}
+
+}  // namespace kroton

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "lower/ir/stages.h"
+#include "ops/core/lowering.h"
+
+namespace kroton {
+
+/// Turns what primitives say into arrays and stages. Which node is speaking is for the subclass to know.
+class ArrayBuilder : public Lowering {
+ public:
+  explicit ArrayBuilder(StagedVariant& variant) : variant_(variant) {}
+
+  codegen::ScalarPool& pool() final { return variant_.pool(); }
+
+  Scalar read(const Array& array, const Scalars& position) final;
+  Scalar read_flat(const Array& array, Scalar offset) final;
+  Array view(const Scalars& shape, const Body& body) final;
+  Array define(const Scalars& shape, const Body& body) final;
+  Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) final;
+  Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
+              const std::function<Scalar(const Scalars&, Scalar)>& step) final;
+  Array order(const Scalars& shape, int axis, const Body& key) final;
+  Array allocate(const Scalars& shape, DType dtype) final;
+  void place(const Array& target, const Scalars& domain, const PlacementBody& body) final;
+  Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
+                const PlacementBody& body) final;
+  Array snapshot(const Array& array) final;
+  void lead_layout(const Array& array) final;
+  bool is_fill(const Array& array) final;
+  void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body, const Failure& failure) final;
+
+ protected:
+  StagedVariant& variant() const { return variant_; }
+
+  /// An array that no stage computes yet.
+  Array add_array(const Scalars& shape, DType dtype, ArrayInfo info = {});
+  /// A stored copy.
+  Array copy(const Array& array);
+  /// Has a stage write every element of an array that `add_array` made.
+  void assign(const Array& target, const Body& body);
+  void add_stage(Stage stage);
+  /// Ends the epoch with a step on late extents.
+  void add_barrier(Stage stage);
+  void end_epoch() { ++epoch_; }
+  /// Opens a loop, for `body` to fill and close.
+  void within_loop(const codegen::Repeat& repeat, const std::function<void()>& body);
+  /// For a block that never runs, and yet has shapes.
+  void without_stages(const std::function<void()>& work);
+
+  /// The variable that the stages being added are part of; undefined if none.
+  virtual Variable variable_in_progress() = 0;
+  /// Notes what to say if a check of the present node fails, and returns its number.
+  virtual int add_report(const Failure& failure) = 0;
+
+ private:
+  void append(Stage stage);
+  /// Has `make` define an array with some axes in the order that its element calls for, and undoes that with a view.
+  Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
+                          const std::function<Array(const Scalars& shape, Scalar element)>& make);
+  Scalars position_in(const Scalars& shape);
+  Array store_everywhere(const Scalars& shape, Scalar value);
+  codegen::Store store_at(const Array& target, const Scalars& position, Scalar value,
+                          Combine combine = Combine::Assign);
+  void add_kernel(Kernel::Kind kind, const Scalars& domain, codegen::AxisSet inner, const codegen::Store& store,
+                  Scalar term = {});
+
+  StagedVariant& variant_;
+  int epoch_ = 0;
+  int loop_ = -1;
+};
+
+}  // namespace kroton

@@ -1,0 +1,305 @@
+#include "lower/build/graph_lowering.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "graph/substitution.h"
+#include "interpreter/evaluator.h"
+#include "ops/control/branch.h"
+#include "ops/control/loop.h"
+#include "ops/effects/effect.h"
+#include "ops/index/subtensor.h"
+#include "ops/shape/shape_ops.h"
+
+namespace kroton {
+
+GraphLowering::GraphLowering(StagedVariant& staged, const ExtentIdentities& known)
+    : VariantShapes(staged, known),
+      ArrayBuilder(staged),
+      arrays_(nodes().variable_count()),
+      needed_rows_(nodes()),
+      shape_arithmetic_(staged, *this),
+      is_written_to_(arrays_.size()) {
+  for (int block = 0; block < nodes().block_count(); ++block) {
+    for (const Entry& one : nodes().entries(block)) {
+      if (one.needs_value && is_scatter(*one.node)) is_written_to_[one.inputs[0]] = true;
+    }
+  }
+}
+
+void GraphLowering::run() {
+  add_leaves();
+  lower_block(0);
+  is_finished_ = true;
+  for (const int result : nodes().result_numbers()) add_result(arrays_[result]);
+}
+
+void GraphLowering::put_in_table(BufferId id) {
+  codegen::Buffer& buffer = variant().buffer(id);
+  buffer.storage = codegen::Buffer::Storage::Table;
+  buffer.slot = variant().lowered.program.table_size++;
+}
+
+void GraphLowering::add_leaves() {
+  for (int number = 0; const Variable& leaf : variant().request.leaves) {
+    leaf_numbers_.emplace(leaf, number);
+    const Array array = add_array(to_scalars(leaf_shape(number++)), leaf.dtype());
+    put_in_table(array.id);
+    variant().leaves.push_back(array.id);
+    variant().lowered.leaf_shapes.push_back(array.shape);
+    leaves_.emplace(leaf, array);
+  }
+}
+
+Array GraphLowering::add_constant(const Tensor& value) {
+  Array array = add_array(result_shape(), value.dtype(), {.constant = &value});
+  // A single element is always read as an immediate.
+  if (value.size() == 1) return define(array.shape, [&](const Scalars& position) { return read(array, position); });
+  put_in_table(array.id);
+  variant().lowered.constants.push_back(&value);
+  return array;
+}
+
+void GraphLowering::add_result(const Array& value) {
+  const codegen::Buffer& root = variant().buffer(variant().buffer(value.id).root);
+  const bool is_free_to_hand_out =
+      !variant().arrays[value.id].view.defined() && root.storage != codegen::Buffer::Storage::Table;
+  const Array array = is_free_to_hand_out ? snapshot(value) : copy(value);
+  put_in_table(variant().buffer(array.id).root);
+  variant().results.push_back(array.id);
+  variant().lowered.result_shapes.push_back(array.shape);
+
+  const auto is_data_dependent = [&](Scalar extent) { return variant().symbols.is_data_dependent(extent); };
+  const ResultPlan plan{variant().lowered.program.table_size - 1, variant().lowered.program.symbol_count,
+                        std::ranges::any_of(array.shape, is_data_dependent)};
+  for (const Scalar extent : array.shape) {
+    if (is_data_dependent(extent)) {
+      bind_at_run_time(extent);
+    } else {
+      variant().symbols.derive(extent);
+    }
+  }
+  variant().lowered.results.push_back(plan);
+}
+
+void GraphLowering::lower_block(int block) {
+  const std::span<const Entry> entries = nodes().entries(block);
+  if (entries.empty()) return;
+  const RegionScope scope(*this, entries.front().region);
+  for (const Entry& next : entries) lower_entry(next);
+}
+
+void GraphLowering::lower_entry(const Entry& next) {
+  const Site site(next.node->origin());
+  turn_to(next);
+  if (const Loop* loop = as_loop(*next.node)) return lower_loop(next, *loop);
+  if (const Branch* branch = as_branch(*next.node)) return lower_branch(next, *branch);
+  if (!follows_failure() && gets_through([this] { lower_primitive(); })) return;
+  mark_failed();
+  add_unreached_results();
+}
+
+bool GraphLowering::gets_through(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const Error&) {
+    if (!std::exchange(has_noted_failure_, false)) throw;
+    return false;
+  }
+}
+
+void GraphLowering::add_unreached_results() {
+  for (int i = 0; i < entry().node->output_count(); ++i) {
+    const int number = entry().first_result + i;
+    if (has_failed(number) || !nodes().needs_value(number)) continue;
+    // It is read from memory, so that no shape rule takes it for a known number.
+    const Array zero =
+        copy(view({}, [&](const Scalars&) { return pool().constant(entry().node->output(i).dtype(), 0); }));
+    arrays_[number] = view(to_scalars(shape_at(number)), [&](const Scalars&) { return read(zero, {}); });
+  }
+}
+
+/// What the extents at hand forbid in a block that may not run is left for a call that enters it to report.
+void GraphLowering::note_failure(const Failure& failure) {
+  if (is_sure_to_run_ || !entry().blocks.empty()) return;
+  check_at_run_time(pool().constant(DType::Bool, false), failure);
+  has_noted_failure_ = true;
+}
+
+void GraphLowering::lower_primitive() {
+  const Apply& node = *entry().node;
+  const int first = entry().first_result;
+  const Tensor* value = constant_value(node.output());
+  if (node.inputs().empty() && value == nullptr) {
+    set_leaf_shape(leaf_shape(leaf_numbers_.at(node.output())));
+    arrays_[first] = leaves_.at(node.output());
+    return;
+  }
+  infer_with_conditions();
+  if (!entry().needs_value || is_step(node) || is_state(node)) return;
+  if (value != nullptr) {
+    arrays_[first] = add_constant(*value);
+    return;
+  }
+  if (entry().feeds_extents && !depends_on_values(first)) {
+    const std::size_t first_stage = variant().stages.size();
+    define_results();
+    require_by_shapes(first_stage);
+  } else if (!gets_through([this] { define_results(); })) {
+    // The shape rule has held, as it has for an index into an empty axis, so only the values are missing.
+    add_unreached_results();
+  }
+}
+
+void GraphLowering::define_results() {
+  const Apply& node = *entry().node;
+  const int first = entry().first_result;
+  const std::size_t first_stage = variant().stages.size();
+  std::ranges::move(primitive_of(node).lower(*this), arrays_.begin() + first);
+  // A part that is picked out now is not in the way when the rest is changed in place.
+  if (is_gather(node) && is_written_to_[entry().inputs[0]]) arrays_[first] = snapshot(arrays_[first]);
+  // A node that depends on values counts too, since it may have stored positions that shape arithmetic goes on to use.
+  for (const Stage& stage : std::span(variant().stages).subspan(first_stage)) {
+    if (stage.kernel() != nullptr && (!depends_on_values(first) || is_gather(node) || is_scatter(node)))
+      shape_arithmetic_.note(stage);
+  }
+}
+
+/// Otherwise a division by 0, or an index out of range, would show first as a senseless extent in a later node.
+void GraphLowering::require_by_shapes(std::size_t first_stage) {
+  for (std::size_t i = first_stage; i < variant().stages.size(); ++i) {
+    const auto* found = std::get_if<codegen::Check>(&variant().stages[i].work);
+    if (found == nullptr || variant().stages[i].is_barrier) continue;
+    const codegen::Check check = *found;
+    const Scalar holds = shape_arithmetic_.expand(check.holds);
+    if (!holds.defined()) continue;
+    variant().stages.erase(variant().stages.begin() + static_cast<std::ptrdiff_t>(i--));
+    Failure failure = variant().lowered.checks[check.number].failure;
+    if (!failure.values.empty()) failure.values.front() = Extent(shape_arithmetic_.expand(check.blame.value));
+    require(Extent(holds), failure);
+  }
+}
+
+Extent GraphLowering::integer_value(int number) {
+  if (const Extent* known = find_in_scope(integers_, number)) return *known;
+  const Scalar value = element_of(number, {});
+  Extent extent = value.reads_memory() ? Extent() : Extent(value);
+  if (extent.is_unknown() && !depends_on_values(number)) extent = value_through_tensors(number);
+  return integers_[{region(), number}] = extent.is_unknown() ? Extent(bind_at_run_time(value)) : settle(extent);
+}
+
+Extent GraphLowering::value_through_tensors(int number) {
+  const auto pin_if_small = [this](Scalar extent, std::int64_t most) {
+    return variant().symbols.hint(extent) <= most ? pin(Extent(extent)) : std::nullopt;
+  };
+  if (const Scalar value = shape_arithmetic_.expand(element_of(number, {}), pin_if_small); value.defined())
+    return Extent(value);
+  const std::optional<std::int64_t> now = evaluate_now(number);
+  return now ? Extent(*now) : Extent();
+}
+
+std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
+  const auto measures = [](const Entry& one) {
+    return !one.inputs.empty() && primitive_of(*one.node).use_of(0) == Use::Shape;
+  };
+  VariableMap<Variable> pinned;
+  std::unordered_set<int> seen;
+  for (std::vector pending{number}; !pending.empty();) {
+    const Entry& reached = nodes().entry_of(pending.back());
+    pending.pop_back();
+    if (!seen.insert(reached.first_result).second) continue;
+    if (!measures(reached)) {
+      pending.insert(pending.end(), reached.inputs.begin(), reached.inputs.end());
+      continue;
+    }
+    const std::optional<int> axis = measured_axis(*reached.node);
+    Type type{reached.node->inputs().front().dtype()};
+    for (const Extent& extent : shape_at(reached.inputs.front())) {
+      const std::optional<std::int64_t> value = !axis || axis == type.ndim() ? pin(extent) : 1;
+      if (!value) return std::nullopt;
+      type.shape.push_back(*value);
+    }
+    pinned.emplace(reached.node->output(), reached.node->with_inputs({kroton::input(type)})->output());
+  }
+  const NodeOrder pinned_order({Substitution(std::move(pinned))(nodes().variable(number))});
+  try {
+    const auto shape_only = [](const Variable& leaf) { return LeafValue{leaf.type().shape}; };
+    return evaluate(pinned_order, shape_only).front().item<std::int64_t>();
+  } catch (const Error&) {
+    if (is_sure_to_run_) throw;
+    return std::nullopt;
+  }
+}
+
+std::vector<Array> GraphLowering::call_out() {
+  std::vector<NodeAtSteps>& calls = variant().lowered.call_outs;
+  External external{{static_cast<int>(calls.size()), {}}, {}, {}};
+  calls.push_back({entry().node, steps_});
+  const Scalar start = pool().integer(0);
+  for (const int number : entry().inputs) {
+    const Array& value = arrays_[number];
+    const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
+    external.call.operands.push_back({stored.id, stored.shape});
+    external.loads.push_back(pool().load(stored.dtype, stored.id, start));
+  }
+  std::vector<Array> results;
+  for (int i = 0; i < entry().node->output_count(); ++i) {
+    const Array& result =
+        results.emplace_back(allocate(to_scalars(shape_at(entry().first_result + i)), entry().node->output(i).dtype()));
+    external.call.operands.push_back({result.id, result.shape});
+    external.stores.push_back({result.id, start, pool().constant(result.dtype, 0)});
+  }
+  // No pass moves a barrier past another.
+  const bool keeps_its_turn = as_effect(*entry().node) != nullptr;
+  add_stage({.work = std::move(external), .is_barrier = keeps_its_turn});
+  if (keeps_its_turn) end_epoch();
+  return results;
+}
+
+Array GraphLowering::copy_once(int input, const Scalars& key, const std::function<Copy()>& make) {
+  const int number = entry().inputs[input];
+  std::vector<std::int64_t> whole_key{number};
+  for (const Scalar part : key) whole_key.push_back(part.id());
+  if (const Array* known = find_in_scope(copies_, whole_key)) return *known;
+  const Copy made = make();
+  if (nodes().entry_of(number).region == region()) arrays_[number] = made.input;
+  return copies_[{region(), whole_key}] = made.whole;
+}
+
+Scalar GraphLowering::bind_at_run_time(Scalar value) {
+  const int symbol = variant().symbols.add_data_dependent();
+  add_barrier({codegen::Bind{symbol, value}});
+  return pool().symbol(symbol);
+}
+
+void GraphLowering::check_at_run_time(Scalar condition, const Failure& failure) {
+  add_barrier({codegen::Check{condition, add_report(failure)}});
+}
+
+void GraphLowering::rely_on(Scalar condition) {
+  const auto is_data_dependent = [&](Scalar x) { return variant().symbols.is_data_dependent(x); };
+  for (const int number : entry().inputs) {
+    const Array& array = arrays_[number];
+    // Of two extents that are checked to be equal the earlier is kept, so a late check vouches only for late shapes.
+    if (array.id >= 0 && (!is_data_dependent(condition) || std::ranges::any_of(array.shape, is_data_dependent)))
+      variant().mark_read_behind_check(array.id);
+  }
+}
+
+int GraphLowering::add_report(const Failure& failure) {
+  CheckReport& report = variant().lowered.checks.emplace_back(CheckReport{{entry().node, steps_}, failure, {}, {}});
+  // A loop's own inputs would say nothing to the user.
+  if (entry().blocks.empty()) report.operands = entry().node->inputs();
+  for (std::size_t i = 0; i < report.operands.size(); ++i) report.operand_shapes.push_back(shape_at(entry().inputs[i]));
+  return static_cast<int>(variant().lowered.checks.size()) - 1;
+}
+
+ExtentIdentities build_stages(StagedVariant& variant, const ExtentIdentities& known) {
+  GraphLowering lowering(variant, known);
+  lowering.run();
+  return lowering.discovered();
+}
+
+}  // namespace kroton

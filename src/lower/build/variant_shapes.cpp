@@ -1,0 +1,191 @@
+#include "lower/build/variant_shapes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/ir/arithmetic.h"
+#include "ops/control/loop.h"
+
+namespace kroton {
+namespace {
+
+constexpr int deepest_extent = 12;
+
+int representative(const ExtentIdentities& identities, int symbol) {
+  while (identities.same_as.contains(symbol)) symbol = identities.same_as.at(symbol);
+  return symbol;
+}
+
+}  // namespace
+
+VariantShapes::VariantShapes(StagedVariant& variant, const ExtentIdentities& known)
+    : GraphShapes(variant.request.order), staged_(variant) {
+  int symbol = 0;
+  for (const Variable& leaf : variant.request.leaves) {
+    ExtentList& shape = leaf_shapes_.emplace_back();
+    for (int axis = 0; axis < leaf.ndim(); ++axis, ++symbol) {
+      const Scalar extent = leaf_extent(symbol, known);
+      variant.symbols.guard(variant.pool().symbol(symbol) == extent);
+      shape.emplace_back(extent);
+      sound_extents_.insert(extent.node());
+    }
+  }
+}
+
+Scalar VariantShapes::leaf_extent(int symbol, const ExtentIdentities& known) {
+  const LeafExtent& extent = staged_.request.extents[symbol];
+  if (!extent.is_free) return staged_.pool().integer(extent.value.value());
+  const int same = representative(known, symbol);
+  return known.constant.contains(same) ? staged_.pool().integer(known.constant.at(same)) : staged_.pool().symbol(same);
+}
+
+std::optional<int> VariantShapes::as_leaf_extent(Scalar expression) const {
+  if (expression.opcode() != codegen::Opcode::Symbol || expression.payload() >= staged_.request.extents.size())
+    return {};
+  return representative(discovered_, static_cast<int>(expression.payload()));
+}
+
+void VariantShapes::guard(Scalar condition) {
+  staged_.symbols.guard(condition);
+  if (condition.opcode() != codegen::Opcode::Eq) return;
+  const std::optional<int> a = as_leaf_extent(condition.operand(0));
+  const std::optional<int> b = as_leaf_extent(condition.operand(1));
+  if (!a) return;
+  if (const auto constant = condition.operand(1).as_integer()) discovered_.constant.emplace(*a, *constant);
+  if (!b || *a == *b) return;
+  const auto [kept, merged] = std::minmax(*a, *b);
+  discovered_.same_as.emplace(merged, kept);
+  if (discovered_.constant.contains(merged)) discovered_.constant.emplace(kept, discovered_.constant.at(merged));
+}
+
+void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
+  const bool is_only = staged_.request.is_the_only_one;
+  const Scalar broadcasts = std::exchange(would_broadcast_, {});
+  if (is_only && asks_for_sound_extent(condition)) return;
+  const bool is_shape_derived = !staged_.symbols.is_data_dependent(condition);
+  // With no other variant to turn to, a block that may not run checks for itself.
+  if (is_shape_derived && (!is_only || is_sure_to_run_ || failure.is_a_limit)) {
+    if (!guard_present_answer(condition)) fail(failure);
+    if (is_only && checked_.emplace(std::pair(0, condition.node()), true).second)
+      staged_.lowered.requirements.push_back({condition, add_report(failure)});
+    return;
+  }
+  if (is_shape_derived && !checked_.contains({0, condition.node()}))
+    unguarded_.push_back({condition, broadcasts.defined() ? condition | broadcasts : condition});
+  if (find_in_scope(checked_, condition.node()) == nullptr) {
+    checked_[{region(), condition.node()}] = true;
+    check_at_run_time(condition, failure);
+  }
+  rely_on(condition);
+}
+
+bool VariantShapes::asks_for_sound_extent(Scalar condition) const {
+  return std::ranges::any_of(condition.operands(), [&](Scalar extent) {
+    return sound_extents_.contains(extent.node()) && condition.is(0 <= extent);
+  });
+}
+
+void VariantShapes::infer_with_conditions() {
+  unguarded_.clear();
+  would_broadcast_ = {};
+  infer();
+  shape_conditions_.add(entry(), std::exchange(unguarded_, {}));
+}
+
+/// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So an extent that
+/// rests on a condition that no guard holds is made 0 where that fails.
+void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
+  if (!staged_.request.is_the_only_one) return;
+  if (const Loop* loop = as_loop(*entry().node)) empty_unfit_rows(*loop, shapes);
+  Scalar condition;
+  for (const auto& [required, with_any_broadcasting] : unguarded_) {
+    if (required.opcode() != codegen::Opcode::Eq) condition = condition.defined() ? condition & required : required;
+  }
+  for (ExtentList& shape : shapes) {
+    for (Extent& extent : shape) {
+      const Scalar value = extent.expression();
+      if (!value.defined() || staged_.symbols.is_data_dependent(value)) continue;
+      if (condition.defined() && !sound_extents_.contains(value.node()))
+        extent = settle(Extent(select(condition, value, 0)).decided_at(extent.decided_at()));
+      sound_extents_.insert(extent.in(staged_.pool()).node());
+    }
+  }
+}
+
+/// If the body's shapes do not fit, a loop that takes no step has only its types to go by, as in any other variant.
+void VariantShapes::empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& shapes) {
+  for (int i = 0; i < loop.stack_count; ++i) {
+    const Extent fits(shape_condition(entry().inputs[loop.collected(i)]).with_any_broadcasting);
+    const Shape declared = entry().node->output(loop.stack(i)).type().shape;
+    for (int axis = 1; axis < declared.ndim(); ++axis) {
+      Extent& extent = shapes[loop.stack(i)][axis];
+      if (declared[axis] == unknown) extent = choose(fits, extent, 0);
+    }
+  }
+}
+
+bool VariantShapes::decide_expression(Scalar condition) {
+  return !staged_.symbols.is_data_dependent(condition) && !staged_.request.is_the_only_one &&
+         guard_present_answer(condition);
+}
+
+bool VariantShapes::prefer_expression(Scalar condition) {
+  if (!staged_.request.is_the_only_one || staged_.symbols.is_data_dependent(condition))
+    return decide_expression(condition);
+  return staged_.symbols.likely(condition) != 0;
+}
+
+bool VariantShapes::guard_present_answer(Scalar condition) {
+  const bool holds = staged_.symbols.hint(condition) != 0;
+  guard(holds ? condition : ~condition);
+  return holds;
+}
+
+bool VariantShapes::expression_broadcasts(const Extent& from, const Extent& to) {
+  const Scalar extent = from.expression();
+  if (is_held_at_one(extent)) return true;
+  if (extent.is(to.expression()) || staged_.symbols.is_data_dependent(extent)) return false;
+  const bool is_one = staged_.symbols.likely(extent) == 1;
+  if (staged_.request.is_the_only_one && !is_one)
+    would_broadcast_ = would_broadcast_.defined() ? would_broadcast_ | (extent == 1) : extent == 1;
+  if (to.is_data_dependent()) {
+    // The check that both are equal comes too late to choose another variant.
+    if (!is_one && !staged_.request.is_the_only_one) guard(extent != 1);
+  } else if (staged_.symbols.likely(to.in(staged_.pool())) == 1) {
+    return false;
+  }
+  if (!is_one) return false;
+  would_broadcast_ = {};
+  guard(extent == 1);
+  ones_.insert(extent.node());
+  if (as_leaf_extent(extent)) discovered_.broadcast_extents.push_back(static_cast<int>(extent.payload()));
+  return true;
+}
+
+Extent VariantShapes::in_this_call(const Extent& extent) {
+  const auto value = extent.expression().defined() ? staged_.symbols.hint(extent.expression()) : extent.constant();
+  return value ? Extent(*value) : Extent();
+}
+
+std::optional<std::int64_t> VariantShapes::pin(const Extent& extent) {
+  const std::optional<std::int64_t> value =
+      (staged_.request.is_the_only_one ? extent : in_this_call(extent)).constant();
+  if (value) guard(extent.in(staged_.pool()) == *value);
+  return value;
+}
+
+Extent VariantShapes::settle(const Extent& extent) {
+  const Scalar value = extent.expression();
+  if (!value.defined() || value.depth() <= deepest_extent) return extent;
+  const bool is_data_dependent = staged_.symbols.is_data_dependent(value);
+  // A name that is bound in a region would make the extent that region's.
+  if (is_data_dependent && extent.is_data_dependent() && extent.decided_at() < depth()) return extent;
+  const Scalar* name = find_in_scope(settled_, value.node());
+  if (name == nullptr) {
+    name = &(settled_[{is_data_dependent ? region() : 0, value.node()}] =
+                 is_data_dependent ? bind_at_run_time(value) : staged_.pool().symbol(staged_.symbols.derive(value)));
+  }
+  return Extent(*name).decided_at(extent.decided_at());
+}
+
+}  // namespace kroton

@@ -1,0 +1,26 @@
+#include "lower/passes/overwriting.h"
+
+#include <algorithm>
+
+namespace kroton {
+
+bool is_plain_copy(const Kernel& kernel, const codegen::Store& store) {
+  return kernel.kind != Kernel::Kind::Scatter && store.combine == codegen::Combine::Assign &&
+         store.value.accesses_buffer() && store.value.operand(0).is(store.offset);
+}
+
+bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
+                          const std::function<bool(BufferId)>& is_in_question) {
+  const Kernel* kernel = stage.kernel();
+  const bool is_pointwise = kernel != nullptr &&
+                            (kernel->kind == Kernel::Kind::Loops || kernel->kind == Kernel::Kind::Product) &&
+                            store.combine == codegen::Combine::Assign && !variant.arrays[store.buffer].is_pieced;
+  if (!is_pointwise) return false;
+  const auto is_of_source = [&](Scalar load) { return is_in_question(load.buffer()); };
+  if (kernel->term.defined() && std::ranges::any_of(codegen::accesses_of({&kernel->term, 1}), is_of_source))
+    return false;
+  return std::ranges::all_of(stage.accesses(),
+                             [&](Scalar load) { return !is_of_source(load) || load.operand(0).is(store.offset); });
+}
+
+}  // namespace kroton

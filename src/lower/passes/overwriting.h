@@ -1,0 +1,18 @@
+#pragma once
+
+// When a stage may store into memory that it reads.
+
+#include <functional>
+
+#include "lower/ir/stages.h"
+
+namespace kroton {
+
+/// Whether the store takes each element from the same offset of another buffer.
+bool is_plain_copy(const Kernel& kernel, const codegen::Store& store);
+
+/// Whether the stage reads the arrays in question only at the point that the store is about to write.
+bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
+                          const std::function<bool(BufferId)>& is_in_question);
+
+}  // namespace kroton

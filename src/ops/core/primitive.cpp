@@ -1,0 +1,78 @@
+#include "ops/core/primitive.h"
+
+#include <kroton/shaping.h>
+
+#include <algorithm>
+
+namespace kroton {
+namespace {
+
+/// Shapes as far as types tell them.
+class StaticShapes final : public ShapeContext {
+ public:
+  using ShapeContext::apply_rule;
+
+ private:
+  ExtentList shape_of(int input) override { return to_extents(inputs()[input].type().shape); }
+
+  Extent value_of(int input) override {
+    const Variable& variable = inputs()[input];
+    if (const Tensor* value = constant_value(variable)) return value->item<std::int64_t>();
+    const Apply* node = variable.owner();
+    return node != nullptr ? primitive_of(*node).value_from_shapes(node->inputs()) : Extent();
+  }
+};
+
+}  // namespace
+
+Variable repeated_for_batch(const Variable& value, const Variable& count) {
+  Extents extents = shape(value);
+  extents.insert(extents.begin(), count);
+  return broadcast_to(value, extents);
+}
+
+Variable Batching::aligned(int input, int rank) const {
+  Variable value = inputs[input];
+  while (is_batched[input] && value.ndim() <= rank) value = expand_dims(value, 1);
+  return value;
+}
+
+Variable Pushforward::applied_to(std::vector<Variable> inputs) const {
+  return make_node(std::shared_ptr<const Op>(node.shared_from_this(), &node.op()), std::move(inputs));
+}
+
+Variable Pushforward::applied_to_first(const Variable& first) const {
+  std::vector<Variable> inputs = node.inputs();
+  inputs.front() = first;
+  return applied_to(std::move(inputs));
+}
+
+std::vector<Derivative> Primitive::push_forward(const Pushforward& pushforward) const {
+  const Masking masking = std::ranges::max(pushforward.tangents, {}, &Derivative::masking).masking;
+  std::vector<Variable> inputs = pushforward.node.inputs();
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Derivative& tangent = pushforward.tangents[i];
+    if (linearity(i) == Linearity::Term) {
+      inputs[i] = (tangent.defined() ? masked(tangent, masking) : filler_like(inputs[i], masking)).value;
+    } else if (tangent.defined()) {
+      reject<InternalError>("{} has no forward rule", name());
+    }
+  }
+  return {{pushforward.applied_to(std::move(inputs)), masking}};
+}
+
+std::vector<Type> Primitive::result_types(std::span<const Variable> inputs) const {
+  const std::vector<DType> dtypes = result_dtypes(inputs);
+  const std::vector<ExtentList> shapes = StaticShapes().apply_rule(*this, inputs);
+  std::vector<Type> types;
+  for (std::size_t i = 0; i < dtypes.size(); ++i) types.push_back({dtypes[i], to_shape(shapes[i])});
+  return types;
+}
+
+const Primitive& primitive_of(const Apply& node) {
+  const auto* primitive = dynamic_cast<const Primitive*>(&node.op());
+  if (primitive == nullptr) reject<GraphError>("the op {} is not one that Kroton can compute", node.op().name());
+  return *primitive;
+}
+
+}  // namespace kroton

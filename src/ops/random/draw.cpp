@@ -1,0 +1,34 @@
+#include "ops/random/draw.h"
+
+#include <kroton/random.h>
+
+#include "ops/core/pass_through.h"
+#include "ops/core/unique_op.h"
+
+namespace kroton {
+namespace {
+
+/// Inputs: the key, which it passes on, then the dependencies.
+class Draw final : public PassThrough {
+ public:
+  std::string_view name() const override { return "draw"; }
+  std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Shape; }
+};
+
+}  // namespace
+
+Variable mark_draw(const Variable& key, const Variables& dependencies) {
+  std::vector<Variable> inputs{key};
+  inputs.insert(inputs.end(), dependencies.begin(), dependencies.end());
+  return apply<Draw>(std::move(inputs));
+}
+
+bool is_draw(const Apply& node) { return is_op(node, "draw"); }
+
+// The member's number comes after the mark, so that an outer `vectorize` finds the key as it was.
+Variable draw_for(const Apply& draw, const Variable& member) {
+  return threefry(draw.with_inputs(draw.inputs())->output(), member);
+}
+
+}  // namespace kroton

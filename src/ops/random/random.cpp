@@ -1,0 +1,190 @@
+// Random numbers, as a counter-based generator and ordinary ops on its bits.
+
+#include <kroton/assertion.h>
+#include <kroton/elementwise.h>
+#include <kroton/indexing.h>
+#include <kroton/random.h>
+#include <kroton/reductions.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <numbers>
+
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+#include "ops/control/scan.h"
+#include "ops/core/axes.h"
+#include "ops/core/loaders.h"
+#include "ops/core/promotion.h"
+#include "ops/elementwise/scalar_op.h"
+#include "ops/random/draw.h"
+
+namespace kroton {
+namespace {
+
+constexpr int rounds = 20;
+constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
+constexpr std::uint32_t key_parity = 0x1BD11BDA;
+
+Scalar threefry_body(std::span<const Scalar> arguments) {
+  const auto low = [](Scalar x) { return cast(x, DType::UInt32); };
+  const auto high = [](Scalar x) { return cast(x >> 32, DType::UInt32); };
+  const std::array keys{low(arguments[0]), high(arguments[0]), low(arguments[0]) ^ high(arguments[0]) ^ key_parity};
+  Scalar a = low(arguments[1]) + keys[0];
+  Scalar b = high(arguments[1]) + keys[1];
+  for (int round = 1; round <= rounds; ++round) {
+    const int by = rotations.at((round - 1) % rotations.size());
+    a = a + b;
+    b = ((b << by) | (b >> (32 - by))) ^ a;
+    if (round % 4 != 0) continue;
+    a = a + keys.at(round / 4 % 3);
+    b = b + keys.at((round / 4 + 1) % 3) + round / 4;
+  }
+  return cast(a, DType::UInt64) | (cast(b, DType::UInt64) << 32);
+}
+
+std::uint64_t threefry_reference(std::uint64_t key, std::uint64_t counter) {
+  const auto first = static_cast<std::uint32_t>(key);
+  const auto second = static_cast<std::uint32_t>(key >> 32);
+  const std::array keys{first, second, first ^ second ^ key_parity};
+  std::array words{static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(counter >> 32)};
+  for (std::uint32_t injection = 0;; ++injection) {
+    words[0] += keys.at(injection % 3);
+    words[1] += keys.at((injection + 1) % 3) + injection;
+    if (injection == rounds / 4) return words[0] | (std::uint64_t{words[1]} << 32);
+    for (const int by : std::span(rotations).subspan(std::size_t{4} * (injection % 2), 4)) {
+      words[0] += words[1];
+      words[1] = std::rotl(words[1], by) ^ words[0];
+    }
+  }
+}
+
+constexpr codegen::Routine threefry_routine{"threefry", threefry_body, 120};
+
+constexpr ScalarOp threefry_op{
+    .name = "threefry",
+    .domain = Domain::Bits,
+    .value = [](Scalar key, Scalar counter) { return call(threefry_routine, {key, counter}); },
+    .reference = [](std::uint64_t key, std::uint64_t counter) { return threefry_reference(key, counter); },
+};
+
+Tensor first_state(std::uint64_t seed) { return array<std::uint64_t>({seed, 0}); }
+
+DType float_or_default(std::optional<DType> dtype) {
+  const DType chosen = dtype ? *dtype : config().floatX;
+  if (!is_float(chosen)) reject<TypeError>("{} is not a float dtype", chosen);
+  return chosen;
+}
+
+/// A number in [0, 1) from as many bits as the float holds exactly, by way of the signed integer that hardware converts
+/// fastest.
+Variable fraction_of(const Variable& bits, DType dtype) {
+  const int digits = detail::by_precision(dtype, 24, 53);
+  const Variable whole = cast(bits, integer_dtype(size_of(dtype), true)) & ((std::int64_t{1} << digits) - 1);
+  return cast(whole, dtype) * std::ldexp(1.0, -digits);
+}
+
+/// The digits that follow a float32 fraction's, from bits that it leaves unused. Without them, no event could be rarer
+/// than 2^-24.
+Variable further_digits_of(const Variable& bits, DType dtype) {
+  return cast(cast(floor_div(bits, std::uint64_t{1} << 35), DType::Int32), dtype) * 0x1p-53;
+}
+
+/// The fraction as a float64, with all of its digits.
+Variable fine_fraction_of(const Variable& bits, DType dtype) {
+  const Variable leading = cast(fraction_of(bits, dtype), DType::Float64);
+  return dtype == DType::Float64 ? leading : leading + further_digits_of(bits, DType::Float64);
+}
+
+}  // namespace
+
+Variable threefry(const Operand& key, const Operand& counter) {
+  const Site site(key, "threefry");
+  if (!is_integer(key.dtype()) || !is_integer(counter.dtype()))
+    reject<TypeError>("{} and {} are not both integers", key, counter);
+  return apply(threefry_op, {cast(key, DType::UInt64), cast(counter, DType::UInt64)});
+}
+
+RandomStreams::RandomStreams(std::uint64_t seed, Location where)
+    : state_(shared(first_state(seed), "random state", {}, where)) {
+  const Site site(where, "RandomStreams");
+  state_.set_default_update(state_ + array<std::uint64_t>({0, 1}));
+}
+
+void RandomStreams::seed(std::uint64_t seed) const { state_.set_value(first_state(seed)); }
+
+Variable RandomStreams::bits(const Extents& extents, Location where) {
+  const Site site(where, "bits");
+  return bits_for(extents, {});
+}
+
+Variable RandomStreams::bits_for(const Extents& extents, Variables parameters) {
+  std::ranges::copy(extents, std::back_inserter(parameters));
+  std::ranges::copy(steps_under_construction(), std::back_inserter(parameters));
+  Variable key = mark_draw(threefry(threefry(state_[0], state_[1]), std::atomic_ref(draws_)++), parameters);
+  // The xor hides the loop's counter from LLVM, which would take seconds to follow it through the rounds' additions.
+  for (const Variable& step : steps_under_construction())
+    key = threefry(key, bitwise_xor(key, cast(step, DType::UInt64)));
+  return threefry(key, reshape(arange(size(zeros(extents, DType::Bool))), extents));
+}
+
+Variable RandomStreams::uniform(const Extents& extents, std::optional<DType> dtype, Location where) {
+  const Site site(where, "uniform");
+  const DType chosen = float_or_default(dtype);
+  return fraction_of(bits(extents), chosen);
+}
+
+Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtype, Location where) {
+  const Site site(where, "normal");
+  // Box and Muller's transform. The draws are named in turn, so that their order is the same with every compiler.
+  const DType chosen = float_or_default(dtype);
+  const Variable radius_bits = bits(extents);
+  // The chance of a larger radius. Far out, a float32 fraction is too coarse for it, and would end at 5.8 deviations.
+  const Variable coarse = 1 - fraction_of(radius_bits, chosen);
+  const Variable chance = select(coarse > 0x1p-12, coarse, cast(1 - fine_fraction_of(radius_bits, chosen), chosen));
+  const Variable radius = sqrt(-2 * log(chance));
+  const Variable angle = 2 * std::numbers::pi * uniform(extents, dtype);
+  return radius * cos(angle);
+}
+
+Variable RandomStreams::bernoulli(const Extents& extents, const Operand& probability) {
+  const Site site(probability, "bernoulli");
+  const DType dtype = float_for(probability.dtype());
+  const Variable drawn = bits_for(extents, {probability});
+  const Variable gap = broadcast_to(cast(probability, dtype), extents) - fraction_of(drawn, dtype);
+  // The gap is exact wherever the further digits decide, so this stays in float32.
+  return dtype == DType::Float32 ? further_digits_of(drawn, dtype) < gap : gap > 0;
+}
+
+Variable RandomStreams::integers(const Extents& extents, const Operand& low, const Operand& high) {
+  const Site site(low, "integers");
+  if (!is_integer(low.dtype()) || !is_integer(high.dtype()))
+    reject<TypeError>("{} and {} are not both integers", low, high);
+  const Variable first = broadcast_to(exact_int64(low), extents);
+  const Variable end = broadcast_to(exact_int64(high), extents);
+  const Variable width = cast(select(first < end, end - first, 1), DType::UInt64);
+  return assert_that(first + cast(bits_for(extents, {low, high}) % width, DType::Int64), first < end,
+                     "the range is empty");
+}
+
+Variable RandomStreams::categorical(const Operand& weights) {
+  const Site site(weights, "categorical");
+  // The first to arrive, when each comes after an exponential time at the rate of its weight. No time is quite 0.
+  const Variable times = 0x1p-60 - log(1 - fraction_of(bits_for(shape(weights), {weights}), DType::Float64));
+  const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
+  const Variable checked =
+      assert_that(weights, is_valid, "a row's weights must be finite and not negative, and not all 0");
+  return argmax(log(cast(checked, DType::Float64)) - log(times), {.axis = -1});
+}
+
+Variable RandomStreams::permutation(const Operand& count) {
+  const Site site(count, "permutation");
+  return argsort(bits({count}));
+}
+
+Loaders random_loaders() {
+  return {{"threefry", [](const SavedNode& node) { return threefry(node.inputs(2)[0], node.input(1)); }}};
+}
+
+}  // namespace kroton

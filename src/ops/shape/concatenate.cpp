@@ -1,0 +1,115 @@
+#include <kroton/elementwise.h>
+#include <kroton/indexing.h>
+
+#include "ops/core/axes.h"
+#include "ops/core/loaders.h"
+#include "ops/core/primitive.h"
+#include "ops/core/promotion.h"
+#include "ops/core/reference_helpers.h"
+
+namespace kroton {
+namespace {
+
+class Concatenate final : public Primitive {
+ public:
+  explicit Concatenate(int axis) : axis_(axis) {}
+
+  std::string_view name() const override { return "concatenate"; }
+  std::string attributes() const override { return fmt::format("axis={}", axis_); }
+  Fields fields() const override { return {{"axis", axis_}}; }
+  Linearity linearity(int /*input*/) const override { return Linearity::Term; }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    ExtentList shape = context.shape(0);
+    for (int input = 1; input < context.input_count(); ++input) {
+      const ExtentList part = context.shape(input);
+      // So few extents within the limit cannot overflow their sum.
+      if (input % 1024 == 0) context.require_within_limit(shape, "the result would have over 2^48 elements");
+      for (int axis = 0; axis < std::ssize(shape); ++axis) {
+        shape[axis] = axis == axis_ ? context.settle(shape[axis] + part[axis])
+                                    : context.equal(shape[axis], part[axis], "the parts have the extents {} and {}");
+      }
+    }
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    const std::vector<std::int64_t> strides = strides_of(evaluation.result().shape());
+    std::int64_t start = 0;
+    for (const Tensor* part : evaluation.inputs) {
+      Offsets offsets = strided_offsets(part->shape(), strides);
+      for (std::int64_t& offset : offsets) offset += start * strides[axis_];
+      scatter_elements(*part, offsets, evaluation.result());
+      start += part->shape()[axis_];
+    }
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Array whole = lowering.allocate(lowering.result_shape(), lowering.input(0).dtype);
+    Extent start = 0;
+    for (int input = 0; input < lowering.shapes().input_count(); ++input) {
+      const Array& part = lowering.input(input);
+      lowering.place(whole, part.shape, [&](const Scalars& position) {
+        Scalars to = position;
+        to[axis_] = to[axis_] + start.in(lowering.pool());
+        return Lowering::Placement{to, lowering.read(part, position)};
+      });
+      start = lowering.shapes().settle(start + Extent(part.shape[axis_]));
+    }
+    return {whole};
+  }
+
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    const Derivative& cotangent = pullback.cotangent();
+    std::vector<Derivative> gradients;
+    std::vector<Index> items(axis_ + 1, slice());
+    Variable start = 0;
+    for (const Variable& part : pullback.node.inputs()) {
+      const Variable stop = start + shape(part, axis_);
+      items.back() = slice(start, stop);
+      // Values may decide the slice's bounds, and yet not the part's own extent.
+      gradients.push_back(cotangent.with_value(specify_shape(subtensor(cotangent.value, items), shape(part))));
+      start = stop;
+    }
+    return gradients;
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Variables parts;
+    for (int i = 0; i < std::ssize(batching.inputs); ++i) parts.push_back(batching.spread(i));
+    return {{concatenate(parts, {axis_ + 1})}};
+  }
+
+ private:
+  int axis_;
+};
+
+void check_parts(const Variables& parts) {
+  if (parts.empty()) reject<ValueError>("there is nothing to join");
+  for (const Variable& part : parts) {
+    if (part.ndim() != parts.front().ndim()) reject<ShapeError>("{} and {} differ in rank", parts.front(), part);
+  }
+}
+
+}  // namespace
+
+Variable concatenate(const Variables& parts, AxisOption option, Location where) {
+  const Site site(where, "concatenate");
+  check_parts(parts);
+  return apply<Concatenate>(promoted(parts), checked_axis(option.axis.value_or(0), parts.front()));
+}
+
+Variable stack(const Variables& parts, AxisOption option, Location where) {
+  const Site site(where, "stack");
+  check_parts(parts);
+  std::vector<Variable> layers = promoted(parts);
+  for (Variable& layer : layers) layer = expand_dims(layer, option.axis.value_or(0));
+  return concatenate(layers, option);
+}
+
+Loaders concatenate_loaders() {
+  return {
+      {"concatenate", [](const SavedNode& node) { return concatenate(node.inputs_from(0), {node.integer("axis")}); }}};
+}
+
+}  // namespace kroton

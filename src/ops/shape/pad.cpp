@@ -1,0 +1,160 @@
+#include "ops/shape/pad.h"
+
+#include <kroton/convolution.h>
+#include <kroton/elementwise.h>
+#include <kroton/indexing.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "ops/core/axes.h"
+#include "ops/core/loaders.h"
+#include "ops/core/primitive.h"
+#include "ops/core/reference_helpers.h"
+
+namespace kroton {
+namespace {
+
+/// Inputs: the tensor, then the margins before and after each of its axes in turn.
+class Pad final : public Primitive {
+ public:
+  explicit Pad(double value) : value_(value) {}
+
+  std::string_view name() const override { return "pad"; }
+  std::string attributes() const override { return fmt::format("value={}", value_); }
+  Fields fields() const override { return {{"value", fmt::format("{}", value_)}}; }
+  Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
+  Linearity linearity(int input) const override {
+    return input == 0 && value_ == 0 ? Linearity::Term : Linearity::None;
+  }
+
+  std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
+    ExtentList shape = context.shape(0);
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      for (const int input : {before(axis), after(axis)}) {
+        const Extent width = context.value(input);
+        context.require(0 <= width, {Failure::Kind::Value, "the width {} is negative", {width}});
+        context.require(width <= max_elements, {Failure::Kind::Shape, "the width {} is over 2^48", {width}});
+        shape[axis] = shape[axis] + width;
+      }
+      shape[axis] = context.settle(shape[axis]);
+    }
+    return {shape};
+  }
+
+  void evaluate(const Evaluation& evaluation) const override {
+    Tensor& result = evaluation.result();
+    result = Tensor::full(result.shape(), fill(result.dtype()));
+    const std::vector<std::int64_t> strides = strides_of(result.shape());
+    std::int64_t corner = 0;
+    for (int axis = 0; axis < result.ndim(); ++axis) {
+      corner += evaluation.shapes.value(before(axis)).constant().value() * strides[axis];
+    }
+    Offsets offsets = strided_offsets(evaluation.input(0).shape(), strides);
+    for (std::int64_t& offset : offsets) offset += corner;
+    scatter_elements(evaluation.input(0), offsets, result);
+  }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Array& source = lowering.input(0);
+    ExtentList leading;
+    ExtentList trailing;
+    for (int axis = 0; axis < std::ssize(source.shape); ++axis) {
+      leading.push_back(lowering.shapes().value(before(axis)));
+      trailing.push_back(lowering.shapes().value(after(axis)));
+    }
+    const Scalar value = visit_dtype(
+        source.dtype, [&]<class T>(T) { return lowering.pool().constant(source.dtype, fill(source.dtype).item<T>()); });
+    return {lower_pad(lowering, source, lowering.to_scalars(leading), lowering.to_scalars(trailing), value)};
+  }
+
+  std::vector<Derivative> pull_back(const Pullback& pullback) const override {
+    const Extents extents = shape(pullback.input(0));
+    std::vector<Index> middle;
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      const Variable& start = pullback.input(before(axis));
+      middle.emplace_back(slice(start, start + extents[axis]));
+    }
+    return {pullback.cotangent().with_value(specify_shape(subtensor(pullback.cotangent().value, middle), extents))};
+  }
+
+  std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
+    const Derivative& tangent = pushforward.tangent();
+    std::vector<Variable> inputs = pushforward.node.inputs();
+    inputs.front() = tangent.value;
+    return {tangent.with_value(apply<Pad>(std::move(inputs), tangent.is_masked() ? -0.0 : 0.0))};
+  }
+
+  std::vector<Batched> batch(const Batching& batching) const override {
+    Variables inputs = batching.inputs;
+    inputs.insert(inputs.begin() + before(0), 2, as_extent(0));
+    return {{apply<Pad>(std::move(inputs), value_)}};
+  }
+
+ private:
+  static int before(int axis) { return 1 + 2 * axis; }
+  static int after(int axis) { return 2 + 2 * axis; }
+  Tensor fill(DType dtype) const { return Tensor(value_).astype(dtype); }
+
+  double value_;
+};
+
+}  // namespace
+
+Array lower_pad(Lowering& lowering, const Array& source, const Scalars& before, const Scalars& after, Scalar fill) {
+  Scalars shape;
+  for (std::size_t axis = 0; axis < before.size(); ++axis) {
+    shape.push_back(source.shape[axis] + before[axis] + after[axis]);
+  }
+  if (std::ranges::equal(shape, source.shape, [](Scalar a, Scalar b) { return a.is(b); })) return source;
+
+  // The box that is left to write, from which the margins are cut an axis at a time.
+  Scalars corner(shape.size(), lowering.pool().integer(0));
+  Scalars extents = shape;
+  Array padded = lowering.allocate(shape, source.dtype);
+  const auto write_box = [&](const Lowering::Body& element) {
+    lowering.place(padded, extents, [&](const Scalars& position) {
+      Scalars to;
+      for (std::size_t axis = 0; axis < position.size(); ++axis) to.push_back(position[axis] + corner[axis]);
+      return Lowering::Placement{to, element(position)};
+    });
+  };
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    extents[axis] = before[axis];
+    write_box([&](const Scalars&) { return fill; });
+    corner[axis] = before[axis] + source.shape[axis];
+    extents[axis] = after[axis];
+    write_box([&](const Scalars&) { return fill; });
+    corner[axis] = before[axis];
+    extents[axis] = source.shape[axis];
+  }
+  write_box([&](const Scalars& position) { return lowering.read(source, position); });
+  return padded;
+}
+
+Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions options) {
+  const Site site(x, "pad");
+  if (widths.size() != 1 && std::ssize(widths) != x.ndim()) {
+    reject<ShapeError>("{} takes a pair of widths for each axis or one for all, not {}", x, widths.size());
+  }
+  Extents margins;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const PadWidth& width = widths[widths.size() == 1 ? 0 : axis];
+    margins.insert(margins.end(), {width.before, width.after});
+  }
+  return apply<Pad>(with_extents(x, margins), options.value);
+}
+
+Loaders pad_loaders() {
+  const auto load = [](const SavedNode& node) {
+    const std::string& text = node.text("value");
+    double value = 0;
+    SavedNode::require(std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc(),
+                       "its value is no number");
+    node.inputs(1 + 2 * node.input(0).ndim());
+    return apply<Pad>(with_extents(node.input(0), node.inputs_from(1)), value);
+  };
+  return {{"pad", load}};
+}
+
+}  // namespace kroton

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <kroton/function.h>
+#include <kroton/graph.h>
+
+#include <memory>
+#include <optional>
+
+#include "compile/reference_call.h"
+#include "compile/variants.h"
+#include "runtime/signature.h"
+
+namespace kroton {
+
+/// A function's graph and code, which its copies share. It never touches a shared variable's value.
+struct CompiledFunction {
+  CompiledFunction(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
+                   std::span<const Shared> first_shared);
+  CompiledFunction(const CompiledFunction&) = delete;
+  CompiledFunction& operator=(const CompiledFunction&) = delete;
+  ~CompiledFunction();
+
+  const std::string name;
+  const Config settings;
+  /// Null unless the function is profiled.
+  const std::unique_ptr<Profiler> profiler;
+  const FunctionGraph graph;
+  const Signature signature;
+  const Origin origin;
+  const bool prints_profile;
+  /// A call does more than run native code: it goes through the reference evaluator, or `nan_guard`.
+  const bool needs_care = settings.mode != Mode::FastRun || settings.nan_guard;
+  /// Each is there if the mode uses it.
+  std::optional<Variants> variants;
+  std::optional<ReferenceCall> reference;
+};
+
+}  // namespace kroton
