@@ -24,10 +24,10 @@ SAMPLE("training") {
   const std::vector batches(20, std::pair(noise.normal({4, 784}), integers({3, 1, 4, 1})));
 #include "nn-1.inc"
   check_close(predict(batches[0].first)[0], batches[0].second);
-#include "nn-4.inc"
+#include "nn-5.inc"
   CHECK(updates.size() > model.parameters().size());
 
-#include "nn-5.inc"
+#include "nn-6.inc"
   kr::function({x, y}, {}, {.updates = scheduled})(batches[0].first, batches[0].second);
   check_close(adam.rate().get_value(), 1e-3 / std::sqrt(1.2));
 
@@ -48,6 +48,16 @@ SAMPLE("layers") {
   const Residual block(init, 3);
   CHECK(block.parameters().size() == 4);
   CHECK(block(ones({2, 3}), nn::evaluation).eval().shape() == kr::Shape{2, 3});
+}
+
+SAMPLE("a masked loss") {
+#include "nn-4.inc"
+  check_close(error.eval(), 5.0);
+}
+
+SAMPLE("the mask of unequal lengths") {
+  const kr::Variable mask = nn::length_mask(ones({3, 2, 1}), kr::constant(integers({3, 1})));
+  CHECK(kr::cast(mask, kr::DType::Int64).eval() == integers({1, 1, 1, 0, 1, 0}).reshape({3, 2}));
 }
 
 SAMPLE("recurrent layers") {
@@ -80,9 +90,25 @@ SAMPLE("files") {
   const kr::Shared step = kr::shared(0.0);
   for (const double start : {5, 7}) {
     step.set_value(start);
-#include "files-2.inc"
+#include "files-3.inc"
     check_close(step.get_value(), 5.0);
   }
+}
+
+SAMPLE("renamed weights") {
+  nn::Initializer init(1);
+  const nn::LSTM lstm(init, 3, 2);
+#include "files-2.inc"
+  CHECK(kr::load_safetensors("lstm.safetensors").tensors.at("weight_ih_l0") == lstm.weight_ih.get_value());
+}
+
+SAMPLE("the names of an export's members") {
+  const kr::Variable a = kr::dscalar("Head.weight"), b = kr::dscalar("class"), c = kr::dscalar("0.weight");
+  const kr::Exported exported = kr::export_function("names.o", kr::function({a, b, c}, a + b + c));
+  CHECK(exported.inputs[0].name == "head_weight");
+  CHECK(exported.inputs[1].name == "class_2");
+  CHECK(exported.inputs[2].name == "v_0_weight");
+  CHECK(exported.outputs[0].name == "output0");
 }
 
 SAMPLE("export") {
