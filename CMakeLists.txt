@@ -38,9 +38,9 @@ set_source_files_properties(src/ops/linalg/contraction.cpp src/ops/conv/convolut
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Without this, position-independent code keeps GCC from inlining the library's functions into one another.
 target_compile_options(kroton PRIVATE -fno-semantic-interposition)
-# GCC 12 takes the members of a std::variant's other alternatives for uninitialised when one is moved.
-set_source_files_properties(src/lower/passes/fuse_stages.cpp src/lower/passes/inline_stages.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# GCC 12 takes the members of a std::variant's other alternatives for uninitialised when a stage is moved.
+file(GLOB_RECURSE stage_sources src/lower/*.cpp)
+set_source_files_properties(${stage_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>
                              PRIVATE Kroton::LLVM fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads

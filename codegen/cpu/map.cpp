@@ -9,6 +9,7 @@ void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, kernel.all_axes());
   const Scalar tasks = walk.divide(kernel.all_axes());
+  context.choices.push_back(walk.description());
   walk.store_everywhere();
   nest.finish(tasks, walk.is_tiny());
 }
@@ -17,6 +18,7 @@ void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, kernel.outer());
   const Scalar tasks = walk.divide(kernel.outer());
+  context.choices.push_back(walk.description());
   walk.loops(kernel.outer(), 1, [&](int lanes) {
     const BufferId state = nest.local(kernel.term.dtype(), lanes);
     nest.write(lanes, {{state, nest.lane(), kernel.term.like(0)}});

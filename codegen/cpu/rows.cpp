@@ -1,5 +1,6 @@
-// Kernels that go over the same rows, as one nest: each task takes a block of rows through all of them while it is in
-// the cache, and what only they read never leaves the task's stack.
+#include "codegen/cpu/rows.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +13,7 @@
 namespace kroton::codegen {
 namespace {
 
-constexpr std::int64_t min_block_rows = 16;
+constexpr std::int64_t min_rows_per_block = 16;
 constexpr std::int64_t longest_transposed_row = 64;
 constexpr std::int64_t max_stack_bytes = std::int64_t{96} * 1024;
 
@@ -24,36 +25,38 @@ std::optional<std::int64_t> row_points(const Kernel& kernel) {
 /// As many rows as keep two of the longest in half the first-level cache, in float64.
 std::int64_t block_rows_for(std::int64_t points, const Target& target) {
   const std::int64_t fitting = target.l1_bytes / (4 * std::int64_t{size_of(DType::Float64)} * points);
-  const std::int64_t rows = std::clamp(fitting, min_block_rows, max_terms_per_lane / 2);
+  const std::int64_t rows = std::clamp(fitting, min_rows_per_block, max_terms_per_lane / 2);
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows)));
 }
 
 class RowSchedule {
  public:
-  RowSchedule(std::vector<Kernel> passes, const ScheduleContext& context)
-      : passes_(std::move(passes)),
+  RowSchedule(std::vector<Kernel> kernels, const ScheduleContext& context)
+      : kernels_(std::move(kernels)),
         context_(context),
-        pool_(passes_.front().pool()),
+        pool_(kernels_.front().pool()),
         nest_(pool_, context),
-        rows_(passes_.front().extents[0]) {
-    for (const Kernel& pass : passes_)
-      block_rows_ = std::min(block_rows_, block_rows_for(row_points(pass).value(), context.target));
+        rows_(kernels_.front().extents[0]) {
+    for (const Kernel& kernel : kernels_)
+      block_rows_ = std::min(block_rows_, block_rows_for(row_points(kernel).value(), context.target));
   }
 
-  void build(std::vector<BufferId> internal) {
-    keep_repeated_values(internal);
+  void build(std::vector<BufferId> locals) {
+    std::erase_if(locals, [&](BufferId array) { return !is_stored_row_by_row(array); });
+    context_.choices.push_back(fmt::format("one nest, in blocks of {} rows", block_rows_));
+    keep_repeated_values(locals);
     const int block_axis = nest_.new_axis();
     const Scalar block = pool_.index(block_axis);
     const Scalar first_row = block * block_rows_;
-    move_to_stack(internal, first_row);
+    move_to_stack(locals, first_row);
 
     double cycles_per_row = 0;
-    for (Kernel& pass : passes_) {
-      const std::int64_t points = row_points(pass).value();
-      simplify_axes(pass);
+    for (Kernel& kernel : kernels_) {
+      const std::int64_t points = row_points(kernel).value();
+      simplify_axes(kernel);
       // The rows may now be one axis with those after them.
-      const std::int64_t scale = points / row_points(pass).value();
-      Walk& walk = walks_.emplace_back(pass, context_, nest_, pass.all_axes());
+      const std::int64_t scale = points / row_points(kernel).value();
+      Walk& walk = walks_.emplace_back(kernel, context_, nest_, kernel.all_axes());
       walk.restrict_to_multiples(0, {first_row * scale, min(first_row + block_rows_, rows_) * scale},
                                  block_rows_ * scale);
       cycles_per_row += walk.cycles_per_point() * static_cast<double>(points);
@@ -64,11 +67,11 @@ class RowSchedule {
     const Range own_blocks = even_part(blocks, tasks, nest_.task());
     std::vector<Kernel> combining;
     nest_.loop(block_axis, own_blocks, 1, [&] {
-      for (std::size_t i = 0; i < passes_.size(); ++i) {
-        Reduction reduction(passes_[i], context_, nest_, walks_[i]);
-        if (contains(passes_[i].inner, 0)) {
+      for (std::size_t i = 0; i < kernels_.size(); ++i) {
+        Reduction reduction(kernels_[i], context_, nest_, walks_[i]);
+        if (contains(kernels_[i].inner, 0)) {
           combining.push_back(reduction.add_to_totals({tasks, nest_.task(), block == own_blocks.begin}));
-        } else if (passes_[i].inner != 0) {
+        } else if (kernels_[i].inner != 0) {
           reduction.store_results();
         } else {
           walks_[i].store_everywhere();
@@ -80,15 +83,36 @@ class RowSchedule {
   }
 
  private:
-  /// Inlining has each pass compute again what would be dear to store whole. For a block of rows it is cheap.
-  void keep_repeated_values(std::vector<BufferId>& internal) {
-    std::int64_t bytes = 0;
-    for (const Kernel& pass : passes_) {
-      for (const Store& store : pass.stores)
-        bytes += block_rows_ * row_points(pass).value() * size_of(store.value.dtype());
+  /// Whether one store writes the array, with rows of a constant size that follow each other, and no other array lives
+  /// in its memory.
+  bool is_stored_row_by_row(BufferId array) const {
+    int stores = 0;
+    bool is_plain = true;
+    const auto is_alias = [&](BufferId other) {
+      return other != array && context_.program.buffers[other].root == array;
+    };
+    for (const Kernel& kernel : kernels_) {
+      for (const Scalar load : accesses_of(kernel.expressions())) is_plain = is_plain && !is_alias(load.buffer());
+      for (const Store& store : kernel.stores) {
+        is_plain = is_plain && !is_alias(store.buffer);
+        if (store.buffer != array) continue;
+        const Scalar row_size = kernel.count(store.offset.axes() & kernel.all_axes() & ~axis_bit(0));
+        is_plain = is_plain && stride_along(store.offset, 0).value().is(row_size);
+        ++stores;
+      }
     }
-    for (auto first = passes_.begin(); first != passes_.end(); ++first) {
-      for (Kernel& later : std::ranges::subrange(first + 1, passes_.end())) {
+    return is_plain && stores == 1;
+  }
+
+  /// Inlining has each kernel compute again what would be expensive to store whole. For a block of rows it is cheap.
+  void keep_repeated_values(std::vector<BufferId>& locals) {
+    std::int64_t bytes = 0;
+    for (const Kernel& kernel : kernels_) {
+      for (const Store& store : kernel.stores)
+        bytes += block_rows_ * row_points(kernel).value() * size_of(store.value.dtype());
+    }
+    for (auto first = kernels_.begin(); first != kernels_.end(); ++first) {
+      for (Kernel& later : std::ranges::subrange(first + 1, kernels_.end())) {
         const Scalar value =
             same_scalars(first->extents, later.extents) ? costliest_in_common(*first, later) : Scalar();
         if (!value.defined()) continue;
@@ -97,7 +121,7 @@ class RowSchedule {
         const Store kept{context_.program.add_buffer(value.dtype(), later.count(later.all_axes())),
                          later.position(later.all_axes()), value};
         first->stores.push_back(kept);
-        internal.push_back(kept.buffer);
+        locals.push_back(kept.buffer);
         later.transform_expressions(
             ScalarRewriter([&](Scalar x) { return x.is(value) ? pool_.load(x.dtype(), kept.buffer, kept.offset) : x; },
                            [](Scalar) { return true; }));
@@ -126,25 +150,25 @@ class RowSchedule {
     return costliest;
   }
 
-  /// Whether some pass goes through an array in memory along its rows.
-  bool runs_along_rows(std::span<const BufferId> internal) const {
+  /// Whether some kernel goes through an array in memory along its rows.
+  bool runs_along_rows(std::span<const BufferId> locals) const {
     const auto does = [&](BufferId buffer, Scalar offset) {
-      return contains(offset.axes(), 0) && offset.axes() != axis_bit(0) && std::ranges::count(internal, buffer) == 0;
+      return contains(offset.axes(), 0) && offset.axes() != axis_bit(0) && std::ranges::count(locals, buffer) == 0;
     };
-    return std::ranges::any_of(passes_, [&](const Kernel& pass) {
-      return std::ranges::any_of(accesses_of(pass.expressions()),
+    return std::ranges::any_of(kernels_, [&](const Kernel& kernel) {
+      return std::ranges::any_of(accesses_of(kernel.expressions()),
                                  [&](Scalar load) { return does(load.buffer(), load.operand(0)); }) ||
-             std::ranges::any_of(pass.stores, [&](const Store& store) { return does(store.buffer, store.offset); });
+             std::ranges::any_of(kernel.stores, [&](const Store& store) { return does(store.buffer, store.offset); });
     });
   }
 
-  void move_to_stack(std::span<const BufferId> internal, Scalar first_row) {
+  void move_to_stack(std::span<const BufferId> locals, Scalar first_row) {
     struct Window {
       BufferId local;
       std::int64_t row_size;
     };
     // Short rows are better laid side by side, so that vectors run across them.
-    const bool may_transpose = !runs_along_rows(internal);
+    const bool may_transpose = !runs_along_rows(locals);
     const auto offset_in = [&](const Window& window, Scalar offset) {
       if (!may_transpose || window.row_size > longest_transposed_row) return offset - first_row * window.row_size;
       return index_replacer({pool_.integer(0)})(offset) * block_rows_ + (pool_.index(0) - first_row);
@@ -152,9 +176,9 @@ class RowSchedule {
 
     std::unordered_map<BufferId, Window> windows;
     std::int64_t bytes = 0;
-    for (Kernel& pass : passes_) {
-      for (Store& store : pass.stores) {
-        if (std::ranges::count(internal, store.buffer) == 0) continue;
+    for (Kernel& kernel : kernels_) {
+      for (Store& store : kernel.stores) {
+        if (std::ranges::count(locals, store.buffer) == 0) continue;
         const std::int64_t row_size = stride_along(store.offset, 0).value().as_integer().value();
         const DType dtype = context_.program.buffers[store.buffer].dtype;
         bytes += block_rows_ * row_size * size_of(dtype);
@@ -172,10 +196,10 @@ class RowSchedule {
                      : pool_.load(x.dtype(), found->second.local, offset_in(found->second, x.operand(0)));
         },
         [](Scalar x) { return x.reads_memory(); });
-    for (Kernel& pass : passes_) pass.transform_expressions(redirect);
+    for (Kernel& kernel : kernels_) kernel.transform_expressions(redirect);
   }
 
-  std::vector<Kernel> passes_;
+  std::vector<Kernel> kernels_;
   const ScheduleContext& context_;
   ScalarPool& pool_;
   NestBuilder nest_;
@@ -186,10 +210,10 @@ class RowSchedule {
 
 }  // namespace
 
-bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator& estimate) {
+bool fits_one_nest(const Kernel& kernel, const Target& target, const Estimator& estimate) {
   if (kernel.kind != Kernel::Kind::Loops || kernel.rank() == 0) return false;
   // A block of longer rows would not stay in the second-level cache.
-  const std::int64_t max_points = target.l2_bytes / (2 * min_block_rows * size_of(DType::Float64));
+  const std::int64_t max_points = target.l2_bytes / (2 * min_rows_per_block * size_of(DType::Float64));
   const std::int64_t points = row_points(kernel).value_or(0);
   if (points == 0 || points > max_points) return false;
 
@@ -198,11 +222,12 @@ bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator&
   const std::int64_t block_rows = block_rows_for(points, target);
   const std::int64_t terms = block_rows * kernel.count(kernel.inner & ~axis_bit(0)).as_integer().value();
   if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_lane) return false;
-  return estimate(kernel.extents[0]) >= 2 * min_block_rows;
+  return estimate(kernel.extents[0]) >= 2 * min_rows_per_block;
 }
 
-void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context) {
-  RowSchedule(std::move(passes), context).build({internal.begin(), internal.end()});
+void schedule_in_one_nest(std::vector<Kernel> kernels, std::span<const BufferId> locals,
+                          const ScheduleContext& context) {
+  RowSchedule(std::move(kernels), context).build({locals.begin(), locals.end()});
 }
 
 }  // namespace kroton::codegen

@@ -163,9 +163,11 @@ void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
     }
     Kernel alone = kernel;
     alone.stores = {store};
+    context.choices.emplace_back("points in order, with float64 totals");
     WideScatter(alone, context).build();
   }
   if (plain.stores.empty()) return;
+  context.choices.emplace_back("points in order");
   NestBuilder nest(kernel.pool(), context);
   store_in_order(plain, context, nest);
   nest.finish(one_task_if_any_points(plain), Walk::is_tiny(plain));

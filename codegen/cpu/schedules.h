@@ -1,16 +1,13 @@
 #pragma once
 
-// The schedule for each kind of kernel.
+// A CPU's schedule for each kind of kernel.
 
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/axes.h"
 
 namespace kroton::codegen {
 
-/// Drops axes of extent 1, and joins neighbouring axes that every access runs through as one.
-void simplify_axes(Kernel& kernel);
-
-/// Makes the last of some axes run through the points of them all, and leaves the others an extent of 1. Returns it.
-int flatten_axes(Kernel& kernel, AxisSet axes);
+/// Chooses among the schedules below. For a GPU, see `gpu::schedule`.
+void schedule(Kernel kernel, const ScheduleContext& context);
 
 /// Has the kernel read a copy, in the order of its vectors, of each array that it would otherwise pick apart
 /// again and again.

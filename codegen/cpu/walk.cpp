@@ -1,5 +1,7 @@
 #include "codegen/cpu/walk.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -8,58 +10,21 @@
 namespace kroton::codegen {
 namespace {
 
-/// Putting one element into a vector, or taking one out.
-constexpr double cycles_per_strided_access = 1;
-/// Two comparisons, an or and a blend.
-constexpr int instructions_per_float_extreme = 4;
-/// Combining the lanes of a reduction.
-constexpr double cycles_across_lanes = 4;
-
 /// The side of a transposing tile.
 constexpr int transposed_strip = 16;
 
-/// One register holds a vector of the widest float; other types take as many as they need.
-int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
-  int widest_float = 0;
-  int widest_stored = 1;
-  for (const Scalar node : nodes) {
-    if (node.axes() == 0) continue;
-    if (is_float(node.dtype())) widest_float = std::max(widest_float, size_of(node.dtype()));
-    if (node.accesses_buffer()) widest_stored = std::max(widest_stored, size_of(node.dtype()));
-  }
-  for (const Store& store : kernel.stores) widest_stored = std::max(widest_stored, size_of(store.value.dtype()));
-  return target.vector_bytes / (widest_float > 0 ? widest_float : widest_stored);
-}
-
 }  // namespace
-
-bool is_contiguous(Scalar offset, int axis) {
-  const auto stride = stride_along(offset, axis);
-  const auto step = stride ? stride->as_integer() : std::nullopt;
-  return step && std::abs(*step) <= 1;
-}
 
 std::vector<int> sweep_widths(int lanes, int unrolled) {
   return unrolled > 1 ? std::vector{lanes * unrolled, lanes} : std::vector{lanes};
 }
 
 Walk::Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, AxisSet candidates)
-    : kernel_(kernel), context_(context), nest_(nest) {
-  const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
-  for (const Scalar node : nodes) {
-    if (node.accesses_buffer()) offsets_.push_back(node.operand(0));
-    const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
-    if (node.axes() != 0 && !is_address) instructions_ += cost_of(node);
-  }
-  for (const Store& store : kernel.stores) {
-    offsets_.push_back(store.offset);
-    const bool passes_nan_on = store.combine == Combine::Max || store.combine == Combine::Min;
-    instructions_ += passes_nan_on && is_float(store.value.dtype()) ? instructions_per_float_extreme : 1;
-  }
+    : kernel_(kernel), context_(context), nest_(nest), cost_(kernel, context.target) {
   for (const Scalar extent : kernel.extents) ranges_.push_back({extent.like(0), extent});
 
-  const int lanes = lanes_for(kernel, context.target, nodes);
-  const Choice choice = choose_vector_axis(candidates, lanes);
+  const int lanes = cost_.lanes;
+  const Vectorization choice = cheapest_vectorization(kernel, cost_, candidates, context.estimate);
   vector_axis_ = choice.axis;
   cycles_per_point_ = choice.cycles_per_point;
   widths_ = vector_axis_ < 0 ? std::vector{1} : sweep_widths(lanes, choose_unrolling(lanes));
@@ -69,25 +34,8 @@ Walk::Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& ne
   add_lane_ = index_replacer(std::move(positions));
 }
 
-Walk::Choice Walk::choose_vector_axis(AxisSet candidates, int lanes) const {
-  const double cycles = instructions_ / instructions_per_cycle;
-  Choice best{-1, cycles};
-  for (const int axis : axes_in(candidates)) {
-    const auto extent = static_cast<double>(context_.estimate(kernel_.extents[axis]));
-    double cost = cycles * std::ceil(extent / lanes) / extent;
-    for (const Scalar offset : offsets_) {
-      // A reduction's result is stored once for all the points that go into it.
-      const auto points_per_access =
-          static_cast<double>(context_.estimate(kernel_.count(kernel_.inner & ~offset.axes())));
-      if (!is_contiguous(offset, axis)) cost += cycles_per_strided_access / points_per_access;
-    }
-    if (kernel_.kind == Kernel::Kind::Loops && contains(kernel_.inner, axis)) {
-      cost += cycles_across_lanes / static_cast<double>(context_.estimate(kernel_.count(kernel_.inner)));
-    }
-    // On a tie the later axis wins, which is the inner loop.
-    if (cost <= best.cycles_per_point) best = {axis, cost};
-  }
-  return best;
+std::string Walk::description() const {
+  return vector_axis_ < 0 ? "scalar loops" : fmt::format("vectors of {} along axis {}", widest(), vector_axis_);
 }
 
 /// Independent vectors hide the latency of an accumulator or a long polynomial, but each is more code to compile.
@@ -95,26 +43,20 @@ int Walk::choose_unrolling(int lanes) const {
   const std::int64_t vectors = context_.estimate(kernel_.extents[vector_axis_]) / lanes;
   const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
   // A reduction's result is stored too seldom to count.
-  const bool is_strided = std::ranges::any_of(offsets_, [&](Scalar offset) {
+  const bool is_strided = std::ranges::any_of(cost_.offsets, [&](Scalar offset) {
     return !is_contiguous(offset, vector_axis_) && (kernel_.inner == 0 || (offset.axes() & kernel_.inner) != 0);
   });
-  if (context_.effort != Effort::Full || all_vectors < 64 || instructions_ > 200 || is_strided) return 1;
+  if (context_.effort != Effort::Full || all_vectors < 64 || cost_.instructions > 200 || is_strided) return 1;
   const auto reductions =
       std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
   const std::int64_t wanted =
-      (instructions_ <= 16 || (all_vectors >= 512 && instructions_ <= 100)) && reductions <= 2 ? 4 : 2;
+      (cost_.instructions <= 16 || (all_vectors >= 512 && cost_.instructions <= 100)) && reductions <= 2 ? 4 : 2;
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(vectors, 1, wanted))));
 }
 
 bool Walk::is_tiny(const Kernel& kernel) {
   constexpr std::int64_t max_points = 32;
   return kernel.count(kernel.all_axes()).as_integer().value_or(max_points + 1) <= max_points;
-}
-
-Scalar affordable_tasks(Scalar pieces, double cycles_per_piece) {
-  constexpr int max_pairs = 32;
-  const auto pieces_per_pair = static_cast<std::int64_t>(std::ceil(min_parallel_cycles / cycles_per_piece));
-  return max(2 * min(pieces / pieces_per_pair, max_pairs), 1);
 }
 
 void Walk::restrict_to_multiples(int axis, Range range, std::int64_t multiple) {
@@ -179,7 +121,7 @@ Assignment Walk::assignment(const Store& store) {
 std::optional<int> Walk::axis_across(int along) const {
   const auto is_long = [&](int axis) { return context_.estimate(kernel_.extents[axis]) >= 4 * transposed_strip; };
   if (along < 0 || kernel_.inner != 0 || !is_long(along)) return std::nullopt;
-  for (const Scalar offset : offsets_) {
+  for (const Scalar offset : cost_.offsets) {
     for (const int axis : axes_in(is_contiguous(offset, along) ? 0 : offset.axes() & kernel_.all_axes())) {
       if (is_contiguous(offset, axis) && is_long(axis)) return axis;
     }

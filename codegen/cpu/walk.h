@@ -1,18 +1,13 @@
 #pragma once
 
+// What the schedules of plain kernels have in common: nested loops, with vectors along one axis.
+
 #include "codegen/ir/analysis.h"
+#include "codegen/schedule/axes.h"
+#include "codegen/schedule/cost.h"
 #include "codegen/schedule/nest_builder.h"
 
 namespace kroton::codegen {
-
-inline constexpr double instructions_per_cycle = 2;
-
-/// A kernel worth fewer cycles than this stays on one thread. A fork and join takes about a microsecond, and so does
-/// moving a few kilobytes between cores' caches.
-inline constexpr std::int64_t min_parallel_cycles = 16'000;
-
-/// How many tasks so many pieces of work pay for. It depends on extents alone, never on the number of threads.
-Scalar affordable_tasks(Scalar pieces, double cycles_per_piece);
 
 /// The way through a kernel's domain: which axis is the vectors', how wide they are, and what one task covers.
 class Walk {
@@ -28,11 +23,13 @@ class Walk {
   bool is_tiny() const { return is_tiny(kernel_); }
   static bool is_tiny(const Kernel& kernel);
 
+  /// "vectors of 16 along axis 1"
+  std::string description() const;
   double cycles_per_point() const { return cycles_per_point_; }
   Scalar affordable_tasks() const {
     return codegen::affordable_tasks(kernel_.count(kernel_.all_axes()), cycles_per_point_);
   }
-  /// Gives each task a share of one of these axes, and returns the number of tasks: 0 if they have no point.
+  /// Gives each task a part of one of these axes, and returns the number of tasks: 0 if they have no point.
   Scalar divide(AxisSet axes);
   void restrict(int axis, Range range) { ranges_[axis] = range; }
   /// For a range that begins at a multiple of `multiple`, whatever the granule was.
@@ -42,38 +39,28 @@ class Walk {
   void loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body);
   /// One of the kernel's expressions, for each lane.
   Scalar for_lanes(Scalar expression) { return add_lane_(expression); }
-  /// Those that run along the vectors' axis through more memory than the caches near a core hold.
+  /// The loads that run along the vectors' axis through more memory than the caches near a core hold.
   std::vector<Scalar> far_loads() const;
-  /// Asks for what they will need a little later.
+  /// Asks for what those loads will need a little later.
   void prefetch(int lanes);
   Assignment assignment(const Store& store);
   /// Loops over every axis and runs every store.
   void store_everywhere();
 
  private:
-  struct Choice {
-    int axis;
-    double cycles_per_point;
-  };
-  Choice choose_vector_axis(AxisSet candidates, int lanes) const;
   int choose_unrolling(int lanes) const;
   std::optional<int> axis_across(int along) const;
 
   const Kernel& kernel_;
   const ScheduleContext& context_;
   NestBuilder& nest_;
-  /// The offset of each load and store.
-  std::vector<Scalar> offsets_;
-  int instructions_ = 0;
+  PointCost cost_;
   int vector_axis_ = -1;
   double cycles_per_point_ = 1;
   std::vector<int> widths_;
   std::vector<Range> ranges_;
   ScalarRewriter add_lane_ = index_replacer({});
 };
-
-/// Whether a step along the axis moves the offset by one element at most.
-bool is_contiguous(Scalar offset, int axis);
 
 /// The widths to sweep with: `unrolled` vectors at a time, then one.
 std::vector<int> sweep_widths(int lanes, int unrolled);

@@ -3,8 +3,8 @@
 // What cuBLAS and cuDNN are given. They read plain arrays and write one, so factors are copied where they are not such,
 // and a kernel's stores follow in a map.
 
-#include "codegen/cpu/matmul/product_roles.h"
 #include "codegen/gpu/schedules.h"
+#include "codegen/schedule/product_axes.h"
 
 namespace kroton::codegen::gpu {
 
@@ -21,9 +21,6 @@ class LibraryProduct {
   Scalar offset_in(std::initializer_list<AxisSet> order) const;
   /// Has `compute` give the command that fills an array in this order with the sums, and then runs the stores.
   void finish(std::initializer_list<AxisSet> order, const std::function<void(BufferId sums)>& compute) const;
-
-  /// The outer axes that only one factor has.
-  AxisSet only_in(Scalar factor, Scalar other) const { return factor.axes() & ~other.axes() & kernel.outer(); }
 
   const Kernel& kernel;
   const ScheduleContext& context;

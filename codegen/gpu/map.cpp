@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/walk.h"
 #include "codegen/gpu/schedules.h"
+#include "codegen/schedule/axes.h"
+#include "codegen/schedule/cost.h"
 
 namespace kroton::codegen::gpu {
 namespace {
@@ -97,9 +98,7 @@ void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext
 
 bool is_worth_unrolling(const Kernel& kernel, const ScheduleContext& context) {
   constexpr int max_instructions = 200;
-  int instructions = 0;
-  for (const Scalar node : nodes_of(kernel.expressions())) instructions += node.axes() != 0 ? cost_of(node) : 0;
-  return context.effort == Effort::Full && instructions <= max_instructions;
+  return context.effort == Effort::Full && PointCost(kernel, context.target).instructions <= max_instructions;
 }
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context) {

@@ -65,14 +65,13 @@ void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
   const LibraryProduct product(kernel, context);
   if (schedule_convolution(product)) return;
 
-  auto [left, right, is_skipped] = product.factors;
-  // The columns are the axes that come last, as the results do in memory.
-  if (product.only_in(left, right) > product.only_in(right, left)) std::swap(left, right);
-  const AxisSet rows = product.only_in(left, right);
-  const AxisSet columns = product.only_in(right, left);
-  const AxisSet batches = kernel.outer() & ~rows & ~columns;
-  const Matrices a = as_matrices(product, left, batches, rows, kernel.inner);
-  const Matrices b = as_matrices(product, right, batches, kernel.inner, columns);
+  const ProductAxes axes(kernel, product.factors);
+  const AxisSet rows = axes.left;
+  const AxisSet columns = axes.right;
+  const AxisSet batches = axes.batch;
+  const Matrices a = as_matrices(product, axes.factors.left, batches, rows, kernel.inner);
+  const Matrices b = as_matrices(product, axes.factors.right, batches, kernel.inner, columns);
+  context.choices.emplace_back("cuBLAS");
   product.finish({batches, rows, columns}, [&](BufferId sums) {
     give(MatrixProduct{kernel.term.dtype(), a.is_transposed, b.is_transposed},
          {.buffers = {a.buffer, b.buffer, sums},

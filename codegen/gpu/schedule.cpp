@@ -1,15 +1,22 @@
-#include "codegen/cpu/schedules.h"
+// Chooses a GPU's schedule for a kernel, and runs checks there.
+
 #include "codegen/gpu/schedules.h"
+#include "codegen/schedule/axes.h"
 
 namespace kroton::codegen::gpu {
 
 void schedule(Kernel kernel, const ScheduleContext& context) {
   if (kernel.kind == Kernel::Kind::Product) return gpu::schedule_product(kernel, context);
   simplify_axes(kernel);
-  if (kernel.kind == Kernel::Kind::Recurrence) return gpu::schedule_recurrence(kernel, context);
-  if (kernel.kind == Kernel::Kind::Sort) return gpu::schedule_sort(kernel, context);
-  if (kernel.inner == 0) return gpu::schedule_map(kernel, context);
-  (kernel.kind == Kernel::Kind::Scatter ? gpu::schedule_scatter : gpu::schedule_reduction)(kernel, context);
+  const auto use = [&](const char* description, void (*chosen)(const Kernel&, const ScheduleContext&)) {
+    context.choices.emplace_back(description);
+    chosen(kernel, context);
+  };
+  if (kernel.kind == Kernel::Kind::Recurrence) return use("a thread for each line", gpu::schedule_recurrence);
+  if (kernel.kind == Kernel::Kind::Sort) return use("merge sort", gpu::schedule_sort);
+  if (kernel.inner == 0) return use("a thread for each point", gpu::schedule_map);
+  if (kernel.kind == Kernel::Kind::Scatter) return use("points sorted by place", gpu::schedule_scatter);
+  use("a team of threads for each result", gpu::schedule_reduction);
 }
 
 void schedule_check(const Check& check, std::span<const Bind> reported, const ScheduleContext& context) {

@@ -1,9 +1,11 @@
 #pragma once
 
-// A variant as the emitter takes it: buffers, symbols, and steps made of loop nests.
+// The lowest of Kroton's own levels, which the emitter turns into LLVM IR: buffers, symbols, and a list of steps, most
+// of which are loop nests. docs/ir-programs.md shows one in print.
 
 #include <array>
 #include <optional>
+#include <set>
 #include <variant>
 #include <vector>
 
@@ -24,20 +26,13 @@ struct Buffer {
 
   DType dtype = DType::Float64;
   Scalar count{};
-  /// The buffer whose memory this one uses: itself, or one that is its own home.
+  /// The buffer whose memory this one uses: itself, or another one that is its own root.
   BufferId root = 0;
   Storage storage = Storage::Arena;
   int slot = 0;
   Scalar offset{};
   /// If defined, each part of a `Fork` sees the buffer from its own multiple of this on.
   Scalar part_stride{};
-
-  /// Makes room for so many of what it was, in whole cache lines.
-  void give_to_each_of(Scalar parts) {
-    const int line = cache_line_bytes / size_of(dtype);
-    part_stride = ceil_div(count, line) * line;
-    count = part_stride * parts;
-  }
 };
 
 struct Assignment {
@@ -55,7 +50,7 @@ using Block = std::vector<Statement>;
 struct Write {
   int lanes;
   std::vector<Assignment> assignments;
-  /// Then there are as many assignments as lanes, a power of two, and number i stores lane i of every value.
+  /// If set, there are as many assignments as lanes, a power of two, and assignment i stores lane i of every value.
   bool transposes = false;
 };
 
@@ -152,14 +147,12 @@ struct Repeat {
   bool backwards;
 };
 
-/// The steps up to the matching `End` run once with the symbol at each number below `count`, on any threads. They are
-/// nests, which get no threads of their own, and `Repeat`s. Part 0 alone binds symbols and reads the clock.
+/// The steps up to the matching `End` run once with the symbol at each number below `count`, on any threads. Each such
+/// run is a *part*. Its steps are nests, which get no threads of their own, and `Repeat`s. Only part 0 binds symbols
+/// and reads the clock.
 struct Fork {
   int symbol;
   Scalar count;
-  /// For each part, and the most that it is.
-  Bind rows;
-  Scalar max_rows;
 };
 
 struct End {
@@ -187,10 +180,10 @@ struct Command {
   std::optional<int> symbol{};
 };
 
-/// Its values are the number of blocks, and then the symbols.
+/// A kernel for a GPU. The values of its command are the number of blocks, and then the symbols.
 struct DeviceKernel {
   int threads;
-  /// Each thread of a block ends one before any begins the next.
+  /// Every thread of a block ends a phase before any thread begins the next phase.
   std::vector<Block> phases;
   std::vector<BufferId> buffers;
   std::vector<int> symbols;
@@ -209,7 +202,7 @@ struct MatrixProduct {
 /// Among dense images [n, group, channel, row, column], filters [group, filter, channel, row, column] and outputs [n,
 /// group, filter, row, column], with no padding. Its buffers are the images, the other operand and the result. Its
 /// values are n, the groups, a group's channels and filters, an output's rows and columns, and a filter's.
-struct Convolution {
+struct LibraryConvolution {
   DType dtype;
   bool solves_filter;
   std::array<std::int64_t, 2> stride{1, 1};
@@ -224,22 +217,25 @@ struct Fetch {
 /// Waits for all the commands so far.
 struct Wait {};
 
-using DeviceCommand = std::variant<DeviceKernel, MatrixProduct, Convolution, Fetch, Wait>;
+using DeviceCommand = std::variant<DeviceKernel, MatrixProduct, LibraryConvolution, Fetch, Wait>;
 
 using Step =
     std::variant<Nest, Command, Bind, Check, Allocate, CallOut, If, Repeat, Fork, End, ReadClock, Point, Assignment>;
 
 /// The steps from the one that opens a block to the one that ends it.
-inline std::span<const Step> whole_block(std::span<const Step> from_opening) {
-  std::size_t count = 0;
-  for (int depth = 0; depth > 0 || count == 0; ++count) {
-    const Step& step = from_opening[count];
-    if (std::holds_alternative<If>(step) || std::holds_alternative<Repeat>(step) || std::holds_alternative<Fork>(step))
-      ++depth;
-    if (std::holds_alternative<End>(step)) --depth;
-  }
-  return from_opening.first(count);
-}
+std::span<const Step> whole_block(std::span<const Step> from_opening);
+/// Whether the step is an `If`, a `Repeat` or a `Fork`.
+bool opens_block(const Step& step);
+/// The buffers that a step reads or writes, apart from a nest's locals.
+std::vector<BufferId> buffers_of(const Step& step);
+
+/// What some statements, and the statements within them, are made of.
+struct BlockContents {
+  std::vector<Scalar> expressions;
+  /// Those that are read or written, locals included.
+  std::set<BufferId> buffers;
+};
+BlockContents contents_of(const Block& block);
 
 struct Program {
   std::vector<Buffer> buffers;
@@ -250,11 +246,12 @@ struct Program {
   std::vector<Scalar> guards;
   /// The run entry.
   std::vector<Step> steps;
-  /// The entries', and the least of any nest's.
+  /// The effort for the two entries. No nest gets less.
   Effort effort = Effort::Full;
-  /// For a GPU, which then has all the buffers, and no step is a nest.
+  /// Empty unless the program is for a GPU. In that case all the buffers are on the GPU, and no step is a nest.
   std::vector<DeviceCommand> commands{};
-  /// Where its kernels note a failed check: the number plus 1, a count, and so many pairs of a symbol and its value.
+  /// Where a GPU's kernels note a failed check. It holds the check's number plus 1, a count, and that many pairs of a
+  /// symbol and its value.
   std::optional<BufferId> status{};
 
   BufferId add_buffer(DType dtype, Scalar count, Buffer::Storage storage = Buffer::Storage::Arena) {

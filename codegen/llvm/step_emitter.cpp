@@ -62,7 +62,6 @@ void StepEmitter::emit_fork(const Fork& fork, std::span<const Step> steps) {
   if (std::ranges::any_of(steps, [](const Step& step) { return std::holds_alternative<ReadClock>(step); }))
     part.symbols_ = task.all_symbols();
   part.steps_[fork.symbol] = task.function->getArg(1);
-  part.steps_[fork.rows.symbol] = part.values_.emit(fork.rows.value);
   part.emit_steps(steps);
   part.builder_.CreateRetVoid();
   launch(task, fork.count);

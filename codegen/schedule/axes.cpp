@@ -1,10 +1,9 @@
-// Choosing a kernel's axes: their order, and which of them are really one.
+#include "codegen/schedule/axes.h"
 
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
 
-#include "codegen/cpu/schedules.h"
 #include "codegen/ir/analysis.h"
 #include "codegen/ir/arithmetic.h"
 
@@ -43,6 +42,12 @@ void remove_axis(Kernel& kernel, int removed) {
 }
 
 }  // namespace
+
+bool is_contiguous(Scalar offset, int axis) {
+  const auto stride = stride_along(offset, axis);
+  const auto step = stride ? stride->as_integer() : std::nullopt;
+  return step && std::abs(*step) <= 1;
+}
 
 void follow_memory_order(Kernel& reduction, const Estimator& estimate) {
   const std::vector<int> as_written = axes_in(reduction.all_axes());

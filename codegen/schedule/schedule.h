@@ -1,9 +1,11 @@
 #pragma once
 
-// From kernels to loop nests, by fixed schedules.
+// A *schedule* decides how a kernel's points are visited, and writes that as steps of the program. This file has what
+// every schedule is given, for any target.
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <unordered_map>
 
 #include "codegen/ir/kernel.h"
@@ -25,9 +27,11 @@ struct ScheduleContext {
   /// Receives the nests as steps, and any scratch buffers that they need.
   Program& program;
   Divisions& divisions;
+  /// Receives what the schedule has chosen, in a few words, for the profile.
+  std::vector<std::string>& choices;
   Effort effort;
-  /// Schedules a kernel at a place that runs less often than the present one, if its inputs allow. Says whether they
-  /// do.
+  /// Schedules a kernel at a place that runs less often than the present one. Returns false if the kernel's inputs do
+  /// not allow that.
   std::function<bool(const Kernel&)> hoist;
   bool allows_winograd = true;
   /// Whether other parts of a `Fork` may be writing to their own rows of the kernel's results meanwhile.
@@ -36,24 +40,5 @@ struct ScheduleContext {
   std::function<bool(BufferId)> is_in_leaf{};
   std::function<int()> new_symbol{};
 };
-
-/// For a CPU; see also `gpu::schedule`.
-void schedule(Kernel kernel, const ScheduleContext& context);
-
-/// Roughly how long the kernel takes on one core.
-double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate);
-
-/// Whether the kernel's first axis is long enough, and its rows short enough, for `schedule_by_rows`.
-bool can_go_by_rows(const Kernel& kernel, const Target& target, const Estimator& estimate);
-
-/// Makes one nest of kernels with the same first axis, which read only the same row of what the others write.
-/// Nothing else reads the `internal` buffers.
-void schedule_by_rows(std::vector<Kernel> passes, std::span<const BufferId> internal, const ScheduleContext& context);
-
-/// The reduction as a product, if it is one that is worth register tiles. Elementwise work can then join its stores.
-std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate);
-
-/// Reorders a reduction's axes to those of the array that it reads, outermost first.
-void follow_memory_order(Kernel& reduction, const Estimator& estimate);
 
 }  // namespace kroton::codegen

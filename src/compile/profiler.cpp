@@ -47,8 +47,11 @@ void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
   const std::scoped_lock lock(mutex_);
   // It may have the address of one that has been dropped.
   first_kernels_[&variant] = totals_.kernels.size();
-  for (int number = 0; const KernelSummary& kernel : variant.kernels)
-    totals_.kernels.push_back({kernel.title, variant_number, number++, kernel.loop_depth, lines_of(kernel)});
+  for (int number = 0; number < std::ssize(variant.kernels); ++number) {
+    const KernelSummary& kernel = variant.kernels[number];
+    totals_.kernels.push_back({kernel.title, variant_number, number, kernel.loop_depth, lines_of(kernel)});
+    totals_.kernels.back().schedule = kernel.schedule;
+  }
 }
 
 std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,

@@ -36,7 +36,8 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
       order_(
           timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)),
-      may_update_in_place_(!settings.nan_guard) {
+      may_update_in_place_(!settings.nan_guard),
+      verifies_(settings.mode == Mode::Debug) {
   target_.has_gpu = gpu_ != nullptr;
   target_.has_threads = gpu_ == nullptr;
   if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
@@ -54,9 +55,11 @@ LoweredVariant Variants::lower_for(std::span<const Variable> leaves, std::vector
   RewriteControl control = graph_.control;
   if (is_profiled)
     control.add_observer([&](const RewriteReport& report) { profiler_->add_pass(report.name, report.seconds); });
-  VariantRequest request{
-      order_,     target_, graph_.leaves, std::move(extents), graph_.updated_leaves, control, may_update_in_place_,
-      is_profiled};
+  VariantRequest request{order_,
+                         graph_.leaves,
+                         std::move(extents),
+                         graph_.updated_leaves,
+                         {target_, control, may_update_in_place_, is_profiled, verifies_}};
   for (int leaf = graph_.input_count; leaf < std::ssize(leaves); ++leaf) {
     if (host_side_of(leaves[leaf]).is_view()) request.borrowed_leaves.push_back(leaf);
   }

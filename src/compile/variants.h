@@ -94,6 +94,7 @@ class Variants {
   codegen::Target target_;
   /// `nan_guard` must see all the results before any lands.
   bool may_update_in_place_;
+  bool verifies_;
 
   mutable std::mutex mutex_;
   /// Null if it is turned off.

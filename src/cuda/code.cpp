@@ -25,7 +25,7 @@ Code::Code(Gpu& gpu, const codegen::Program& program, std::span<const Tensor* co
   const codegen::gpu::Image image = has_kernels ? gpu.platform.compile(program, cache) : codegen::gpu::Image();
   const Gpu::Turn turn(gpu);
   if (has_any<codegen::MatrixProduct>(program.commands)) gpu.blas();
-  if (has_any<codegen::Convolution>(program.commands)) gpu.dnn();
+  if (has_any<codegen::LibraryConvolution>(program.commands)) gpu.dnn();
   for (const Tensor* value : constants) assign(gpu, constants_.emplace_back(), *value);
   if (!has_kernels) return;
 
@@ -61,7 +61,7 @@ void Code::give(std::int64_t number, codegen::FrameWord* frame, bool allows_tf32
     launch(functions_[number], *kernel, frame);
   } else if (const auto* product = std::get_if<codegen::MatrixProduct>(&command)) {
     gpu_.blas().multiply(*product, frame, allows_tf32);
-  } else if (const auto* convolution = std::get_if<codegen::Convolution>(&command)) {
+  } else if (const auto* convolution = std::get_if<codegen::LibraryConvolution>(&command)) {
     gpu_.dnn().convolve(*convolution, frame, allows_tf32);
   } else if (const auto* fetch = std::get_if<codegen::Fetch>(&command)) {
     const Address element = address_in(frame[0]) + frame[1].integer * size_of(fetch->dtype);

@@ -76,7 +76,7 @@ Address Dnn::workspace_of(std::size_t bytes) {
   return workspaces_.back()->address();
 }
 
-void Dnn::convolve(const codegen::Convolution& convolution, const codegen::FrameWord* frame, bool allows_tf32) {
+void Dnn::convolve(const codegen::LibraryConvolution& convolution, const codegen::FrameWord* frame, bool allows_tf32) {
   const auto [images, groups, channels, filters, rows, columns, tap_rows, tap_columns] = values_in<8>(frame);
   const auto& [dtype, solves_filter, stride, dilation] = convolution;
   const std::int64_t outputs = images * groups * filters * rows * columns;

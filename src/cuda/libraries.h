@@ -27,7 +27,7 @@ class Dnn {
  public:
   explicit Dnn(Gpu& gpu);
 
-  void convolve(const codegen::Convolution& convolution, const codegen::FrameWord* frame, bool allows_tf32);
+  void convolve(const codegen::LibraryConvolution& convolution, const codegen::FrameWord* frame, bool allows_tf32);
 
  private:
   Address workspace_of(std::size_t bytes);

@@ -1,7 +1,7 @@
 #include "export/entry_builder.h"
 
+#include "codegen/cpu/schedules.h"
 #include "codegen/ir/arithmetic.h"
-#include "codegen/schedule/schedule.h"
 
 namespace kroton {
 
@@ -106,11 +106,12 @@ void EntryBuilder::write(Scalar address, Scalar value) {
 codegen::Nest EntryBuilder::fill_with(Scalar byte) {
   const codegen::Estimator estimate = [](Scalar extent) { return extent.as_integer().value_or(1024); };
   codegen::Divisions divisions;
+  std::vector<std::string> choices;
   codegen::Kernel kernel{.extents = {byte_count_},
                          .stores = {{buffer_at(destination_slot_, DType::UInt8), pool_.index(0), byte}}};
   // The program's own steps must stay where they are, since the plan points at them.
   std::vector<codegen::Step> own = std::exchange(program_.steps, {});
-  codegen::schedule(std::move(kernel), {target_, estimate, program_, divisions, codegen::Effort::Compact, {}});
+  codegen::schedule(std::move(kernel), {target_, estimate, program_, divisions, choices, codegen::Effort::Compact, {}});
   return std::get<codegen::Nest>(std::exchange(program_.steps, std::move(own)).front());
 }
 

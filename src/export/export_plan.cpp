@@ -6,7 +6,6 @@
 #include "graph/diagnostics.h"
 #include "graph/shared/shared_value.h"
 #include "graph/site.h"
-#include "lower/passes/passes.h"
 #include "rewrite/pipeline.h"
 
 namespace kroton {
@@ -58,7 +57,7 @@ std::vector<LeafExtent> leaf_extents(const FunctionGraph& graph, const ExportOpt
   return extents;
 }
 
-/// Preparations of baked values run here, and so need the instructions that they were written for.
+/// The precompute blocks of baked values run here, and so need the instructions that they were written for.
 bool can_prepare_here(const codegen::Target& target) {
   const codegen::ArithmeticFeatures here = codegen::host_target("native", 0).arithmetic;
   return here.fused_multiply_add >= target.arithmetic.fused_multiply_add && here.rounding >= target.arithmetic.rounding;
@@ -100,16 +99,14 @@ void ExportPlan::assign_roles(const SharedSelection& supplied) {
 
 void ExportPlan::lower_until_settled(std::vector<LeafExtent> extents, const Config& settings) {
   Config choices = settings;
-  if (!can_prepare_here(target)) choices.disable_rewrites.emplace_back(preparation);
+  if (!can_prepare_here(target)) choices.disable_rewrites.emplace_back(caching_name);
   const RewriteControl control(choices);
   const auto lower_once = [&](bool in_place) {
     lowered = lower({.order = order_,
-                     .target = target,
                      .leaves = graph.leaves,
                      .extents = extents,
                      .updated_leaves = graph.updated_leaves,
-                     .control = control,
-                     .may_update_in_place = in_place,
+                     .options = {.target = target, .control = control, .may_update_in_place = in_place},
                      .is_the_only_one = true});
   };
   do {
@@ -149,10 +146,10 @@ void ExportPlan::split_off_precompute_blocks() {
   main_steps_ = {next, program.steps.cend()};
 
   for (const std::span<const codegen::Step> block : preparation_steps_) {
-    std::set<BufferId> placed;
+    std::set<codegen::BufferId> placed;
     std::int64_t bytes = 0;
     for (const codegen::Step& step : block) {
-      for (const BufferId id : buffers_of(step)) {
+      for (const codegen::BufferId id : buffers_of(step)) {
         codegen::Buffer& buffer = program.buffers[program.buffers[id].root];
         if (buffer.storage != codegen::Buffer::Storage::Arena || !placed.insert(buffer.root).second) continue;
         buffer.offset = lowered.pool->integer(bytes);
@@ -166,7 +163,7 @@ void ExportPlan::split_off_precompute_blocks() {
 std::set<int> slots_used(const codegen::Program& program, std::span<const codegen::Step> steps) {
   std::set<int> slots;
   for (const codegen::Step& step : steps) {
-    for (const BufferId id : buffers_of(step)) {
+    for (const codegen::BufferId id : buffers_of(step)) {
       const codegen::Buffer& buffer = program.buffers[program.buffers[id].root];
       if (buffer.storage == codegen::Buffer::Storage::Table) slots.insert(buffer.slot);
     }

@@ -4,81 +4,100 @@
 
 #include <chrono>
 
+#include "lower/analysis/verify.h"
+#include "lower/build/build_stages.h"
+#include "lower/ir/print.h"
 #include "lower/passes/passes.h"
+#include "lower/schedule/schedule.h"
 
 namespace kroton {
 namespace {
 
 struct Pass {
+  /// What users call it, to trace it or to switch it off.
   std::string_view name;
-  void (*run)(StagedVariant&);
+  /// It does one of these after the other. The second may be null.
+  std::array<void (*)(StagedVariant&), 2> work;
   bool is_optional = false;
 };
 
+constexpr std::string_view building_name = "building stages";
+
 constexpr std::array passes{
-    Pass{"inlining", inline_stages},
-    Pass{preparation, cache_stages, true},
-    Pass{fusion, fuse_stages, true},
-    Pass{"ordering", order_stages},
-    Pass{"grouping by rows", group_rows, true},
-    Pass{"in-place memory", reuse_memory, true},
-    Pass{"splitting by rows", split_rows, true},
-    Pass{"scheduling", schedule_stages},
-    Pass{"memory plan", plan_memory},
+    Pass{"inlining", {inline_stages}},
+    Pass{caching_name, {cache_stages}, true},
+    Pass{fusion_name, {fuse_stages}, true},
+    Pass{"ordering", {order_stages}},
+    Pass{"grouping by rows", {tile_for_memory, tile_for_cache}, true},
+    Pass{"in-place memory", {merge_copies, reuse_memory}, true},
+    Pass{"splitting by rows", {tile_for_threads}, true},
+    Pass{"expanding regions", {expand_regions}},
+    Pass{"scheduling", {schedule_stages}},
+    Pass{"memory plan", {plan_memory}},
 };
 
 /// What the passes change, in a few numbers.
-std::string census(const StagedVariant& variant) {
-  if (!variant.lowered.program.steps.empty()) return fmt::format("{} steps", variant.lowered.program.steps.size());
-  int grouped = 0;
-  for (const Stage& stage : variant.stages) grouped += stage.passes_after > 0 ? 1 : 0;
+std::string census(StagedVariant& variant) {
+  if (variant.form >= StagedVariant::Form::Scheduled)
+    return fmt::format("{} steps", variant.lowered.program.steps.size());
+  int stages = 0;
+  std::size_t grouped = 0;
+  variant.for_each_stage([&](const Stage& stage) {
+    if (stage.children().empty()) ++stages;
+    // The kernels that have joined the first kernel of a region.
+    if (const auto* region = stage.as<TiledBlock>()) grouped += region->body.size() - 1;
+  });
   int in_place = 0;
-  for (BufferId id = 0; id < std::ssize(variant.arrays); ++id)
-    in_place += variant.lowered.program.buffers[id].root != id ? 1 : 0;
-  return fmt::format("{} stages ({} grouped, {} arrays in place)", variant.stages.size(), grouped, in_place);
+  for (BufferId id = 0; id < std::ssize(variant.arrays); ++id) in_place += variant.buffer(id).root != id ? 1 : 0;
+  return fmt::format("{} stages ({} grouped, {} arrays in place)", stages, grouped, in_place);
 }
 
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+using Clock = std::chrono::steady_clock;
+
+/// Reports a pass that has just ended, and checks what it has left. The report comes first, so that a trace shows a
+/// malformed variant too.
+void conclude(StagedVariant& variant, std::string_view name, const std::string& summary, Clock::time_point start) {
+  variant.options.control.report({.name = name,
+                                  .summary = summary,
+                                  .seconds = std::chrono::duration<double>(Clock::now() - start).count(),
+                                  .listing = [&] { return to_string(variant); }});
+  if (variant.options.verifies || verifies_every_variant) verify(variant, name);
 }
 
 void run_pass(const Pass& pass, StagedVariant& variant) {
-  const RewriteControl& control = variant.request.control;
-  if (pass.is_optional && !control.is_enabled(pass.name)) return;
+  if (pass.is_optional && !variant.options.control.is_enabled(pass.name)) return;
   const std::string before = census(variant);
-  const auto start = std::chrono::steady_clock::now();
-  pass.run(variant);
-  const double seconds = seconds_since(start);
-  control.report({.name = pass.name, .summary = before + " -> " + census(variant), .seconds = seconds});
+  const Clock::time_point start = Clock::now();
+  for (const auto work : pass.work) {
+    if (work != nullptr) work(variant);
+  }
+  conclude(variant, pass.name, before + " -> " + census(variant), start);
 }
 
-}  // namespace
-
-std::vector<std::string> optional_pass_names() {
-  std::vector<std::string> names{std::string(winograd)};
+std::vector<std::string> pass_names(std::string_view first, bool are_optional) {
+  std::vector<std::string> names{std::string(first)};
   for (const Pass& pass : passes) {
-    if (pass.is_optional) names.emplace_back(pass.name);
+    if (pass.is_optional == are_optional) names.emplace_back(pass.name);
   }
   return names;
 }
 
+}  // namespace
+
+std::vector<std::string> optional_pass_names() { return pass_names(winograd_name, true); }
+std::vector<std::string> required_pass_names() { return pass_names(building_name, false); }
+
 LoweredVariant lower(const VariantRequest& request) {
-  const auto start = std::chrono::steady_clock::now();
-  std::optional<StagedVariant> variant(request);
+  const Clock::time_point start = Clock::now();
+  std::optional<StagedVariant> variant(std::in_place, request.options, request.extents);
   // Extents that turn out equal must be one symbol from the start, or stages over them would not fuse.
-  const ExtentIdentities identities = build_stages(*variant, {});
-  if (!identities.empty()) build_stages(variant.emplace(request), identities);
+  const ExtentIdentities identities = build_stages(request, *variant, {});
+  if (!identities.empty()) build_stages(request, variant.emplace(request.options, request.extents), identities);
   variant->lowered.broadcast_extents = identities.broadcast_extents;
-  request.control.report({.name = "building stages", .summary = census(*variant), .seconds = seconds_since(start)});
+  conclude(*variant, building_name, census(*variant), start);
 
   for (const Pass& pass : passes) run_pass(pass, *variant);
   return std::move(variant->lowered);
-}
-
-Shape LoweredVariant::shape_before_running(int result) const {
-  Shape shape;
-  for (const Scalar extent : result_shapes[result]) shape.push_back(extent.as_integer().value_or(0));
-  return shape;
 }
 
 std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Variable>& leaves,
@@ -86,12 +105,12 @@ std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Varia
   const codegen::Target any_target;
   const std::vector<std::optional<int>> no_updates(order.results().size());
   const RewriteControl any_control;
-  VariantRequest request{order, any_target, leaves, {}, no_updates, any_control};
+  VariantRequest request{order, leaves, {}, no_updates, {any_target, any_control}};
   for (const Shape& shape : leaf_shapes) {
     for (const std::int64_t extent : shape) request.extents.push_back({extent});
   }
-  StagedVariant variant(request);
-  build_stages(variant, {});
+  StagedVariant variant(request.options, request.extents);
+  build_stages(request, variant, {});
   std::vector<Shape> shapes;
   for (int i = 0; i < std::ssize(variant.results); ++i) shapes.push_back(variant.lowered.shape_before_running(i));
   return shapes;

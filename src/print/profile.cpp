@@ -1,3 +1,5 @@
+// A profile as two tables.
+
 #include <fmt/format.h>
 #include <kroton/profile.h>
 
@@ -39,6 +41,7 @@ std::string kernel_table(std::span<const Profile::Kernel> kernels) {
     if (has_variants) what += fmt::format(" of variant {}", kernel.variant);
     what += fmt::format("{}: {}", loop_note(kernel.loop_depth), printable(kernel.title));
     if (!kernel.lines.empty()) what += "  " + lines_text(kernel.lines);
+    if (!kernel.schedule.empty()) what += fmt::format("  ({})", kernel.schedule);
     text += fmt::format(row, fmt::format("{:.1f}%", 100 * kernel.share), time_text(kernel.seconds), kernel.calls,
                         rate_text(kernel), what);
   }

@@ -1,6 +1,7 @@
 #include "rewrite/rewrite_control.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
@@ -46,7 +47,10 @@ void check_rewrite_names(std::span<const std::string> given, std::span<const std
 RewriteControl::RewriteControl(const Config& settings) : disabled_(settings.disable_rewrites) {
   if (settings.trace_rewrites.empty() || !settings.print) return;
   add_observer([traced = RewriteNames(settings.trace_rewrites), print = settings.print](const RewriteReport& report) {
-    if (traced.contains(report.name)) print(trace_line(report));
+    if (!traced.contains(report.name)) return;
+    print(trace_line(report));
+    std::istringstream lines(report.listing ? report.listing() : "");
+    for (std::string line; std::getline(lines, line);) print("  " + line);
   });
 }
 

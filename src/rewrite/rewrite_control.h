@@ -1,5 +1,7 @@
 #pragma once
 
+// Switching rewrites and passes off by name, and tracing what they do.
+
 #include <kroton/config.h>
 #include <kroton/variable.h>
 
@@ -15,11 +17,13 @@ namespace kroton {
 /// One thing that a rewrite did.
 struct RewriteReport {
   std::string_view name;
-  /// What it replaced, and with what. Undefined for a pass over a whole variant, which has the next two instead.
+  /// What it replaced, and with what. Undefined for a pass over a whole variant, which has the members below instead.
   Variable before{};
   Variable after{};
   std::string summary{};
   double seconds = 0;
+  /// Prints the variant as the pass has left it.
+  std::function<std::string()> listing{};
 };
 
 /// Names as a user writes them: in any letter case, with '_' or '-' for a space, and "all" for every one.
@@ -33,10 +37,10 @@ class RewriteNames {
   std::set<std::string> plain_names_;
 };
 
-/// A ValueError that lists the known names, if one of `given` is none of them.
+/// A ValueError that lists the known names, if a name in `given` is not among them.
 void check_rewrite_names(std::span<const std::string> given, std::span<const std::string> known);
 
-/// Says which rewrites may run, and hears what they do. The rewriter, `grad` and `lower` each ask one.
+/// Says which rewrites may run, and is told what they do. The rewriter, `grad` and `lower` each use a control.
 class RewriteControl {
  public:
   using Observer = std::function<void(const RewriteReport&)>;

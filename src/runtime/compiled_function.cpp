@@ -9,11 +9,12 @@ namespace kroton {
 namespace {
 
 void add_rewrite_names(std::vector<std::string>& names, const std::vector<std::string>& more,
-                       std::span<const RewriteRule> users_rules) {
+                       std::span<const RewriteRule> users_rules, const std::vector<std::string>& also_known = {}) {
   names.insert(names.end(), more.begin(), more.end());
   if (names.empty()) return;
   std::vector<std::string> known = rewrite_names();
   for (const RewriteRule& rule : users_rules) known.push_back(rule.impl().rule.name);
+  known.insert(known.end(), also_known.begin(), also_known.end());
   check_rewrite_names(names, known);
 }
 
@@ -26,7 +27,7 @@ Config settings_for(const FunctionOptions& options) {
   if (settings.threads < 1 || settings.threads > max_threads)
     reject<ValueError>("config().threads is {}, and must be from 1 to {}", settings.threads, max_threads);
   add_rewrite_names(settings.disable_rewrites, options.disable_rewrites, options.rewrites);
-  add_rewrite_names(settings.trace_rewrites, options.trace_rewrites, options.rewrites);
+  add_rewrite_names(settings.trace_rewrites, options.trace_rewrites, options.rewrites, required_pass_names());
   return settings;
 }
 

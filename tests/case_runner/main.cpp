@@ -10,6 +10,7 @@
 #include "case.h"
 #include "cuda/stand_in/stand_in.h"
 #include "files.h"
+#include "lower/lower.h"
 #include "run.h"
 
 namespace kroton::cases {
@@ -113,6 +114,7 @@ int main(int argc, char** argv) try {
   app.add_option("--only", settings.only, "Run only the cases whose names contain this text");
   app.add_flag("-v,--verbose", settings.verbose, "Name each case before it runs");
   CLI11_PARSE(app, argc, argv);
+  kroton::verifies_every_variant = true;
   if (uses_stand_in) {
     kroton::testing::use_stand_in(stand_in);
     kroton::config().device = kroton::Device::Cuda;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen/cpu/walk.h"
+#include "codegen/schedule/cost.h"
 
 namespace kroton::codegen {
 namespace {
@@ -15,16 +15,10 @@ constexpr std::int64_t longest_run = 1024;
 constexpr int max_tile_rows = 8;
 constexpr int max_tile_vectors = 5;
 
-/// Current cores start two multiplications and two loads a cycle, and a multiplication takes four to finish.
-double cycles_per_step(int rows, int vectors) {
-  constexpr double loop_overhead = 0.25;
-  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + loop_overhead;
-}
-
 /// The multiplier's cycles for one step of the depth, padding included.
 double cycles_per_step(const Tiling& tiling) {
   return static_cast<double>(tiling.rows.units * tiling.columns.units) *
-         cycles_per_step(tiling.rows.unit, tiling.columns.unit / tiling.lanes);
+         cycles_per_tile_step(tiling.rows.unit, tiling.columns.unit / tiling.lanes);
 }
 
 bool try_doubling(Cut& cut) {
@@ -87,9 +81,9 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
   const double cycles = cycles_per_step(tiling) * static_cast<double>(size.depth * size.outer_depth);
 
   // Half the cache for the panel, unless that would make the tile's loads and stores count.
-  constexpr std::int64_t min_depth = 128;
   const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
-  const std::int64_t panel_rows = stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, min_depth);
+  const std::int64_t panel_rows =
+      stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, max_terms_in_order);
   tiling.depth.limit_parts_to(panel_rows);
   tiling.outer_depth.limit_parts_to(panel_rows / tiling.depth.longest_part());
   const std::int64_t run_bytes = tiling.outer_depth.longest_part() * tiling.depth.longest_part() * size_of(dtype);

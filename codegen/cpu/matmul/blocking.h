@@ -4,6 +4,9 @@
 
 namespace kroton::codegen {
 
+/// A sum of no more terms than this is never cut, so it has the same bits however the other axes are blocked.
+inline constexpr std::int64_t max_terms_in_order = 128;
+
 /// The extents of one matrix product, and how many such products there are.
 struct ProductSize {
   std::int64_t batches;

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "codegen/cpu/matmul/product_roles.h"
 #include "codegen/ir/analysis.h"
+#include "codegen/schedule/product_axes.h"
 
 namespace kroton::codegen::winograd {
 namespace {
@@ -17,58 +17,38 @@ constexpr std::int64_t min_tiles = 16;
 /// Blocks of tiles are sized for such a cache. They live on the stack, which a smaller machine could not spare.
 constexpr int min_l2_bytes = 256 * 1024;
 
-std::optional<Convolution> with_image(Scalar image, Scalar other, const Kernel& kernel) {
-  if (image.opcode() != Opcode::Load || image.operand(0).reads_memory()) return std::nullopt;
-  const AxisSet own = image.axes() & ~other.axes();
-  const AxisSet shared = image.axes() & other.axes();
-  const AxisSet filters = other.axes() & ~image.axes();
-  if (shared != kernel.inner || (own | filters) != kernel.outer() || !std::has_single_bit(filters)) return std::nullopt;
-
-  for (const bool is_filter_gradient : {false, true}) {
-    // A tap and a pixel are a pair if a step along either goes to the same element of the image.
-    AxisSet taps = is_filter_gradient ? own : shared;
-    AxisSet pixels = is_filter_gradient ? shared : own;
-    Convolution found{image, other, is_filter_gradient, {}, {}, 0, std::countr_zero(filters), 0};
-    int pairs = 0;
-    for (const int tap : axes_in(taps)) {
-      const std::optional<Scalar> step = stride_along(image.operand(0), tap);
-      if (!step || kernel.extents[tap].as_integer() != 3) continue;
-      for (const int pixel : axes_in(pixels)) {
-        const std::optional<Scalar> stride = stride_along(image.operand(0), pixel);
-        if (pairs == 2 || !contains(taps, tap) || !stride || !same_product(*stride, *step)) continue;
-        found.tap[pairs] = tap;
-        found.pixel[pairs++] = pixel;
-        taps &= ~axis_bit(tap);
-        pixels &= ~axis_bit(pixel);
-      }
-    }
-    if (pairs < 2 || !std::has_single_bit(taps)) continue;
-    found.channel = std::countr_zero(taps);
-    // An output of 3x3 pixels looks like a filter's gradient whose channels are the batch, which comes first.
-    if (is_filter_gradient && found.channel < found.tap[1]) continue;
-    found.images = pixels;
-    return found;
-  }
-  return std::nullopt;
+bool is_dense_3x3(const Kernel& kernel, const ConvolutionAxes& axes) {
+  const auto is_plain = [&](const ConvolutionAxes::Slide& slide) {
+    return slide.stride == 1 && slide.dilation == 1 && kernel.extents[slide.tap].as_integer() == 3;
+  };
+  return axes.slides.size() == 2 && std::ranges::all_of(axes.slides, is_plain) && axes.groups == 0 &&
+         std::has_single_bit(axes.channels) && std::has_single_bit(axes.filters) &&
+         (kernel.inner & ~(axes.image.axes() & axes.other.axes())) == 0;
 }
 
 }  // namespace
 
-std::optional<Convolution> Convolution::find(const Kernel& kernel, const ScheduleContext& context) {
+std::optional<Problem> Problem::find(const Kernel& kernel, const ScheduleContext& context) {
   if (!context.allows_winograd || kernel.kind != Kernel::Kind::Product) return std::nullopt;
   if (kernel.term.dtype() != DType::Float32 || context.target.l2_bytes < min_l2_bytes) return std::nullopt;
-  const Factors factors = factors_of(kernel.term).value();
-  std::optional<Convolution> found = with_image(factors.left, factors.right, kernel);
-  if (!found) found = with_image(factors.right, factors.left, kernel);
-  if (!found) return std::nullopt;
+  const std::optional<ConvolutionAxes> axes = ConvolutionAxes::find(kernel, context.estimate);
+  if (!axes || !is_dense_3x3(kernel, *axes)) return std::nullopt;
+  const Problem found{.image = axes->image,
+                      .other = axes->other,
+                      .is_filter_gradient = axes->solves_filter,
+                      .pixel = {axes->slides[0].pixel, axes->slides[1].pixel},
+                      .tap = {axes->slides[0].tap, axes->slides[1].tap},
+                      .channel = std::countr_zero(axes->channels),
+                      .filter = std::countr_zero(axes->filters),
+                      .images = axes->images};
 
   const auto is_wide = [&](int axis) { return kernel.extents[axis].as_integer() >= min_channels; };
   const bool gains =
-      is_wide(found->channel) && is_wide(found->filter) && context.estimate(Tiles(kernel, *found).count()) >= min_tiles;
-  return gains ? found : std::nullopt;
+      is_wide(found.channel) && is_wide(found.filter) && context.estimate(Tiles(kernel, found).count()) >= min_tiles;
+  return gains ? std::optional(found) : std::nullopt;
 }
 
-Tiles::Tiles(const Kernel& kernel, const Convolution& convolution)
+Tiles::Tiles(const Kernel& kernel, const Problem& convolution)
     : kernel_(kernel), convolution_(convolution), pool_(kernel.pool()) {}
 
 Scalar Tiles::count() const {

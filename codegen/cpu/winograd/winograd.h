@@ -21,9 +21,9 @@ namespace kroton::codegen::winograd {
 inline constexpr int side = 4;
 
 /// A product's factors and axes as those of a convolution with a stride of 1.
-struct Convolution {
+struct Problem {
   /// Nothing unless the kernel is one, in float32, and large enough to gain.
-  static std::optional<Convolution> find(const Kernel& kernel, const ScheduleContext& context);
+  static std::optional<Problem> find(const Kernel& kernel, const ScheduleContext& context);
 
   Scalar image;
   /// The filter; or, for its gradient, the output's.
@@ -41,7 +41,7 @@ struct Convolution {
 /// What the two schedules share. A tile is known by its number among those of all the images.
 class Tiles {
  public:
-  Tiles(const Kernel& kernel, const Convolution& convolution);
+  Tiles(const Kernel& kernel, const Problem& convolution);
 
   Scalar count() const;
   /// The positions along the kernel's axes of one of a tile's outputs, which may be past the image's edge.
@@ -58,7 +58,7 @@ class Tiles {
 
  private:
   const Kernel& kernel_;
-  const Convolution& convolution_;
+  const Problem& convolution_;
   ScalarPool& pool_;
 };
 
@@ -81,7 +81,7 @@ struct DirectSum {
   std::vector<int> other_axes;
 };
 
-void schedule_output(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);
-void schedule_filter_gradient(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context);
+void schedule_output(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context);
+void schedule_filter_gradient(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context);
 
 }  // namespace kroton::codegen::winograd

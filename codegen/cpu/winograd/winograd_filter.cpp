@@ -33,7 +33,7 @@ constexpr double suspect_fraction = 0x1p-9;
 
 class FilterSchedule {
  public:
-  FilterSchedule(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context)
+  FilterSchedule(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context)
       : kernel_(kernel),
         convolution_(convolution),
         context_(context),
@@ -225,7 +225,7 @@ class FilterSchedule {
   }
 
   const Kernel& kernel_;
-  const Convolution& convolution_;
+  const Problem& convolution_;
   const ScheduleContext& context_;
   ScalarPool& pool_;
   Tiles tiles_;
@@ -245,7 +245,7 @@ class FilterSchedule {
 
 }  // namespace
 
-void schedule_filter_gradient(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context) {
+void schedule_filter_gradient(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context) {
   FilterSchedule(kernel, convolution, context).build();
 }
 

@@ -35,7 +35,7 @@ std::array<Scalar, side> transformed_taps(Scalar first, Scalar second, Scalar th
 
 class OutputSchedule {
  public:
-  OutputSchedule(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context)
+  OutputSchedule(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context)
       : kernel_(kernel),
         convolution_(convolution),
         context_(context),
@@ -312,7 +312,7 @@ class OutputSchedule {
   }
 
   const Kernel& kernel_;
-  const Convolution& convolution_;
+  const Problem& convolution_;
   const ScheduleContext& context_;
   ScalarPool& pool_;
   NestBuilder nest_;
@@ -339,7 +339,7 @@ class OutputSchedule {
 
 }  // namespace
 
-void schedule_output(const Kernel& kernel, const Convolution& convolution, const ScheduleContext& context) {
+void schedule_output(const Kernel& kernel, const Problem& convolution, const ScheduleContext& context) {
   OutputSchedule(kernel, convolution, context).build();
 }
 

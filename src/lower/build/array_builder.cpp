@@ -37,10 +37,7 @@ Scalars ArrayBuilder::position_in(const Scalars& shape) {
 
 Array ArrayBuilder::add_array(const Scalars& shape, DType dtype, ArrayInfo info) {
   info.extents = without_unit_axes(shape, shape);
-  Scalar count = pool().integer(1);
-  for (const Scalar extent : info.extents) count = count * extent;
-  variant_.arrays.push_back(std::move(info));
-  return {variant_.lowered.program.add_buffer(dtype, count), dtype, shape};
+  return {variant_.add_array(dtype, std::move(info)), dtype, shape};
 }
 
 codegen::Store ArrayBuilder::store_at(const Array& target, const Scalars& position, Scalar value, Combine combine) {
@@ -54,40 +51,49 @@ void ArrayBuilder::add_kernel(Kernel::Kind kind, const Scalars& domain, codegen:
   add_stage({Kernel{kind, without_unit_axes(domain, domain), inner, {store}, term}});
 }
 
-void ArrayBuilder::append(Stage stage) {
-  stage.epoch = epoch_;
-  stage.loop = loop_;
-  variant_.stages.push_back(std::move(stage));
+void ArrayBuilder::add_control(Stage stage) {
+  for (const Scalar access : bounds_checks_.empty() ? Scalars() : stage.accesses()) {
+    if (const auto check = bounds_checks_.find(access.buffer()); check != bounds_checks_.end())
+      stage.checked_reads.insert(*check);
+  }
+  stages_->push_back(std::move(stage));
 }
 
 void ArrayBuilder::add_stage(Stage stage) {
   if (const Variable variable = variable_in_progress(); variable.defined()) {
     stage.computes.push_back(variable);
     variant_.lowered.buffer_owners.resize(variant_.arrays.size());
-    for (const codegen::Store& store : stage.stores()) variant_.lowered.buffer_owners[store.buffer] = variable;
+    for (const codegen::BufferId array : stage.writes()) variant_.lowered.buffer_owners[array] = variable;
   }
-  append(std::move(stage));
+  add_control(std::move(stage));
 }
 
-void ArrayBuilder::add_barrier(Stage stage) {
-  stage.is_barrier = true;
-  append(std::move(stage));
-  end_epoch();
-}
-
-void ArrayBuilder::within_loop(const codegen::Repeat& repeat, const std::function<void()>& body) {
-  add_barrier({repeat});
-  const int outer = std::exchange(loop_, repeat.symbol);
-  body();
-  loop_ = outer;
+StageList ArrayBuilder::collect(const std::function<void()>& work) {
+  StageList collected;
+  StageList* const outer = std::exchange(stages_, &collected);
+  try {
+    work();
+  } catch (...) {
+    stages_ = outer;
+    throw;
+  }
+  stages_ = outer;
+  return collected;
 }
 
 void ArrayBuilder::without_stages(const std::function<void()>& work) {
-  const auto stages = std::ssize(variant_.stages);
-  const int epoch = epoch_;
-  work();
-  variant_.stages.erase(variant_.stages.begin() + stages, variant_.stages.end());
-  epoch_ = epoch;
+  // The checks are dropped too, so no later stage depends on them.
+  std::map<BufferId, int> before = bounds_checks_;
+  collect(work);
+  bounds_checks_ = std::move(before);
+}
+
+void ArrayBuilder::read_only_after(int check, BufferId array) {
+  const Scalar view = variant_.arrays[array].view;
+  std::vector<BufferId> arrays{array};
+  for (const Scalar access : view.defined() ? codegen::accesses_of({&view, 1}) : Scalars())
+    arrays.push_back(access.buffer());
+  for (const BufferId read : arrays) bounds_checks_[read] = std::max(bounds_checks_[read], check);
 }
 
 Scalar ArrayBuilder::read(const Array& array, const Scalars& position) {
@@ -275,7 +281,7 @@ Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine 
   codegen::AxisSet ordered = 0;
   for (std::size_t axis = 0; axis < position.size(); ++axis) ordered |= meeting[axis] ? position[axis].axes() : 0;
   add_kernel(Kernel::Kind::Scatter, domain, ordered, store_at(target, piece.position, piece.value, combine));
-  variant_.stages.back().continues = {base.id};
+  stages_->back().continues = {base.id};
   return target;
 }
 
@@ -283,8 +289,8 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Violation(co
                          const Failure& failure) {
   const Violation violation = body(position_in(domain));
   if (violation.happens.as_integer() == 0) return;
-  // A maximum finds the same offence on any number of threads. The lowest number stands for none, so negative
-  // values move up by one. They do not meet the others, since no message blames a 0.
+  // A maximum finds the same violation on any number of threads. The lowest int64 stands for no violation, so negative
+  // values move up by one. They cannot be mistaken for other values, since no message blames a 0.
   constexpr std::int64_t no_violation = std::numeric_limits<std::int64_t>::min();
   const Array worst = reduce(domain, std::vector(domain.size(), true), Combine::Max, [&](const Scalars&) {
     return select(violation.happens, violation.value - (violation.value >> 63), no_violation);
@@ -293,7 +299,7 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Violation(co
   const int symbol = variant_.symbols.add_data_dependent();
   Failure report = failure;
   if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
-  append(
+  add_control(
       {codegen::Check{blamed == no_violation, add_report(report), {symbol, select(blamed > 0, blamed, blamed - 1)}}});
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "lower/ir/stages.h"
+// The implementation of `Lowering`, the vocabulary in which primitives define their results.
+
+#include "lower/ir/staged_variant.h"
 #include "ops/core/lowering.h"
 
 namespace kroton {
@@ -8,7 +10,7 @@ namespace kroton {
 /// Turns what primitives say into arrays and stages. Which node is speaking is for the subclass to know.
 class ArrayBuilder : public Lowering {
  public:
-  explicit ArrayBuilder(StagedVariant& variant) : variant_(variant) {}
+  explicit ArrayBuilder(StagedVariant& variant) : variant_(variant), stages_(&variant.body) {}
 
   codegen::ScalarPool& pool() final { return variant_.pool(); }
 
@@ -38,14 +40,18 @@ class ArrayBuilder : public Lowering {
   Array copy(const Array& array);
   /// Has a stage write every element of an array that `add_array` made.
   void assign(const Array& target, const Body& body);
+  /// Adds a stage that computes part of the present node.
   void add_stage(Stage stage);
-  /// Ends the epoch with a step on late extents.
-  void add_barrier(Stage stage);
-  void end_epoch() { ++epoch_; }
-  /// Opens a loop, for `body` to fill and close.
-  void within_loop(const codegen::Repeat& repeat, const std::function<void()>& body);
-  /// For a block that never runs, and yet has shapes.
+  /// Adds a stage that belongs to no node, such as a block or a check.
+  void add_control(Stage stage);
+  /// The list that stages are being added to.
+  StageList& stages() { return *stages_; }
+  /// Gives the stages that `work` adds, which are not added to the present list.
+  StageList collect(const std::function<void()>& work);
+  /// Drops the stages that `work` adds. It is for a block that never runs, and yet has shapes.
   void without_stages(const std::function<void()>& work);
+  /// From now on, reads of the array (or of what it is a view of) are in bounds only if this check has passed.
+  void read_only_after(int check, BufferId array);
 
   /// The variable that the stages being added are part of; undefined if none.
   virtual Variable variable_in_progress() = 0;
@@ -53,7 +59,6 @@ class ArrayBuilder : public Lowering {
   virtual int add_report(const Failure& failure) = 0;
 
  private:
-  void append(Stage stage);
   /// Has `make` define an array with some axes in the order that its element calls for, and undoes that with a view.
   Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
                           const std::function<Array(const Scalars& shape, Scalar element)>& make);
@@ -65,8 +70,9 @@ class ArrayBuilder : public Lowering {
                   Scalar term = {});
 
   StagedVariant& variant_;
-  int epoch_ = 0;
-  int loop_ = -1;
+  StageList* stages_;
+  /// For some arrays, the last check that their reads depend on.
+  std::map<BufferId, int> bounds_checks_;
 };
 
 }  // namespace kroton

@@ -1,5 +1,4 @@
-// Loops and branches as stages. A block's stages lie in the one list, between a stage that opens it and one that ends
-// it.
+// Loops and branches as blocks of stages.
 
 #include <algorithm>
 #include <utility>
@@ -58,14 +57,12 @@ Scalar GraphLowering::note_agreement(const Branch& branch, int result, int axis,
 
 void GraphLowering::when(Scalar condition, const std::function<void()>& work) {
   if (condition.as_integer() == 1) return work();
-  const bool holds_for_sure = !variant().request.is_the_only_one && variant().symbols.hint(condition) == 1;
+  const bool holds_for_sure = !request().is_the_only_one && variant().symbols.hint(condition) == 1;
   const bool was_sure = std::exchange(is_sure_to_run_, is_sure_to_run_ && holds_for_sure);
   if (condition.as_integer() == 0) {
     without_stages(work);
   } else {
-    add_barrier({codegen::If{condition}});
-    work();
-    add_barrier({Closing()});
+    add_control({IfBlock{condition, collect(work)}});
   }
   is_sure_to_run_ = was_sure;
 }
@@ -134,22 +131,24 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     const int symbol = steps_.emplace_back(variant().symbols.add_data_dependent());
     const Scalar step = pool().symbol(symbol);
     arrays_[own.inputs[Loop::step]] = view({}, [&](const Scalars&) { return step; });
-    within_loop({symbol, count, goes_backwards(own.node->inputs()[Loop::step])}, [&] {
+    LoopBlock block{{symbol, count, goes_backwards(own.node->inputs()[Loop::step])}};
+    block.body = collect([&] {
       const StepNote first_to_fail(0);
       lower_block(own.blocks[1]);
       const RegionScope scope(*this, nodes().entry_of(own.inputs[Loop::step]).region);
-      outcomes = end_step(own, loop, step, states);
+      outcomes = end_step(own, loop, step, states, block);
     });
+    add_control({std::move(block)});
     steps_.pop_back();
   });
 
   for (const auto& [symbol, without_steps] : outcomes) {
     if (runs.as_integer() != 1)
-      add_barrier({codegen::Bind{symbol, select(runs, pool().symbol(symbol), without_steps)}});
+      add_control({codegen::Bind{symbol, select(runs, pool().symbol(symbol), without_steps)}});
   }
   refuse_other_broadcasting(own, loop, runs);
   // A copy, so that a small state can live in registers whoever reads it afterwards. A large one shares its memory.
-  // After no step `last` holds the initial value, since its home is the state's.
+  // After no step `last` holds the initial value, since its root is the state's.
   for (int i = 0; i < loop.state_count; ++i) {
     Array& last = arrays_[own.first_result + i];
     if (nodes().needs_value(own.first_result + i)) last = copy(runs.as_integer() == 0 ? states[i] : last);
@@ -167,7 +166,7 @@ void GraphLowering::refuse_other_broadcasting(const Entry& own, const Loop& loop
 }
 
 std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop& loop, Scalar step,
-                                                   const std::vector<Array>& states) {
+                                                   const std::vector<Array>& states, LoopBlock& block) {
   turn_to(own);
   const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
   const Scalar is_first = step == (goes_backwards(own.node->inputs()[Loop::step]) ? count - 1 : count.like(0));
@@ -181,7 +180,7 @@ std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop&
     if (is_known_here(agreed)) agreed_extents_[before.node()] = agreed;
     outcomes.push_back({symbol, is_known_here(agreed) ? agreed.in(pool()) : count.like(0)});
     if (axis > 0) check_at_run_time(is_first | (now == before), changed_row(Extent(now), Extent(before)));
-    add_barrier({codegen::Bind{symbol, now}});
+    add_control({codegen::Bind{symbol, now}});
     return Extent(before);
   };
   infer_with_conditions();
@@ -189,14 +188,15 @@ std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop&
     if (nodes().needs_value(own.first_result + loop.stack(i))) add_stack(own, loop, i, step);
   }
 
-  Closing closing;
-  if (loop.has_stop && !has_failed(own.inputs[loop.stop()])) {
-    const int symbol = variant().symbols.add_data_dependent();
-    add_stage({codegen::Bind{symbol, cast(element_of(own.inputs[loop.stop()], {}), DType::Int64)}});
-    closing.end.stop = pool().symbol(symbol) != 0;
-  }
+  carry_states(own, loop, states, block);
+  if (loop.has_stop && !has_failed(own.inputs[loop.stop()]))
+    block.stop = bind_at_run_time(cast(element_of(own.inputs[loop.stop()], {}), DType::Int64)) != 0;
+  return outcomes;
+}
 
-  // Every next value is computed before any state changes. Where it can, `reuse_memory` makes the two one.
+void GraphLowering::carry_states(const Entry& own, const Loop& loop, const std::vector<Array>& states,
+                                 LoopBlock& block) {
+  // Where it can, `merge_copies` makes a state and its next value one memory.
   std::vector<Array> next(loop.state_count);
   for (int i = 0; i < loop.state_count; ++i) {
     if (states[i].id < 0) continue;
@@ -204,20 +204,17 @@ std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop&
     const Array& value = has_failed(number) ? states[i] : arrays_[number];
     next[i] = add_array(states[i].shape, value.dtype, {.is_pinned = true});
     assign(next[i], [&](const Scalars& position) { return read(value, position); });
-    variant().carried.push_back({states[i].id, next[i].id});
   }
-  end_epoch();
-  for (int i = 0; i < loop.state_count; ++i) {
-    if (states[i].id < 0) continue;
-    const Array last = arrays_[own.first_result + i] =
-        add_array(states[i].shape, states[i].dtype, {.is_pinned = true, .is_state = true});
-    variant().buffer(last.id).root = states[i].id;
-    assign(last, [&](const Scalars& position) { return read(next[i], position); });
-    for (const BufferId id : {states[i].id, last.id})
-      closing.keeps.push_back(pool().load(last.dtype, id, count.like(0)));
-  }
-  add_barrier({std::move(closing)});
-  return outcomes;
+  block.commit = collect([&] {
+    for (int i = 0; i < loop.state_count; ++i) {
+      if (states[i].id < 0) continue;
+      const Array last = add_array(states[i].shape, states[i].dtype, {.is_pinned = true, .is_state = true});
+      arrays_[own.first_result + i] = last;
+      variant().buffer(last.id).root = states[i].id;
+      assign(last, [&](const Scalars& position) { return read(next[i], position); });
+      block.states.push_back({states[i].id, next[i].id, last.id});
+    }
+  });
 }
 
 void GraphLowering::add_stack(const Entry& own, const Loop& loop, int stack, Scalar step) {

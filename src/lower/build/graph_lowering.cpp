@@ -1,5 +1,7 @@
 #include "lower/build/graph_lowering.h"
 
+#include <kroton/shared.h>
+
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
@@ -14,8 +16,8 @@
 
 namespace kroton {
 
-GraphLowering::GraphLowering(StagedVariant& staged, const ExtentIdentities& known)
-    : VariantShapes(staged, known),
+GraphLowering::GraphLowering(const VariantRequest& request, StagedVariant& staged, const ExtentIdentities& known)
+    : VariantShapes(request, staged, known),
       ArrayBuilder(staged),
       arrays_(nodes().variable_count()),
       needed_rows_(nodes()),
@@ -32,21 +34,22 @@ void GraphLowering::run() {
   add_leaves();
   lower_block(0);
   is_finished_ = true;
-  for (const int result : nodes().result_numbers()) add_result(arrays_[result]);
-}
-
-void GraphLowering::put_in_table(BufferId id) {
-  codegen::Buffer& buffer = variant().buffer(id);
-  buffer.storage = codegen::Buffer::Storage::Table;
-  buffer.slot = variant().lowered.program.table_size++;
+  for (std::size_t i = 0; i < nodes().result_numbers().size(); ++i)
+    add_result(arrays_[nodes().result_numbers()[i]], request().updated_leaves[i]);
 }
 
 void GraphLowering::add_leaves() {
-  for (int number = 0; const Variable& leaf : variant().request.leaves) {
+  std::vector<bool> changes(request().leaves.size());
+  for (const int leaf : request().borrowed_leaves) changes[leaf] = true;
+  for (const std::optional<int> leaf : request().updated_leaves) {
+    if (leaf) changes[*leaf] = true;
+  }
+  for (int number = 0; number < std::ssize(changes); ++number) {
+    const Variable& leaf = request().leaves[number];
     leaf_numbers_.emplace(leaf, number);
-    const Array array = add_array(to_scalars(leaf_shape(number++)), leaf.dtype());
-    put_in_table(array.id);
-    variant().leaves.push_back(array.id);
+    const Array array = add_array(to_scalars(leaf_shape(number)), leaf.dtype());
+    variant().put_in_table(array.id);
+    variant().leaves.push_back({array.id, leaf.name(), is_shared(leaf) && !changes[number]});
     variant().lowered.leaf_shapes.push_back(array.shape);
     leaves_.emplace(leaf, array);
   }
@@ -56,18 +59,18 @@ Array GraphLowering::add_constant(const Tensor& value) {
   Array array = add_array(result_shape(), value.dtype(), {.constant = &value});
   // A single element is always read as an immediate.
   if (value.size() == 1) return define(array.shape, [&](const Scalars& position) { return read(array, position); });
-  put_in_table(array.id);
+  variant().put_in_table(array.id);
   variant().lowered.constants.push_back(&value);
   return array;
 }
 
-void GraphLowering::add_result(const Array& value) {
+void GraphLowering::add_result(const Array& value, std::optional<int> updated_leaf) {
   const codegen::Buffer& root = variant().buffer(variant().buffer(value.id).root);
   const bool is_free_to_hand_out =
       !variant().arrays[value.id].view.defined() && root.storage != codegen::Buffer::Storage::Table;
   const Array array = is_free_to_hand_out ? snapshot(value) : copy(value);
-  put_in_table(variant().buffer(array.id).root);
-  variant().results.push_back(array.id);
+  variant().put_in_table(variant().buffer(array.id).root);
+  variant().results.push_back({array.id, updated_leaf});
   variant().lowered.result_shapes.push_back(array.shape);
 
   const auto is_data_dependent = [&](Scalar extent) { return variant().symbols.is_data_dependent(extent); };
@@ -144,7 +147,7 @@ void GraphLowering::lower_primitive() {
     return;
   }
   if (entry().feeds_extents && !depends_on_values(first)) {
-    const std::size_t first_stage = variant().stages.size();
+    const std::size_t first_stage = stages().size();
     define_results();
     require_by_shapes(first_stage);
   } else if (!gets_through([this] { define_results(); })) {
@@ -156,12 +159,12 @@ void GraphLowering::lower_primitive() {
 void GraphLowering::define_results() {
   const Apply& node = *entry().node;
   const int first = entry().first_result;
-  const std::size_t first_stage = variant().stages.size();
+  const std::size_t first_stage = stages().size();
   std::ranges::move(primitive_of(node).lower(*this), arrays_.begin() + first);
   // A part that is picked out now is not in the way when the rest is changed in place.
   if (is_gather(node) && is_written_to_[entry().inputs[0]]) arrays_[first] = snapshot(arrays_[first]);
   // A node that depends on values counts too, since it may have stored positions that shape arithmetic goes on to use.
-  for (const Stage& stage : std::span(variant().stages).subspan(first_stage)) {
+  for (const Stage& stage : std::span(stages()).subspan(first_stage)) {
     if (stage.kernel() != nullptr && (!depends_on_values(first) || is_gather(node) || is_scatter(node)))
       shape_arithmetic_.note(stage);
   }
@@ -169,13 +172,16 @@ void GraphLowering::define_results() {
 
 /// Otherwise a division by 0, or an index out of range, would show first as a senseless extent in a later node.
 void GraphLowering::require_by_shapes(std::size_t first_stage) {
-  for (std::size_t i = first_stage; i < variant().stages.size(); ++i) {
-    const auto* found = std::get_if<codegen::Check>(&variant().stages[i].work);
-    if (found == nullptr || variant().stages[i].is_barrier) continue;
-    const codegen::Check check = *found;
-    const Scalar holds = shape_arithmetic_.expand(check.holds);
-    if (!holds.defined()) continue;
-    variant().stages.erase(variant().stages.begin() + static_cast<std::ptrdiff_t>(i--));
+  for (std::size_t i = first_stage; i < stages().size();) {
+    const auto* found = stages()[i].is_barrier() ? nullptr : stages()[i].as<codegen::Check>();
+    const Scalar holds = found != nullptr ? shape_arithmetic_.expand(found->holds) : Scalar();
+    if (!holds.defined()) {
+      ++i;
+      continue;
+    }
+    // `expand` may have added stages, so the pointer is no longer good.
+    const codegen::Check check = *stages()[i].as<codegen::Check>();
+    stages().erase(stages().begin() + static_cast<std::ptrdiff_t>(i));
     Failure failure = variant().lowered.checks[check.number].failure;
     if (!failure.values.empty()) failure.values.front() = Extent(shape_arithmetic_.expand(check.blame.value));
     require(Extent(holds), failure);
@@ -235,26 +241,23 @@ std::optional<std::int64_t> GraphLowering::evaluate_now(int number) {
 
 std::vector<Array> GraphLowering::call_out() {
   std::vector<NodeAtSteps>& calls = variant().lowered.call_outs;
-  External external{{static_cast<int>(calls.size()), {}}, {}, {}};
+  CallOutStage call{.number = static_cast<int>(calls.size()),
+                    .inputs = {},
+                    .results = {},
+                    .is_effect = as_effect(*entry().node) != nullptr};
   calls.push_back({entry().node, steps_});
-  const Scalar start = pool().integer(0);
   for (const int number : entry().inputs) {
     const Array& value = arrays_[number];
     const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
-    external.call.operands.push_back({stored.id, stored.shape});
-    external.loads.push_back(pool().load(stored.dtype, stored.id, start));
+    call.inputs.push_back({stored.id, stored.shape});
   }
   std::vector<Array> results;
   for (int i = 0; i < entry().node->output_count(); ++i) {
     const Array& result =
         results.emplace_back(allocate(to_scalars(shape_at(entry().first_result + i)), entry().node->output(i).dtype()));
-    external.call.operands.push_back({result.id, result.shape});
-    external.stores.push_back({result.id, start, pool().constant(result.dtype, 0)});
+    call.results.push_back({result.id, result.shape});
   }
-  // No pass moves a barrier past another.
-  const bool keeps_its_turn = as_effect(*entry().node) != nullptr;
-  add_stage({.work = std::move(external), .is_barrier = keeps_its_turn});
-  if (keeps_its_turn) end_epoch();
+  add_stage({std::move(call)});
   return results;
 }
 
@@ -270,21 +273,23 @@ Array GraphLowering::copy_once(int input, const Scalars& key, const std::functio
 
 Scalar GraphLowering::bind_at_run_time(Scalar value) {
   const int symbol = variant().symbols.add_data_dependent();
-  add_barrier({codegen::Bind{symbol, value}});
+  add_control({codegen::Bind{symbol, value}});
   return pool().symbol(symbol);
 }
 
-void GraphLowering::check_at_run_time(Scalar condition, const Failure& failure) {
-  add_barrier({codegen::Check{condition, add_report(failure)}});
+int GraphLowering::check_at_run_time(Scalar condition, const Failure& failure) {
+  const int number = add_report(failure);
+  add_control({codegen::Check{condition, number}});
+  return number;
 }
 
-void GraphLowering::rely_on(Scalar condition) {
+void GraphLowering::rely_on(int check, Scalar condition) {
   const auto is_data_dependent = [&](Scalar x) { return variant().symbols.is_data_dependent(x); };
   for (const int number : entry().inputs) {
     const Array& array = arrays_[number];
     // Of two extents that are checked to be equal the earlier is kept, so a late check vouches only for late shapes.
     if (array.id >= 0 && (!is_data_dependent(condition) || std::ranges::any_of(array.shape, is_data_dependent)))
-      variant().mark_read_behind_check(array.id);
+      read_only_after(check, array.id);
   }
 }
 
@@ -296,8 +301,8 @@ int GraphLowering::add_report(const Failure& failure) {
   return static_cast<int>(variant().lowered.checks.size()) - 1;
 }
 
-ExtentIdentities build_stages(StagedVariant& variant, const ExtentIdentities& known) {
-  GraphLowering lowering(variant, known);
+ExtentIdentities build_stages(const VariantRequest& request, StagedVariant& variant, const ExtentIdentities& known) {
+  GraphLowering lowering(request, variant, known);
   lowering.run();
   return lowering.discovered();
 }

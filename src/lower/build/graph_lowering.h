@@ -18,7 +18,7 @@ class Loop;
 /// Goes through the graph, and is both of the contexts that a primitive talks to.
 class GraphLowering final : public VariantShapes, ArrayBuilder {
  public:
-  GraphLowering(StagedVariant& staged, const ExtentIdentities& known);
+  GraphLowering(const VariantRequest& request, StagedVariant& staged, const ExtentIdentities& known);
 
   void run();
 
@@ -26,10 +26,9 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   using Entry = NodeOrder::Entry;
 
   const NodeOrder& nodes() const { return GraphShapes::order(); }
-  void put_in_table(BufferId id);
   void add_leaves();
   Array add_constant(const Tensor& value);
-  void add_result(const Array& value);
+  void add_result(const Array& value, std::optional<int> updated_leaf);
 
   void lower_block(int block);
   void lower_entry(const Entry& next);
@@ -46,13 +45,15 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   /// Holds the variant to every extent that such a one follows from.
   std::optional<std::int64_t> evaluate_now(int number);
 
-  // In region_lowering.cpp.
+  // In control_lowering.cpp.
   void lower_branch(const Entry& own, const Branch& branch);
   void lower_loop(const Entry& own, const Loop& loop);
   /// The part of a loop's body that follows its nodes. Returns the late symbols in the results' shapes, each with its
   /// value if there is no step.
-  std::vector<codegen::Bind> end_step(const Entry& own, const Loop& loop, Scalar step,
-                                      const std::vector<Array>& states);
+  std::vector<codegen::Bind> end_step(const Entry& own, const Loop& loop, Scalar step, const std::vector<Array>& states,
+                                      LoopBlock& block);
+  /// Computes the states' next values in the body, and copies them into the states in the block's commit.
+  void carry_states(const Entry& own, const Loop& loop, const std::vector<Array>& states, LoopBlock& block);
   void refuse_other_broadcasting(const Entry& own, const Loop& loop, Scalar runs);
   /// What an extent of a block's variable is if the block does not run. It is unknown if only running would tell.
   Extent without_running(const Extent& extent) const;
@@ -74,8 +75,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Extent outcome_of(int result, int axis) override { return outcome_(result, axis); }
   void note_failure(const Failure& failure) override;
   Scalar bind_at_run_time(Scalar value) override;
-  void check_at_run_time(Scalar condition, const Failure& failure) override;
-  void rely_on(Scalar condition) override;
+  int check_at_run_time(Scalar condition, const Failure& failure) override;
+  void rely_on(int check, Scalar condition) override;
   int add_report(const Failure& failure) override;
   std::vector<Array> call_out() override;
   Array copy_once(int input, const Scalars& key, const std::function<Copy()>& make) override;

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "lower/ir/stages.h"
+#include "lower/ir/staged_variant.h"
 
 namespace kroton {
 

@@ -11,7 +11,7 @@ namespace {
 using codegen::Combine;
 
 /// Room for several shapes of the highest rank, and for a product of two such tensors.
-constexpr std::int64_t elements_limit = 64;
+constexpr std::int64_t max_small_elements = 64;
 constexpr std::int64_t max_points = 1024;
 
 std::optional<std::int64_t> small_value(Scalar extent, std::int64_t most, const ShapeArithmetic::Pin& pin) {
@@ -50,7 +50,7 @@ Scalar ShapeArithmetic::expand(Scalar value, const Pin& pin) {
     if (elements_.contains(array) || !reached.insert(array).second) continue;
     for (auto [writer, end] = writers_.equal_range(array); writer != end; ++writer) {
       needed.insert(writer->second);
-      std::ranges::copy(stages_[writer->second].dependencies(), std::back_inserter(pending));
+      std::ranges::copy(stages_[writer->second].reads(), std::back_inserter(pending));
     }
   }
   if (!std::ranges::all_of(needed, [&](std::size_t stage) { return run(stages_[stage], pin); })) {
@@ -68,11 +68,11 @@ bool ShapeArithmetic::run(const Stage& stage, const Pin& pin) {
   std::vector<std::int64_t> extents;
   std::int64_t points = 1;
   for (const Scalar extent : kernel.extents) {
-    const auto length = small_value(extent, std::min(max_points / points, elements_limit), pin);
+    const auto length = small_value(extent, std::min(max_points / points, max_small_elements), pin);
     if (!length) return false;
     points *= std::max<std::int64_t>(extents.emplace_back(*length), 1);
   }
-  const auto count = small_value(variant_.buffer(result.buffer).count, elements_limit, pin);
+  const auto count = small_value(variant_.buffer(result.buffer).count, max_small_elements, pin);
   if (!count) return false;
 
   const Scalar identity = identity_of(result.combine, kernel.pool(), result.value.dtype());
@@ -139,7 +139,7 @@ Scalar ShapeArithmetic::element_for(Scalar access) {
                             ? access.operand(0)
                             : row_major_offset(access.pool(), array.extents, access.operands());
   if (const auto known = offset.as_integer()) return *known >= 0 && *known < count ? element(*known) : access.like(0);
-  if (count > elements_limit) return access;
+  if (count > max_small_elements) return access;
   Scalar chosen = access.like(0);
   for (std::int64_t i = 0; i < count; ++i) chosen = shortened(select(offset == i, element(i), chosen));
   return chosen;

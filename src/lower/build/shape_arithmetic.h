@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lower/ir/stages.h"
+#include "lower/ir/staged_variant.h"
 #include "ops/core/shape_context.h"
 
 namespace kroton {

@@ -10,6 +10,8 @@ namespace kroton {
 namespace {
 
 constexpr int deepest_extent = 12;
+/// In place of a check's number, for a condition that is tested before the program starts.
+constexpr int required_by_guard = -1;
 
 int representative(const ExtentIdentities& identities, int symbol) {
   while (identities.same_as.contains(symbol)) symbol = identities.same_as.at(symbol);
@@ -18,10 +20,10 @@ int representative(const ExtentIdentities& identities, int symbol) {
 
 }  // namespace
 
-VariantShapes::VariantShapes(StagedVariant& variant, const ExtentIdentities& known)
-    : GraphShapes(variant.request.order), staged_(variant) {
+VariantShapes::VariantShapes(const VariantRequest& request, StagedVariant& variant, const ExtentIdentities& known)
+    : GraphShapes(request.order), request_(request), staged_(variant) {
   int symbol = 0;
-  for (const Variable& leaf : variant.request.leaves) {
+  for (const Variable& leaf : request.leaves) {
     ExtentList& shape = leaf_shapes_.emplace_back();
     for (int axis = 0; axis < leaf.ndim(); ++axis, ++symbol) {
       const Scalar extent = leaf_extent(symbol, known);
@@ -33,15 +35,14 @@ VariantShapes::VariantShapes(StagedVariant& variant, const ExtentIdentities& kno
 }
 
 Scalar VariantShapes::leaf_extent(int symbol, const ExtentIdentities& known) {
-  const LeafExtent& extent = staged_.request.extents[symbol];
+  const LeafExtent& extent = request_.extents[symbol];
   if (!extent.is_free) return staged_.pool().integer(extent.value.value());
   const int same = representative(known, symbol);
   return known.constant.contains(same) ? staged_.pool().integer(known.constant.at(same)) : staged_.pool().symbol(same);
 }
 
 std::optional<int> VariantShapes::as_leaf_extent(Scalar expression) const {
-  if (expression.opcode() != codegen::Opcode::Symbol || expression.payload() >= staged_.request.extents.size())
-    return {};
+  if (expression.opcode() != codegen::Opcode::Symbol || expression.payload() >= request_.extents.size()) return {};
   return representative(discovered_, static_cast<int>(expression.payload()));
 }
 
@@ -59,24 +60,23 @@ void VariantShapes::guard(Scalar condition) {
 }
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
-  const bool is_only = staged_.request.is_the_only_one;
+  const bool is_only = request_.is_the_only_one;
   const Scalar broadcasts = std::exchange(would_broadcast_, {});
   if (is_only && asks_for_sound_extent(condition)) return;
   const bool is_shape_derived = !staged_.symbols.is_data_dependent(condition);
   // With no other variant to turn to, a block that may not run checks for itself.
   if (is_shape_derived && (!is_only || is_sure_to_run_ || failure.is_a_limit)) {
     if (!guard_present_answer(condition)) fail(failure);
-    if (is_only && checked_.emplace(std::pair(0, condition.node()), true).second)
+    if (is_only && checked_.emplace(std::pair(0, condition.node()), required_by_guard).second)
       staged_.lowered.requirements.push_back({condition, add_report(failure)});
     return;
   }
   if (is_shape_derived && !checked_.contains({0, condition.node()}))
     unguarded_.push_back({condition, broadcasts.defined() ? condition | broadcasts : condition});
-  if (find_in_scope(checked_, condition.node()) == nullptr) {
-    checked_[{region(), condition.node()}] = true;
-    check_at_run_time(condition, failure);
-  }
-  rely_on(condition);
+  const int* const earlier = find_in_scope(checked_, condition.node());
+  const int check = earlier != nullptr ? *earlier : check_at_run_time(condition, failure);
+  if (earlier == nullptr) checked_[{region(), condition.node()}] = check;
+  if (check != required_by_guard) rely_on(check, condition);
 }
 
 bool VariantShapes::asks_for_sound_extent(Scalar condition) const {
@@ -95,7 +95,7 @@ void VariantShapes::infer_with_conditions() {
 /// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So an extent that
 /// rests on a condition that no guard holds is made 0 where that fails.
 void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
-  if (!staged_.request.is_the_only_one) return;
+  if (!request_.is_the_only_one) return;
   if (const Loop* loop = as_loop(*entry().node)) empty_unfit_rows(*loop, shapes);
   Scalar condition;
   for (const auto& [required, with_any_broadcasting] : unguarded_) {
@@ -125,13 +125,11 @@ void VariantShapes::empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& 
 }
 
 bool VariantShapes::decide_expression(Scalar condition) {
-  return !staged_.symbols.is_data_dependent(condition) && !staged_.request.is_the_only_one &&
-         guard_present_answer(condition);
+  return !staged_.symbols.is_data_dependent(condition) && !request_.is_the_only_one && guard_present_answer(condition);
 }
 
 bool VariantShapes::prefer_expression(Scalar condition) {
-  if (!staged_.request.is_the_only_one || staged_.symbols.is_data_dependent(condition))
-    return decide_expression(condition);
+  if (!request_.is_the_only_one || staged_.symbols.is_data_dependent(condition)) return decide_expression(condition);
   return staged_.symbols.likely(condition) != 0;
 }
 
@@ -146,11 +144,11 @@ bool VariantShapes::expression_broadcasts(const Extent& from, const Extent& to) 
   if (is_held_at_one(extent)) return true;
   if (extent.is(to.expression()) || staged_.symbols.is_data_dependent(extent)) return false;
   const bool is_one = staged_.symbols.likely(extent) == 1;
-  if (staged_.request.is_the_only_one && !is_one)
+  if (request_.is_the_only_one && !is_one)
     would_broadcast_ = would_broadcast_.defined() ? would_broadcast_ | (extent == 1) : extent == 1;
   if (to.is_data_dependent()) {
     // The check that both are equal comes too late to choose another variant.
-    if (!is_one && !staged_.request.is_the_only_one) guard(extent != 1);
+    if (!is_one && !request_.is_the_only_one) guard(extent != 1);
   } else if (staged_.symbols.likely(to.in(staged_.pool())) == 1) {
     return false;
   }
@@ -168,8 +166,7 @@ Extent VariantShapes::in_this_call(const Extent& extent) {
 }
 
 std::optional<std::int64_t> VariantShapes::pin(const Extent& extent) {
-  const std::optional<std::int64_t> value =
-      (staged_.request.is_the_only_one ? extent : in_this_call(extent)).constant();
+  const std::optional<std::int64_t> value = (request_.is_the_only_one ? extent : in_this_call(extent)).constant();
   if (value) guard(extent.in(staged_.pool()) == *value);
   return value;
 }

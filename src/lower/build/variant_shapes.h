@@ -3,8 +3,8 @@
 #include <unordered_set>
 
 #include "analysis/graph_shapes.h"
+#include "lower/build/build_stages.h"
 #include "lower/build/shape_conditions.h"
-#include "lower/passes/passes.h"
 
 namespace kroton {
 
@@ -18,7 +18,7 @@ using RegionMap = std::map<std::pair<int, Key>, Value>;
 /// which stretch) becomes a guard; what values decide is left for the subclass to bind and check at run time.
 class VariantShapes : public GraphShapes {
  public:
-  VariantShapes(StagedVariant& variant, const ExtentIdentities& known);
+  VariantShapes(const VariantRequest& request, StagedVariant& variant, const ExtentIdentities& known);
 
   const ExtentIdentities& discovered() const { return discovered_; }
   Extent settle(const Extent& extent) final;
@@ -41,6 +41,7 @@ class VariantShapes : public GraphShapes {
   /// Under which a variable of a block that may not run has its shape. It is true in all but the only variant.
   ShapeConditions::Condition shape_condition(int number) { return shape_conditions_.of(number); }
 
+  const VariantRequest& request() const { return request_; }
   int region() const { return regions_.back(); }
 
   /// Looks in the present region and in those around it.
@@ -59,9 +60,10 @@ class VariantShapes : public GraphShapes {
   std::optional<std::int64_t> pin(const Extent& extent);
 
   virtual Scalar bind_at_run_time(Scalar value) = 0;
-  virtual void check_at_run_time(Scalar condition, const Failure& failure) = 0;
+  /// Returns the number of the check.
+  virtual int check_at_run_time(Scalar condition, const Failure& failure) = 0;
   /// The present node reads its inputs as if the condition held, which this or an earlier late check has made sure of.
-  virtual void rely_on(Scalar condition) = 0;
+  virtual void rely_on(int check, Scalar condition) = 0;
   virtual int add_report(const Failure& failure) = 0;
 
   /// Whether the call at hand is known to come to the present block.
@@ -85,6 +87,7 @@ class VariantShapes : public GraphShapes {
   /// The symbol, if the expression is a leaf's extent.
   std::optional<int> as_leaf_extent(Scalar expression) const;
 
+  const VariantRequest& request_;
   StagedVariant& staged_;
   std::vector<ExtentList> leaf_shapes_;
   ExtentIdentities discovered_;
@@ -97,7 +100,8 @@ class VariantShapes : public GraphShapes {
   Scalar would_broadcast_;
   ShapeConditions shape_conditions_{order(), *this, staged_.pool()};
   std::vector<int> regions_{0};
-  RegionMap<const codegen::ScalarNode*, bool> checked_;
+  /// The conditions that are checked already, each with the number of its check.
+  RegionMap<const codegen::ScalarNode*, int> checked_;
   RegionMap<const codegen::ScalarNode*, Scalar> settled_;
 };
 

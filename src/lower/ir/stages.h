@@ -1,134 +1,152 @@
 #pragma once
 
-// A variant between the graph and its loop nests: arrays, and the stages that compute them.
+// The stage IR, which lies between the graph and the loop nests. A *stage* is a kernel, some other single action, or a
+// block that owns further stages. docs/ir-stages.md shows stages in print.
 
-#include <set>
+#include <kroton/variable.h>
+
+#include <functional>
+#include <map>
 #include <variant>
 #include <vector>
 
-#include "codegen/schedule/schedule.h"
-#include "lower/ir/symbols.h"
+#include "codegen/ir/analysis.h"
+#include "codegen/ir/kernel.h"
+#include "codegen/ir/program.h"
 
 namespace kroton {
 
 using codegen::BufferId;
 using codegen::Kernel;
+using codegen::Scalar;
 
-/// Axes of extent 1 are left out of everything here, so that shapes which differ only by them are one domain.
-struct ArrayInfo {
-  /// An element of a constant, if its offset is a constant too. Otherwise it is undefined.
-  Scalar constant_at(Scalar offset) const;
+struct Stage;
+/// Each stage comes after those that it depends on.
+using StageList = std::vector<Stage>;
 
-  std::vector<Scalar> extents{};
-  /// If defined, an element in terms of the indices along the array's own axes. No stage computes a view.
-  Scalar view{};
-  /// If not null, the values.
-  const Tensor* constant = nullptr;
-  /// It may not be inlined into its readers.
-  bool is_pinned = false;
-  /// Several stages write it, or one that does not simply write each element at its own point.
-  bool is_pieced = false;
-  /// It is where a loop keeps a state.
-  bool is_state = false;
-  /// See `Lowering::lead_layout`.
-  bool leads_layout = false;
-  /// It changes only with shared variables that the function does not update.
-  bool is_cached = false;
-  /// Some reads of it stay in bounds only because of a barrier's check, though they may name no symbol of that check.
-  /// A kernel that reads it must stay in its epoch.
-  bool is_read_behind_check = false;
+/// Has the caller run an op that is not generated code. The op reads all of each input, and writes all of each result.
+struct CallOutStage {
+  int number;
+  std::vector<codegen::CallOut::Operand> inputs;
+  std::vector<codegen::CallOut::Operand> results;
+  /// Whether the op is seen from outside, as a collective is.
+  bool is_effect = false;
 };
 
-/// A call-out, with a load of each input and a store to each result that stand for all that it does to them.
-struct External {
-  codegen::CallOut call;
-  std::vector<Scalar> loads;
-  std::vector<codegen::Store> stores;
+struct IfBlock {
+  /// It reads no memory.
+  Scalar condition;
+  StageList body{};
 };
 
-/// The end of a block, with a load of each state that the next step may read.
-struct Closing {
-  codegen::End end{};
-  std::vector<Scalar> keeps{};
+/// The three arrays of one state of a loop.
+struct LoopState {
+  /// What a step reads. It has the initial value before the loop.
+  BufferId current;
+  /// What the body computes for the next step.
+  BufferId next;
+  /// What the commit writes. It lives in the memory of `current`.
+  BufferId last;
 };
 
-/// That of the stages which compute steady arrays. They run only in a call that finds a shared variable changed.
-inline constexpr int preparation_epoch = -1;
+struct LoopBlock {
+  codegen::Repeat steps;
+  StageList body{};
+  /// Ends each step by copying the states' next values. It is apart from the body so that no state changes before
+  /// every next value is computed.
+  StageList commit{};
+  std::vector<LoopState> states{};
+  /// If it is defined and holds after a step, the loop ends. It reads no memory.
+  Scalar stop{};
+};
+
+/// A tiling region. Each kernel in it has a *row axis*, and all of those axes have one extent. The region runs its
+/// whole body for one block of rows, then for the next block, and so on. An array that only the region uses then needs
+/// memory for just one block.
+struct TiledBlock {
+  enum class Blocking : std::uint8_t {
+    /// The kernels become one loop nest, whose schedule chooses the blocks and divides them among tasks.
+    InOneNest,
+    /// Each block has `block_rows` rows, and each kernel has its own schedule.
+    BySize,
+    /// Each part is a single block. The body may hold a loop.
+    ByParts,
+  };
+
+  Blocking blocking;
+  Scalar block_rows{};
+  /// If defined, the blocks are divided into this many parts, which may run on different threads.
+  Scalar parts{};
+  /// For an outermost region that is blocked by size: roughly how much memory each part would need to itself.
+  double scratch_bytes = 0;
+  /// `expand_regions` finds these roots: those that need memory for one block only, and those that no later stage uses.
+  std::vector<BufferId> locals{};
+  std::vector<BufferId> unneeded{};
+  StageList body{};
+};
+
+/// What `expand_regions` makes of a region's parts.
+struct ParallelBlock {
+  codegen::Fork parts;
+  StageList body{};
+  /// Each part has its own copy of these arrays.
+  std::vector<BufferId> private_arrays{};
+};
 
 struct Stage {
-  std::variant<Kernel, codegen::Bind, codegen::Check, External, codegen::If, codegen::Repeat, codegen::Fork, Closing>
-      work;
-  /// A barrier ends an epoch, and nothing of a later one may run before it: it binds or checks a late extent, opens
-  /// or ends a block, or is an effect.
-  int epoch = 0;
-  bool is_barrier = false;
-  /// The innermost loop that it is in, by the symbol of its step; -1 if there is none.
-  int loop = -1;
+  /// A `Check` that has a value to blame tests elements, and no stage relies on it. Any other `Check` tests extents.
+  std::variant<Kernel, codegen::Bind, codegen::Check, CallOutStage, IfBlock, LoopBlock, TiledBlock, ParallelBlock> work;
   /// The graph's variables that it computes.
   std::vector<Variable> computes{};
-  /// The arrays whose memory it goes on to change.
+  /// The arrays whose memory a scatter goes on to change.
   std::vector<BufferId> continues{};
-  /// How many of the stages after it go over the same rows with it, a block at a time.
-  int passes_after = 0;
+  /// Its reads of these arrays are in bounds only because a check of extents has passed. Each array has the number of
+  /// the last such check, and no such read may be hoisted above that check.
+  std::map<BufferId, int> checked_reads{};
+  /// For a kernel: its row axis in each tiling region around it, outermost first. A kernel that has no row axis is
+  /// repeated by each part.
+  std::vector<std::optional<int>> row_axes{};
 
-  Kernel* kernel() { return std::get_if<Kernel>(&work); }
-  const Kernel* kernel() const { return std::get_if<Kernel>(&work); }
+  template <class Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&work);
+  }
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&work);
+  }
+  Kernel* kernel() { return as<Kernel>(); }
+  const Kernel* kernel() const { return as<Kernel>(); }
+
+  /// The lists of stages that a block owns, in the order in which they run. Other stages have none.
+  std::vector<StageList*> children();
+  std::vector<const StageList*> children() const;
+  /// No pass moves another stage across a barrier. Blocks, effects, and the stages that bind or check an extent are
+  /// barriers.
+  bool is_barrier() const;
+
+  // These are about the stage itself, and not about its children.
+
   std::span<const codegen::Store> stores() const;
-
   std::vector<Scalar> expressions() const;
   void transform_expressions(codegen::ScalarRewriter& rewriter);
-  /// Each distinct read or load.
+  /// Each distinct read or load in its expressions.
   std::vector<Scalar> accesses() const { return codegen::accesses_of(expressions()); }
-  /// The arrays that must be complete before it runs; some may be listed twice.
-  std::vector<BufferId> dependencies() const;
+  /// The arrays that it reads with no expression to show how: a call-out's inputs, a scatter's bases, and the states
+  /// that a loop hands from each step to the next.
+  std::vector<BufferId> whole_reads() const;
+  /// All the arrays that it reads. Some may be listed twice.
+  std::vector<BufferId> reads() const;
+  std::vector<BufferId> writes() const;
+  /// Notes that its reads of an array depend on a check.
+  void add_checked_read(BufferId array, int check);
 };
 
-/// Those that a scheduled step reads or writes.
-std::vector<BufferId> buffers_of(const codegen::Step& step);
+/// Calls `action` with the stage, and then with each stage within it.
+void for_each_stage(Stage& stage, const std::function<void(Stage&)>& action);
+void inspect_stages(const Stage& stage, const std::function<void(const Stage&)>& action);
 
-/// A loop's state, and the array that each step ends by copying into it.
-struct Carried {
-  BufferId state;
-  BufferId next;
-};
-
-/// The passes of `lower` work on this in turn. An array and its buffer in the program have the same number.
-struct StagedVariant {
-  explicit StagedVariant(const VariantRequest& variant_request);
-
-  codegen::ScalarPool& pool() const { return *lowered.pool; }
-  codegen::Buffer& buffer(BufferId id) { return lowered.program.buffers[id]; }
-  codegen::Estimator estimator() {
-    return [this](Scalar extent) { return symbols.estimate(extent); };
-  }
-  /// The array whose memory this one lives in.
-  BufferId root_of(BufferId id);
-  std::set<BufferId> roots_read(const Stage& stage);
-  std::set<BufferId> roots_written(const Stage& stage);
-  /// Marks the array, or if it is a view those that it reads.
-  void mark_read_behind_check(BufferId id);
-  BufferId add_temporary(DType dtype, Scalar count);
-  /// It stays apart from what kernels outside its loop use, so that it can live in registers.
-  bool is_small_state(BufferId id);
-  /// Passes over the same rows take turns, so what one of them uses is in use until the stage after the last.
-  int end_of_turns(int stage) const;
-  /// For each buffer, whether it is the home of an update or of a state's next value.
-  std::vector<bool> update_roots() const;
-  /// Whether a call could end at this stage: it is a check or a call-out, or it asks for memory.
-  bool may_fail(const Stage& stage);
-  /// Whether the kernel may become a preparation: it reads some arrays, all steady and behind no check, and no symbol.
-  bool is_cached(const Kernel& kernel) const;
-
-  const VariantRequest& request;
-  LoweredVariant lowered;
-  Symbols symbols;
-  std::vector<ArrayInfo> arrays;
-  /// Each after those that it depends on.
-  std::vector<Stage> stages;
-  std::vector<Carried> carried;
-  /// The array of each leaf and of each result.
-  std::vector<BufferId> leaves;
-  std::vector<BufferId> results;
-};
+/// Moves the stages to the end of the list.
+void append(StageList& list, StageList stages);
 
 }  // namespace kroton

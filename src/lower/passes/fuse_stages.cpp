@@ -1,13 +1,16 @@
-// Each stage gets a level: the fewest kernels that must finish before it can start. Taken level by level, a stage then
-// joins the kernel that computes its input, or one that reads the same memory, if that kernel runs late enough.
+// Fusion. Each stage gets a level: the fewest kernels that must finish before it can start. Taken level by level, a
+// stage then joins the kernel that computes its input, or one that reads the same memory, if that kernel runs late
+// enough.
 
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
+#include <unordered_map>
 #include <unordered_set>
 
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/axes.h"
+#include "codegen/schedule/product_axes.h"
 #include "lower/passes/passes.h"
 
 namespace kroton {
@@ -30,7 +33,7 @@ bool is_scatter(const Stage& stage) { return !stage.continues.empty(); }
 bool has_same_domain(const Stage& host_stage, const Stage& guest_stage) {
   const Kernel* host = host_stage.kernel();
   const Kernel* guest = guest_stage.kernel();
-  if (host == nullptr || guest == nullptr || host_stage.epoch != guest_stage.epoch) return false;
+  if (host == nullptr || guest == nullptr) return false;
   if (guest->kind == Kernel::Kind::Scatter) {
     return host->kind == Kernel::Kind::Scatter && host->inner == guest->inner &&
            same_scalars(host->extents, guest->extents);
@@ -53,39 +56,39 @@ std::vector<Scalar> loads_of_positions(std::span<const Scalar> accesses) {
   return loads;
 }
 
+/// What the fusion of one run needs to know of the whole variant.
+struct Surroundings {
+  /// The loads that some kernel takes addresses from.
+  std::unordered_set<const codegen::ScalarNode*> positions;
+  /// For each array, the level of the last stage so far that writes it, or -1.
+  std::vector<int> array_levels;
+};
+
+/// Fuses one run of stages.
 class Fusion {
  public:
-  explicit Fusion(StagedVariant& variant) : variant_(variant), stages_(variant.stages), arrays_(variant.arrays.size()) {
-    const codegen::Estimator estimate = variant.estimator();
-    for (Stage& stage : stages_) {
-      Kernel* kernel = stage.kernel();
-      if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0) {
-        if (auto product = as_product(*kernel, estimate)) {
-          *kernel = std::move(*product);
-        } else {
-          follow_memory_order(*kernel, estimate);
-        }
-      }
-      accesses_.push_back(stage.accesses());
-      for (const Scalar load : loads_of_positions(accesses_.back())) positions_.insert(load.node());
-    }
+  Fusion(StagedVariant& variant, Surroundings& surroundings, StageList stages)
+      : variant_(variant), surroundings_(surroundings), stages_(std::move(stages)) {
+    for (const Stage& stage : stages_) accesses_.push_back(stage.accesses());
   }
 
-  void run() {
-    const std::vector<int> levels = find_levels();
+  StageList run() {
+    std::vector<int> levels = find_levels();
+    delay_products(levels);
     std::vector<int> order(stages_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int stage) { return std::pair(stages_[stage].epoch, levels[stage]); });
+    std::ranges::stable_sort(order, {}, [&](int stage) { return levels[stage]; });
     for (const int stage : order) add(stage);
 
     // In the order of each kernel's last stage, which `order_stages` takes as its preference.
     std::ranges::sort(groups_, {}, &Group::last_stage);
-    stages_.clear();
-    for (Group& group : groups_) stages_.push_back(std::move(group.stage));
-    drop_unread_stores();
+    StageList fused;
+    for (Group& group : groups_) fused.push_back(std::move(group.stage));
+    return fused;
   }
 
  private:
+  /// Stages that have become one kernel.
   struct Group {
     Stage stage;
     std::size_t nodes;
@@ -93,10 +96,13 @@ class Fusion {
   };
 
   struct ArrayState {
-    /// The stage that computes it, if that could hand each element straight to a reader at the same point.
+    /// The stage that computes it, if that stage could hand each element straight to a reader at the same point.
     int forwarding_stage = -1;
-    /// The last group that writes it, and the last that reads all of it: of the other kernels, and of the scatters.
+    /// The lowest level at which some reader needs it.
+    int needed_at = std::numeric_limits<int>::max();
+    /// The last group that writes it.
     int written_in = -1;
+    /// The last group that reads all of it: first among the plain kernels, and then among the scatters.
     std::array<int, 2> read_in{-1, -1};
     /// Its element in the group that writes it.
     Scalar element{};
@@ -104,46 +110,51 @@ class Fusion {
   };
 
   /// An address takes a position from memory more cheaply than from a vector's lane.
-  bool can_forward(Scalar load) const {
-    return load.operand(0).is(arrays_[load.buffer()].offset) && !positions_.contains(load.node());
+  bool can_forward(Scalar load) {
+    return load.operand(0).is(arrays_[load.buffer()].offset) && !surroundings_.positions.contains(load.node());
+  }
+
+  /// Each array that the stage reads, and by how many levels it must come before the stage.
+  std::vector<std::pair<BufferId, int>> inputs_of(int stage) {
+    std::vector<std::pair<BufferId, int>> inputs;
+    for (const BufferId array : stages_[stage].whole_reads()) inputs.emplace_back(array, 1);
+    for (const Scalar load : accesses_[stage]) {
+      const bool may_join =
+          can_forward(load) && has_same_domain(stages_[arrays_[load.buffer()].forwarding_stage], stages_[stage]);
+      inputs.emplace_back(load.buffer(), may_join ? 0 : 1);
+    }
+    return inputs;
   }
 
   std::vector<int> find_levels() {
     std::vector<int> levels(stages_.size());
-    std::vector<int> level_of_array(arrays_.size(), -1);
-    // The lowest level at which some reader needs the array.
-    std::vector<int> needed_at(arrays_.size(), std::numeric_limits<int>::max());
+    std::vector<int>& array_levels = surroundings_.array_levels;
     for (int i = 0; i < std::ssize(stages_); ++i) {
-      const Stage& stage = stages_[i];
-      const auto distance = [&](Scalar load) {
-        return can_forward(load) && has_same_domain(stages_[arrays_[load.buffer()].forwarding_stage], stage) ? 0 : 1;
-      };
-      for (const BufferId base : stage.continues) levels[i] = std::max(levels[i], level_of_array[base] + 1);
-      for (const Scalar load : accesses_[i])
-        levels[i] = std::max(levels[i], level_of_array[load.buffer()] + distance(load));
-      for (const BufferId base : stage.continues) needed_at[base] = std::min(needed_at[base], levels[i] - 1);
-      for (const Scalar load : accesses_[i]) {
-        needed_at[load.buffer()] = std::min(needed_at[load.buffer()], levels[i] - distance(load));
+      const std::vector<std::pair<BufferId, int>> inputs = inputs_of(i);
+      for (const auto& [array, distance] : inputs) levels[i] = std::max(levels[i], array_levels[array] + distance);
+      for (const auto& [array, distance] : inputs)
+        arrays_[array].needed_at = std::min(arrays_[array].needed_at, levels[i] - distance);
+      for (const BufferId array : stages_[i].writes()) array_levels[array] = std::max(array_levels[array], levels[i]);
+      for (const codegen::Store& store : stages_[i].stores()) {
+        const Kernel::Kind kind = stages_[i].kernel()->kind;
+        const bool is_pointwise = (kind == Kernel::Kind::Loops || kind == Kernel::Kind::Product) &&
+                                  store.combine == Combine::Assign && !variant_.arrays[store.buffer].is_pieced;
+        if (is_pointwise) arrays_[store.buffer] = {.forwarding_stage = i, .offset = store.offset};
       }
-      for (const codegen::Store& store : stage.stores()) {
-        level_of_array[store.buffer] = std::max(level_of_array[store.buffer], levels[i]);
-        if (variant_.arrays[store.buffer].is_pieced) continue;
-        const Kernel::Kind kind = stage.kernel()->kind;
-        const bool forwards =
-            (kind == Kernel::Kind::Loops || kind == Kernel::Kind::Product) && store.combine == Combine::Assign;
-        if (forwards) arrays_[store.buffer] = {.forwarding_stage = i, .offset = store.offset};
-      }
-    }
-    // A product waits for its first reader's other inputs, so that the reader can join it.
-    for (int i = 0; i < std::ssize(stages_); ++i) {
-      if (stages_[i].kernel() == nullptr || stages_[i].kernel()->kind != Kernel::Kind::Product) continue;
-      const int needed = needed_at[stages_[i].stores().front().buffer];
-      if (needed != std::numeric_limits<int>::max()) levels[i] = needed;
     }
     return levels;
   }
 
-  bool can_join(int group, int stage, std::size_t nodes) const {
+  /// A product waits for the other inputs of its first reader, so that the reader can join it.
+  void delay_products(std::vector<int>& levels) {
+    for (int i = 0; i < std::ssize(stages_); ++i) {
+      if (stages_[i].kernel() == nullptr || stages_[i].kernel()->kind != Kernel::Kind::Product) continue;
+      const int needed = arrays_[stages_[i].stores().front().buffer].needed_at;
+      if (needed != std::numeric_limits<int>::max()) levels[i] = needed;
+    }
+  }
+
+  bool can_join(int group, int stage, std::size_t nodes) {
     if (group < 0 || !has_same_domain(groups_[group].stage, stages_[stage])) return false;
     if (groups_[group].nodes + nodes > max_nodes_in_a_kernel) return false;
     const auto reductions =
@@ -157,7 +168,7 @@ class Fusion {
   }
 
   /// -1 if it must start a group of its own.
-  int group_to_join(int stage, std::size_t nodes) const {
+  int group_to_join(int stage, std::size_t nodes) {
     int producer = -1;
     for (const Scalar load : accesses_[stage]) producer = std::max(producer, arrays_[load.buffer()].written_in);
     if (can_join(producer, stage, nodes)) return producer;
@@ -191,11 +202,8 @@ class Fusion {
       int& read_in = arrays_[load.buffer()].read_in[is_scatter(stage)];
       if (reads_whole_domain(number, load)) read_in = std::max(read_in, group);
     }
-    for (const codegen::Store& store : stage.stores()) {
-      ArrayState& array = arrays_[store.buffer];
-      array.written_in = std::max(array.written_in, group);
-      array.element = store.value;
-    }
+    for (const BufferId array : stage.writes()) arrays_[array].written_in = std::max(arrays_[array].written_in, group);
+    for (const codegen::Store& store : stage.stores()) arrays_[store.buffer].element = store.value;
   }
 
   void join(int group, Stage& stage) {
@@ -210,33 +218,44 @@ class Fusion {
     host.kernel()->stores.insert(host.kernel()->stores.end(), stage.stores().begin(), stage.stores().end());
     host.continues.insert(host.continues.end(), stage.continues.begin(), stage.continues.end());
     host.computes.insert(host.computes.end(), stage.computes.begin(), stage.computes.end());
-  }
-
-  void drop_unread_stores() {
-    std::vector<bool> is_read(arrays_.size());
-    for (const BufferId result : variant_.results) is_read[result] = true;
-    for (const Stage& stage : stages_) {
-      for (const BufferId array : stage.dependencies()) is_read[array] = true;
+    for (const auto& [array, check] : stage.checked_reads) {
+      // A forwarded element is made of the host's own reads.
+      const bool is_forwarded = arrays_[array].written_in == group;
+      for (const BufferId read : is_forwarded ? host.reads() : std::vector{array}) host.add_checked_read(read, check);
     }
-    for (Stage& stage : stages_) {
-      if (stage.kernel() == nullptr) continue;
-      std::erase_if(stage.kernel()->stores, [&](const codegen::Store& store) { return !is_read[store.buffer]; });
-      if (stage.kernel()->kind == Kernel::Kind::Loops && count_reductions(*stage.kernel()) == 0)
-        stage.kernel()->inner = 0;
-    }
-    std::erase_if(stages_, [](const Stage& stage) { return stage.kernel() != nullptr && stage.stores().empty(); });
   }
 
   StagedVariant& variant_;
-  std::vector<Stage>& stages_;
+  Surroundings& surroundings_;
+  StageList stages_;
   std::vector<std::vector<Scalar>> accesses_;
-  std::unordered_set<const codegen::ScalarNode*> positions_;
-  std::vector<ArrayState> arrays_;
+  std::unordered_map<BufferId, ArrayState> arrays_;
   std::vector<Group> groups_;
 };
 
+/// Makes a reduction a product if it is one, and otherwise has it go through memory in order.
+void choose_form(Kernel& reduction, const codegen::Estimator& estimate) {
+  if (auto product = as_product(reduction, estimate)) {
+    reduction = std::move(*product);
+  } else {
+    follow_memory_order(reduction, estimate);
+  }
+}
+
 }  // namespace
 
-void fuse_stages(StagedVariant& variant) { Fusion(variant).run(); }
+void fuse_stages(StagedVariant& variant) {
+  Surroundings surroundings{{}, std::vector(variant.arrays.size(), -1)};
+  variant.for_each_stage([&](Stage& stage) {
+    Kernel* kernel = stage.kernel();
+    if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0)
+      choose_form(*kernel, variant.estimator());
+    for (const Scalar load : loads_of_positions(stage.accesses())) surroundings.positions.insert(load.node());
+  });
+  variant.rewrite_runs(
+      [&](StageList run, bool /*is_in_loop*/) { return Fusion(variant, surroundings, std::move(run)).run(); });
+  variant.remove_dead_stores();
+  variant.form = StagedVariant::Form::Fused;
+}
 
 }  // namespace kroton

@@ -1,6 +1,11 @@
+// Inlining. Lowering gives each op a stage of its own, and most of those are elementwise. This pass puts such a stage's
+// expression into the stages that read it, so that its array is never stored.
+
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
+#include "codegen/schedule/product_axes.h"
 #include "lower/passes/passes.h"
 
 namespace kroton {
@@ -17,9 +22,11 @@ constexpr int cheap_to_repeat = 6;
 /// How an array is read.
 struct Readers {
   int count = 0;
-  /// Some reader takes each element several times or in no known order, or needs it in memory.
+  /// Some reader takes the elements in no known order, multiplies them as a matrix, or needs them in memory.
   bool need_memory = false;
-  /// The loop that the first is in.
+  /// Some reader takes each element several times.
+  bool broadcast = false;
+  /// The innermost loop around the first reader, by the symbol of its step; -1 if there is none.
   int loop = -1;
 };
 
@@ -41,21 +48,9 @@ class Inliner {
                 [](Scalar node) { return node.reads_memory(); }) {}
 
   void run() {
-    std::vector<Stage> kept;
-    for (Stage& stage : live_stages()) {
-      const Weight weight = absorb_inlined(stage);
-      stage.transform_expressions(expand_);
-      if (is_inlinable(stage) && is_worth_inlining(stage, weight)) {
-        const codegen::Store& store = stage.stores().front();
-        if (variant_.arrays[store.buffer].is_read_behind_check) {
-          for (const BufferId source : stage.dependencies()) variant_.mark_read_behind_check(source);
-        }
-        inlined_[store.buffer] = {store.value, weight, std::move(stage.computes)};
-      } else {
-        kept.push_back(std::move(stage));
-      }
-    }
-    variant_.stages = std::move(kept);
+    for (const StagedResult& result : variant_.results) ++readers_[result.array].count;
+    drop_unread(variant_.body, -1);
+    inline_into_readers(variant_.body, -1);
   }
 
  private:
@@ -63,6 +58,7 @@ class Inliner {
     Scalar element;
     Weight weight;
     std::vector<Variable> computes;
+    std::map<BufferId, int> checked_reads;
   };
 
   static codegen::AxisSet axes_of(const Stage& stage) {
@@ -75,26 +71,67 @@ class Inliner {
            stage.kernel()->count(axes_of(stage)).as_integer() == 0;
   }
 
-  /// Counts readers on the way.
-  std::vector<Stage> live_stages() {
-    for (const BufferId result : variant_.results) ++readers_[result].count;
-    std::vector<Stage> live;
-    for (Stage& stage : std::views::reverse(variant_.stages)) {
+  static int loop_within(const Stage& stage, int loop) {
+    const auto* own = stage.as<LoopBlock>();
+    return own != nullptr ? own->steps.symbol : loop;
+  }
+
+  /// Goes from the last stage to the first, and counts the readers of each array on the way.
+  void drop_unread(StageList& stages, int loop) {
+    StageList live;
+    for (Stage& stage : std::views::reverse(stages)) {
       if (stage.kernel() != nullptr && readers_[stage.stores().front().buffer].count == 0) continue;
       if (has_no_points(stage)) continue;
-      for (const BufferId base : stage.continues) ++readers_[base].count;
-      for (const Scalar access : stage.accesses()) {
-        const bool is_gather =
-            std::ranges::any_of(access.operands(), [](Scalar x) { return x.reads_memory() && x.axes() != 0; });
-        Readers& readers = readers_[access.buffer()];
-        ++readers.count;
-        readers.loop = stage.loop;
-        readers.need_memory |= access.opcode() == Opcode::Load || access.axes() != axes_of(stage) || is_gather;
-      }
+      count_reads(stage, loop);
+      const std::vector<StageList*> children = stage.children();
+      for (StageList* child : std::views::reverse(children)) drop_unread(*child, loop_within(stage, loop));
       live.push_back(std::move(stage));
     }
     std::ranges::reverse(live);
-    return live;
+    stages = std::move(live);
+  }
+
+  void count_reads(const Stage& stage, int loop) {
+    for (const BufferId array : stage.whole_reads()) {
+      ++readers_[array].count;
+      readers_[array].need_memory = true;
+    }
+    const bool multiplies = stage.kernel() != nullptr && stage.kernel()->inner != 0 &&
+                            codegen::factors_of(stage.stores().front().value).has_value();
+    for (const Scalar access : stage.accesses()) {
+      const bool is_gather =
+          std::ranges::any_of(access.operands(), [](Scalar x) { return x.reads_memory() && x.axes() != 0; });
+      const bool is_broadcast = access.axes() != axes_of(stage);
+      Readers& readers = readers_[access.buffer()];
+      ++readers.count;
+      readers.loop = loop;
+      readers.broadcast |= is_broadcast;
+      readers.need_memory |= access.opcode() == Opcode::Load || is_gather || (is_broadcast && multiplies);
+    }
+  }
+
+  void inline_into_readers(StageList& stages, int loop) {
+    for (Stage& stage : std::exchange(stages, {})) {
+      for (StageList* child : stage.children()) inline_into_readers(*child, loop_within(stage, loop));
+      const Weight weight = absorb_inlined(stage);
+      stage.transform_expressions(expand_);
+      if (is_inlinable(stage) && is_worth_inlining(stage, weight, loop)) {
+        const codegen::Store& store = stage.stores().front();
+        inlined_[store.buffer] = {store.value, weight, std::move(stage.computes), std::move(stage.checked_reads)};
+      } else {
+        stages.push_back(std::move(stage));
+      }
+    }
+  }
+
+  /// The reader now reads the sources of an inlined array, and depends on the checks that either stage did.
+  void inherit_checks(Stage& reader, BufferId array) const {
+    const Inlined& part = inlined_[array];
+    for (const auto& [source, check] : part.checked_reads) reader.add_checked_read(source, check);
+    const auto own = reader.checked_reads.extract(array);
+    if (own.empty()) return;
+    for (const Scalar load : codegen::accesses_of({&part.element, 1}))
+      reader.add_checked_read(load.buffer(), own.mapped());
   }
 
   Weight absorb_inlined(Stage& stage) const {
@@ -112,6 +149,7 @@ class Inliner {
         weight = {weight.nodes + part->weight.nodes, weight.cost + part->weight.cost,
                   weight.streams + part->weight.streams};
         computes.insert(computes.end(), part->computes.begin(), part->computes.end());
+        inherit_checks(stage, node.buffer());
       }
     }
     stage.computes.insert(stage.computes.begin(), computes.begin(), computes.end());
@@ -120,15 +158,24 @@ class Inliner {
 
   bool is_inlinable(const Stage& stage) const {
     const Kernel* kernel = stage.kernel();
-    return variant_.request.control.is_enabled(fusion) && kernel != nullptr && kernel->kind == Kernel::Kind::Loops &&
-           kernel->inner == 0 && !variant_.arrays[kernel->stores.front().buffer].is_pinned;
+    return variant_.options.control.is_enabled(fusion_name) && kernel != nullptr &&
+           kernel->kind == Kernel::Kind::Loops && kernel->inner == 0 &&
+           !variant_.arrays[kernel->stores.front().buffer].is_pinned;
   }
 
-  bool is_worth_inlining(const Stage& stage, const Weight& weight) const {
-    const Readers& readers = readers_[stage.stores().front().buffer];
+  bool is_worth_inlining(const Stage& stage, const Weight& weight, int loop) const {
+    const codegen::Store& store = stage.stores().front();
+    const Readers& readers = readers_[store.buffer];
     if (readers.need_memory || weight.nodes > max_nodes_inlined) return false;
-    const bool is_read_once = readers.count == 1 && readers.loop == stage.loop;
-    return is_read_once || (weight.cost <= cheap_to_repeat && weight.streams <= 1);
+    const bool is_cheap = weight.cost <= cheap_to_repeat;
+    if (readers.broadcast) {
+      // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.
+      const std::int64_t elements = variant_.symbols.if_large(variant_.buffer(store.buffer).count);
+      return is_cheap && weight.streams == 0 && stage.kernel()->rank() > 1 &&
+             elements > variant_.options.target.l2_bytes;
+    }
+    const bool is_read_once = readers.count == 1 && readers.loop == loop;
+    return is_read_once || (is_cheap && weight.streams <= 1);
   }
 
   Scalar expansion_of(Scalar read) {
@@ -152,6 +199,9 @@ class Inliner {
 
 }  // namespace
 
-void inline_stages(StagedVariant& variant) { Inliner(variant).run(); }
+void inline_stages(StagedVariant& variant) {
+  Inliner(variant).run();
+  variant.form = StagedVariant::Form::Inlined;
+}
 
 }  // namespace kroton

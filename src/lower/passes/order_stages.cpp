@@ -1,7 +1,10 @@
+// Ordering. Fusion leaves the kernels of a run in a preferred order, but not always after their inputs. This pass sorts
+// them topologically, and departs from that preference only to let updates and fills come late.
+
 #include <algorithm>
 #include <map>
 #include <queue>
-#include <tuple>
+#include <unordered_map>
 
 #include "lower/passes/passes.h"
 
@@ -9,24 +12,22 @@ namespace kroton {
 namespace {
 
 /// A stage that reads nothing is ready from the start, and would hold its memory from then on. It goes just before the
-/// first stage of its epoch that uses its array.
-std::vector<Stage> with_fills_last(std::vector<Stage> stages) {
-  std::vector<Stage> ordered;
+/// first stage that uses its array.
+StageList with_fills_last(StageList stages) {
+  StageList ordered;
   std::multimap<BufferId, Stage> waiting;
   const auto release = [&](auto first, auto end) {
     for (auto fill = first; fill != end; ++fill) ordered.push_back(std::move(fill->second));
     waiting.erase(first, end);
   };
   for (Stage& stage : stages) {
-    if (stage.is_barrier || (!waiting.empty() && waiting.begin()->second.epoch != stage.epoch))
-      release(waiting.begin(), waiting.end());
-    std::vector<BufferId> used = stage.dependencies();
-    if (used.empty() && stage.stores().size() == 1) {
-      const BufferId array = stage.stores().front().buffer;
-      waiting.emplace(array, std::move(stage));
+    std::vector<BufferId> used = stage.reads();
+    const std::vector<BufferId> written = stage.writes();
+    if (used.empty() && written.size() == 1) {
+      waiting.emplace(written.front(), std::move(stage));
       continue;
     }
-    for (const codegen::Store& store : stage.stores()) used.push_back(store.buffer);
+    used.insert(used.end(), written.begin(), written.end());
     for (const BufferId array : used) std::apply(release, waiting.equal_range(array));
     ordered.push_back(std::move(stage));
   }
@@ -34,56 +35,74 @@ std::vector<Stage> with_fills_last(std::vector<Stage> stages) {
   return ordered;
 }
 
+class Ordering {
+ public:
+  explicit Ordering(StagedVariant& variant)
+      : variant_(variant), is_update_(variant.update_roots()), is_continued_(variant.arrays.size()) {
+    variant.for_each_stage([&](const Stage& stage) {
+      for (const BufferId base : stage.continues) is_continued_[base] = true;
+    });
+  }
+
+  StageList sorted(StageList stages, bool is_in_loop) {
+    std::unordered_map<BufferId, int> writers_left;
+    for (const Stage& stage : stages) {
+      for (const BufferId array : stage.writes()) ++writers_left[array];
+    }
+    // Of the stages that are ready, the one with the least delay goes next, and on a tie the earliest.
+    using Rank = std::pair<std::int64_t, int>;
+    std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
+    std::unordered_map<BufferId, std::vector<int>> waiting_for;
+    std::vector<int> waits(stages.size());
+    for (int number = 0; number < std::ssize(stages); ++number) {
+      for (const BufferId array : stages[number].reads()) {
+        if (!writers_left.contains(array)) continue;
+        waiting_for[array].push_back(number);
+        ++waits[number];
+      }
+      if (waits[number] == 0) ready.emplace(delay_of(stages[number], is_in_loop), number);
+    }
+
+    StageList ordered;
+    while (!ready.empty()) {
+      const Stage& stage = ordered.emplace_back(std::move(stages[ready.top().second]));
+      ready.pop();
+      for (const BufferId array : stage.writes()) {
+        if (--writers_left[array] > 0) continue;
+        for (const int waiter : waiting_for[array]) {
+          if (--waits[waiter] == 0) ready.emplace(delay_of(stages[waiter], is_in_loop), waiter);
+        }
+      }
+    }
+    if (ordered.size() != stages.size()) throw InternalError("fusion has made kernels that wait for each other");
+    return with_fills_last(std::move(ordered));
+  }
+
+ private:
+  /// An update can go in place only after every reader of the value that it replaces, so it should come late. In a loop
+  /// that matters most to the largest update. Any other stage gets -1.
+  std::int64_t delay_of(const Stage& stage, bool is_in_loop) const {
+    std::int64_t delay = -1;
+    for (const codegen::Store& store : stage.stores()) {
+      const codegen::Buffer& buffer = variant_.buffer(store.buffer);
+      const bool copies_for_scatter = is_continued_[store.buffer] && store.value.accesses_buffer();
+      if (is_update_[buffer.root] || copies_for_scatter)
+        delay = std::max(delay, is_in_loop ? variant_.symbols.estimate(buffer.count) : 0);
+    }
+    return delay;
+  }
+
+  StagedVariant& variant_;
+  std::vector<bool> is_update_;
+  std::vector<bool> is_continued_;
+};
+
 }  // namespace
 
 void order_stages(StagedVariant& variant) {
-  std::vector<Stage>& stages = variant.stages;
-  const std::vector<bool> is_update = variant.update_roots();
-  std::vector<int> writers_left(variant.arrays.size());
-  std::vector<bool> is_continued(variant.arrays.size());
-  for (const Stage& stage : stages) {
-    for (const BufferId base : stage.continues) is_continued[base] = true;
-    for (const codegen::Store& store : stage.stores()) ++writers_left[store.buffer];
-  }
-
-  // Of the stages that are ready, the one with the smallest of these goes next. No stage depends on a later epoch.
-  using Rank = std::tuple<int, bool, std::int64_t, int>;
-  std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
-  const auto make_ready = [&](int number) {
-    const Stage& stage = stages[number];
-    // It can go in place only after every reader of what it replaces. That matters most to the largest.
-    std::int64_t overwritten = -1;
-    for (const codegen::Store& store : stage.stores()) {
-      const codegen::Buffer& buffer = variant.buffer(store.buffer);
-      if (is_update[buffer.root] || (is_continued[store.buffer] && store.value.accesses_buffer()))
-        overwritten = std::max(overwritten, stage.loop < 0 ? 0 : variant.symbols.estimate(buffer.count));
-    }
-    ready.emplace(stage.epoch, stage.is_barrier, overwritten, number);
-  };
-  std::vector<std::vector<int>> waiting_for(variant.arrays.size());
-  std::vector<int> waits(stages.size());
-  for (int number = 0; number < std::ssize(stages); ++number) {
-    for (const BufferId array : stages[number].dependencies()) {
-      if (writers_left[array] == 0) continue;
-      waiting_for[array].push_back(number);
-      ++waits[number];
-    }
-    if (waits[number] == 0) make_ready(number);
-  }
-
-  std::vector<Stage> ordered;
-  while (!ready.empty()) {
-    const Stage& stage = ordered.emplace_back(std::move(stages[std::get<3>(ready.top())]));
-    ready.pop();
-    for (const codegen::Store& store : stage.stores()) {
-      if (--writers_left[store.buffer] > 0) continue;
-      for (const int waiter : waiting_for[store.buffer]) {
-        if (--waits[waiter] == 0) make_ready(waiter);
-      }
-    }
-  }
-  if (ordered.size() != stages.size()) throw InternalError("fusion has made kernels that wait for each other");
-  stages = with_fills_last(std::move(ordered));
+  Ordering ordering(variant);
+  variant.rewrite_runs([&](StageList run, bool is_in_loop) { return ordering.sorted(std::move(run), is_in_loop); });
+  variant.form = StagedVariant::Form::Ordered;
 }
 
 }  // namespace kroton

@@ -1,63 +1,40 @@
 #pragma once
 
-// The passes of `lower`, in the order that they run.
+// The passes that rewrite stages, in the order in which `lower` runs them. Each has a source file of its own.
 
-#include <map>
-
-#include "lower/ir/stages.h"
+#include "lower/ir/staged_variant.h"
 
 namespace kroton {
 
-/// The name under which both `fuse_stages` and the inlining in `inline_stages` are switched off.
-inline constexpr std::string_view fusion = "fusion";
-/// The same for `cache_stages`.
-inline constexpr std::string_view preparation = "caching between calls";
-/// And for a choice of `schedule_stages`.
-inline constexpr std::string_view winograd = "winograd";
-
-/// Free leaf extents that are known to equal another or a constant, by their symbols.
-struct ExtentIdentities {
-  std::map<int, int> same_as;
-  std::map<int, std::int64_t> constant;
-  /// Those of the constants that are 1 because they stretch.
-  std::vector<int> broadcast_extents;
-
-  bool empty() const { return same_as.empty() && constant.empty(); }
-};
-
-/// Runs every node's shape rule, and has each node whose value is needed define its arrays.
-/// Returns what the rules force of the free extents, beyond what was `known`.
-ExtentIdentities build_stages(StagedVariant& variant, const ExtentIdentities& known);
-
-/// Drops stages that nothing needs, and moves each elementwise one into its readers unless storing it is cheaper.
-/// Afterwards every access is a load.
+/// Drops the stages that nothing needs, and moves each elementwise stage into its readers unless storing its result is
+/// cheaper. Afterwards every access is a load.
 void inline_stages(StagedVariant& variant);
 
-/// Finds the steady arrays, and moves the stages that compute them to the front.
+/// Finds the arrays that can be cached between calls, and moves the stages that compute them to `precompute`.
 void cache_stages(StagedVariant& variant);
 
 /// Joins stages over one domain into one kernel, and elementwise stages to the products that they follow.
 void fuse_stages(StagedVariant& variant);
 
-/// Puts stages back in the graph's own order, which keeps few arrays alive, but with updates as late as can be.
+/// Puts stages back in the graph's own order, which keeps few arrays alive, but with updates as late as possible.
 void order_stages(StagedVariant& variant);
 
-/// Brings together stages that go over the same rows, such as a softmax's, so that they can be one nest.
-void group_rows(StagedVariant& variant);
+/// Makes tiling regions in which a large intermediate array needs memory for only one block of its rows.
+void tile_for_memory(StagedVariant& variant);
 
-/// Makes the two sides of a copy in a loop one memory, where no value is lost by that. `reuse_memory` runs it first.
+/// Makes tiling regions of plain kernels over short rows, such as a softmax's, so that a block stays in the cache.
+void tile_for_cache(StagedVariant& variant);
+
+/// Makes the two sides of a copy in a loop one memory, where no value is lost by that.
 void merge_copies(StagedVariant& variant);
 
-/// Lets an array take over the memory of one that it is the last to read, and an update that of its variable.
+/// Lets an array take over the memory of an array that it is the last to read, and an update that of its variable.
 void reuse_memory(StagedVariant& variant);
 
-/// Has threads divide a run of small kernels, or a loop of them, by its rows.
-void split_rows(StagedVariant& variant);
+/// Divides tiling regions into parts for threads, and makes such regions of sequences or loops of small kernels.
+void tile_for_threads(StagedVariant& variant);
 
-/// Turns the stages into the program's steps.
-void schedule_stages(StagedVariant& variant);
-
-/// Gives each buffer of the scheduled program its place: in the arena, on the stack, or in memory asked for late.
-void plan_memory(StagedVariant& variant);
+/// Spells out each tiling region as plain loops over narrower kernels, unless it is to become one nest.
+void expand_regions(StagedVariant& variant);
 
 }  // namespace kroton

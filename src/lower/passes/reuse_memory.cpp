@@ -1,7 +1,10 @@
+// In-place memory. A kernel may write its result over an array that nothing reads afterwards, and an update over the
+// shared variable that it replaces. That saves memory traffic, and turns some copies into nothing.
+
 #include <algorithm>
 
-#include "lower/passes/nesting.h"
-#include "lower/passes/overwriting.h"
+#include "lower/analysis/lifetimes.h"
+#include "lower/analysis/overwriting.h"
 #include "lower/passes/passes.h"
 
 namespace kroton {
@@ -10,67 +13,49 @@ namespace {
 using codegen::Buffer;
 using codegen::Store;
 
-/// Goes from the last stage to the first, so that a result's memory reaches back along a chain of in-place steps.
+/// Goes from the last stage to the first, so that a result's memory reaches back along a chain of in-place kernels.
 class MemoryReuse {
  public:
   explicit MemoryReuse(StagedVariant& variant)
-      : variant_(variant),
-        nesting_(Nesting::of<Closing>(variant.stages, &Stage::work)),
-        first_write_(variant.arrays.size(), -1),
-        last_use_(variant.arrays.size(), -1),
-        result_at_(variant.arrays.size(), -1) {
-    for (int i = 0; i < std::ssize(variant.stages); ++i) note_uses(i);
-    for (int i = 0; i < std::ssize(variant.results); ++i) result_at_[root_of(variant.results[i])] = i;
+      : variant_(variant), lifetimes_(variant), result_at_(variant.arrays.size(), -1) {
+    for (BufferId id = 0; id < std::ssize(variant.arrays); ++id)
+      first_write_.push_back(lifetimes_.changes_of(id).first);
+    for (int i = 0; i < std::ssize(variant.results); ++i) result_at_[root_of(variant.results[i].array)] = i;
+    variant.for_each_stage([&](const Stage& stage) {
+      if (variant.may_fail(stage)) last_failure_ = std::max(last_failure_, lifetimes_.span_of(stage).last);
+    });
     // The caller copies such a result after the run, which can fail for want of memory.
     if (std::ranges::any_of(variant.lowered.results, &ResultPlan::is_data_dependent))
-      last_failure_ = static_cast<int>(variant.stages.size());
+      last_failure_ = lifetimes_.after_all();
   }
 
   void run() {
-    for (int i = static_cast<int>(variant_.stages.size()) - 1; i >= 0; --i) {
-      Kernel* kernel = variant_.stages[i].kernel();
-      if (kernel == nullptr) continue;
-      const std::vector<Scalar> loads = variant_.stages[i].accesses();
-      for (const Store& store : kernel->stores) {
-        if (first_write_[root_of(store.buffer)] == i) find_memory(i, store, loads);
+    for (int position = lifetimes_.after_all(); position >= 0; --position) {
+      const Stage* stage = lifetimes_.stage_at(position);
+      if (stage == nullptr) continue;
+      const std::vector<Scalar> loads = stage->accesses();
+      for (const Store& store : stage->stores()) {
+        if (first_write_[root_of(store.buffer)] == position) find_memory(position, store, loads);
       }
     }
-    for (Stage& stage : variant_.stages) {
+    variant_.for_each_stage([&](Stage& stage) {
       if (Kernel* kernel = stage.kernel())
         std::erase_if(kernel->stores, [&](const Store& store) { return is_copy_onto_itself(*kernel, store); });
-    }
-    std::erase_if(variant_.stages,
-                  [](const Stage& stage) { return stage.kernel() != nullptr && stage.stores().empty(); });
-    for (BufferId id = 0; id < std::ssize(variant_.arrays); ++id) variant_.buffer(id).root = root_of(id);
+    });
   }
 
  private:
   BufferId root_of(BufferId id) { return variant_.root_of(id); }
 
-  void note_uses(int number) {
-    const Stage& stage = variant_.stages[number];
-    const int until = variant_.end_of_turns(number);
-    const auto use = [&](BufferId root) {
-      const int kept = first_write_[root] >= 0 ? nesting_.kept_for(number, first_write_[root]).last : number;
-      last_use_[root] = std::max({last_use_[root], until, kept});
-    };
-    for (const BufferId array : stage.dependencies()) use(root_of(array));
-    for (const Store& store : stage.stores()) {
-      const BufferId root = root_of(store.buffer);
-      if (first_write_[root] < 0) first_write_[root] = number;
-      use(root);
-    }
-    if (variant_.may_fail(stage)) last_failure_ = number;
-  }
-
   /// Whether the store may overwrite `source`: nothing later reads it, and this stage only at the point being stored.
-  bool may_overwrite(int number, const Store& store, BufferId source) {
-    if (last_use_[source] != number) return last_use_[source] < number;
-    return reads_before_writing(variant_, variant_.stages[number], store,
+  bool may_overwrite(int position, const Store& store, BufferId source) {
+    const int last_use = lifetimes_.live_range(source).last;
+    if (last_use != position) return last_use < position;
+    return reads_before_writing(variant_, *lifetimes_.stage_at(position), store,
                                 [&](BufferId array) { return root_of(array) == source; });
   }
 
-  bool take_temporary(int number, const Store& store, Scalar load) {
+  bool take_temporary(int position, const Store& store, Scalar load) {
     const BufferId target = root_of(store.buffer);
     const BufferId source = root_of(load.buffer());
     const Buffer& from = variant_.buffer(source);
@@ -78,7 +63,7 @@ class MemoryReuse {
     if (variant_.arrays[load.buffer()].is_cached) return false;
     if (variant_.is_small_state(store.buffer) || variant_.is_small_state(load.buffer())) return false;
     if (from.storage == Buffer::Storage::Table || from.dtype != to.dtype || !same_product(from.count, to.count) ||
-        !may_overwrite(number, store, source)) {
+        !may_overwrite(position, store, source)) {
       return false;
     }
     variant_.buffer(source).root = target;
@@ -86,27 +71,27 @@ class MemoryReuse {
     return true;
   }
 
-  bool update_in_place(int number, const Store& store) {
+  bool update_in_place(int position, const Store& store) {
     const int result = result_at_[root_of(store.buffer)];
-    const std::optional<int> leaf = result >= 0 ? variant_.request.updated_leaves[result] : std::nullopt;
-    if (!leaf || !variant_.request.may_update_in_place || number <= last_failure_ ||
+    const std::optional<int> leaf = result >= 0 ? variant_.results[result].updated_leaf : std::nullopt;
+    if (!leaf || !variant_.options.may_update_in_place || position <= last_failure_ ||
         !same_scalars(variant_.lowered.result_shapes[result], variant_.lowered.leaf_shapes[*leaf]) ||
-        !may_overwrite(number, store, variant_.leaves[*leaf])) {
+        !may_overwrite(position, store, variant_.leaves[*leaf].array)) {
       return false;
     }
-    variant_.buffer(root_of(store.buffer)).root = variant_.leaves[*leaf];
+    variant_.buffer(root_of(store.buffer)).root = variant_.leaves[*leaf].array;
     variant_.lowered.results[result].in_place = true;
     return true;
   }
 
-  void find_memory(int number, const Store& store, std::span<const Scalar> loads) {
-    if (store.value.accesses_buffer() && take_temporary(number, store, store.value)) return;
-    if (update_in_place(number, store)) return;
+  void find_memory(int position, const Store& store, std::span<const Scalar> loads) {
+    if (store.value.accesses_buffer() && take_temporary(position, store, store.value)) return;
+    if (update_in_place(position, store)) return;
     // Small arrays are better off apart, in registers.
-    constexpr std::int64_t smallest_shared = 64;
-    if (variant_.symbols.estimate(variant_.buffer(store.buffer).count) < smallest_shared) return;
+    constexpr std::int64_t min_elements = 64;
+    if (variant_.symbols.estimate(variant_.buffer(store.buffer).count) < min_elements) return;
     for (const Scalar load : loads) {
-      if (take_temporary(number, store, load)) return;
+      if (take_temporary(position, store, load)) return;
     }
   }
 
@@ -115,19 +100,20 @@ class MemoryReuse {
   }
 
   StagedVariant& variant_;
-  Nesting nesting_;
-  /// By each home buffer: stages' numbers, and the result that lives there.
+  Lifetimes lifetimes_;
+  /// By root, as alias sets grow: the position of the first write, and the number of the result that lives there.
   std::vector<int> first_write_;
-  std::vector<int> last_use_;
   std::vector<int> result_at_;
+  /// The last position at which a call can fail. No shared variable may change before that.
   int last_failure_ = -1;
 };
 
 }  // namespace
 
 void reuse_memory(StagedVariant& variant) {
-  merge_copies(variant);
   MemoryReuse(variant).run();
+  variant.remove_empty_stages();
+  variant.flatten_aliases();
 }
 
 }  // namespace kroton

@@ -29,6 +29,10 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
       Scalar& most = touched[id];
       most = most.defined() ? max(most, count) : count;
     };
+    if (kernel == nullptr) {
+      for (const BufferId array : stage.reads()) touch(array, 0);
+      for (const BufferId array : stage.writes()) touch(array, 0);
+    }
     for (const Scalar access : stage.accesses()) touch(access.buffer(), access.axes());
     for (const codegen::Store& store : stage.stores()) touch(store.buffer, store.offset.axes());
   }
@@ -47,7 +51,7 @@ Meters add_meters(StagedVariant& variant, std::span<const Stage> stages, Scalar 
   const int start = variant.symbols.add_data_dependent();
   const int stop = variant.symbols.add_data_dependent();
   steps.emplace(steps.begin(), codegen::ReadClock{start});
-  if (variant.request.target.has_gpu) codegen::gpu::give(codegen::Wait(), {}, variant.lowered.program);
+  if (variant.options.target.has_gpu) codegen::gpu::give(codegen::Wait(), {}, variant.lowered.program);
   steps.emplace_back(codegen::ReadClock{stop});
 
   const auto meter = [&](Scalar amount) {

@@ -1,3 +1,5 @@
+// The memory plan. Buffers whose lifetimes do not overlap take turns in the same block of the arena.
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -5,8 +7,8 @@
 
 #include "codegen/abi.h"
 #include "codegen/ir/arithmetic.h"
-#include "lower/passes/nesting.h"
-#include "lower/passes/passes.h"
+#include "lower/analysis/lifetimes.h"
+#include "lower/schedule/schedule.h"
 
 namespace kroton {
 namespace {
@@ -46,7 +48,7 @@ class MemoryPlan {
       : variant_(variant),
         program_(variant.lowered.program),
         first_dynamic_slot_(program_.table_size),
-        uses_(program_.buffers.size()) {
+        places_(program_.buffers.size()) {
     for (const ResultPlan& result : variant.lowered.results) {
       if (result.is_data_dependent) dynamic_result_slots_.insert(result.slot);
     }
@@ -54,90 +56,81 @@ class MemoryPlan {
 
   void run() {
     std::vector<codegen::Step> steps = std::exchange(program_.steps, {});
-    const Nesting nesting = Nesting::of<codegen::End>(steps, std::identity());
-    std::vector<std::vector<BufferId>> used(steps.size());
-    std::vector<BufferId> by_first_use;
-    // Parts go at their own pace, so all that they use is in use from the fork to its end.
-    Nesting::Span together{-1, -1};
-    for (int i = 0; i < std::ssize(steps); ++i) {
-      if (i > together.last) {
-        const bool forks = std::holds_alternative<codegen::Fork>(steps[i]);
-        together = {i, forks ? i + static_cast<int>(codegen::whole_block(std::span(steps).subspan(i)).size()) - 1 : i};
-      }
-      for (const BufferId id : buffers_of(steps[i])) {
-        Use& use = uses_[used[i].emplace_back(program_.buffers[id].root)];
-        if (use.last < 0) by_first_use.push_back(used[i].back());
-        use.first = use.last < 0 ? together.first : use.first;
-        use.last = together.last;
-      }
-    }
+    const Lifetimes lifetimes(variant_, steps);
     std::vector<std::vector<BufferId>> starting(steps.size());
     std::vector<std::vector<BufferId>> ending(steps.size());
-    for (const BufferId id : by_first_use) {
-      starting[nesting.kept_for(uses_[id].first, uses_[id].last).first].push_back(id);
-      ending[nesting.kept_for(uses_[id].last, uses_[id].first).last].push_back(id);
+    std::unordered_set<BufferId> seen;
+    for (const codegen::Step& step : steps) {
+      for (const BufferId root : roots_of(step)) {
+        if (!seen.insert(root).second) continue;
+        const Lifetimes::Span life = lifetimes.live_range(root);
+        starting[life.first].push_back(root);
+        ending[life.last].push_back(root);
+      }
     }
 
     for (int i = 0; i < std::ssize(steps); ++i) {
-      for (const BufferId id : starting[i]) place(id);
-      for (const BufferId id : used[i]) {
-        Use& use = uses_[id];
-        if (!use.is_data_dependent || (use.allocated_at >= 0 && nesting.always_precedes(use.allocated_at, i))) continue;
-        use.allocated_at = i;
-        const Buffer& buffer = program_.buffers[id];
-        program_.steps.emplace_back(codegen::Allocate{buffer.slot, buffer.count * size_of(buffer.dtype)});
-      }
+      for (const BufferId root : starting[i]) place(root);
+      for (const BufferId root : roots_of(steps[i])) allocate_if_needed(root, i, lifetimes);
       program_.steps.push_back(std::move(steps[i]));
-      for (const BufferId id : ending[i]) {
-        if (uses_[id].blocks != nullptr) uses_[id].blocks->release(uses_[id].block);
+      for (const BufferId root : ending[i]) {
+        if (places_[root].blocks != nullptr) places_[root].blocks->release(places_[root].block);
       }
     }
     lay_out_arena();
   }
 
  private:
-  struct Use {
-    int first = -1;
-    int last = -1;
-    /// Whether values decide its size, and the step before which it was last asked for.
+  struct Placement {
+    /// Whether its size is data-dependent, and if so the step before which its memory was last asked for.
     bool is_data_dependent = false;
     int allocated_at = -1;
     Blocks* blocks = nullptr;
     int block = 0;
   };
 
-  /// Keeps expressions short however many blocks there are.
-  Scalar named(Scalar value) {
-    return value.operands().empty() ? value : variant_.pool().symbol(variant_.symbols.derive(value));
+  std::vector<BufferId> roots_of(const codegen::Step& step) const {
+    std::vector<BufferId> roots = buffers_of(step);
+    for (BufferId& id : roots) id = program_.buffers[id].root;
+    return roots;
+  }
+
+  void allocate_if_needed(BufferId root, int step, const Lifetimes& lifetimes) {
+    Placement& placement = places_[root];
+    const bool has_memory = placement.allocated_at >= 0 && lifetimes.always_precedes(placement.allocated_at, step);
+    if (!placement.is_data_dependent || has_memory) return;
+    placement.allocated_at = step;
+    const Buffer& buffer = program_.buffers[root];
+    program_.steps.emplace_back(codegen::Allocate{buffer.slot, buffer.count * size_of(buffer.dtype)});
   }
 
   void place(BufferId id) {
     Buffer& buffer = program_.buffers[id];
-    Use& use = uses_[id];
+    Placement& placement = places_[id];
     const Scalar bytes = buffer.count * size_of(buffer.dtype);
     if (buffer.storage == Buffer::Storage::Table) {
-      use.is_data_dependent = dynamic_result_slots_.contains(buffer.slot);
+      placement.is_data_dependent = dynamic_result_slots_.contains(buffer.slot);
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
-    const bool has_stack = program_.effort == codegen::Effort::Full && !variant_.request.target.has_gpu;
+    const bool has_stack = program_.effort == codegen::Effort::Full && !variant_.options.target.has_gpu;
     if (has_stack && fixed_bytes <= largest_on_stack && stack_bytes_ < stack_budget) {
       buffer.storage = Buffer::Storage::Stack;
       stack_bytes_ += fixed_bytes;
       return;
     }
 
-    use.is_data_dependent = variant_.symbols.is_data_dependent(bytes);
-    use.blocks = use.is_data_dependent ? &dynamic_blocks_ : &arena_blocks_;
-    use.block = use.blocks->take(variant_.symbols.estimate(bytes));
-    if (use.is_data_dependent) {
+    placement.is_data_dependent = variant_.symbols.is_data_dependent(bytes);
+    placement.blocks = placement.is_data_dependent ? &dynamic_blocks_ : &arena_blocks_;
+    placement.block = placement.blocks->take(variant_.symbols.estimate(bytes));
+    if (placement.is_data_dependent) {
       buffer.storage = Buffer::Storage::Table;
-      buffer.slot = first_dynamic_slot_ + use.block;
+      buffer.slot = first_dynamic_slot_ + placement.block;
       program_.table_size = std::max(program_.table_size, buffer.slot + 1);
-    } else if (use.block == std::ssize(block_bytes_)) {
+    } else if (placement.block == std::ssize(block_bytes_)) {
       block_bytes_.push_back(bytes);
     } else {
-      block_bytes_[use.block] = named(max(block_bytes_[use.block], bytes));
+      block_bytes_[placement.block] = variant_.symbols.named(max(block_bytes_[placement.block], bytes));
     }
   }
 
@@ -147,9 +140,10 @@ class MemoryPlan {
     constexpr std::int64_t max_bytes = std::int64_t{1} << 62;
     std::vector<Scalar> offsets{variant_.pool().integer(0)};
     for (const Scalar bytes : block_bytes_)
-      offsets.push_back(named(min(offsets.back() + ceil_div(bytes, alignment) * alignment, max_bytes)));
-    for (BufferId id = 0; id < std::ssize(uses_); ++id) {
-      if (uses_[id].blocks == &arena_blocks_) program_.buffers[id].offset = offsets[uses_[id].block];
+      offsets.push_back(
+          variant_.symbols.named(min(offsets.back() + ceil_div(bytes, alignment) * alignment, max_bytes)));
+    for (BufferId id = 0; id < std::ssize(places_); ++id) {
+      if (places_[id].blocks == &arena_blocks_) program_.buffers[id].offset = offsets[places_[id].block];
     }
     variant_.lowered.arena_bytes_symbol = variant_.symbols.derive(offsets.back());
   }
@@ -158,7 +152,7 @@ class MemoryPlan {
   codegen::Program& program_;
   int first_dynamic_slot_;
   std::unordered_set<int> dynamic_result_slots_;
-  std::vector<Use> uses_;
+  std::vector<Placement> places_;
   Blocks arena_blocks_;
   Blocks dynamic_blocks_;
   std::vector<Scalar> block_bytes_;
@@ -167,6 +161,9 @@ class MemoryPlan {
 
 }  // namespace
 
-void plan_memory(StagedVariant& variant) { MemoryPlan(variant).run(); }
+void plan_memory(StagedVariant& variant) {
+  MemoryPlan(variant).run();
+  variant.form = StagedVariant::Form::Planned;
+}
 
 }  // namespace kroton

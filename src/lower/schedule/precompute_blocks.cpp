@@ -26,7 +26,10 @@ std::map<int, Steps> linked_blocks(StagedVariant& variant, std::vector<Steps> ke
   std::vector<int> leaders(kernels.size());
   std::iota(leaders.begin(), leaders.end(), 0);
   const auto leader_of = [&](int kernel) {
-    while (leaders[kernel] != kernel) kernel = leaders[kernel] = leaders[leaders[kernel]];
+    while (leaders[kernel] != kernel) {
+      leaders[kernel] = leaders[leaders[kernel]];
+      kernel = leaders[kernel];
+    }
     return kernel;
   };
   std::unordered_map<BufferId, int> first_users;
@@ -51,19 +54,18 @@ void add_precompute_blocks(StagedVariant& variant, std::vector<Steps> kernels) {
   const std::set<BufferId> read_later = buffers_in(program.steps);
   Steps steps;
   for (auto& [leader, block] : linked_blocks(variant, std::move(kernels))) {
-    PrecomputeBlock& preparation =
+    PrecomputeBlock& precompute =
         variant.lowered.precompute_blocks.emplace_back(PrecomputeBlock{variant.symbols.add_data_dependent(), {}});
     for (const BufferId id : buffers_in(block)) {
       Buffer& buffer = variant.buffer(id);
       if (buffer.storage == Buffer::Storage::Table) {
-        preparation.leaves.push_back(buffer.slot);
+        precompute.leaves.push_back(buffer.slot);
       } else if (read_later.contains(id)) {
-        buffer.storage = Buffer::Storage::Table;
-        buffer.slot = program.table_size++;
+        variant.put_in_table(id);
         variant.lowered.cached.push_back({buffer.slot, buffer.count.as_integer().value() * size_of(buffer.dtype)});
       }
     }
-    steps.emplace_back(codegen::If{variant.pool().symbol(preparation.stale_symbol) != 0});
+    steps.emplace_back(codegen::If{variant.pool().symbol(precompute.stale_symbol) != 0});
     std::ranges::move(block, std::back_inserter(steps));
     steps.emplace_back(codegen::End());
   }

@@ -15,7 +15,7 @@ Program for_the_host(const Program& program) {
   for (BufferId id = 0; Buffer & buffer : host.buffers) {
     const bool is_inner = buffer.storage == Buffer::Storage::Local || buffer.storage == Buffer::Storage::Shared;
     buffer.storage = is_inner ? Buffer::Storage::Local : Buffer::Storage::Table;
-    buffer.home = buffer.slot = id++;
+    buffer.root = buffer.slot = id++;
   }
   for (int number = 0; number < std::ssize(program.commands); ++number) {
     const auto* kernel = std::get_if<DeviceKernel>(&program.commands[number]);

@@ -1,4 +1,4 @@
-#include "lower/passes/overwriting.h"
+#include "lower/analysis/overwriting.h"
 
 #include <algorithm>
 
@@ -10,13 +10,13 @@ bool is_plain_copy(const Kernel& kernel, const codegen::Store& store) {
 }
 
 bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
-                          const std::function<bool(BufferId)>& is_in_question) {
+                          const std::function<bool(BufferId)>& is_overwritten) {
   const Kernel* kernel = stage.kernel();
   const bool is_pointwise = kernel != nullptr &&
                             (kernel->kind == Kernel::Kind::Loops || kernel->kind == Kernel::Kind::Product) &&
                             store.combine == codegen::Combine::Assign && !variant.arrays[store.buffer].is_pieced;
   if (!is_pointwise) return false;
-  const auto is_of_source = [&](Scalar load) { return is_in_question(load.buffer()); };
+  const auto is_of_source = [&](Scalar load) { return is_overwritten(load.buffer()); };
   if (kernel->term.defined() && std::ranges::any_of(codegen::accesses_of({&kernel->term, 1}), is_of_source))
     return false;
   return std::ranges::all_of(stage.accesses(),

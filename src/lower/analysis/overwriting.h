@@ -4,15 +4,15 @@
 
 #include <functional>
 
-#include "lower/ir/stages.h"
+#include "lower/ir/staged_variant.h"
 
 namespace kroton {
 
 /// Whether the store takes each element from the same offset of another buffer.
 bool is_plain_copy(const Kernel& kernel, const codegen::Store& store);
 
-/// Whether the stage reads the arrays in question only at the point that the store is about to write.
+/// Whether the stage reads the arrays that would be overwritten only at the element that the store is about to write.
 bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
-                          const std::function<bool(BufferId)>& is_in_question);
+                          const std::function<bool(BufferId)>& is_overwritten);
 
 }  // namespace kroton

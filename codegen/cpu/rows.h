@@ -1,0 +1,18 @@
+#pragma once
+
+// A tiling region as one nest. Each task takes a block of rows through all of the region's kernels while the block is
+// in the cache, and the arrays that only those kernels use never leave the task's stack.
+
+#include "codegen/schedule/schedule.h"
+
+namespace kroton::codegen {
+
+/// Whether the kernel's first axis is long enough, and its rows short enough, for `schedule_in_one_nest`.
+bool fits_one_nest(const Kernel& kernel, const Target& target, const Estimator& estimate);
+
+/// The kernels have the same first axis, and read only their own row of what the others write. Nothing else uses the
+/// `locals`.
+void schedule_in_one_nest(std::vector<Kernel> kernels, std::span<const BufferId> locals,
+                          const ScheduleContext& context);
+
+}  // namespace kroton::codegen

@@ -1,0 +1,127 @@
+#include "codegen/schedule/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/ir/analysis.h"
+#include "codegen/schedule/axes.h"
+#include "codegen/schedule/partial_sums.h"
+#include "codegen/schedule/product_axes.h"
+
+namespace kroton::codegen {
+namespace {
+
+constexpr double instructions_per_cycle = 2;
+/// Putting one element into a vector, or taking one out.
+constexpr double cycles_per_strided_access = 1;
+/// Two comparisons, an or and a blend.
+constexpr int instructions_per_float_extreme = 4;
+/// Combining the lanes of a reduction.
+constexpr double cycles_across_lanes = 4;
+
+/// One register holds a vector of the widest float; other types take as many as they need.
+int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
+  int widest_float = 0;
+  int widest_stored = 1;
+  for (const Scalar node : nodes) {
+    if (node.axes() == 0) continue;
+    if (is_float(node.dtype())) widest_float = std::max(widest_float, size_of(node.dtype()));
+    if (node.accesses_buffer()) widest_stored = std::max(widest_stored, size_of(node.dtype()));
+  }
+  for (const Store& store : kernel.stores) widest_stored = std::max(widest_stored, size_of(store.value.dtype()));
+  return target.vector_bytes / (widest_float > 0 ? widest_float : widest_stored);
+}
+
+}  // namespace
+
+PointCost::PointCost(const Kernel& kernel, const Target& target) {
+  const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
+  for (const Scalar node : nodes) {
+    if (node.accesses_buffer()) offsets.push_back(node.operand(0));
+    const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
+    if (node.axes() != 0 && !is_address) instructions += cost_of(node);
+  }
+  for (const Store& store : kernel.stores) {
+    offsets.push_back(store.offset);
+    const bool passes_nan_on = store.combine == Combine::Max || store.combine == Combine::Min;
+    instructions += passes_nan_on && is_float(store.value.dtype()) ? instructions_per_float_extreme : 1;
+  }
+  lanes = lanes_for(kernel, target, nodes);
+}
+
+Vectorization cheapest_vectorization(const Kernel& kernel, const PointCost& cost, AxisSet candidates,
+                                     const Estimator& estimate) {
+  const auto points_along = [&](AxisSet axes) { return static_cast<double>(estimate(kernel.count(axes))); };
+  const double scalar_cycles = cost.instructions / instructions_per_cycle;
+  Vectorization best{-1, scalar_cycles};
+  for (const int axis : axes_in(candidates)) {
+    const double extent = points_along(axis_bit(axis));
+    double cycles = scalar_cycles * std::ceil(extent / cost.lanes) / extent;
+    for (const Scalar offset : cost.offsets) {
+      // A reduction's result is stored once for all the points that go into it.
+      if (!is_contiguous(offset, axis))
+        cycles += cycles_per_strided_access / points_along(kernel.inner & ~offset.axes());
+    }
+    if (kernel.kind == Kernel::Kind::Loops && contains(kernel.inner, axis))
+      cycles += cycles_across_lanes / points_along(kernel.inner);
+    // On a tie the later axis wins, which is the inner loop.
+    if (cycles <= best.cycles_per_point) best = {axis, cycles};
+  }
+  return best;
+}
+
+/// Current cores start two multiplications and two loads per cycle, and a multiplication takes four cycles to finish.
+double cycles_per_tile_step(int rows, int vectors) {
+  constexpr double loop_overhead = 0.25;
+  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + loop_overhead;
+}
+
+double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate) {
+  const auto points = static_cast<double>(estimate(kernel.count(kernel.all_axes())));
+  if (kernel.kind != Kernel::Kind::Product)
+    return points * cheapest_vectorization(kernel, {kernel, target}, kernel.all_axes(), estimate).cycles_per_point;
+  // A well-filled register tile does nothing but multiply.
+  Kernel stores = over_results(kernel);
+  stores.stores = kernel.stores;
+  return points / target.lanes(kernel.term.dtype()) / instructions_per_cycle + likely_cycles(stores, target, estimate);
+}
+
+Scalar affordable_tasks(Scalar pieces, double cycles_per_piece) {
+  constexpr int max_pairs = 32;
+  const auto pieces_per_pair = static_cast<std::int64_t>(std::ceil(min_parallel_cycles / cycles_per_piece));
+  return max(2 * min(pieces / pieces_per_pair, max_pairs), 1);
+}
+
+std::int64_t min_contiguous_rows(const Kernel& kernel, int row_axis) {
+  constexpr std::int64_t several_vectors = 64;
+  const auto runs_along_rows = [&](Scalar load) {
+    const std::optional<Scalar> stride = stride_along(load.operand(0), row_axis);
+    return load.axes() != axis_bit(row_axis) && stride && stride->as_integer() == 1;
+  };
+  const bool is_contiguous =
+      kernel.kind == Kernel::Kind::Loops && std::ranges::any_of(accesses_of(kernel.expressions()), runs_along_rows);
+  return is_contiguous ? several_vectors : 1;
+}
+
+std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator& estimate) {
+  // How often each element should be used for each time that it is fetched. A product computes far faster than it
+  // loads.
+  const bool is_product = kernel.kind == Kernel::Kind::Product;
+  const std::int64_t uses_wanted = is_product ? 64 : 8;
+  std::vector<Scalar> operands = accesses_of(kernel.expressions());
+  if (is_product) {
+    const Factors factors = factors_of(kernel.term).value();
+    operands = {factors.left, factors.right};
+  }
+  for (const Store& store : kernel.stores) operands.push_back(store.offset);
+
+  std::int64_t rows = min_contiguous_rows(kernel, row_axis);
+  for (const Scalar operand : operands) {
+    if (contains(operand.axes(), row_axis)) continue;
+    const std::int64_t uses_per_row = estimate(kernel.count(kernel.all_axes() & ~operand.axes() & ~axis_bit(row_axis)));
+    rows = std::max(rows, (uses_wanted + uses_per_row - 1) / uses_per_row);
+  }
+  return rows;
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,59 @@
+#pragma once
+
+// The one cost model: roughly how many cycles one core of a current CPU takes for a kernel, and for the overheads
+// around it. The schedules and the tiling passes all decide by it. Its figures steer only speed, and no choice that it
+// makes depends on the number of threads.
+
+#include "codegen/schedule/schedule.h"
+
+namespace kroton::codegen {
+
+/// Starting the parts of a region on other threads, and waiting for them.
+inline constexpr double cycles_per_fork = 4000;
+/// A kernel worth fewer cycles than this stays on one thread. A fork and join takes about a microsecond, and so does
+/// moving a few kilobytes between cores' caches.
+inline constexpr std::int64_t min_parallel_cycles = 16'000;
+/// Taking one element of a partial sum to another core, and adding it.
+inline constexpr double cycles_per_partial_sum = 2;
+/// Reading or writing an array that no cache holds.
+inline constexpr double cycles_per_byte_of_memory = 0.25;
+
+/// What one point of a kernel takes, whichever way the kernel is vectorised.
+struct PointCost {
+  PointCost(const Kernel& kernel, const Target& target);
+
+  /// Address arithmetic aside.
+  int instructions = 0;
+  /// Of a vector that fills one register with the kernel's widest float.
+  int lanes = 1;
+  /// The offset of each load and store.
+  std::vector<Scalar> offsets;
+};
+
+struct Vectorization {
+  /// -1 if scalar code is the cheapest.
+  int axis;
+  double cycles_per_point;
+};
+
+/// The cheapest axis for the vectors, among the candidates.
+Vectorization cheapest_vectorization(const Kernel& kernel, const PointCost& cost, AxisSet candidates,
+                                     const Estimator& estimate);
+
+/// One step along the depth, for a register tile of so many rows and vectors.
+double cycles_per_tile_step(int rows, int vectors);
+
+/// The whole kernel.
+double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate);
+
+/// How many tasks so many pieces of work pay for.
+Scalar affordable_tasks(Scalar pieces, double cycles_per_piece);
+
+/// Where the row axis is the one that runs through memory, fewer rows than this would waste most of each cache line and
+/// vector. It is 1 for any other row axis.
+std::int64_t min_contiguous_rows(const Kernel& kernel, int row_axis);
+
+/// How many rows a block needs to pay for what every block reads or adds to again, such as a product's other factor.
+std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator& estimate);
+
+}  // namespace kroton::codegen

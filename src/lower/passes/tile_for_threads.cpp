@@ -1,0 +1,187 @@
+// Tiling for threads. A kernel of a few microseconds gains nothing from threads, but a sequence or a loop of such
+// kernels does, if the threads divide its rows once for all. That saves a fork and a join for each kernel, and keeps
+// each thread's rows in its own cache. The number of parts follows from the extents and never from the number of
+// threads, so the results have the same bits on any number of threads.
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/schedule/cost.h"
+#include "lower/passes/passes.h"
+#include "lower/passes/region_builder.h"
+
+namespace kroton {
+namespace {
+
+constexpr std::int64_t max_parts = 8;
+constexpr std::size_t max_stages = 96;
+/// A kernel that takes longer than this in each part would do better with all the threads to itself.
+constexpr double max_cycles_per_kernel = 64'000;
+/// Fewer rows would not fill a register tile, and a product with one row would no longer be a product.
+constexpr std::int64_t min_rows_per_part = 8;
+
+double cycles_of(StagedVariant& variant, const Kernel& kernel) {
+  return codegen::likely_cycles(kernel, variant.options.target, variant.estimator());
+}
+
+/// A region of small kernels, and what it would gain.
+class SmallKernels {
+ public:
+  SmallKernels(StagedVariant& variant, Scalar rows) : variant_(variant), builder_(variant, rows) {}
+
+  /// Returns false if the region must end before this stage.
+  bool take(const Stage& stage) {
+    const auto* loop = stage.as<LoopBlock>();
+    if (loop != nullptr ? loop->body.size() + loop->commit.size() >= max_stages : !is_movable(stage)) return false;
+    if (builder_.stage_count() >= max_stages) return false;
+    if (!has_dynamic_size(variant_, stage) && builder_.try_inside(stage)) {
+      count_cycles(builder_.inside().back(), loop != nullptr ? estimate(loop->steps.count) : 1);
+      return true;
+    }
+    if (loop != nullptr || builder_.inside().empty()) return false;
+    builder_.put_outside(stage);
+    return true;
+  }
+
+  /// A shape-derived expression, or undefined if dividing does not pay.
+  Scalar parts() const {
+    const Scalar rows = builder_.rows();
+    const double cycles_per_row = cycles_ / estimate(rows);
+    if (kernel_runs_ < 2 || cycles_per_row == 0) return {};
+    const double gathering = codegen::cycles_per_partial_sum * private_elements();
+    const auto affordable_pairs = [&](double work_per_overhead) {
+      const double cycles_per_part =
+          std::max(work_per_overhead * codegen::cycles_per_fork + repeated_cycles_, work_per_overhead * gathering);
+      return rows / (2 * std::max(min_rows_, static_cast<std::int64_t>(cycles_per_part / cycles_per_row)));
+    };
+    // Split in two once each part's work is 3 times its overhead. Split further only at 8 times, since more parts help
+    // only where there are more cores.
+    const Scalar first_pair = min(affordable_pairs(3), 1);
+    const Scalar pairs = max(first_pair, affordable_pairs(8));
+    const Scalar parts = max(min(2 * pairs, max_parts), 1);
+    return estimate(parts) >= 2 && longest_kernel_ <= estimate(parts) * max_cycles_per_kernel ? parts : Scalar();
+  }
+
+  RegionBuilder::Result finish(Scalar parts) {
+    return builder_.finish({.blocking = TiledBlock::Blocking::ByParts, .parts = parts});
+  }
+
+ private:
+  double estimate(Scalar extent) const { return static_cast<double>(variant_.symbols.estimate(extent)); }
+
+  /// A stage that can fail keeps its place among the updates.
+  bool is_movable(const Stage& stage) const {
+    if (const auto* region = stage.as<TiledBlock>()) {
+      return region->blocking == TiledBlock::Blocking::InOneNest &&
+             std::ranges::all_of(region->body, [&](const Stage& inner) { return is_movable(inner); });
+    }
+    return !variant_.may_fail(stage) && cycles_of(variant_, *stage.kernel()) <= max_parts * max_cycles_per_kernel;
+  }
+
+  /// The elements of the arrays of which each part needs its own copy.
+  double private_elements() const {
+    double elements = 0;
+    for (const BufferId root : builder_.accesses().roots()) {
+      if (builder_.accesses().sharing_of(root) != RowAccesses::Sharing::Common)
+        elements += estimate(variant_.buffer(root).count);
+    }
+    return elements;
+  }
+
+  void count_cycles(const Stage& taken, double times) {
+    // A region that is one nest runs as one kernel.
+    if (taken.as<TiledBlock>() != nullptr) kernel_runs_ += times;
+    inspect_stages(taken, [&](const Stage& stage) {
+      if (stage.kernel() == nullptr) return;
+      const std::optional<int> axis = stage.row_axes.front();
+      const double cycles = cycles_of(variant_, *stage.kernel());
+      if (axis) {
+        cycles_ += times * cycles;
+        min_rows_ = std::max(min_rows_, codegen::min_contiguous_rows(*stage.kernel(), *axis));
+      } else {
+        repeated_cycles_ += times * cycles;
+      }
+      longest_kernel_ = std::max(longest_kernel_, cycles);
+      if (stage.row_axes.size() == 1) kernel_runs_ += times;
+    });
+  }
+
+  StagedVariant& variant_;
+  RegionBuilder builder_;
+  /// Of the kernels that the parts divide, and of those that each part repeats.
+  double cycles_ = 0;
+  double repeated_cycles_ = 0;
+  double longest_kernel_ = 0;
+  double kernel_runs_ = 0;
+  std::int64_t min_rows_ = min_rows_per_part;
+};
+
+/// The first extent of the largest kernel in the stage. It is undefined unless there are rows enough for two parts.
+Scalar likely_rows(StagedVariant& variant, const Stage& first) {
+  if (first.as<IfBlock>() != nullptr) return {};
+  if (const auto* region = first.as<TiledBlock>()) return likely_rows(variant, region->body.front());
+  Scalar rows;
+  std::int64_t max_points = 0;
+  inspect_stages(first, [&](const Stage& stage) {
+    const Kernel* kernel = stage.kernel();
+    if (kernel == nullptr || kernel->rank() == 0) return;
+    const std::int64_t points = variant.symbols.estimate(kernel->count(kernel->all_axes()));
+    if (points <= max_points) return;
+    max_points = points;
+    rows = kernel->extents[0];
+  });
+  const bool is_usable = rows.defined() && !variant.symbols.is_data_dependent(rows) &&
+                         variant.symbols.estimate(rows) >= 2 * min_rows_per_part;
+  return is_usable ? rows : Scalar();
+}
+
+/// It leaves the bodies of loops alone, where parts would keep a product's packing from being hoisted out of the loop.
+void tile_small_kernels(StagedVariant& variant, StageList& list) {
+  StageList stages = std::exchange(list, {});
+  for (auto first = stages.begin(); first != stages.end();) {
+    if (auto* branch = first->as<IfBlock>()) tile_small_kernels(variant, branch->body);
+    const Scalar rows = likely_rows(variant, *first);
+    SmallKernels region(variant, rows);
+    auto end = first;
+    while (rows.defined() && end != stages.end() && region.take(*end)) ++end;
+    if (const Scalar parts = end != first ? region.parts() : Scalar(); parts.defined()) {
+      RegionBuilder::Result made = region.finish(parts);
+      append(list, std::move(made.before));
+      list.push_back(std::move(made.region));
+      append(list, std::move(made.after));
+    } else {
+      end = std::max(end, first + 1);
+      std::move(first, end, std::back_inserter(list));
+    }
+    first = end;
+  }
+}
+
+/// A region that is blocked by size is divided if a part's memory stays near its own core. Otherwise its blocks run
+/// one after another, and the threads divide each of its kernels, which are then large.
+void divide_blocks(StagedVariant& variant, TiledBlock& region) {
+  constexpr int max_scratch_in_l2_caches = 4;
+  if (region.scratch_bytes > max_scratch_in_l2_caches * variant.options.target.l2_bytes) return;
+  const Scalar blocks = ceil_div(rows_of(region, 0), region.block_rows);
+  // Three parts would keep one of two threads idle for a third of the time.
+  if (blocks.as_integer() == 3) return;
+  const Kernel& first = *kernels_in(region).front()->kernel();
+  const Scalar points = first.count(first.all_axes());
+  const Scalar tasks = codegen::affordable_tasks(
+      points, cycles_of(variant, first) / static_cast<double>(variant.symbols.estimate(points)));
+  region.parts = max(min(min(tasks, max_parts), blocks & ~1), 1);
+}
+
+}  // namespace
+
+void tile_for_threads(StagedVariant& variant) {
+  if (!variant.options.target.has_threads) return;
+  variant.for_each_stage([&](Stage& stage) {
+    auto* region = stage.as<TiledBlock>();
+    // Only the outermost region has a size of scratch, and only that one can have parts.
+    if (region != nullptr && region->scratch_bytes > 0) divide_blocks(variant, *region);
+  });
+  tile_small_kernels(variant, variant.body);
+}
+
+}  // namespace kroton
