@@ -1,6 +1,6 @@
 #pragma once
 
-// The ways into nested branches, and whether a call takes one of them.
+// Describes paths into nested branches, and builds the condition that a call takes one of several paths.
 
 #include <kroton/graph.h>
 
@@ -8,17 +8,17 @@
 
 namespace kroton {
 
-/// A side of a branch.
+/// One side of a branch: the side on which `condition` equals `holds`.
 struct BranchSide {
   Variable condition;
   bool holds;
 };
 
-/// The sides that must all be taken to get somewhere, outermost first.
+/// The sides that must all be taken to reach some block, outermost first.
 using BranchPath = std::vector<BranchSide>;
 
-/// A bool that says whether any of the paths is taken. They begin in one place, and none is empty. No condition is
-/// evaluated unless its path has been followed that far.
+/// A bool that says whether any of the paths is taken. The paths must start in the same region, and must not be empty.
+/// A condition is evaluated only if its path has been followed that far.
 Variable is_any_taken(const std::vector<BranchPath>& paths);
 
 }  // namespace kroton

@@ -31,8 +31,11 @@ void GraphShapes::infer() {
 
   int number = entry_->first_result;
   for (ExtentList& shape : apply_rule(op, node.inputs())) {
-    // A loop's rule runs within its body, where a name would be bound too late for a loop without steps.
-    for (Extent& extent : shape) extent = entry_->blocks.empty() ? settle(extent) : extent;
+    // `settle` may give an extent a short name. A loop's rule runs inside its body, where that name would never be
+    // bound if the loop has no step.
+    if (entry_->blocks.empty()) {
+      for (Extent& extent : shape) extent = settle(extent);
+    }
     facts_[number++] = {std::move(shape), from_values};
   }
   const Branch* const branch = depth() > 1 ? as_branch(node) : nullptr;
@@ -42,10 +45,13 @@ void GraphShapes::infer() {
   }
 }
 
-/// No call gets through a side that has failed, so the other side alone decides a branch's shape.
+/// No call can succeed through a side that has failed, so the other side alone decides a branch's shape.
 ExtentList GraphShapes::shape_of(int input) {
   const Branch* const branch = has_failed(entry_->inputs[input]) ? as_branch(*entry_->node) : nullptr;
-  if (branch != nullptr) input += input < branch->input_for(1, 0) ? branch->result_count : -branch->result_count;
+  if (branch != nullptr) {
+    const bool is_on_first_side = input < branch->input_for(1, 0);
+    input += is_on_first_side ? branch->result_count : -branch->result_count;
+  }
   return shape_at(entry_->inputs[input]);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Shape inference over a whole graph, which is the base of both the reference evaluator and lowering.
+
 #include <vector>
 
 #include "analysis/node_order.h"
@@ -7,8 +9,8 @@
 
 namespace kroton {
 
-/// The shapes of a whole graph, worked out node by node. The reference evaluator and the lowering both stand on it, so
-/// they agree on what is an error and on which extents values decide.
+/// Works out the shapes of a graph, node by node. The reference evaluator and lowering both derive from this class, so
+/// they agree on what is an error and on which extents are data-dependent.
 class GraphShapes : public ShapeContext {
  public:
   explicit GraphShapes(const NodeOrder& order) : order_(order), facts_(order.variable_count()) {}
@@ -17,24 +19,25 @@ class GraphShapes : public ShapeContext {
   const ExtentList& shape_at(int number) const { return facts_[number].shape; }
 
  protected:
-  /// Makes this the present entry.
+  /// Makes this entry the current one, to which the functions below apply.
   void turn_to(const NodeOrder::Entry& entry) { entry_ = &entry; }
   const NodeOrder::Entry& entry() const { return *entry_; }
 
   /// Gives an input or a shared variable its shape.
   void set_leaf_shape(ExtentList shape);
-  /// Runs the shape rule of any other node; of a loop or a branch, after those of its blocks.
+  /// Runs the shape rule of any other node. For a loop or a branch, the rules of its blocks must have run first.
   void infer();
 
-  /// A node in a region may fail without failing the call, which need not enter it. Its results' types are then all
-  /// that is known of them.
+  /// Records that the current node has failed. A node in a region can fail without failing the call, because the call
+  /// need not enter that region. Only the types of the node's results are then known.
   void mark_failed();
-  /// Whether a failure has left the variable without a shape. One whose type gives every extent keeps its shape.
+  /// Whether a failure has left the variable without a shape. A variable whose type gives every extent keeps its shape.
   bool has_failed(int number) const { return facts_[number].has_failed; }
-  /// Whether a variable that the present node cannot do without has failed. A branch can do without either side.
+  /// Whether an input that the current node needs has failed. Always false for a branch, which can do without either
+  /// side.
   bool follows_failure() const;
 
-  /// Whether the elements depend on those of an argument or a shared variable.
+  /// Whether the variable's elements depend on the elements of an argument or a shared variable.
   bool depends_on_values(int number) const { return facts_[number].depends_on_values; }
   /// The value of an int64 scalar that has been computed.
   virtual Extent integer_value(int number) = 0;

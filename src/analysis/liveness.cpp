@@ -33,7 +33,7 @@ void Liveness::add_guard(const Variable& guard, int position) {
   feeds_extents_.back() = feeds_extents_[position];
 }
 
-/// Starts afresh. What `first` depends on comes first.
+/// Rebuilds the list of nodes from scratch, beginning with the nodes that `first` depends on.
 void Liveness::add_nodes(std::span<const Variable> first, std::span<const Variable> results, const Detour& detour) {
   nodes_.clear();
   first_results_.clear();
@@ -52,7 +52,8 @@ void Liveness::append(std::span<const Variable> roots, const Detour& detour) {
   for (const Variable& variable : post_order(roots, sources_if_new)) {
     const Apply& apply = variable.node();
     const auto first_result = static_cast<int>(node_of_.size());
-    if (!first_results_.emplace(&apply, first_result).second) continue;
+    const bool is_new = first_results_.emplace(&apply, first_result).second;
+    if (!is_new) continue;
     const std::span<const Variable> sources = sources_of(variable, detour);
     const bool is_plain = !sources.empty() && sources.data() == apply.inputs().data();
     Node node{&apply, is_plain ? &primitive_of(apply) : nullptr, {}, first_result};
@@ -62,7 +63,8 @@ void Liveness::append(std::span<const Variable> roots, const Detour& detour) {
   }
 }
 
-/// Those nearest to the leaves come first, so that a condition seldom has to wait for a node that it does not read.
+/// The conditions of all loops and branches. Conditions nearest to the leaves come first, so that a condition seldom
+/// has to wait for a node that it does not read.
 std::vector<Variable> Liveness::find_conditions() const {
   std::vector<int> heights;
   std::multimap<int, Variable> by_height;
@@ -77,7 +79,7 @@ std::vector<Variable> Liveness::find_conditions() const {
   return {in_order.begin(), in_order.end()};
 }
 
-/// Marks the nodes that must run, and lists them by the last turn that leads to each.
+/// Marks the nodes that must run, and lists them. They are sorted by the latest `Effect::turn` that each depends on.
 std::vector<Variable> Liveness::find_effects() {
   std::vector<std::int64_t> last_turns;
   std::multimap<std::int64_t, Variable> by_turn;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Sorts a graph's nodes, and finds which values are needed and which nodes can affect an extent. `NodeOrder` builds on
+// this when it places the nodes in blocks.
+
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -9,16 +12,16 @@
 
 namespace kroton {
 
-/// A graph's nodes, each once and after its inputs, and which variables' values can matter in any circumstances.
+/// Lists a graph's nodes, each once and after its inputs, and tells which variables' values a call can ever need.
 class Liveness {
  public:
   struct Node {
     const Apply* apply;
-    /// Null for a leaf, and for a node whose one input is a detour.
+    /// Null for a leaf, and for a node with a detour, whose only input is then the detour's target.
     const Primitive* op;
     std::vector<int> inputs;
     int first_result;
-    /// It is an effect, or a loop or a branch that may hold one.
+    /// True for an effect, and for a loop or a branch that may contain an effect.
     bool must_run = false;
 
     Use use_of(int input) const { return op != nullptr ? op->use_of(input) : Use::Value; }
@@ -29,19 +32,19 @@ class Liveness {
 
   Liveness(std::span<const Variable> results, const Detour& detour, Order order);
 
-  /// Appends a `guard` for the results of the node at `position`, after the new nodes that lead to it.
+  /// Appends `guard`, which guards the results of the node at `position`, after any new nodes that `guard` depends on.
   void add_guard(const Variable& guard, int position);
 
   std::span<const Node> nodes() const { return nodes_; }
   const std::vector<int>& results() const { return results_; }
-  /// The position among the nodes of a variable's.
+  /// The position in `nodes()` of the node that computes the variable.
   int node_of(int variable) const { return node_of_[variable]; }
   int number_of(const Variable& variable) const { return first_results_.at(&variable.node()) + variable.index(); }
   bool is_needed(int variable) const { return needed_[variable]; }
   bool feeds_extents(int node) const { return feeds_extents_[node]; }
 
  private:
-  /// From each state of a loop.
+  /// Maps each state of a loop to its next values.
   using NextValues = std::unordered_multimap<int, int>;
 
   static void add_inputs(const Node& node, Use use, std::vector<int>& variables);

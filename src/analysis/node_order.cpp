@@ -14,9 +14,10 @@
 namespace kroton {
 namespace {
 
-/// A node that more regions than this need gets a guard, or its copies could multiply from layer to layer.
+/// A node that needs more copies than this gets a guard. Otherwise its copies could multiply from layer to layer.
 constexpr std::size_t max_plain_copies = 16;
-/// No guard can serve regions whose conditions depend on the node, so those copies have a limit.
+/// A guard cannot serve regions whose conditions depend on the node itself. This limits the copies of a loop or a
+/// branch for such regions.
 constexpr std::size_t max_control_copies = 1024;
 
 bool is_control(const Apply& node) { return as_loop(node) != nullptr || as_branch(node) != nullptr; }
@@ -34,7 +35,7 @@ class NodeOrder::Builder {
         places_(node_count_),
         copies_(node_count_) {}
 
-  /// Gives up, and returns false, if a node needs a guard and the conditions do not come first.
+  /// Returns false if a node needs a guard and the order is not `ConditionsFirst`. The caller must then start again.
   bool run() {
     const Demand always{Regions::top, true};
     for (const int result : graph_.results()) add_demand(result, always);
@@ -59,7 +60,8 @@ class NodeOrder::Builder {
  private:
   using Demand = Regions::Demand;
   using Node = Liveness::Node;
-  /// The node of the graph that a node runs with, and the node itself. They differ for the nodes of a guard.
+  /// A pair of positions: the graph's node that a node runs with, and the node itself. The two are equal except for the
+  /// nodes of a guard, which run with the guarded node.
   using Position = Regions::Position;
 
   struct Copy {
@@ -69,10 +71,10 @@ class NodeOrder::Builder {
     int first_result = 0;
   };
 
-  /// An added branch, which stands for a node in the places that it serves.
+  /// An added branch, whose results replace those of the guarded node in the `served` places.
   struct Guard {
     Regions::Places served;
-    /// The first of the added nodes that compute its condition, and then the branch itself.
+    /// The added nodes compute the condition from `first_node` on, and end with the branch itself at `node`.
     int first_node;
     int node;
   };
@@ -82,15 +84,16 @@ class NodeOrder::Builder {
     const Node& node = graph_.nodes()[position];
     const std::vector<Demand> places = regions_.fewest(places_[position], *node.apply);
     // A user could tell if a print or a callback ran twice.
-    const bool is_seen = node.op != nullptr && identity_of(*node.op) != nullptr && node.op->always_depends_on_values();
-    if (is_seen && std::ranges::count(places, true, &Demand::value) > 1 && !is_step(*node.apply)) return true;
+    const bool is_observable =
+        node.op != nullptr && identity_of(*node.op) != nullptr && node.op->always_depends_on_values();
+    if (is_observable && std::ranges::count(places, true, &Demand::value) > 1 && !is_step(*node.apply)) return true;
     if (places.size() <= max_plain_copies || node.inputs.empty()) return false;
     if (is_step(*node.apply) || is_state(*node.apply) || is_row(*node.apply)) return false;
-    // An extent that came out of a branch would count as one that values decide.
+    // An extent that came out of a guard would count as data-dependent.
     return !graph_.feeds_extents(position) || is_control(*node.apply);
   }
 
-  /// Replaces each group of places whose routes start in one region by a single place behind a guard.
+  /// Groups the node's places by the region in which their routes start, and replaces each group by one guarded place.
   void add_guards(int position) {
     const Apply& node = *graph_.nodes()[position].apply;
     const auto is_known = [&](const Variable& condition) {
@@ -147,25 +150,27 @@ class NodeOrder::Builder {
   void add_demand(int variable, Demand demand) {
     const int position = graph_.node_of(variable);
     const Node& node = graph_.nodes()[position];
-    // These cost nothing and cannot fail, and others rely on finding them there.
+    // Leaves, and a loop's step, states and rows, cost nothing and cannot fail. Other code relies on finding the leaves
+    // at the top level, and the rest directly in their loop's body.
     if (node.inputs.empty()) demand.block = Regions::top;
     if (is_row(*node.apply) || is_state(*node.apply) || is_step(*node.apply))
       demand.block = body_for(node, demand.block).value_or(demand.block);
     demand.value = demand.value || node.must_run;
-    // It runs even if a loop that uses it has no step.
+    // An effect runs even if a loop that uses it has no step.
     if (node.must_run && as_effect(*node.apply) != nullptr)
       demand.block = regions_.outside_other_loops(demand.block, *node.apply);
     regions_.add(places_[position], demand, *node.apply);
   }
 
-  /// The body that is given a step, a state or a row. There is none if the order is for a derivative within the body.
+  /// The body of the loop that a step, a state or a row belongs to. There is no such body if the order is for a
+  /// derivative taken inside the body.
   std::optional<int> body_for(const Node& given, int block) const {
     const Apply& step = is_step(*given.apply) ? *given.apply : given.apply->inputs()[1].node();
     return regions_.body_around(block, step.op());
   }
 
   void place(Position at) {
-    const int position = at.second;
+    const int position = at.second;  // The node itself: see `Position`.
     const Node& node = graph_.nodes()[position];
     for (const Demand& where : regions_.fewest(std::exchange(places_[position], {}), *node.apply)) {
       Copy& copy = copies_[position].emplace_back(Copy{where});
@@ -209,7 +214,7 @@ class NodeOrder::Builder {
 
     const auto states = std::span(node.inputs).subspan(loop.state(0), loop.state_count);
     for (int i = 0; i < loop.state_count; ++i) {
-      // A loop that runs for its shapes alone carries the states that they depend on.
+      // A loop that runs only for its shapes still carries the states that those shapes depend on.
       const bool is_carried =
           graph_.is_needed(states[i]) && (copy.place.value || graph_.feeds_extents(graph_.node_of(states[i])));
       for (const int input : {Loop::initial(i), loop.state(i), loop.next(i)}) copy.of_inputs[input].value = is_carried;
@@ -258,10 +263,10 @@ class NodeOrder::Builder {
   NodeOrder& order_;
   Liveness::Order node_order_;
   Liveness graph_;
-  /// Without the nodes of guards, which come after the others in the lists.
+  /// Does not count the nodes of guards, which come after the graph's own nodes in the lists.
   int node_count_;
   Regions regions_;
-  /// By the nodes' positions.
+  /// These three are indexed by the node's position.
   std::vector<Regions::Places> places_;
   std::vector<std::vector<Copy>> copies_;
   std::multimap<int, Guard> guards_;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Decides in which order the nodes run, and in which loop or branch. The reference evaluator, lowering and the reverse
+// sweep all follow this one order.
+
 #include <kroton/graph.h>
 
 #include <span>
@@ -11,31 +14,32 @@ namespace kroton {
 
 /// The nodes that some results depend on, in blocks, and in an order in which they can run.
 ///
-/// What only a branch or a loop needs is in one of its blocks. A node that several need is in each, with other numbers.
-/// If that would take many copies, the node runs once, in an added branch that is taken if any of them will be.
+/// A node that only one branch or loop needs goes in a block of that branch or loop. A node that several blocks need is
+/// copied into each, and each copy's results have their own numbers. If that would take many copies, the node runs once
+/// behind a *guard*: an added branch that is taken if any of those blocks will run.
 class NodeOrder {
  public:
   struct Entry {
     const Apply* node;
     /// The number of each input.
     std::vector<int> inputs;
-    /// The number of its first result; the others follow.
+    /// The number of the node's first result. The other results have the following numbers.
     int first_result;
-    /// False if only its shape is used. Its shape rule runs even so.
+    /// False if only the node's shape is used. Its shape rule runs even so.
     bool needs_value = false;
-    /// Whether some extent may depend on its value.
+    /// Whether some extent may depend on the node's value.
     bool feeds_extents = false;
-    /// Equal for entries that run in the same circumstances; 0 for those that always do.
+    /// Entries that run under the same conditions have the same region. It is 0 for entries that always run.
     int region = 0;
-    /// 1 outside every region, and one more in each.
+    /// 1 outside every region, and one more for each enclosing region.
     int depth = 1;
-    /// Of an `ifelse`, the two sides. Of a loop, what runs once if there is any step, and then the body.
+    /// For an `ifelse`, its two sides. For a loop, the block that runs once if there is any step, and then the body.
     std::vector<int> blocks{};
   };
 
   explicit NodeOrder(std::vector<Variable> results, const Detour& detour = {});
 
-  /// Block 0 is the whole, and holds every leaf.
+  /// Block 0 is the top level, and holds every leaf.
   std::span<const Entry> entries(int block = 0) const { return blocks_[block]; }
   int block_count() const { return static_cast<int>(blocks_.size()); }
   int variable_count() const { return static_cast<int>(numbered_.size()); }
@@ -57,7 +61,7 @@ class NodeOrder {
   };
 
   std::vector<Variable> results_;
-  /// Keeps the added branches alive.
+  /// Keeps the guards' nodes alive.
   std::vector<Variable> guards_;
   std::vector<int> result_numbers_;
   std::vector<std::vector<Entry>> blocks_;

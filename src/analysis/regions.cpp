@@ -29,8 +29,8 @@ int Regions::conditional_region(int parent_block, const Variable& condition) {
   const auto [entry, is_new] =
       conditional_.try_emplace({region_of(parent_block), &condition.node(), condition.index()}, number);
   if (is_new) {
-    for (const int opposite : {number + 1, number})
-      regions_.push_back({nullptr, parent.depth + 1, parent.nesting + 1, opposite, {condition, opposite > number}});
+    regions_.push_back({nullptr, parent.depth + 1, parent.nesting + 1, /*opposite=*/number + 1, {condition, true}});
+    regions_.push_back({nullptr, parent.depth + 1, parent.nesting + 1, /*opposite=*/number, {condition, false}});
   }
   return entry->second;
 }
@@ -97,7 +97,10 @@ Regions::Route Regions::route_to(int block, const Apply& node,
 
 std::vector<int> Regions::blocks_around(int block, const Apply& node) const {
   std::vector<int> blocks{block};
-  while (block != top && !is_open_in(node, loop_of(block))) blocks.push_back(block = parent_of(block));
+  while (block != top && !is_open_in(node, loop_of(block))) {
+    block = parent_of(block);
+    blocks.push_back(block);
+  }
   return blocks;
 }
 
@@ -107,7 +110,7 @@ void Regions::add(Places& places, Demand demand, const Apply& node) const {
   int& block = places.try_emplace({region_of(demand.block), demand.value}, demand.block).first->second;
   block = earlier(block, demand.block);
 
-  // What both sides of a condition need is needed whatever the condition is.
+  // A node that both sides of a condition need is needed whatever the condition is, so it moves out of the branch.
   for (const bool value : {true, false}) {
     const auto other = places.find({regions_[region_of(block)].opposite, value});
     if (other != places.end())

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where a node runs, given where it is needed.
+// Works out where a node should run, given the branches and loops that need it. `NodeOrder` is built with this.
 
 #include <kroton/graph.h>
 
@@ -18,14 +18,14 @@ namespace kroton {
 
 /// A tree of regions, and of the blocks that they are laid out in.
 ///
-/// A *region* is a circumstance: that a condition holds, that it does not, or being at a step of one loop. Each
-/// `ifelse` and loop opens two *blocks*. Blocks of one region see each other's results, so a branch's gradient
-/// reads what the branch computed.
+/// A *region* is a situation that a call can be in: a condition holds, a condition does not hold, or a loop is at one
+/// of its steps. Each `ifelse` and each loop opens two *blocks*. Blocks in the same region see each other's results, so
+/// a branch's gradient can read what the branch computed.
 class Regions {
  public:
   static constexpr int top = 0;
 
-  /// That a node's shape, or its value too, is needed in a block.
+  /// Says that a block needs a node's shape and, if `value` is true, its value too.
   struct Demand {
     int block = top;
     bool value = false;
@@ -34,38 +34,40 @@ class Regions {
   /// Orders the blocks within their parent.
   using Position = std::pair<int, int>;
 
-  /// The blocks for a condition that holds and one that does not.
+  /// Adds two blocks: the first for when the condition holds, and the second for when it does not.
   std::array<int, 2> open_branch(int parent, Position position, const Variable& condition);
-  /// The block that runs once if there is any step, and the body within it.
+  /// Adds two blocks: the first runs once if there is any step, and the second is the body, inside the first.
   std::array<int, 2> open_loop(int parent, Position position, const Variable& runs, const Op& step);
 
   int block_count() const { return static_cast<int>(blocks_.size()); }
   int region_of(int block) const { return blocks_[block].region; }
-  /// 1 at the top, and one more in each region.
+  /// 1 at the top, and one more for each enclosing region.
   int depth_of(int block) const { return regions_[region_of(block)].depth; }
   /// The innermost body of the step's loop that holds `block`, if any does.
   std::optional<int> body_around(int block, const Op& step) const;
-  /// The innermost block around `block` that is in no loop but the node's own.
+  /// The innermost block around `block` that is outside every loop whose steps the node does not depend on.
   int outside_other_loops(int block, const Apply& node) const;
   int parent_of(int block) const { return blocks_[block].parent; }
 
-  /// Of two blocks of one region.
+  /// Of two blocks in the same region, the block that runs first.
   int earlier(int a, int b) const;
 
-  /// The sides that lead from a block further out to `block`.
+  /// The branch sides that lead from the outer block `start` to some block inside it.
   struct Route {
     int start;
     BranchPath path;
   };
-  /// The route goes as far out as the node could run, over conditions that are known before it.
+  /// The route to `block`. It starts as far out as the node could run, and crosses only conditions that `is_known`
+  /// accepts, which are those computed before the node.
   Route route_to(int block, const Apply& node, const std::function<bool(const Variable&)>& is_known) const;
 
-  /// A block for each region, and for whether the value is needed there too.
+  /// Where a node is needed. Maps a region, and whether the value is needed there, to the earliest such block.
   using Places = std::map<std::pair<int, bool>, int>;
 
   /// Notes a place where a node is needed.
   void add(Places& places, Demand demand, const Apply& node) const;
-  /// The fewest places that serve them all, from the outermost in. Each is no later than the others that it encloses.
+  /// The fewest places that serve all of `places`, outermost first. Each comes no later than the places that it
+  /// encloses.
   std::vector<Demand> fewest(const Places& places, const Apply& node) const;
   /// Whether running the node at `place` meets the demand.
   bool serves(const Demand& place, const Demand& demand, const Apply& node) const {
@@ -76,12 +78,12 @@ class Regions {
 
  private:
   struct Region {
-    /// The step, if it is a loop's body.
+    /// The op of the loop's step if the region is a loop's body, and null otherwise.
     const Op* loop = nullptr;
     int depth = 1;
-    /// How many loops and branches it lies in.
+    /// How many loops and branches enclose the region.
     int nesting = 0;
-    /// The region of the other side of its condition, if it has one.
+    /// The region in which the same condition has the other value, or -1 if this region has no condition.
     int opposite = -1;
     BranchSide side{};
   };
@@ -97,12 +99,13 @@ class Regions {
   const Op* loop_of(int block) const { return regions_[region_of(block)].loop; }
   /// `block` and the blocks around it, as far out as the node could run.
   std::vector<int> blocks_around(int block, const Apply& node) const;
-  /// The block of `region` around `block`, unless one of the node's own loops lies between them.
+  /// The block of `region` that encloses `block`. There is none if a loop whose steps the node depends on lies between.
   std::optional<int> enclosing(int block, int region, const Apply& node) const;
 
   std::vector<Region> regions_{Region()};
   std::vector<Block> blocks_{Block()};
-  /// By the parent region and the condition, the region in which it holds. The opposite one comes next.
+  /// Maps a parent region and a condition to the region in which the condition holds. The opposite region has the next
+  /// number.
   std::map<std::tuple<int, const Apply*, int>, int> conditional_;
 };
 

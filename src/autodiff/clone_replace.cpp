@@ -1,3 +1,6 @@
+// `clone_replace`, which copies a graph with some variables replaced. It is in this folder because it must mark the
+// replacements for users' derivative rules: see rules/captures.h.
+
 #include <kroton/transform.h>
 
 #include "autodiff/rules/captures.h"

@@ -1,3 +1,6 @@
+// The public derivatives: `grad`, `Lop`, `Rop`, Jacobians and Hessians. All are built from the two modes in
+// differentiation.h.
+
 #include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
@@ -43,11 +46,11 @@ std::vector<Variable> tangents_of(const Variables& ys, std::span<const Seed> see
   return tangents;
 }
 
-/// The direction that the nodes between `wrt` and `y` call for, or `Cheaper` if both give the same Jacobian.
+/// The direction that the nodes between `wrt` and `y` require, or `Cheaper` if both directions give the same Jacobian.
 Direction direction_between(const Variable& y, const Variable& wrt) {
   std::vector<const Apply*> deciding;
   for (const Apply* node : nodes_in_order({&y, 1})) {
-    // Each process would choose by its own sizes, and the two directions exchange different things.
+    // Each process would choose a direction by its own sizes, and the two directions exchange different data.
     if (as_effect(*node) != nullptr) return Direction::Reverse;
     const Loop* loop = as_loop(*node);
     const bool is_truncated = loop != nullptr && loop->options.truncate_gradient;
@@ -75,7 +78,7 @@ Variable basis_for(const Variable& x, const Variable& positions) {
   return reshape(select(expand_dims(positions, 1) == arange(size(x)), 1, filler(x.dtype(), Masking::Lasting)), extents);
 }
 
-/// The flattened Jacobian if `is_used`, and otherwise an empty vector that costs nothing.
+/// The flattened Jacobian if `is_used` is true, and otherwise an empty vector that costs nothing.
 Variable flat_jacobian(const Variable& y, const Variable& wrt, bool forward, const Variable& is_used,
                        Policy disconnected) {
   const Variable& seeded = forward ? wrt : y;
@@ -86,9 +89,9 @@ Variable flat_jacobian(const Variable& y, const Variable& wrt, bool forward, con
   const Variable product = forward ? tangents_of(y, seeds, disconnected).front()
                                    : pull_back(seeds, wrt, {.disconnected_inputs = disconnected}).front().value;
 
-  // In even chunks, so that memory stays within a fixed multiple of one pass's.
-  constexpr int longest_chunk = 64;
-  const Variable chunks = floor_div(count + (longest_chunk - 1), longest_chunk);
+  // Compute the rows in chunks of equal length, so that memory stays within a fixed multiple of one sweep's memory.
+  constexpr int max_chunk_length = 64;
+  const Variable chunks = floor_div(count + (max_chunk_length - 1), max_chunk_length);
   const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
   const Variable chunk = new_step(chunks);
   const Variable batch = batch_graph(product, {{v, basis_for(seeded, chunk * length + arange(length))}}).front();
@@ -136,7 +139,7 @@ Variable jacobian(const Operand& y, const Variable& wrt, const JacobianOptions& 
 
   Variable flat;
   if (direction == Direction::Cheaper) {
-    // Both are in the graph, and the sizes leave one of them empty.
+    // Both directions are in the graph, and the sizes at the call leave one direction empty.
     const Variable goes_forward = size(wrt) <= size(y);
     flat = concatenate({flat_jacobian(y, wrt, true, goes_forward, options.disconnected_inputs),
                         flat_jacobian(y, wrt, false, !goes_forward, Policy::Ignore)});

@@ -15,8 +15,8 @@
 namespace kroton {
 namespace {
 
-/// What the roots depend on only through the steps, rows and states of loops whose bodies they are in. To a derivative
-/// taken there, those are given.
+/// The variables that the roots depend on only through given variables: see `is_given`. A derivative of the roots does
+/// not reach them.
 VariableSet behind_open_loops(std::span<const Variable> roots) {
   if (std::ranges::all_of(roots, [](const Variable& root) { return root.node().open_loops().empty(); })) return {};
   const auto sources = [&](const Variable& variable) {
@@ -28,7 +28,7 @@ VariableSet behind_open_loops(std::span<const Variable> roots) {
   return behind;
 }
 
-/// Checks what both modes need of a graph. For each of `wrt`, gives whether the roots depend on it.
+/// Makes the checks that both modes need. Returns, for each of `wrt`, whether the roots depend on it.
 std::vector<bool> check_paths(std::span<const Variable> roots, const Variables& wrt, const StableForms& forms,
                               Policy disconnected_inputs) {
   const VariableSet behind_loops = behind_open_loops(roots);

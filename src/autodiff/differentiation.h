@@ -1,6 +1,6 @@
 #pragma once
 
-// The two modes of differentiation, which every derivative is made from, and the checks that they share.
+// Reverse mode and forward mode, from which every derivative is built, and the checks that both modes make.
 
 #include <kroton/grad.h>
 
@@ -17,24 +17,26 @@ struct Seed {
   Derivative derivative;
 };
 
-/// Whether the gradients are the user's to see, or will be multiplied by further slopes and so keep their masks.
+/// `Final` gradients go to the user. `Intermediate` gradients will be multiplied by further slopes, so they keep their
+/// masks.
 enum class Gradients : std::uint8_t { Final, Intermediate };
 
-/// Reverse mode: a gradient for each of `wrt`, undefined if nothing reaches it and the options allow that.
+/// Reverse mode. Returns a gradient for each of `wrt`. A gradient is undefined if nothing reaches it and the options
+/// allow that.
 std::vector<Derivative> pull_back(std::span<const Seed> seeds, const Variables& wrt, const GradOptions& options,
                                   Gradients kind = Gradients::Final);
-/// Forward mode: a tangent for each of `results`, undefined if nothing reaches it.
+/// Forward mode. Returns a tangent for each of `results`. A tangent is undefined if nothing reaches it.
 std::vector<Derivative> push_forward(std::span<const Seed> seeds, const Variables& results, Policy disconnected_inputs);
 
 /// The variables that a derivative of the results with respect to `wrt` passes through.
 VariableSet variables_between(std::span<const Variable> results, const Variables& wrt);
 
-/// Whether the variable is a step, a state or a row of a loop whose body holds one of the roots. To a derivative taken
-/// there it is given, and depends on nothing.
+/// Whether the variable is a step, a state or a row of a loop whose body contains one of the roots. A derivative taken
+/// inside that body treats such a variable as *given*, which means that it depends on nothing.
 bool is_given(const Variable& variable, std::span<const Variable> roots);
 
 void require_float(const Variable& variable);
-/// A user's tangent or cotangent for `variable`, checked for its dtype and shape. `role` is as for `conform`.
+/// Checks the dtype and shape of a user's tangent or cotangent for `variable`. `role` is as for `conform`.
 Variable conform_derivative(const Variable& derivative, const Variable& variable, std::string_view role);
 
 }  // namespace kroton

@@ -8,7 +8,7 @@
 namespace kroton {
 namespace {
 
-/// A broadcast may be to an extent of 0.
+/// A broadcast leaves elements out if it broadcasts to an extent of 0.
 bool may_leave_elements_out(const Apply& node) { return is_op(node, "subtensor") || is_op(node, "broadcast_to"); }
 
 }  // namespace
@@ -55,7 +55,7 @@ std::vector<Variable> StableForms::visit(std::span<const Variable> roots) {
     form.skipped = matcher.opened;
     for (const Variable& opened : matcher.opened) {
       form.masks = form.masks || may_leave_elements_out(opened.node());
-      // To look at a variable's form is to skip whatever that form skipped.
+      // A rule that looks into a variable's form also skips whatever that form skipped.
       for (const Form* inner = find(opened); inner != nullptr; inner = find(inner->value)) {
         form.skipped.insert(form.skipped.end(), {inner->value, mark_skipped(inner->value, inner->skipped)});
         form.masks = form.masks || inner->masks;

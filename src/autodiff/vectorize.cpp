@@ -17,7 +17,7 @@
 namespace kroton {
 namespace {
 
-/// The batch, checked to be `count` long and to have the extents that the variable's type promises.
+/// Checks that the batch has `count` members, each with the extents of the variable's type, and returns the batch.
 Variable checked_batch(const Variable& variable, const Variable& batch, const Variable& count) {
   if (irreplaceable_value(variable) != nullptr) reject<TypeError>("the literal {} cannot have a batch", variable);
   if (batch.dtype() != variable.dtype() || batch.ndim() != variable.ndim() + 1) {
@@ -46,7 +46,7 @@ class Vectorizer {
     };
     const std::vector<Variable> order = post_order(outputs, inputs_unless_replaced);
     find_varying(order);
-    if (std::ranges::any_of(order, [&](const Variable& variable) { return takes_own_way(variable); }))
+    if (std::ranges::any_of(order, [&](const Variable& variable) { return diverges(variable); }))
       return one_by_one(outputs);
     for (const Variable& variable : order) {
       if (!results_.contains(variable)) visit(variable.node());
@@ -60,7 +60,8 @@ class Vectorizer {
   }
 
  private:
-  /// A state must be batched from its first step if any later step may need that.
+  /// Finds the variables that differ within the batch. This comes first because a state must be batched from its first
+  /// step on if any later step may need that.
   void find_varying(std::span<const Variable> order) {
     VariableMap<std::vector<Variable>> users;
     for (const Variable& variable : order) {
@@ -71,7 +72,8 @@ class Vectorizer {
       const auto link = [&](int input, const Variable& user) { users[node.inputs()[input]].push_back(user); };
       if (loop != nullptr) {
         for (int i = 0; i < loop->state_count; ++i) link(loop->next(i), node.inputs()[loop->state(i)]);
-        link(variable.index() + (variable.index() < loop->state_count ? loop->state(0) : loop->next(0)), variable);
+        const int result = variable.index();
+        link(result < loop->state_count ? loop->state(result) : loop->collected(result - loop->state_count), variable);
       } else if (branch != nullptr) {
         for (const int side : {0, 1}) link(branch->input_for(side, variable.index()), variable);
       } else {
@@ -84,8 +86,8 @@ class Vectorizer {
       varying_.insert(variable);
   }
 
-  /// Whether it is a loop or a branch whose course may differ within the batch.
-  bool takes_own_way(const Variable& variable) const {
+  /// Whether the variable comes from a loop or a branch whose control flow may differ between members of the batch.
+  bool diverges(const Variable& variable) const {
     const Apply& node = variable.node();
     if ((as_loop(node) == nullptr && as_branch(node) == nullptr) || replaced_.contains(variable)) return false;
     for (int i = 0; i < std::ssize(node.inputs()); ++i) {
@@ -94,7 +96,7 @@ class Vectorizer {
     return false;
   }
 
-  /// A loop over the batch, so that each member runs only what it would alone.
+  /// Builds a loop over the batch, so that each member runs only what it would run alone.
   std::vector<Variable> one_by_one(const Variables& outputs) const {
     LoopParts parts{new_step(count_)};
     VariableMap<Variable> members;
@@ -133,7 +135,7 @@ class Vectorizer {
   VariableMap<Batched> results_;
 };
 
-/// The mapped variables, and those in `order` that depend on one by value or by shape.
+/// The mapped variables, and the variables in `order` that depend on a mapped variable's value or shape.
 VariableSet dependents_among(std::span<const Variable> order, const Variables& mapped) {
   VariableMap<std::vector<Variable>> users;
   for (const Variable& variable : order) {
@@ -147,7 +149,7 @@ VariableSet dependents_among(std::span<const Variable> order, const Variables& m
   return {reached.begin(), reached.end()};
 }
 
-/// The outputs, in which each draw that is a member's own also depends on that member's number.
+/// Rebuilds the outputs so that each draw that must differ between members also depends on the member's number.
 std::vector<Variable> with_own_draws(const Variables& outputs, std::span<const Variable> order, const Variables& mapped,
                                      const Variable& member, Draws draws) {
   if (std::ranges::none_of(order, [](const Variable& variable) { return is_draw(variable.node()); })) return outputs;
@@ -155,7 +157,7 @@ std::vector<Variable> with_own_draws(const Variables& outputs, std::span<const V
   VariableMap<Variable> own_keys;
   for (const Variable& key : order) {
     const Apply& node = key.node();
-    // If the stream's own state is mapped, each member has its own numbers already.
+    // If the stream's state depends on a mapped variable, each member already gets different numbers.
     if (!is_draw(node) || dependents.contains(node.inputs()[0])) continue;
     const Site site(node.origin());
     if (dependents.contains(key) || draws == Draws::PerMember) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// `vectorize`, which turns a graph for one example into a graph for a batch, by each op's `batch` rule.
+
 #include <kroton/transform.h>
 
 namespace kroton {

@@ -14,7 +14,7 @@
 namespace kroton {
 namespace {
 
-/// A node of `with_update`, and the conditions that lead to it, each with whether it must hold.
+/// A `with_update` node, and the conditions under which it runs, each with the value that the condition must have.
 struct Occurrence {
   const Apply* node;
   std::vector<std::pair<Variable, bool>> conditions;
@@ -27,7 +27,7 @@ void find_in(const NodeOrder& order, int block, std::vector<std::pair<Variable, 
     const auto* op = op_as<WithUpdate>(entry.node->output());
     if (op != nullptr && entry.needs_value) found[op->turn()].push_back({entry.node, conditions});
     for (const int inner : entry.blocks) {
-      // Both blocks of a loop need it to have a step.
+      // A loop's first input says whether the loop has a step, and both its blocks need that to be true.
       conditions.emplace_back(entry.node->inputs()[0], as_branch(*entry.node) == nullptr || inner == entry.blocks[0]);
       find_in(order, inner, conditions, found);
       conditions.pop_back();
@@ -55,10 +55,11 @@ std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() {
   VariableMap<std::size_t> positions;
   for (const auto& [turn, occurrences] : by_turn) {
     const Variable& target = occurrences.front().node->inputs()[1];
-    // A given may have replaced the target with something that has no state.
+    // A given may have replaced the target with a variable that is not shared, and so cannot be updated.
     if (!is_shared(target)) continue;
     const auto [position, is_first] = positions.emplace(target, updates.size());
-    Variable& value = (is_first ? updates.emplace_back(target, target) : updates[position->second]).second;
+    if (is_first) updates.emplace_back(target, target);
+    Variable& value = updates[position->second].second;
     Substitution after_earlier_turns(VariableMap<Variable>{{target, value}});
     for (const auto& [node, conditions] : std::views::reverse(occurrences)) {
       const Site site(node->origin());
@@ -66,7 +67,7 @@ std::vector<std::pair<Variable, Variable>> CarriedUpdates::combined() {
       if (!is_first) next = after_earlier_turns(next);
       for (const auto& [condition, holds] : std::views::reverse(conditions)) {
         if (next.ndim() != value.ndim()) break;
-        // An update from outside a loop is made whichever of its steps read the value.
+        // If the node is outside a loop, its update ignores any condition that changes from step to step of that loop.
         if (node->open_loops().empty() && !condition.node().open_loops().empty()) continue;
         next = ifelse(remove_(condition), holds ? next : value, holds ? value : next);
       }

@@ -9,7 +9,7 @@
 
 namespace kroton {
 
-/// Takes the nodes of `with_update` out of graphs, and keeps their updates.
+/// Removes the `with_update` nodes from graphs, and collects the updates that they carry.
 class CarriedUpdates {
  public:
   CarriedUpdates();
@@ -18,7 +18,8 @@ class CarriedUpdates {
   ~CarriedUpdates() = default;
 
   Variable take_from(const Variable& root) { return remove_(roots_.emplace_back(root)); }
-  /// Each shared variable with its value after the updates of the nodes whose values a call computes.
+  /// Each updated shared variable with its final value. An update applies only if the call computes the value that
+  /// carries it.
   std::vector<std::pair<Variable, Variable>> combined();
 
  private:

@@ -1,5 +1,5 @@
-// An entry is a file named after its key, which holds a checksum and then the object code. It appears by a rename, and
-// is used only if the checksum agrees, so no process needs a lock.
+// An entry is a file that is named after its key, and holds a checksum followed by the object code. An entry is created
+// by a rename, and is used only if its checksum matches, so no process needs a lock.
 
 #include "compile/disk_cache.h"
 
@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t block_bytes = 4096;
 constexpr const char* entry_extension = ".kroton";
-/// Its length is the number of blocks in use, so that adding an entry need not list the folder.
+/// The ledger is a file with one byte for each disk block in use. With it, adding an entry need not list the folder.
 constexpr const char* ledger_name = "kroton.ledger";
 
 std::int64_t blocks_for(std::size_t bytes) { return static_cast<std::int64_t>(bytes + block_bytes - 1) / block_bytes; }
@@ -34,11 +34,11 @@ fs::path entry_path(const std::string& folder, const std::string& key) {
 
 /// The folder may hold other people's files too.
 bool is_ours(const fs::path& file) {
-  // An entry, or what a killed process left of one.
+  // Matches an entry, and the partial file that a killed process left behind.
   return file.filename().string().find(entry_extension) == codegen::fingerprint_length;
 }
 
-/// The file's size, if nobody but the user could have written it. What it holds is about to be run.
+/// The file's size, but only if nobody except the user could have written the file, because its code is about to run.
 std::optional<std::int64_t> size_if_trusted(const Descriptor& file) {
   struct stat status{};
   if (!file || ::fstat(file.number(), &status) != 0) return std::nullopt;
@@ -49,7 +49,10 @@ std::optional<std::int64_t> size_if_trusted(const Descriptor& file) {
 
 void make_private_folders(const fs::path& folder) {
   fs::path so_far;
-  for (const fs::path& part : folder) ::mkdir((so_far /= part).c_str(), S_IRWXU);
+  for (const fs::path& part : folder) {
+    so_far /= part;
+    ::mkdir(so_far.c_str(), S_IRWXU);
+  }
 }
 
 }  // namespace
@@ -95,19 +98,20 @@ void DiskCache::keep(const std::string& key, const std::string& object) const tr
   return;
 }
 
+/// Adds a new entry's blocks to the ledger, and evicts entries if the cache is full.
 void DiskCache::charge(std::int64_t blocks) const {
   const Descriptor ledger(fs::path(folder_) / ledger_name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK,
                           S_IRUSR | S_IWUSR);
   const std::string marks(blocks, '\0');
   const bool is_marked = size_if_trusted(ledger) && ::write(ledger.number(), marks.data(), marks.size()) == blocks;
   const std::int64_t used = is_marked ? size_if_trusted(ledger).value_or(0) : 0;
-  // A new ledger knows nothing of the entries that are there already.
+  // A new ledger (`used == blocks`) does not count the entries that already exist, so it needs `evict` to count them.
   if (used > blocks && used + blocks_for(used) <= max_blocks_) return;
   const std::int64_t left = evict();
   if (is_marked && ::ftruncate(ledger.number(), left) != 0) throw IoError("the ledger cannot be reset");
 }
 
-/// Removes the entries that were used longest ago, leaving room for many new ones. Returns the blocks that remain.
+/// Removes the least recently used entries, until there is room for many new ones. Returns the blocks still in use.
 std::int64_t DiskCache::evict() const {
   struct Entry {
     fs::file_time_type used;
@@ -116,7 +120,7 @@ std::int64_t DiskCache::evict() const {
   };
   std::vector<Entry> entries;
   std::int64_t total = 0;
-  // Another process may remove any of them meanwhile.
+  // Another process may remove any of the files meanwhile.
   std::error_code gone;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     if (!is_ours(entry.path())) continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps compiled object code on disk, so that a later process need not compile the same code again.
+
 #include <kroton/config.h>
 
 #include <cstdint>
@@ -10,8 +12,8 @@
 
 namespace kroton {
 
-/// Object code in a folder that processes share. Nothing that goes wrong with the folder is an error: the code is
-/// compiled, and perhaps not kept.
+/// Caches object code in a folder that several processes may use at once. A problem with the folder is never an error:
+/// the code is then compiled, and may not be stored.
 class DiskCache final : public codegen::ObjectCache {
  public:
   explicit DiskCache(const Config& settings);

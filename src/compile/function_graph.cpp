@@ -15,7 +15,7 @@
 namespace kroton {
 namespace {
 
-/// The leaf that stands for each input: itself, or a new one where the graph is cut.
+/// Maps each input to its leaf. An input that is not already a leaf gets a new one, which cuts the graph there.
 VariableMap<Variable> cut_at(const List<In>& inputs) {
   VariableMap<Variable> leaves;
   for (const In& in : inputs) {
@@ -23,7 +23,8 @@ VariableMap<Variable> cut_at(const List<In>& inputs) {
     if (is_shared(variable)) reject<TypeError>("the shared variable {} cannot be an input; use givens", variable);
     if (constant_value(variable) != nullptr) reject<TypeError>("the constant {} cannot be an input", variable);
     const Variable leaf = is_input(variable) ? variable : input(variable.type(), brief(variable));
-    if (!leaves.emplace(variable, leaf).second) reject<GraphError>("{} is listed twice as an input", variable);
+    const bool is_new = leaves.emplace(variable, leaf).second;
+    if (!is_new) reject<GraphError>("{} is listed twice as an input", variable);
   }
   return leaves;
 }
@@ -117,7 +118,8 @@ class Assembly {
   VariableSet updated_;
 };
 
-/// An output that was merged with another variable, or that passed one on, would lose its own name.
+/// Restores the outputs' names. An output loses its name if rewriting merges it with another variable, or replaces it
+/// by its input.
 void keep_output_names(const Variables& outputs, std::vector<Variable>& results) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].name().empty() || results[i].name() == outputs[i].name()) continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Assembles the graph of a function from its inputs, outputs, updates and givens. Every mode starts from this graph.
+
 #include <kroton/function.h>
 
 #include <optional>
@@ -9,9 +11,9 @@
 
 namespace kroton {
 
-/// A function's graph once it is cut at its inputs, givens are in place, default updates are added, and it is stable.
+/// A function's graph after it has been cut at its inputs, given its replacements and default updates, and stabilised.
 struct FunctionGraph {
-  /// `first_shared` come first among the shared variables, whether they are used or not.
+  /// The variables in `first_shared` come first among the shared leaves, whether the graph uses them or not.
   FunctionGraph(const List<In>& given_inputs, const Variables& outputs, const FunctionOptions& options,
                 const Config& settings, std::span<const Shared> first_shared = {});
 
@@ -19,21 +21,22 @@ struct FunctionGraph {
   /// The leaf that update number `update` is for.
   int leaf_of_update(int update) const { return updated_leaves[output_count + update].value(); }
 
-  /// For the rewrites so far, and for those that follow.
+  /// Controls both the rewrites that built this graph and the rewrites that follow.
   RewriteControl control;
   /// The inputs, then the shared variables.
   std::vector<Variable> leaves;
   int input_count = 0;
   /// The outputs, then the updates' values.
   std::vector<Variable> results;
-  /// What the reference evaluator computes. In Debug mode it lacks the user's rules, so that they are checked too.
+  /// What the reference evaluator computes. In Debug mode the user's rules are not applied here, so that those rules
+  /// are checked too.
   std::vector<Variable> reference_results;
-  /// In Debug mode, what it takes to do the rewriting again.
+  /// In Debug mode, the results before any rewrite and the user's rules, so that the rewriting can be repeated.
   std::vector<Variable> written;
   std::vector<RewriteRule> users_rules;
   int output_count = 0;
   bool has_outputs_on_device = false;
-  /// For each result, the leaf that it is the next value of, if any.
+  /// For each result that is an update, the leaf that it updates.
   std::vector<std::optional<int>> updated_leaves;
 };
 

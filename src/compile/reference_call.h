@@ -1,5 +1,8 @@
 #pragma once
 
+// Runs a function's graph in the reference evaluator. FastCompile calls a function this way, and the debugging tools
+// use it to repeat a call.
+
 #include <span>
 #include <vector>
 
@@ -8,18 +11,18 @@
 
 namespace kroton {
 
-/// A function's stable graph in the reference evaluator.
+/// A function's stabilised graph, in the order in which the reference evaluator runs it.
 class ReferenceCall {
  public:
   explicit ReferenceCall(const FunctionGraph& graph) : ReferenceCall(graph.leaves, graph.reference_results) {}
-  /// For another form of the graph.
+  /// For another form of the graph, such as the optimised one.
   ReferenceCall(std::span<const Variable> leaves, std::vector<Variable> results) : order_(std::move(results)) {
     for (const Variable& leaf : leaves) leaf_numbers_.emplace(leaf, leaf_numbers_.size());
   }
 
   const NodeOrder& order() const { return order_; }
 
-  /// The outputs, then the updates' values.
+  /// Returns the outputs, and then the updates' values.
   std::vector<Tensor> run(std::span<const Tensor* const> leaves, const NodeRunner& runner = {}) const {
     const auto value_of = [&](const Variable& leaf) {
       const Tensor* value = leaves[leaf_numbers_.at(leaf)];

@@ -6,10 +6,11 @@
 namespace kroton {
 namespace {
 
-/// For so long a thread that still exists may pause between large calls, while others make small ones.
-constexpr std::chrono::seconds longest_pause{1};
+/// How long a live thread may pause between large calls and keep its workspace, while other threads make small calls.
+constexpr std::chrono::seconds max_pause{1};
 
-/// Every effect gives up, since the other processes may be waiting at any of them.
+/// The deadlock check of a slot's lock set. It asks every effect to give up, because the other processes may be waiting
+/// at any of the effects.
 std::exception_ptr give_up_behind(const FunctionGraph& graph, const void* awaited) noexcept try {
   std::exception_ptr first;
   for (const Variable& variable : post_order(graph.results)) {
@@ -36,17 +37,23 @@ CallSlots::CallSlots(CompiledFunction& code, std::span<const Variable> leaves)
 CallSlots::~CallSlots() {
   // A workspace may be the last to hold a variant's code.
   const ScopedLockSet against_fork;
-  for (const CallSlot* slot = first_; slot != nullptr;) delete std::exchange(slot, slot->next);
+  const CallSlot* slot = first_;
+  while (slot != nullptr) {
+    const CallSlot* const next = slot->next;
+    delete slot;
+    slot = next;
+  }
   only_workspace_.reset();
 }
 
 CallSlot& CallSlots::reserve_another() {
   const pid_t thread = this_thread_id();
-  const auto try_reserving = [&](bool must_be_own) {
-    CallSlot* slot = first_;
-    while (slot != nullptr && ((must_be_own && slot->thread != thread) || !slot->lock_set.try_reserve()))
-      slot = slot->next;
-    return slot;
+  const auto try_reserving = [&](bool must_be_own) -> CallSlot* {
+    for (CallSlot* slot = first_; slot != nullptr; slot = slot->next) {
+      if (must_be_own && slot->thread != thread) continue;
+      if (slot->lock_set.try_reserve()) return slot;
+    }
+    return nullptr;
   };
   CallSlot* slot = try_reserving(true);
   if (slot == nullptr) slot = try_reserving(false);
@@ -64,8 +71,9 @@ CallSlot& CallSlots::add_reserved_slot() {
   auto* const slot = new CallSlot(leaves_.subspan(graph.input_count), updated,
                                   [&graph](const void* awaited) { return give_up_behind(graph, awaited); });
   slot->lock_set.try_reserve();
-  for (slot->next = first_; !first_.compare_exchange_weak(slot->next, slot);) {
-  }
+  // Push the slot onto the list. A failed exchange stores the new head in `slot->next`, ready for the next try.
+  slot->next = first_;
+  while (!first_.compare_exchange_weak(slot->next, slot)) continue;
   return *slot;
 }
 
@@ -83,7 +91,7 @@ void CallSlots::trim(CallSlot& slot, bool has_succeeded) noexcept try {
   if (slot.held_bytes != trimmer.held_bytes()) slot.held_bytes = trimmer.held_bytes();
   if (trimmer.ends_a_period()) sweep(slot);
 } catch (const std::exception&) {
-  return;  // The call's updates have landed, so it may not fail now. The memory stays until the next review.
+  return;  // The call has committed its updates, so it must not fail now. The memory stays until the next review.
 }
 
 void CallSlots::sweep(const CallSlot& own) {
@@ -95,9 +103,10 @@ void CallSlots::sweep(const CallSlot& own) {
       slot->recent_thread = CallSlot::nobody;
       continue;
     }
-    // A thread that makes calls like this seat's keeps its memory however seldom it calls.
-    const bool is_surplus = slot->held_bytes > 2 * own.held_bytes && now - slot->cleared_at.load() > longest_pause;
-    if (!(is_surplus || has_ended(slot->thread)) || !slot->lock_set.try_reserve()) continue;
+    // A thread whose calls need about as much memory as this slot's calls keeps that memory, however seldom it calls.
+    const bool is_surplus = slot->held_bytes > 2 * own.held_bytes && now - slot->cleared_at.load() > max_pause;
+    if (!is_surplus && !has_ended(slot->thread)) continue;
+    if (!slot->lock_set.try_reserve()) continue;
     const std::shared_ptr<Workspace> unneeded = std::move(slot->workspace);
     slot->held_bytes = 0;
     slot->lock_set.release();

@@ -1,6 +1,7 @@
 #pragma once
 
-// What each of a function's calls needs to itself, when several threads call at once.
+// Lets several threads call one function at once. Each call takes a *call slot*, which holds what the call needs to
+// itself: a workspace, and a lock set on the function's shared variables.
 
 #include <atomic>
 #include <chrono>
@@ -15,7 +16,7 @@ namespace kroton {
 
 /// The memory that one call works in.
 struct alignas(codegen::cache_line_bytes) Workspace {
-  /// The `leaves` stand for the graph's.
+  /// `leaves` are the function's own leaves, which replace those of the graph.
   Workspace(CompiledFunction& code, std::span<const Variable> leaves);
 
   MemoryTrimmer trimmer;
@@ -24,7 +25,7 @@ struct alignas(codegen::cache_line_bytes) Workspace {
   std::unique_ptr<CompiledCall> native;
 };
 
-/// A thread comes back to the same one, and only reads the others' first cache line.
+/// A thread returns to the same slot on each call, and reads only the first cache line of the other slots.
 struct CallSlot {
   static constexpr pid_t nobody = -1;
 
@@ -32,30 +33,31 @@ struct CallSlot {
       : lock_set(read, written, std::move(deadlock_check)) {}
 
   CallSlot* next = nullptr;
-  /// The last to use it.
+  /// The last thread that used the slot.
   std::atomic<pid_t> thread = nobody;
-  /// The same, until a sweep clears it to learn whether the seat is still in use.
+  /// The same thread, until `CallSlots::sweep` clears this to learn whether the slot is still in use.
   std::atomic<pid_t> recent_thread = nobody;
   std::atomic<std::chrono::steady_clock::time_point> cleared_at;
-  /// By its workspace, in large tensors.
+  /// The bytes that the slot's workspace holds in large tensors.
   std::atomic<std::int64_t> held_bytes = 0;
   /// Null until it is needed.
   std::shared_ptr<Workspace> workspace;
   alignas(codegen::cache_line_bytes) LockSet lock_set;
-  /// Another function may have updated a variable there.
-  bool may_be_behind_gpu = true;
+  /// Whether another function may have updated a shared variable on the GPU since this slot last fetched the values.
+  bool host_may_be_stale = true;
 };
 
-/// One for each call that has been under way at once. They last as long as the function, and their workspaces need not.
+/// A function's slots. There are as many as the most calls that have run at once. A slot lasts as long as the function,
+/// but its workspace may be freed earlier.
 class CallSlots {
  public:
-  /// The `leaves` stand for the graph's.
+  /// `leaves` are the function's own leaves, which replace those of the graph.
   CallSlots(CompiledFunction& code, std::span<const Variable> leaves);
   CallSlots(const CallSlots&) = delete;
   CallSlots& operator=(const CallSlots&) = delete;
   ~CallSlots();
 
-  /// A `LockSet::Hold` of its claim must follow.
+  /// The caller must then take a `LockSet::Hold` on the slot's lock set.
   CallSlot& reserve() {
     for (CallSlot* slot = first_.load(std::memory_order_acquire); slot != nullptr; slot = slot->next) {
       if (slot->recent_thread.load(std::memory_order_relaxed) == known_thread_id && slot->lock_set.try_reserve())
@@ -64,28 +66,30 @@ class CallSlots {
     return reserve_another();
   }
 
-  // These are for a seat whose claim is in use.
+  // The caller of the next two functions must hold the slot's lock set.
 
   Workspace& workspace_of(CallSlot& slot) {
     if (slot.workspace == nullptr) [[unlikely]]
       give_workspace(slot);
     return *slot.workspace;
   }
-  /// Gives back what the calls of this seat, and the other seats, no longer need. It follows a call for which the
-  /// trimmer says to stop.
+  /// Frees the memory that this slot and the other slots no longer need. Call it after a call for which
+  /// `MemoryTrimmer::count_call` has returned true.
   void trim(CallSlot& slot, bool has_succeeded) noexcept;
-  /// From now on nothing is given back.
+  /// From now on `trim` frees nothing.
   void keep_memory() { keeps_memory_ = true; }
 
  private:
   CallSlot& reserve_another();
   CallSlot& add_reserved_slot();
   void give_workspace(CallSlot& slot);
+  /// Frees the workspaces of other slots whose threads have ended, or that have long been idle and hold much memory.
   void sweep(const CallSlot& own);
 
   CompiledFunction& code_;
   std::span<const Variable> leaves_;
-  /// Calls that update a variable go one at a time, and so need only this one. Null for a function that updates none.
+  /// Calls that update a variable run one at a time, so they all use this workspace. Null if the function updates
+  /// nothing.
   std::shared_ptr<Workspace> only_workspace_;
   /// A list that only grows.
   std::atomic<CallSlot*> first_ = nullptr;

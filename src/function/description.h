@@ -1,5 +1,7 @@
 #pragma once
 
+// A plain description of a function, so that code which prints functions need not know how they are compiled.
+
 #include <kroton/function.h>
 
 #include <string>
@@ -15,11 +17,12 @@ struct FunctionDescription {
     bool in_place = false;
   };
   struct Kernel {
-    /// Its kind and loop extents: "product [60, 500] over [784]".
+    /// The kernel's kind and loop extents, such as "product [60, 500] over [784]".
     std::string title;
-    /// The variables that it computes. A cheap one may be in several kernels; a view is index arithmetic and in none.
+    /// The variables that the kernel computes. A cheap variable may be in several kernels. A view is only index
+    /// arithmetic, and is in no kernel.
     std::vector<Variable> computes;
-    /// How many loops it is in.
+    /// How many loops enclose the kernel.
     int loop_depth = 0;
   };
 

@@ -1,3 +1,5 @@
+// The public class `Function`, which mostly forwards to `Function::Impl`. Also `Variable::eval` and `describe`.
+
 #include "function/description.h"
 #include "function/function_impl.h"
 #include "graph/site.h"

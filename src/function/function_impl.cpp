@@ -37,14 +37,14 @@ std::vector<Variable> swapped(std::vector<Variable> leaves, const Swaps& swaps) 
   return leaves;
 }
 
-/// Ends a call whose results have been computed aside.
+/// Finishes a call whose results have been computed into separate tensors.
 void commit_results(const FunctionGraph& graph, const Config& settings, std::vector<Tensor> results, CallState& state,
                     Outputs& outputs) {
   if (settings.nan_guard) {
     const std::span<const Tensor> all = results;
     guard_against_nan(graph, state.leaves, all.first(graph.output_count), all.subspan(graph.output_count));
   }
-  // They go to the GPU before the updates land, since that can fail.
+  // Upload the outputs before committing the updates, because the upload can fail.
   for (int i = 0; i < graph.output_count && graph.has_outputs_on_device; ++i) results[i] = results[i].to(Device::Cuda);
   state.commit_all(std::move(results), outputs);
 }
@@ -70,12 +70,13 @@ Function::Impl::Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::
   compiled->signature.bind(arguments, state);
   state.separate_from_writes(outputs);
   try {
-    if (compiled->needs_care) {
-      run_with_care(workspace, outputs);
+    if (compiled->is_checked_or_interpreted) {
+      run_checked_or_interpreted(workspace, outputs);
     } else {
       workspace.native->run(state, outputs, false);
     }
   } catch (const codegen::TooLateToCompile&) {
+    // The process is exiting and can compile nothing, so use the reference evaluator.
     state.use_shared_values();
     std::ranges::for_each(shared_variables(), storage_of);
     commit_results(compiled->graph, compiled->settings, ReferenceCall(compiled->graph).run(state.leaves), state,
@@ -87,11 +88,11 @@ Function::Impl::Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::
 void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments) try {
   const Site site(compiled->origin);
   CallSlot& slot = slots_.reserve();
-  const LockSet::Hold use(slot.lock_set);
-  slot.may_be_behind_gpu |= use.is_renewed();
-  if (slot.may_be_behind_gpu && compiled->signature.reads_on_the_host()) {
+  const LockSet::Hold hold(slot.lock_set);
+  slot.host_may_be_stale |= hold.is_reacquired();
+  if (slot.host_may_be_stale && compiled->signature.reads_on_the_host()) {
     std::ranges::for_each(shared_variables(), storage_of);
-    slot.may_be_behind_gpu = false;
+    slot.host_may_be_stale = false;
   }
   Workspace& workspace = slots_.workspace_of(slot);
   try {
@@ -105,7 +106,7 @@ void Function::Impl::call(Outputs& outputs, std::span<const Argument> arguments)
   failure.rethrow_nested();
 }
 
-void Function::Impl::run_with_care(Workspace& workspace, Outputs& outputs) const {
+void Function::Impl::run_checked_or_interpreted(Workspace& workspace, Outputs& outputs) const {
   // The last call may have left the values on the GPU.
   std::ranges::for_each(shared_variables(), storage_of);
   std::optional<Recording> recording;
@@ -121,8 +122,8 @@ void Function::Impl::run_with_care(Workspace& workspace, Outputs& outputs) const
 Outputs Function::Impl::compile(const std::vector<Shape>& argument_shapes) {
   const Site site(compiled->origin);
   CallSlot& slot = slots_.reserve();
-  const LockSet::Hold use(slot.lock_set);
-  slot.may_be_behind_gpu |= use.is_renewed();
+  const LockSet::Hold hold(slot.lock_set);
+  slot.host_may_be_stale |= hold.is_reacquired();
   std::vector<Shape> shapes = compiled->signature.complete(argument_shapes);
   for (const Variable& variable : shared_variables()) shapes.push_back(host_side_of(variable).shape());
   slots_.keep_memory();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The implementation of `Function`: takes a call slot, binds the arguments, and runs the call as the mode requires.
+
 #include <memory>
 
 #include "function/call_slots.h"
@@ -22,24 +24,25 @@ class Function::Impl {
   void call(Outputs& outputs, std::span<const Argument> arguments);
   Outputs compile(const std::vector<Shape>& argument_shapes);
 
-  /// Calls `action` with the newest variant's plan; in FastCompile, with what FastRun would make.
+  /// Calls `action` with the newest variant's plan. In FastCompile it gets the plan that FastRun would make.
   void inspect(const Variants::Inspector& action) const;
   /// The compiled graph, with this function's own shared variables in it.
   FunctionGraph own_graph() const;
-  /// From the original's variables to a replica's; none unless some were swapped.
+  /// A substitution from the compiled graph's variables to this copy's variables. There is none unless shared variables
+  /// were swapped.
   std::optional<Substitution> swaps() const;
   std::span<const Variable> shared_variables() const { return std::span(leaves).subspan(compiled->graph.input_count); }
 
   const std::shared_ptr<CompiledFunction> compiled;
-  /// What stands for each of the graph's leaves.
+  /// This function's own variable for each of the graph's leaves. It differs from the graph's leaf only after a swap.
   const std::vector<Variable> leaves;
 
  private:
   Impl(std::shared_ptr<CompiledFunction> code, std::optional<std::vector<Variable>> own_leaves);
 
   void run(Workspace& workspace, Outputs& outputs, std::span<const Argument> arguments) const;
-  /// In the reference evaluator, or under `nan_guard`.
-  void run_with_care(Workspace& workspace, Outputs& outputs) const;
+  /// Runs a call that uses the reference evaluator or `nan_guard`.
+  void run_checked_or_interpreted(Workspace& workspace, Outputs& outputs) const;
 
   CallSlots slots_;
 };

@@ -1,3 +1,5 @@
+// `CallSite`, the public wrapper of `Site`, with which a user's own function names itself in errors.
+
 #include <kroton/call_site.h>
 
 #include "graph/diagnostics.h"

@@ -9,7 +9,7 @@ namespace kroton {
 namespace {
 
 constexpr int formula_depth = 3;
-constexpr std::size_t longest_formula = 80;
+constexpr std::size_t max_formula_length = 80;
 
 std::string formula(const Variable& variable, int depth) {
   if (std::string name = variable.name(); !name.empty()) return name;
@@ -17,14 +17,14 @@ std::string formula(const Variable& variable, int depth) {
   if (const Tensor* value = constant_value(variable); value != nullptr && value->ndim() == 0) return to_string(*value);
   if (node.inputs().empty()) return fmt::format("<{}>", node.op().name());
   if (depth == 0) return "...";
-  // Its complaint would read as part of the message.
+  // The assertion's own text would read as part of the error message, so leave it out.
   if (node.op().name() == "assert_that") return formula(node.inputs()[0], depth - 1);
 
   std::vector<std::string> inputs;
   std::size_t length = 0;
   for (const Variable& input : node.inputs()) {
     length += inputs.emplace_back(formula(input, depth - 1)).size();
-    if (length > longest_formula) return fmt::format("{}(...)", node.op().name());
+    if (length > max_formula_length) return fmt::format("{}(...)", node.op().name());
   }
   return node.op().format(inputs);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Error messages in the user's terms.
+// Builds error messages in the user's terms: variables' names and types, and the source line that built the node.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -13,19 +13,19 @@
 
 namespace kroton {
 
-/// The variable's name, or else a short formula for it.
+/// The variable's name, or a short formula for the variable if it has no name.
 std::string brief(const Variable& variable);
-/// "x (float32[?, 784])", with `shape` in place of what the type knows.
+/// Text such as "x (float32[?, 784])". It shows `shape` in place of the shape in the variable's type.
 std::string describe(const Variable& variable, const Shape& shape);
 std::string describe(const Variable& variable);
 
-/// "model.cpp:42"
+/// Text such as "model.cpp:42".
 std::string place_text(Place where);
-/// "model.cpp:42: dot: " and the message, for the current site.
+/// The message with the current site as a prefix, such as "model.cpp:42: dot: ".
 std::string at_current_site(std::string_view message);
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
-/// "[0, 2]"
+/// Text such as "[0, 2]".
 std::string list_text(std::span<const int> numbers);
 
 /// Throws an error at the current site. Variables, dtypes and shapes can be formatted.
@@ -34,17 +34,17 @@ template <class ErrorType, class... Arguments>
   throw ErrorType(at_current_site(fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
 
-/// Throws, warns or does nothing.
+/// Throws, warns or does nothing, as the policy says.
 template <class ErrorType>
 void complain(Policy policy, std::string_view message) {
   if (policy == Policy::Raise) throw ErrorType(at_current_site(message));
   if (policy == Policy::Warn && config().warn) config().warn(at_current_site(message));
 }
 
-/// A dtype that the user has given. If it is out of range, the error names the current site.
+/// Checks a dtype that the user has given, and returns it. If it is out of range, the error names the current site.
 DType checked_dtype(DType dtype);
 
-/// For formatters. `fmt::format_to` would compile the whole of fmt into each file that uses one.
+/// Writes text for a formatter. `fmt::format_to` would compile the whole of fmt into each file that uses the formatter.
 fmt::appender put_text(std::string_view text, fmt::format_context& context);
 
 }  // namespace kroton

@@ -1,3 +1,5 @@
+// The graph's basic classes: `Type`, `Op`, `Apply` and `Variable`.
+
 #include <kroton/graph.h>
 
 #include <iterator>
@@ -47,8 +49,9 @@ std::vector<Variable> Apply::outputs() const {
 }
 
 Apply::~Apply() {
-  // Freeing the inputs here would recurse as deep as the graph, and so would an op that holds one, as a shared variable
-  // does its default update. The outermost destructor frees them in a loop.
+  // Freeing the inputs here would recurse as deep as the graph. So would freeing an op that holds a graph, as a shared
+  // variable holds its default update. Nested destructors therefore hand their inputs and ops to the outermost
+  // destructor, which frees them in a loop.
   struct Unreleased {
     std::vector<Variable> variables;
     std::vector<std::shared_ptr<const Op>> ops;
@@ -66,8 +69,13 @@ Apply::~Apply() {
     const auto last = std::move(list.back());
     list.pop_back();
   };
-  while (!unreleased.variables.empty() || !unreleased.ops.empty())
-    unreleased.ops.empty() ? release_last(unreleased.variables) : release_last(unreleased.ops);
+  while (!unreleased.variables.empty() || !unreleased.ops.empty()) {
+    if (unreleased.ops.empty()) {
+      release_last(unreleased.variables);
+    } else {
+      release_last(unreleased.ops);
+    }
+  }
   outermost = nullptr;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+// Interns the strings that nodes refer to without owning them, such as a file name read from a saved function.
+
 #include <string>
 
 namespace kroton {
 
-/// A copy that is never freed, for the text that nodes point at. Equal texts share one.
+/// Returns a copy of the text that is never freed. Equal texts get the same copy.
 const std::string& lasting_text(const std::string& text);
 
 }  // namespace kroton

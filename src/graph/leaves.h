@@ -1,6 +1,6 @@
 #pragma once
 
-// Inputs and constants.
+// Inputs and constants, and the rules by which a literal takes a dtype.
 
 #include <kroton/graph.h>
 
@@ -8,25 +8,25 @@
 
 namespace kroton {
 
-/// Whether the variable is a plain C++ number, whose dtype gives way to that of the tensor beside it.
+/// Whether the variable is a literal: a plain C++ number, which adapts to the dtype of the tensor it is combined with.
 bool is_literal(const Variable& variable);
 
-/// What a literal becomes once it has taken a dtype.
+/// The constant that a literal becomes once it has taken a dtype.
 Variable converted_literal(const Tensor& value);
 
-/// The value of a literal, converted or not; otherwise null. No given can replace such a constant, so the graph built
-/// on it may depend on its value.
+/// The value of a literal or a converted literal, and null for any other variable. Givens cannot replace such a
+/// constant, so code that builds a graph may rely on its value.
 const Tensor* irreplaceable_value(const Variable& variable);
 
 /// Whether the variable is a leaf that a call must supply.
 bool is_input(const Variable& variable);
 
-/// A rank-0 number as `dtype`, as a literal converts: an integer that does not fit is a ValueError.
-/// Nothing if it would have to lose its kind, as a float does that becomes an integer.
+/// Converts a rank-0 number to `dtype` by the rules for literals. An integer that does not fit is a ValueError. Returns
+/// nothing for a float if `dtype` is not a float.
 std::optional<Tensor> convert_literal(const Tensor& number, DType dtype);
 
-/// `value` as a stand-in for `target`: a literal takes the dtype, and any other dtype or rank is a TypeError.
-/// `role` says what the value is to the target: "the update of".
+/// Checks that `value` can replace `target`, and returns it. A literal is converted to the target's dtype. Otherwise a
+/// different dtype or rank is a TypeError. `role` begins the error message, as in "the update of".
 Variable conform(const Variable& value, const Variable& target, std::string_view role);
 
 }  // namespace kroton

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where in the user's program the node under construction comes from.
+// Tracks which line of the user's program, and which public function, the node under construction comes from.
 
 #include <kroton/graph.h>
 
@@ -9,10 +9,11 @@
 
 namespace kroton {
 
-/// While a site is open, every node that this thread builds, and every error that it reports, takes its origin.
+/// While a site is open, every node that this thread builds and every error that it reports gets the site's origin.
 class Site {
  public:
-  /// For a public function. When one calls another, the outermost is what the user wrote, and it stands.
+  /// For a public function. When public functions nest, the outermost site wins, because it is the call that the user
+  /// wrote.
   Site(Location where, std::string_view operation);
   Site(const Operand& operand, std::string_view operation) : Site(operand.where(), operation) {}
   /// For work on behalf of an existing node, such as its gradient or its replacement.
@@ -28,7 +29,7 @@ class Site {
   const Origin* outer_;
 };
 
-/// While one is open, errors name this step of a loop, after those of the loops around it.
+/// While a note is open, errors name this step of a loop, together with the steps of the enclosing loops.
 class StepNote {
  public:
   explicit StepNote(std::span<const std::int64_t> steps);
@@ -37,7 +38,7 @@ class StepNote {
   StepNote& operator=(const StepNote&) = delete;
   ~StepNote();
 
-  /// Outermost first.
+  /// The steps of the open notes, outermost loop first.
   static std::span<const std::int64_t> current();
 
  private:
@@ -48,7 +49,7 @@ class StepNote {
 /// The first result of a new node at the current site.
 Variable make_node(std::shared_ptr<const Op> op, std::vector<Variable> inputs);
 
-/// The op of the variable's node, if it is a `Kind`.
+/// The op of the variable's node if that op is a `Kind`, and null otherwise.
 template <class Kind>
 const Kind* op_as(const Variable& variable) {
   return dynamic_cast<const Kind*>(&variable.node().op());

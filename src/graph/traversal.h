@@ -1,6 +1,6 @@
 #pragma once
 
-// Walking graphs of any depth without recursion.
+// Walks graphs without recursion, so that they can have any depth. Also defines maps and sets of variables.
 
 #include <kroton/graph.h>
 
@@ -24,25 +24,25 @@ template <class Value>
 using VariableMap = std::unordered_map<Variable, Value, Identity, Identity>;
 using VariableSet = std::unordered_set<Variable, Identity, Identity>;
 
-/// The variables that a walk goes on to from one that it has reached. They must outlive the walk.
+/// Gives the variables that a walk visits next from a given variable. They must outlive the walk.
 using Successors = std::function<std::span<const Variable>(const Variable&)>;
 
-/// Gives another variable of the same value to go to in place of a variable's inputs, or null. It must outlive the
-/// walk.
+/// Redirects a walk. For a given variable it returns an equivalent variable, which the walk visits instead of the
+/// inputs, or null to visit the inputs as usual. The returned variable must outlive the walk.
 using Detour = std::function<const Variable*(const Variable&)>;
 
-/// The detour's end if there is one, and otherwise the inputs.
+/// The target of the variable's detour if it has one, and otherwise the variable's inputs.
 inline std::span<const Variable> sources_of(const Variable& variable, const Detour& detour) {
   const Variable* other = detour ? detour(variable) : nullptr;
   return other != nullptr ? std::span(other, 1) : variable.node().inputs();
 }
 
-/// Every variable that `roots` lead to, leaves included, each after those that it leads to.
+/// Every variable that can be reached from `roots`, leaves included. Each variable comes after its successors.
 std::vector<Variable> post_order(std::span<const Variable> roots, const Successors& successors);
-/// The same, going from each variable to its node's inputs.
+/// The same, where a variable's successors are its node's inputs.
 std::vector<Variable> post_order(std::span<const Variable> roots);
 
-/// Those of `post_order(roots)` that are not in `reached`, to which they are added.
+/// The variables of `post_order(roots)` that are not yet in `reached`. They are also added to `reached`.
 std::vector<Variable> newly_reached(std::span<const Variable> roots, VariableSet& reached);
 
 /// Every node that `roots` depend on, leaves included, each after its inputs' nodes.

@@ -17,7 +17,7 @@ using Entry = NodeOrder::Entry;
 /// The rows that a loop has collected for one of its results, in the order of the steps taken.
 struct Stack {
   Shape row;
-  /// Has room for later rows too.
+  /// May have room for rows that have not been collected yet.
   Tensor rows;
 };
 
@@ -27,7 +27,7 @@ Shape stacked(std::int64_t count, const Shape& row) {
   return shape;
 }
 
-/// `Tensor::resize`, whose errors name the current site.
+/// Like `Tensor::resize`, but its errors name the current site.
 void resize(Tensor& tensor, const Shape& shape, DType dtype) {
   try {
     tensor.resize(shape, dtype);
@@ -38,7 +38,7 @@ void resize(Tensor& tensor, const Shape& shape, DType dtype) {
   }
 }
 
-/// `Tensor::copy`, in the same way.
+/// Like `Tensor::copy`, but its errors name the current site.
 Tensor copy_of(const Tensor& tensor) {
   Tensor copy;
   resize(copy, tensor.shape(), tensor.dtype());
@@ -78,13 +78,15 @@ class Run final : public GraphShapes {
     for (const int number : order().result_numbers()) {
       const Site site(order().entry_of(number).node->origin());
       Tensor& value = values_[number];
-      results.push_back(--readers_[number] == 0 && !value.is_view() ? std::move(value) : copy_of(value));
+      --readers_[number];
+      const bool can_be_moved = readers_[number] == 0 && !value.is_view();
+      results.push_back(can_be_moved ? std::move(value) : copy_of(value));
     }
     return results;
   }
 
  private:
-  /// Those of the entries in its blocks too, which may run again as long as it does.
+  /// Also visits the inputs of the entries in this entry's blocks, which may run again until this entry has finished.
   void for_each_input(const Entry& entry, const std::function<void(int)>& action) const {
     std::ranges::for_each(entry.inputs, action);
     for (const int block : entry.blocks) {
@@ -110,11 +112,12 @@ class Run final : public GraphShapes {
       infer();
       if (entry.needs_value && !is_step(*entry.node) && !is_state(*entry.node)) compute();
     } catch (const std::bad_alloc&) {
-      reject_for_want_of_memory(*entry.node);
+      reject_out_of_memory(*entry.node);
     }
   }
 
-  /// For a block that does not run: works out what shapes alone tell, which its loop's or branch's rule asks for.
+  /// Handles a block that does not run. The shape rule of its loop or branch still asks for the block's shapes, so this
+  /// works out whatever follows from shapes alone.
   void skip_block(int block) {
     const bool was_skipping = std::exchange(is_skipping_, true);
     for (const Entry& entry : order().entries(block)) {
@@ -198,7 +201,7 @@ class Run final : public GraphShapes {
       run_block(entry.blocks[0]);
       do {
         run_step(entry, loop, backwards ? count - 1 - taken : taken, states);
-        // Without a stop, a stack that cannot fit is refused after the first step.
+        // A loop without a stop reserves all its rows after the first step, so a stack that cannot fit fails early.
         collect_rows(entry, loop, stacks, taken, loop.has_stop ? std::min(2 * taken + 1, count) : count);
         ++taken;
       } while (taken < count && !(loop.has_stop && values_[entry.inputs[loop.stop()]].item<bool>()));
@@ -264,6 +267,7 @@ class Run final : public GraphShapes {
   const LeafValues& leaves_;
   const NodeRunner& runner_;
   std::vector<Tensor> values_;
+  /// By variable: how many reads of its value are still to come.
   std::vector<int> readers_;
   bool is_skipping_ = false;
   /// The shapes of the results of the loop or branch that has just run.
@@ -272,7 +276,7 @@ class Run final : public GraphShapes {
 
 }  // namespace
 
-void reject_for_want_of_memory(const Apply& node) {
+void reject_out_of_memory(const Apply& node) {
   reject<MemoryError>("there is not enough memory to compute {}", node.output());
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// The reference evaluator, an interpreter for graphs. It defines what a graph computes: FastCompile runs it, and Debug
+// mode and the tests check generated code against it.
+
 #include <functional>
 #include <vector>
 
@@ -16,11 +19,11 @@ struct LeafValue {
 
 using LeafValues = std::function<LeafValue(const Variable&)>;
 struct Evaluation;
-/// Is called in place of each op's `evaluate`, at its node's site and step, to watch a run or to change it.
+/// Called in place of each op's `evaluate`, to watch a run or to change it. The node's site and loop step are current.
 using NodeRunner = std::function<void(const Apply&, const Evaluation&)>;
 
-/// The MemoryError that stands for a `bad_alloc` in the node's evaluation.
-[[noreturn]] void reject_for_want_of_memory(const Apply& node);
+/// Throws the MemoryError that reports a `bad_alloc` from the node's evaluation.
+[[noreturn]] void reject_out_of_memory(const Apply& node);
 
 /// The reference evaluator: computes the order's results one node at a time, without LLVM.
 std::vector<Tensor> evaluate(const NodeOrder& order, const LeafValues& leaves, const NodeRunner& runner = {});

@@ -11,10 +11,9 @@ constexpr auto no_version = std::numeric_limits<std::uint64_t>::max();
 
 CachedArrays::CachedArrays(const LoweredVariant& lowered, std::span<const Variable> leaves)
     : memory(lowered.cached.size()), lowered_(lowered) {
-  for (const PrecomputeBlock& preparation : lowered.precompute_blocks) {
-    for (const int leaf : preparation.leaves)
-      watches_.push_back(
-          {preparation.stale_symbol, &host_side_of(leaves[leaf]), &version_of(leaves[leaf]), no_version});
+  for (const PrecomputeBlock& block : lowered.precompute_blocks) {
+    for (const int leaf : block.leaves)
+      watches_.push_back({block.stale_symbol, &host_side_of(leaves[leaf]), &version_of(leaves[leaf]), no_version});
   }
 }
 
@@ -23,10 +22,11 @@ void CachedArrays::forget() {
 }
 
 void CachedArrays::mark_stale(std::span<std::int64_t> symbols) {
-  for (const PrecomputeBlock& preparation : lowered_.precompute_blocks) symbols[preparation.stale_symbol] = 0;
+  for (const PrecomputeBlock& block : lowered_.precompute_blocks) symbols[block.stale_symbol] = 0;
   for (Watch& watch : watches_) {
-    // The owner of borrowed memory writes to it unseen.
-    if (!watch.version->is_still(watch.seen) || watch.value->is_view()) symbols[watch.symbol] = 1;
+    const bool is_unchanged = watch.version->is_still(watch.seen);
+    // The owner of borrowed memory can write to it without changing the version.
+    if (!is_unchanged || watch.value->is_view()) symbols[watch.symbol] = 1;
   }
 }
 

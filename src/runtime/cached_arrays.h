@@ -1,5 +1,8 @@
 #pragma once
 
+// Keeps the arrays that a variant precomputes from shared variables, such as packed weights, and tracks when they must
+// be computed again.
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,17 +12,18 @@
 
 namespace kroton {
 
-/// What one variant keeps between the calls of one workspace, and the versions that it was computed from.
+/// The arrays that one variant caches in one workspace, and the versions of the variables that they were computed from.
 class CachedArrays {
  public:
   CachedArrays(const LoweredVariant& lowered, std::span<const Variable> leaves);
 
-  /// Tells a run which of its preparations are out of date. It must then take place.
+  /// Sets the symbols that tell a run which precompute blocks are out of date. The run must follow, because those
+  /// blocks now count as up to date.
   void mark_stale(std::span<std::int64_t> symbols);
-  /// For a run that may not have got through them.
+  /// Makes every block out of date. Call it after a run that may not have finished the blocks.
   void forget();
 
-  /// In the order of the variant's list, for the workspace to set aside on its own device.
+  /// One tensor for each of the variant's cached arrays. The workspace allocates them on its own device.
   std::vector<Tensor> memory;
   /// How many calls in a row other variants have served.
   int idle_calls = 0;

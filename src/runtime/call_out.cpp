@@ -8,7 +8,7 @@
 namespace kroton {
 namespace {
 
-/// The shapes of tensors at hand.
+/// A shape context that reads the shapes and values of existing tensors.
 class KnownShapes final : public ShapeContext {
  public:
   KnownShapes(const Apply& node, std::span<const Tensor> values) : values_(values) {
@@ -25,6 +25,7 @@ class KnownShapes final : public ShapeContext {
 }  // namespace
 
 void evaluate_on_frame(const Apply& node, const codegen::FrameWord* frame) {
+  // For each input and then each result, the frame holds an address followed by the extents.
   const auto next_view = [&](const Variable& variable) {
     void* const address = (frame++)->address;
     Shape shape;
@@ -42,7 +43,7 @@ void evaluate_on_frame(const Apply& node, const codegen::FrameWord* frame) {
   try {
     primitive_of(node).evaluate({shapes, pointers, results});
   } catch (const std::bad_alloc&) {
-    reject_for_want_of_memory(node);
+    reject_out_of_memory(node);
   } catch (const MemoryError& error) {
     reject<MemoryError>("{}", error.what());
   }

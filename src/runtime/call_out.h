@@ -1,5 +1,7 @@
 #pragma once
 
+// Call-outs: generated code calls back into an op's `evaluate` if the op has no kernel, as a user's callback has none.
+
 #include <kroton/graph.h>
 
 #include "codegen/abi.h"

@@ -12,7 +12,10 @@ namespace {
 std::uintptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.bytes().data()); }
 
 void copy_into(const Tensor& source, Tensor& destination) {
-  if (source.device() != Device::Cpu) return void(destination = source);
+  if (source.device() != Device::Cpu) {
+    destination = source;
+    return;
+  }
   destination.resize(source.shape(), source.dtype());
   convert_elements(source, destination);
 }
@@ -47,7 +50,8 @@ void CallState::use_copies_of_targets() {
   target_copies_.resize(targets.size());
   for (int i = 0; i < std::ssize(targets); ++i) {
     copy_into(*targets[i], target_copies_[i]);
-    leaves[graph_.leaf_of_update(i)] = targets[i] = &target_copies_[i];
+    targets[i] = &target_copies_[i];
+    leaves[graph_.leaf_of_update(i)] = targets[i];
   }
 }
 

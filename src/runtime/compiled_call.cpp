@@ -73,13 +73,15 @@ void CompiledCall::review_temporaries(cuda::Gpu* gpu) {
   // Even an arena that is not used must have an address.
   const std::int64_t arena_bytes = variant_ != nullptr ? symbols_[variant_->lowered.arena_bytes_symbol] : 0;
   trimmer_.review(arena_, std::max<std::int64_t>(arena_bytes, 1), {.gpu = gpu});
-  for (auto need = dynamic_needs_.begin(); Tensor & memory : dynamic_memory_)
-    trimmer_.review(memory, std::exchange(*need++, 0), {.gpu = gpu, .varies = true});
+  for (std::size_t slot = 0; slot < dynamic_memory_.size(); ++slot) {
+    const std::int64_t needed = std::exchange(dynamic_needs_[slot], 0);
+    trimmer_.review(dynamic_memory_[slot], needed, {.gpu = gpu, .varies = true});
+  }
 
-  for (auto& [variant, kept] : cached_by_variant_) {
-    kept.idle_calls = &kept == cached_ ? 0 : kept.idle_calls + 1;
-    if (&kept != cached_) trimmer_.ask_for_review();
-    for (const Tensor& memory : kept.memory) trimmer_.count_as_held(memory.size());
+  for (auto& [variant, cached] : cached_by_variant_) {
+    cached.idle_calls = &cached == cached_ ? 0 : cached.idle_calls + 1;
+    if (&cached != cached_) trimmer_.ask_for_review();
+    for (const Tensor& memory : cached.memory) trimmer_.count_as_held(memory.size());
   }
   std::erase_if(cached_by_variant_,
                 [](const auto& entry) { return entry.second.idle_calls >= MemoryTrimmer::patience; });
@@ -88,7 +90,7 @@ void CompiledCall::review_temporaries(cuda::Gpu* gpu) {
 void CompiledCall::review_update(int update, Tensor* value, cuda::Gpu* gpu) {
   const bool is_in_place = variant_ != nullptr && variant_->lowered.results[graph_.output_count + update].in_place;
   const std::int64_t value_bytes = value != nullptr ? own_bytes(*value) : 0;
-  // The two swap their memory, so each may come to hold the larger block.
+  // The back buffer and the value swap their memory, so either may end up with the larger block.
   const std::int64_t needed = is_in_place ? 0 : std::max(own_bytes(back_buffers_[update]), value_bytes);
   trimmer_.review(back_buffers_[update], needed, {.gpu = gpu});
   if (value != nullptr) trimmer_.review(*value, std::max(needed, value_bytes), {.gpu = gpu, .is_value = true});
@@ -112,12 +114,12 @@ std::vector<std::int64_t> CompiledCall::values_of(std::span<const int> symbols) 
   return values;
 }
 
-void CompiledCall::refuse_result(int result, const MemoryError& error) const {
+void CompiledCall::reject_result(int result, const MemoryError& error) const {
   const Site site(variants_.order().results()[result].node().origin());
   reject<MemoryError>("{}", error.what());
 }
 
-void CompiledCall::refuse_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes) const {
+void CompiledCall::reject_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes) const {
   using Storage = codegen::Buffer::Storage;
   const LoweredVariant& lowered = variant.lowered;
   codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
@@ -128,7 +130,7 @@ void CompiledCall::refuse_working_memory(const Variant& variant, std::optional<i
     const bool lies_there = slot ? buffer.storage == Storage::Table && buffer.slot == slot
                                  : buffer.storage == Storage::Arena && buffer.offset.defined();
     if (!lies_there || !lowered.buffer_owners[id].defined()) continue;
-    // Buffers take turns in a slot, and the size of one that has not had its turn yet means nothing.
+    // Several buffers use a slot one after another. The size of a buffer that has not been reached yet is meaningless.
     const std::int64_t count = value_of(buffer.count).value_or(0);
     if (count <= 0 || count > bytes / size_of(buffer.dtype) || count * size_of(buffer.dtype) <= max_bytes) continue;
     owner = lowered.buffer_owners[id];
@@ -139,12 +141,12 @@ void CompiledCall::refuse_working_memory(const Variant& variant, std::optional<i
     owner = variants_.order().results()[i];
     max_bytes = bytes;
   }
-  const std::string refusal =
+  const std::string message =
       fmt::format("{}: the call needs a block of {} bytes of working memory",
                   variants_.gpu() != nullptr ? "the GPU has too little memory" : "out of memory", bytes);
-  if (!owner.defined()) reject<MemoryError>("{}", refusal);
+  if (!owner.defined()) reject<MemoryError>("{}", message);
   const Site site(owner.node().origin());
-  reject<MemoryError>("{}, of which {} are for {}", refusal, max_bytes, owner);
+  reject<MemoryError>("{}, of which {} are for {}", message, max_bytes, owner);
 }
 
 void CompiledCall::report(std::int32_t status) {

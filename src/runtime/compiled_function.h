@@ -1,5 +1,7 @@
 #pragma once
 
+// The part of a function that all its copies have in common: its settings, graph, signature and code.
+
 #include <kroton/function.h>
 #include <kroton/graph.h>
 
@@ -12,7 +14,7 @@
 
 namespace kroton {
 
-/// A function's graph and code, which its copies share. It never touches a shared variable's value.
+/// A function's graph and code. It never touches a shared variable's value, so copies with other variables can use it.
 struct CompiledFunction {
   CompiledFunction(const List<In>& inputs, const Variables& outputs, const FunctionOptions& options, Location where,
                    std::span<const Shared> first_shared);
@@ -28,9 +30,9 @@ struct CompiledFunction {
   const Signature signature;
   const Origin origin;
   const bool prints_profile;
-  /// A call does more than run native code: it goes through the reference evaluator, or `nan_guard`.
-  const bool needs_care = settings.mode != Mode::FastRun || settings.nan_guard;
-  /// Each is there if the mode uses it.
+  /// Whether a call does more than run native code, because it uses the reference evaluator or `nan_guard`.
+  const bool is_checked_or_interpreted = settings.mode != Mode::FastRun || settings.nan_guard;
+  /// Each of these is present only if the mode uses it.
   std::optional<Variants> variants;
   std::optional<ReferenceCall> reference;
 };

@@ -14,16 +14,20 @@ namespace kroton {
 namespace {
 
 void resize(Tensor& tensor, const Shape& shape, DType dtype, cuda::Gpu* gpu) {
-  gpu != nullptr ? cuda::resize(*gpu, tensor, shape, dtype) : tensor.resize(shape, dtype);
+  if (gpu != nullptr) {
+    cuda::resize(*gpu, tensor, shape, dtype);
+  } else {
+    tensor.resize(shape, dtype);
+  }
 }
 
-/// Sizes go by powers of two, so that needs which differ a little share a block.
+/// Sizes are powers of two, so that needs which differ a little use the same block.
 std::int64_t block_size_for(std::int64_t bytes) {
   if (bytes == 0) return 0;
   return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max(bytes, MemoryTrimmer::min_bytes / 2)));
 }
 
-/// Empty if there is no room.
+/// Returns an empty tensor if there is not enough memory.
 Tensor try_allocating(std::int64_t bytes, cuda::Gpu* gpu) try {
   Tensor memory;
   if (bytes > 0) resize(memory, {bytes}, DType::UInt8, gpu);
@@ -32,7 +36,7 @@ Tensor try_allocating(std::int64_t bytes, cuda::Gpu* gpu) try {
   return {};
 }
 
-/// The allocator may keep a freed block of many megabytes for itself, so the system is given the pages first.
+/// Returns the tensor's pages to the system before it is freed, because the allocator may keep even a very large block.
 void discard_pages(Tensor& tensor) {
   if (tensor.is_view() || tensor.device() != Device::Cpu) return;
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -44,7 +48,9 @@ void discard_pages(Tensor& tensor) {
 }  // namespace
 
 bool MemoryTrimmer::begin_review(bool has_succeeded) {
-  if (std::exchange(next_stop_, (calls_ / patience + 1) * patience) != 0) return false;
+  const bool was_asked_for = next_stop_ == 0;
+  next_stop_ = (calls_ / patience + 1) * patience;
+  if (!was_asked_for) return false;
   may_replace_ = has_succeeded;
   held_bytes_ = 0;
   return true;
@@ -55,12 +61,12 @@ void MemoryTrimmer::review(Tensor& tensor, std::int64_t needed, const TrimOption
   if (size < min_bytes && !large_.contains(&tensor)) return;
   Blocks& blocks = large_[&tensor];
   if (blocks.empty() || size > blocks.rbegin()->first) {
-    // It has grown, or is new here.
+    // The tensor has grown, or has not been reviewed before.
     if (!blocks.empty()) blocks.erase(blocks.rbegin()->first);
     blocks.try_emplace(size);
   }
 
-  // On the host an untouched block costs only addresses. On a GPU it is real memory, so it must save more.
+  // On the host an untouched block costs only address space. On a GPU it costs real memory, so it must save more.
   const std::int64_t held = blocks.rbegin()->first;
   const bool is_too_large = block_size_for(needed) * (options.gpu != nullptr ? 8 : 2) <= held;
   for (auto& [bytes, block] : blocks) ++block.idle_calls;

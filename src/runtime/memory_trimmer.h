@@ -1,10 +1,10 @@
 #pragma once
 
-// How a workspace gives back the memory that its calls have stopped needing.
-//
-// A tensor only grows while calls use it, so sizes that alternate cost nothing. The first call that needs much less
-// than a tensor holds allocates a smaller one and leaves it untouched. That one takes over if no call has needed the
-// larger for a while. So memory goes back even in the middle of a run of calls that may not allocate.
+// Gives back the memory that a workspace's calls have stopped needing.
+// A call itself only grows a tensor, so alternating sizes cost nothing. The first call that needs much less than a
+// tensor holds allocates a smaller block, and leaves that block untouched. The smaller block takes over once no call
+// has needed the larger block for a while. So memory is given back even during a series of calls that must not
+// allocate.
 
 #include <kroton/tensor.h>
 
@@ -17,7 +17,7 @@ namespace cuda {
 class Gpu;
 }
 
-/// The size of its elements. A view has none of its own.
+/// The size of the tensor's elements in bytes, or 0 for a view, which owns no memory.
 inline std::int64_t own_bytes(const Tensor& tensor) {
   return tensor.is_view() ? 0 : tensor.size() * size_of(tensor.dtype());
 }
@@ -25,49 +25,50 @@ inline std::int64_t own_bytes(const Tensor& tensor) {
 struct TrimOptions {
   /// Null for the host's memory.
   cuda::Gpu* gpu = nullptr;
-  /// The need can change while the shapes stay the same.
+  /// Whether the need can change while the shapes stay the same.
   bool varies = false;
-  /// It holds a value, and must keep its shape and elements.
+  /// Whether the tensor holds a value, so that its shape and elements must be preserved.
   bool is_value = false;
 };
 
-/// After some calls there is a review, in which the workspace shows it each of its tensors.
+/// Some calls are followed by a *review*, in which the workspace passes each of its tensors to `review`.
 class MemoryTrimmer {
  public:
-  /// Memory goes back when so many calls in a row have not needed it.
+  /// Memory is given back when this many calls in a row have not needed it.
   static constexpr int patience = 128;
-  /// A smaller tensor is left alone.
+  /// A tensor smaller than this is left alone.
   static constexpr std::int64_t min_bytes = 256 << 10;
 
-  /// Says whether to stop after this call: it ends a period of `patience` calls, or a review has been asked for.
+  /// Counts a call, and returns whether the caller must now call `begin_review`. That is so if the call ends a period
+  /// of `patience` calls, or if a review has been asked for.
   bool count_call() { return ++calls_ >= next_stop_; }
   bool ends_a_period() const { return calls_ % patience == 0; }
-  /// Has a review follow this call, or during a review, the next one.
+  /// Asks for a review after the current call. During a review, it asks for another review after the next call.
   void ask_for_review() { next_stop_ = 0; }
   void ask_for_review_if_large(std::int64_t bytes) {
     if (bytes >= min_bytes) ask_for_review();
   }
 
-  /// For each stop. Says whether a review is to follow. After a call that has failed, that replaces no tensor.
+  /// Returns whether a review is to follow. A review after a failed call replaces no tensor.
   bool begin_review(bool has_succeeded);
-  /// `needed` is how many of the tensor's bytes the call has used. The tensor must keep its address, and may be
-  /// replaced by one of uint8 that is at least so large.
+  /// `needed` is how many of the tensor's bytes the call has used. The Tensor object must stay at the same address. Its
+  /// contents may be replaced by a uint8 tensor of at least `needed` bytes.
   void review(Tensor& tensor, std::int64_t needed, const TrimOptions& options = {});
-  /// For memory that the workspace looks after itself.
+  /// Counts memory that the workspace manages itself.
   void count_as_held(std::int64_t bytes) { held_bytes_ += bytes >= min_bytes ? bytes : 0; }
-  /// What the last review has found in large tensors.
+  /// The bytes that the last review found in large tensors.
   std::int64_t held_bytes() const { return held_bytes_; }
 
-  /// For a workspace that is about to be freed.
+  /// Returns the pages of large tensors to the system, for a workspace that is about to be freed.
   void discard_large_tensors();
 
  private:
   struct Block {
-    /// Empty for the tensor's own block, and if the system has refused it.
+    /// Empty for the block that the tensor itself holds, and if the allocation has failed.
     Tensor memory;
     int idle_calls = 0;
   };
-  /// By their sizes. The largest is the one that the tensor has.
+  /// Keyed by size. The largest block is the one that the tensor holds.
   using Blocks = std::map<std::int64_t, Block>;
 
   static void replace(Tensor& tensor, Tensor smaller, const TrimOptions& options);

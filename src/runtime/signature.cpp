@@ -17,8 +17,10 @@ Signature::Signature(const List<In>& inputs, const FunctionGraph& graph, bool al
     if (options.value) {
       check_shape(i, options.value->shape());
       convert(i, *options.value, options.value->ndim() == 0, parameters_.back().default_value.emplace());
-    } else if (std::cmp_less(required_++, i)) {
-      reject<TypeError>("the input {} has no default, but follows one that has", variable);
+    } else {
+      if (std::cmp_less(required_, i))
+        reject<TypeError>("the input {} has no default, but follows one that has", variable);
+      ++required_;
     }
   }
 }
@@ -32,7 +34,7 @@ std::vector<bool> Signature::free_extents() const {
   return is_free;
 }
 
-void Signature::refuse_count(std::size_t count) const {
+void Signature::reject_count(std::size_t count) const {
   std::vector<std::string> names;
   for (const Parameter& parameter : parameters_) names.push_back(brief(parameter.variable));
   const std::string least = required_ < parameters_.size() ? fmt::format("{} to ", required_) : "";
@@ -40,7 +42,7 @@ void Signature::refuse_count(std::size_t count) const {
                     parameters_.size() == 1 ? "" : "s", join(names), count);
 }
 
-void Signature::refuse_shape(int input, const Shape& shape) const {
+void Signature::reject_shape(int input, const Shape& shape) const {
   const Parameter& parameter = parameters_[input];
   if (shape.ndim() != parameter.type.ndim()) {
     reject<TypeError>("argument {}, for {}, has the shape {}, which is of rank {} and not {}", input + 1,
@@ -54,7 +56,7 @@ inline void Signature::check_shape(int input, const Shape& shape) const {
   const auto agrees = [](std::int64_t declared, std::int64_t given) {
     return declared == unknown || declared == given;
   };
-  if (!std::ranges::equal(parameters_[input].type.shape, shape, agrees)) refuse_shape(input, shape);
+  if (!std::ranges::equal(parameters_[input].type.shape, shape, agrees)) reject_shape(input, shape);
 }
 
 void Signature::convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const {
@@ -98,7 +100,7 @@ std::vector<Shape> Signature::complete(std::vector<Shape> shapes) const {
     if (std::ranges::any_of(shapes[i], [](std::int64_t extent) { return extent < 0; })) {
       reject<ShapeError>("the shape {} of argument {} has a negative extent", shapes[i], i + 1);
     }
-    shapes[i].element_count();
+    shapes[i].element_count();  // Throws if the shape is too large.
   }
   return shapes;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks a call's arguments against the function's inputs, converts their dtypes, and fills in default values.
+
 #include <kroton/function.h>
 
 #include <span>
@@ -9,7 +11,7 @@
 
 namespace kroton {
 
-/// What a function takes: checks and converts a call's arguments.
+/// The parameters that a function takes.
 class Signature {
  public:
   struct Parameter {
@@ -35,17 +37,17 @@ class Signature {
   /// For each extent of each input in turn, whether the user has declared it free.
   std::vector<bool> free_extents() const;
   const std::vector<Parameter>& parameters() const { return parameters_; }
-  /// Whether a call needs the values of its arguments and shared variables there.
+  /// Whether a call needs the values of its arguments and shared variables on the host.
   bool reads_on_the_host() const { return reads_on_the_host_; }
   bool allows_downcast() const { return allows_downcast_; }
 
  private:
   void check_count(std::size_t count) const {
-    if (count < required_ || count > parameters_.size()) refuse_count(count);
+    if (count < required_ || count > parameters_.size()) reject_count(count);
   }
-  [[noreturn]] void refuse_count(std::size_t count) const;
+  [[noreturn]] void reject_count(std::size_t count) const;
   void check_shape(int input, const Shape& shape) const;
-  [[noreturn]] void refuse_shape(int input, const Shape& shape) const;
+  [[noreturn]] void reject_shape(int input, const Shape& shape) const;
   void bind_argument(int input, const Argument& argument, CallState& state) const;
   void convert(int input, const Tensor& given, bool is_literal, Tensor& converted) const;
 

@@ -26,10 +26,10 @@ void write_all(const Descriptor& file, Bytes bytes) {
   }
 }
 
-/// The last link may lead to a file that is not there yet.
+/// Follows symbolic links. The last link may point to a file that does not exist yet.
 fs::path followed(fs::path file) {
-  for (file = fs::weakly_canonical(file); fs::is_symlink(file);)
-    file = fs::weakly_canonical(file.parent_path() / fs::read_symlink(file));
+  file = fs::weakly_canonical(file);
+  while (fs::is_symlink(file)) file = fs::weakly_canonical(file.parent_path() / fs::read_symlink(file));
   return file;
 }
 
@@ -50,20 +50,20 @@ PendingFile::~PendingFile() {
 
 void PendingFile::write(const std::vector<Bytes>& parts) {
   target_ = options_.is_private ? fs::absolute(file_) : followed(fs::absolute(file_));
-  // Renaming would replace a device or a pipe, and not write to it.
+  // Renaming would replace a device or a pipe instead of writing to it.
   if (fs::exists(target_) && !fs::is_regular_file(target_)) give_up("it is not a regular file");
   struct stat old{};
   const bool keeps_mode = !options_.is_private && ::stat(target_.c_str(), &old) == 0;
   if (keeps_mode) require(::access(target_.c_str(), W_OK) == 0);
 
-  constexpr std::size_t longest_stem = 200;
+  constexpr std::size_t max_stem_length = 200;
   std::random_device random;
   partial_ =
-      target_.parent_path() /
-      fmt::format("{}.{:08x}{:08x}.partial", target_.filename().string().substr(0, longest_stem), random(), random());
+      target_.parent_path() / fmt::format("{}.{:08x}{:08x}.partial",
+                                          target_.filename().string().substr(0, max_stem_length), random(), random());
   const Descriptor out(partial_, O_WRONLY | O_CREAT | O_EXCL, options_.is_private || keeps_mode ? 0600 : 0666);
   require(static_cast<bool>(out));
-  // A file system that has no permissions refuses this.
+  // This fails on a file system without permissions, so the result is ignored.
   if (keeps_mode) ::fchmod(out.number(), old.st_mode & 0777);
   for (const Bytes part : parts) write_all(out, part);
   if (options_.is_durable) require(::fsync(out.number()) == 0);

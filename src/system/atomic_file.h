@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a file atomically, so that neither a crash nor a concurrent reader can meet a half-written file.
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -13,14 +15,15 @@ using Bytes = std::span<const std::byte>;
 inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 struct WriteOptions {
-  /// Only its owner may read it. Otherwise it keeps the old file's permissions, and a link is followed.
+  /// If true, only the owner may read the file. If false, the file keeps the old file's permissions, and symbolic links
+  /// are followed.
   bool is_private = false;
-  /// Wait until it is on the disk, so that it outlasts a loss of power.
+  /// Whether to wait until the file is on the disk, so that it survives a loss of power.
   bool is_durable = true;
 };
 
-/// The next content of a file, which waits beside it under a name that ends in ".partial". So at every moment the file
-/// is either as it was or complete. An IoError says why a step has failed.
+/// New content for a file. The content waits beside the file, under a name that ends in ".partial", until `commit`. So
+/// at every moment the file is either unchanged or complete. Any failure is an IoError that gives the cause.
 class PendingFile {
  public:
   PendingFile(std::filesystem::path file, const std::vector<Bytes>& parts, WriteOptions options = {});
@@ -28,7 +31,7 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
 
-  /// Takes the file's place.
+  /// Replaces the file with the new content.
   void commit();
 
  private:
@@ -37,7 +40,7 @@ class PendingFile {
 
   std::filesystem::path file_;
   WriteOptions options_;
-  /// Where links lead.
+  /// The file to replace, after any symbolic links have been followed.
   std::filesystem::path target_;
   std::filesystem::path partial_;
 };

@@ -1,3 +1,5 @@
+// The global `Config`: its defaults, and the parser for `KROTON_FLAGS` and `set_flags`.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <kroton/config.h>
@@ -51,11 +53,11 @@ void set_device(Config& settings, std::string_view text) {
 
 void set_mode(Config& settings, std::string_view text) { settings.mode = parse_mode(text); }
 
-int whole_number(std::string_view what, std::string_view text, int most) {
+int whole_number(std::string_view what, std::string_view text, int max_value) {
   int number = 0;
   const char* const end = std::from_chars(text.begin(), text.end(), number).ptr;
-  if (end != text.end() || number < 1 || number > most)
-    throw ValueError(fmt::format("{} must be a whole number from 1 to {}, not '{}'", what, most, text));
+  if (end != text.end() || number < 1 || number > max_value)
+    throw ValueError(fmt::format("{} must be a whole number from 1 to {}, not '{}'", what, max_value, text));
   return number;
 }
 
@@ -76,7 +78,7 @@ void set_vector_bits(Config& settings, std::string_view text) {
   settings.vector_bits = choose<int>("vector_bits", text, {{"0", 0}, {"128", 128}, {"256", 256}, {"512", 512}});
 }
 
-/// The function that is made with them checks the names, since it may bring rewrites of its own.
+/// The names of rewrites are checked later, when a function is made, because a function may add rewrites of its own.
 template <std::vector<std::string> Config::* Names>
 void set_names(Config& settings, std::string_view text) {
   (settings.*Names).clear();
@@ -110,7 +112,8 @@ void set_flag(Config& settings, std::string_view flag) {
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
 }
 
-/// Empty if it is not set, or if the process has privileges that whoever started it lacks.
+/// The value of an environment variable. It is empty if the variable is not set, or if the process has more privileges
+/// than the user who started it.
 std::string environment(const char* name) {
   const char* const value = secure_getenv(name);
   return value != nullptr ? value : "";

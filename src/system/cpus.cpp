@@ -23,7 +23,7 @@ Texts split(std::string_view text, char separator) {
   return parts;
 }
 
-/// None if the file cannot be read.
+/// Empty if the file cannot be read.
 Texts lines_of(const fs::path& file) {
   Texts lines;
   std::ifstream in(file);
@@ -44,7 +44,7 @@ fs::path unescaped(std::string text) {
   return text;
 }
 
-/// Where the process is in the hierarchy of v2, or in the one of v1 that has the CPU controller.
+/// The path of the process's group in the v2 hierarchy, or in the v1 hierarchy that has the CPU controller.
 std::optional<fs::path> own_group(const fs::path& root, bool is_v2) {
   // A line is "number:controllers:path", and the path may have colons.
   for (const std::string& line : lines_of(root / "proc/self/cgroup")) {
@@ -55,7 +55,7 @@ std::optional<fs::path> own_group(const fs::path& root, bool is_v2) {
   return std::nullopt;
 }
 
-/// None for a group without a limit, which v2 writes as "max" and v1 as -1.
+/// Returns nothing for a group without a limit, which v2 writes as "max" and v1 as -1.
 std::optional<CpuQuota> quota_of(const fs::path& group, bool is_v2) {
   std::vector<std::int64_t> numbers;
   for (const std::string& file : is_v2 ? Texts{"cpu.max"} : Texts{"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
@@ -74,18 +74,22 @@ int CpuQuota::threads(int processes) const {
 
 std::optional<CpuQuota> cpu_quota(const fs::path& root) {
   std::optional<CpuQuota> lowest;
-  // A line has the group that is mounted as its fourth field, and where as its fifth. After a "-" come the file
-  // system's type, its source and its options.
+  // The fourth field of a line is the group that is mounted, and the fifth is the mount point. After a "-" come the
+  // file system's type, its source and its options.
   for (const std::string& line : lines_of(root / "proc/self/mountinfo")) {
     const Texts fields = split(line, ' ');
     const auto dash = std::ranges::find(fields, "-");
     if (dash - fields.begin() < 5 || fields.end() - dash < 4) continue;
-    const bool is_v2 = dash[1] == "cgroup2";
-    if (!is_v2 && (dash[1] != "cgroup" || !lists_cpu(dash[3]))) continue;
-    const fs::path below = own_group(root, is_v2).value_or("").lexically_relative(unescaped(fields[3]));
+    const std::string& mounted_group = fields[3];
+    const std::string& mount_point = fields[4];
+    const std::string& type = dash[1];
+    const std::string& options = dash[3];
+    const bool is_v2 = type == "cgroup2";
+    if (!is_v2 && (type != "cgroup" || !lists_cpu(options))) continue;
+    const fs::path below = own_group(root, is_v2).value_or("").lexically_relative(unescaped(mounted_group));
     if (below.empty() || *below.begin() == "..") continue;
 
-    std::vector<fs::path> groups{root / unescaped(fields[4]).relative_path()};
+    std::vector<fs::path> groups{root / unescaped(mount_point).relative_path()};
     for (const fs::path& name : below) groups.push_back(groups.back() / name);
     for (const fs::path& group : groups) {
       const std::optional<CpuQuota> quota = quota_of(group, is_v2);

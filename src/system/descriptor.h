@@ -1,5 +1,7 @@
 #pragma once
 
+// A POSIX file descriptor that closes itself.
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -7,7 +9,7 @@
 
 namespace kroton {
 
-/// An open file. If it could not be opened, this is false and `errno` says why.
+/// An open file. If opening has failed, the object converts to false and `errno` says why.
 class Descriptor {
  public:
   Descriptor(const std::filesystem::path& file, int flags, mode_t mode = 0)

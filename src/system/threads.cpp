@@ -12,14 +12,17 @@
 namespace kroton {
 namespace {
 
-/// The thread that calls `fork` has another number in the child.
+/// The thread that calls `fork` has a different id in the child.
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { known_thread_id = 0; });
 
 }  // namespace
 
-pid_t this_thread_id() { return known_thread_id != 0 ? known_thread_id : known_thread_id = gettid(); }
+pid_t this_thread_id() {
+  if (known_thread_id == 0) known_thread_id = gettid();
+  return known_thread_id;
+}
 
-// Signal 0 is never sent, and only asks whether the thread is there.
+// Signal 0 is never delivered. It only tests whether the thread exists.
 bool has_ended(pid_t thread) { return tgkill(getpid(), thread, 0) != 0 && errno == ESRCH; }
 
 std::vector<pid_t> threads_not_named(std::string_view name) {

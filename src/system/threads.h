@@ -1,6 +1,6 @@
 #pragma once
 
-// What the kernel knows of this process's threads.
+// Asks the operating system about this process's threads: their ids, their names, and whether they still exist.
 
 #include <sys/types.h>
 
@@ -9,15 +9,15 @@
 
 namespace kroton {
 
-/// What `this_thread_id` has returned on this thread, and 0 until it is called.
+/// Caches the result of `this_thread_id` for this thread. It is 0 until that function is first called.
 inline thread_local constinit pid_t known_thread_id = 0;
 
-/// The kernel's number for it. Unlike a `std::thread::id`, it does not pass to the next thread that starts.
+/// The operating system's id of this thread. Unlike a `std::thread::id`, it is not reused by the next thread to start.
 pid_t this_thread_id();
 
 bool has_ended(pid_t thread);
 
-/// In the order in which they started, less those of one name. Empty if /proc is not mounted.
+/// The process's threads in the order in which they started, except those called `name`. Empty if /proc is not mounted.
 std::vector<pid_t> threads_not_named(std::string_view name);
 
 }  // namespace kroton

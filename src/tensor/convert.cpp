@@ -29,7 +29,7 @@ To convert(From value) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    // A maximum that `From` cannot hold rounds up to a power of two, so whatever is below it is in range.
+    // If `From` cannot represent the maximum, the cast rounds it up to a power of two. Every smaller value is in range.
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     return static_cast<To>(value);
   } else {

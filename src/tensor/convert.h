@@ -1,13 +1,13 @@
 #pragma once
 
-// Converting elements between dtypes.
+// Converts elements between dtypes, and tells which conversions lose nothing.
 
 #include <kroton/tensor.h>
 
 namespace kroton {
 
 /// Writes the elements of `from` over those of `to`, by `astype`'s rules and without allocating.
-/// The two have the same number of elements, and do not overlap.
+/// The tensors must have the same number of elements, and must not overlap.
 void convert_elements(const Tensor& from, Tensor& to);
 
 /// NumPy's "safe" casting, which counts a 64-bit integer as fitting in a float64.

@@ -1,12 +1,14 @@
 #pragma once
 
+// The interface through which a tensor holds GPU memory, so that tensors need not depend on CUDA.
+
 #include <kroton/tensor.h>
 
 #include <span>
 
 namespace kroton {
 
-/// Memory that the host cannot address. Tensors share it, and so only a sole owner may write to it.
+/// Memory that the host cannot address. Copies of a tensor refer to the same memory, so only a sole owner may write it.
 class DeviceMemory {
  public:
   DeviceMemory() = default;
@@ -14,7 +16,7 @@ class DeviceMemory {
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   virtual ~DeviceMemory() = default;
 
-  /// Copies its first bytes.
+  /// Copies the first `to.size()` bytes to the host.
   virtual void download(std::span<std::byte> to) const = 0;
 
   /// Null for a tensor on the host.

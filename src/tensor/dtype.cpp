@@ -1,3 +1,5 @@
+// Dtypes: parsing, printing, and NumPy's rules of promotion.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <kroton/dtype.h>

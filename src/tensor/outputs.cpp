@@ -1,3 +1,5 @@
+// `Outputs`, the list of tensors that a call returns. A short list is stored inline, so that it needs no allocation.
+
 #include <fmt/format.h>
 #include <kroton/outputs.h>
 
@@ -7,7 +9,7 @@
 
 namespace kroton {
 
-// Every tensor outside [begin(), end()) is an empty one, so growing never has to clear any.
+// Every tensor outside [begin(), end()) is empty, so growing the list never has to clear a tensor.
 
 Outputs& Outputs::operator=(Outputs&& other) noexcept {
   if (this == &other) return *this;

@@ -1,3 +1,5 @@
+// `Shape`: the limits on its rank and its number of elements, and printing.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <kroton/errors.h>
@@ -17,7 +19,7 @@ void Shape::push_back(std::int64_t extent) {
 }
 
 std::int64_t Shape::element_count() const {
-  // The other extents of an empty shape are held to the limit too, so that no stride can overflow.
+  // The limit also applies to the nonzero extents of an empty shape, so that no stride can overflow.
   std::int64_t nonzero_product = 1;
   bool is_empty = false;
   for (const std::int64_t extent : *this) {

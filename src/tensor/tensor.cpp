@@ -1,3 +1,5 @@
+// `Tensor`: allocation, copies and views, reshaping, and the checks on access to elements.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <kroton/tensor.h>
@@ -15,10 +17,10 @@ namespace kroton {
 namespace {
 
 constexpr std::size_t page_bytes = 4096;
-/// Kernels cross a large array's small pages faster than the processor can look them up.
+/// Kernels move through a large array's small pages faster than the processor can translate their addresses.
 constexpr std::size_t min_bytes_in_huge_pages = std::size_t{4} << 20;
 
-/// A cache line, and the widest vector.
+/// The size of a cache line, and of the widest vector.
 constexpr std::align_val_t heap_alignment{64};
 
 std::string summary(DType dtype, const Shape& shape) { return fmt::format("{}{}", name_of(dtype), to_string(shape)); }
@@ -78,11 +80,11 @@ Tensor& Tensor::operator=(Tensor&& other) noexcept {
   return *this;
 }
 
-/// `view` may also be a tensor on a GPU, whose memory this one then shares.
+/// `view` may also be a tensor on a GPU. This tensor then refers to the same device memory.
 void Tensor::assign_view(const Tensor& view) noexcept {
   constexpr std::less<> before;
   if (access_ == Access::Owner && !before(view.data_, data_) && before(view.data_, data_ + capacity_)) {
-    // Becoming a view of its own memory would leave that memory without an owner.
+    // Becoming a view of its own memory would leave that memory without an owner, so the tensor copies the elements.
     std::memmove(data_, view.data_, view.byte_count());
   } else {
     heap_.reset();
@@ -135,7 +137,7 @@ Tensor Tensor::full(const Shape& shape, const Tensor& value) {
 }
 
 Tensor Tensor::view_of(const void* data, DType dtype, const Shape& shape, bool read_only) {
-  // An empty view is never read. It points somewhere valid all the same, so that memcpy may be given it.
+  // An empty view is never read. It still points to valid memory, so that its pointer may be passed to memcpy.
   alignas(std::max_align_t) static std::byte nothing;
 
   Tensor view;

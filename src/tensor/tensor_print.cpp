@@ -1,3 +1,5 @@
+// Prints a tensor as nested lists, and abbreviates a large tensor as NumPy does.
+
 #include <fmt/format.h>
 #include <kroton/tensor.h>
 
@@ -8,7 +10,7 @@
 namespace kroton {
 namespace {
 
-/// As in NumPy, up to 1000 elements are printed whole, and a larger tensor with 3 items at each end of an axis.
+/// As in NumPy, a tensor of up to 1000 elements is printed whole. A larger tensor shows 3 items at each end of an axis.
 constexpr std::int64_t max_printed_elements = 1000;
 constexpr std::int64_t items_at_both_ends = 6;
 
@@ -36,7 +38,7 @@ class TensorPrinter {
   }
 
  private:
-  /// Prints the axes from `axis` inwards. `block` counts such blocks in row-major order.
+  /// Prints the axes from `axis` inwards. `block` is the row-major index over the axes before `axis`.
   void print_block(int axis, std::int64_t block) {
     if (axis == shape_.ndim()) return print_element(block);
     const std::int64_t extent = shape_[axis];

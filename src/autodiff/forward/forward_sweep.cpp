@@ -16,7 +16,7 @@
 namespace kroton {
 namespace {
 
-/// A copy of the loop's parts that leaves out the prints of the original's body.
+/// A copy of the loop's parts without the print ops of the original body.
 LoopParts without_prints(LoopParts parts, const VariableSet& prints) {
   Substitution silenced({}, {}, [&](const Variable& variable) -> const Variable* {
     if (prints.contains(variable)) return &variable.node().inputs().front();
@@ -83,7 +83,7 @@ std::vector<Derivative> ForwardSweep::run() {
     for (int i = 0; i < node.output_count(); ++i) {
       const Variable result = node.output(i);
       if (!flow_.active().contains(result)) continue;
-      // Marks that were made for an op's own formula have done their work.
+      // A brief mask serves only the op's own formula, so it ends here.
       Derivative tangent = tangents[i].masking == Masking::Brief ? unmasked(tangents[i]) : tangents[i];
       if (const auto seed = seeds_.find(result); seed != seeds_.end()) tangent = tangent + seed->second;
       tangents_.emplace(result, std::move(tangent));
@@ -98,7 +98,7 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node) {
   if (const StableForms::Form* form = forms_.find(node.output())) {
     Derivative tangent = tangent_of(form->value);
     if (!tangent.defined()) return {};
-    // To a later gradient, this `where` masks the elements that only the form computes.
+    // This `where` changes no value. It makes a later gradient mask the elements that only the stable form computes.
     if (form->masks) tangent.value = where(constant(true), tangent.value, 0);
     return {tangent.with_value(mark_skipped(tangent.value, form->skipped))};
   }
@@ -123,8 +123,8 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Bran
     const std::array given{tangent_of(sides[0]), tangent_of(sides[1])};
     if (!flow_.active().contains(node.output(i)) || std::ranges::none_of(given, &Derivative::defined)) continue;
     const bool is_one_sided = !branch.is_guard && !std::ranges::all_of(given, &Derivative::defined);
-    const Masking masking = tangents[i].masking =
-        is_one_sided ? Masking::Lasting : std::max(given[0].masking, given[1].masking);
+    const Masking masking = is_one_sided ? Masking::Lasting : std::max(given[0].masking, given[1].masking);
+    tangents[i].masking = masking;
     for (const int side : {0, 1}) values[side].push_back(masked_or_filler(given[side], sides[side], masking).value);
     moved.push_back(i);
   }
@@ -142,21 +142,24 @@ Derivative ForwardSweep::add_state(const Variable& state) {
   const Derivative given = tangent_of(initial);
   const Masking masking = likely_masked_.contains(state) || !given.defined() ? Masking::Lasting : given.masking;
   const Derivative first = masked_or_filler(given, initial, masking);
-  return carriers_[state] =
-             first.with_value(state_at(specify_shape(first.value, shape(initial)), step, free_indices_.at(step)++));
+  const int index = free_indices_.at(step)++;
+  const Derivative carrier = first.with_value(state_at(specify_shape(first.value, shape(initial)), step, index));
+  carriers_[state] = carrier;
+  return carrier;
 }
 
 std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Loop& loop) const {
   LoopParts parts = parts_of(node);
   parts.options.recorded = 0;
-  // A truncated gradient goes back through the last steps only, so the earlier ones take no part here either.
+  // A truncated gradient goes back through the last steps only, so the earlier steps take no part in the tangent
+  // either.
   const auto counted = [&](const Derivative& tangent) {
     const std::optional<std::int64_t> limit = loop.options.truncate_gradient;
     return limit ? only_where(steps_taken(node) - parts.step <= *limit, tangent) : tangent;
   };
 
   std::vector<Derivative> tangents(node.output_count());
-  // A result of the loop, and the result of the copy that is its tangent.
+  // Pairs each result of the loop with the result of the copy that is its tangent.
   std::vector<std::pair<int, int>> positions;
   for (int i = 0; i < loop.state_count; ++i) {
     const auto found = carriers_.find(parts.states[i]);
@@ -178,12 +181,12 @@ std::vector<Derivative> ForwardSweep::push_forward(const Apply& node, const Loop
     parts.collected.push_back(kept.value);
   }
 
-  // The origin is the loop's own, because a gradient's loop is taken to keep its steps.
+  // Use the loop's own origin, because the rewriter assumes that a loop with a gradient's origin keeps its steps.
   const Site site(node.origin());
   const VariableSet prints = prints_in(node);
   const auto copy = make_loop(prints.empty() ? parts : without_prints(parts, prints));
   for (const auto& [result, position] : positions) {
-    // The copy has no prints, so the loop itself must run.
+    // The copy has no prints, so the original loop must run too.
     tangents[result].value =
         after(copy->output(position), prints.empty() ? Variables() : Variables(node.output(result)));
   }

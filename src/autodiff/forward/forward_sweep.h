@@ -2,8 +2,9 @@
 
 // Forward mode: each node's tangents are built from those of its inputs, from the leaves up.
 //
-// The tangent of a branch is a branch on the same condition. The tangent of a loop is a copy that carries a tangent
-// beside each state, so it keeps nothing of its steps. Like any graph, a tangent runs only where it is needed.
+// The tangent of a branch is a branch on the same condition. The tangent of a loop is a copy of the loop that carries a
+// tangent beside each state, so it records nothing about its steps. Like any graph, a tangent runs only where it is
+// needed.
 
 #include <span>
 #include <vector>
@@ -21,14 +22,14 @@ class ForwardSweep {
  public:
   ForwardSweep(const TangentFlow& flow, const StableForms& forms, std::span<const Seed> seeds);
 
-  /// A tangent for each root; undefined if it is absent.
+  /// Returns a tangent for each root. A tangent that is wholly absent is undefined.
   std::vector<Derivative> run();
 
  private:
-  /// Whether the variable's tangent is likely to be masked even if its sources' are not.
+  /// Whether the variable's tangent is likely to be masked even if the tangents of its sources are not.
   bool begins_mask(const Variable& variable) const;
 
-  /// Undefined if it is absent.
+  /// Undefined if the tangent is wholly absent.
   Derivative tangent_of(const Variable& variable) const;
   std::vector<Derivative> push_forward(const Apply& node);
   std::vector<Derivative> push_forward(const Apply& node, const Branch& branch) const;
@@ -38,13 +39,13 @@ class ForwardSweep {
   const TangentFlow& flow_;
   const StableForms& forms_;
   VariableMap<Derivative> seeds_;
-  /// A state's tangent is made before its next value is, so it has to be known beforehand which will be masked.
+  /// A state's tangent is built before the tangent of its next value, so its masking must be predicted.
   VariableSet likely_masked_;
   VariableSet truncated_states_;
   VariableMap<Derivative> tangents_;
-  /// The state that carries each state's tangent.
+  /// Maps each state to the new state that carries its tangent.
   VariableMap<Derivative> carriers_;
-  /// By the step of a loop, an index that none of its states has.
+  /// Maps the step of each loop to a state index that the loop does not use yet.
   VariableMap<int> free_indices_;
 };
 

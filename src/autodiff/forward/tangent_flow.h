@@ -1,6 +1,6 @@
 #pragma once
 
-// Activity analysis: which variables' derivatives depend on which, between some variables and some results.
+// Activity analysis for forward mode: finds the variables that need a tangent, and which tangents each is built from.
 
 #include <span>
 #include <vector>
@@ -20,7 +20,7 @@ class TangentFlow {
   const VariableSet& active() const { return active_; }
   /// The variables whose tangents this variable's tangent is built from.
   std::span<const Variable> sources_of(const Variable& variable) const;
-  /// The given variables, and those whose tangents are built from theirs.
+  /// The given variables, and every variable whose tangent depends on their tangents.
   VariableSet downstream_of(std::span<const Variable> variables) const;
 
  private:

@@ -1,5 +1,5 @@
-// A loop's gradient is a copy of the loop that also records what the pullback reads, and a loop that goes back over
-// the records. The copy shares the original's step, so that `merge_loops` can make the two one.
+// A loop's gradient has two parts: a copy of the loop that also records what the pullback reads, and a loop that goes
+// backwards over those records. The copy has the same step as the original, so that `merge_loops` can merge the two.
 
 #include "autodiff/reverse/backward_loop.h"
 
@@ -24,7 +24,7 @@ namespace {
 
 /// Consecutive steps of the original loop.
 struct Segment {
-  /// Undefined if they are all that its sequences have rows for.
+  /// Undefined if the segment covers every row of the loop's sequences.
   Variable first;
   Variable count;
 
@@ -33,7 +33,7 @@ struct Segment {
   }
 };
 
-/// A new loop, from the values that its states begin with and the next ones that it is given.
+/// Builds a new loop from the initial and next values of its states, and the values to collect.
 class LoopBuilder {
  public:
   LoopBuilder(const Variable& count, bool backwards) : parts_{new_step(count, backwards)} { collect(step()); }
@@ -47,9 +47,11 @@ class LoopBuilder {
 
   void set_next(const Variable& state, const Variable& value) { parts_.next[index_of(state)] = as_next(value, state); }
 
-  /// A row needs no stack of its own.
+  /// A row of a sequence needs no stack, because the sequence is that stack already.
   void collect(const Variable& value) {
-    if (!is_own_row(value) && stacks_.emplace(value, parts_.collected.size()).second) parts_.collected.push_back(value);
+    if (is_own_row(value)) return;
+    const bool is_new = stacks_.emplace(value, parts_.collected.size()).second;
+    if (is_new) parts_.collected.push_back(value);
   }
 
   void finish() { loop_ = make_loop(parts_); }
@@ -113,25 +115,28 @@ class LoopReversal {
     return roots;
   }
 
-  /// Whether a step can collect it for no more than the cost of storing it.
-  bool is_at_hand(const Variable& variable) const {
+  /// Whether the step computes the variable anyway, so that recording it costs only the store.
+  bool is_computed_anyway(const Variable& variable) const {
     const auto is_copied = [&](const Apply* inner) { return is_recording_copy(variable.node(), *inner); };
     return step_.computed.contains(variable) || step_.picked.contains(variable) ||
            (as_loop(variable.node()) != nullptr && std::ranges::any_of(step_.inner_loops, is_copied));
   }
 
-  /// For each record, what a step collects.
+  /// For each record, the value that a step collects.
   std::vector<Variable> recorded_values() const {
     std::vector<Variable> values = records_;
-    for (Variable& value : values) value = step_.picked.contains(value) ? step_.picked.at(value) : value;
+    for (Variable& value : values) {
+      if (step_.picked.contains(value)) value = step_.picked.at(value);
+    }
     return values;
   }
 
-  /// The rest is computed again: what sequences alone give, views, and what may not fit in a stack.
+  /// Whether the backward loop reads the variable from a stack. The backward loop recomputes everything else: values
+  /// that depend on no state, views, and values whose shape may change from step to step.
   bool is_recorded(const Variable& variable) const {
     const Apply& node = variable.node();
     if (is_state(node)) return std::ranges::any_of(forward_.states, [&](const Variable& x) { return is(x, variable); });
-    if (!is_at_hand(variable) || !variation_.depends_on_states(variable)) return false;
+    if (!is_computed_anyway(variable) || !variation_.depends_on_states(variable)) return false;
     const bool is_view = primitive_of(node).only_moves_elements() && !is_gather(node);
     return !is_view && !variation_.may_change_shape(variable);
   }
@@ -144,7 +149,8 @@ class LoopReversal {
     return {results.end() - std::ssize(records_), results.end()};
   }
 
-  /// Copies parts of the original body to a loop over a segment, given what stands for its states.
+  /// A substitution that copies parts of the original body into a new loop over a segment. `known` holds the
+  /// replacements of the states, and of any other variables that the new loop does not compute.
   Substitution moved_to(const Variable& step, const Segment& segment, VariableMap<Variable> known) const {
     known.emplace(forward_.step, segment.first.defined() ? segment.first + step : step);
     for (const Variable& variable : variation_.variables()) {
@@ -158,7 +164,7 @@ class LoopReversal {
     });
   }
 
-  /// The original loop over a segment. Gives its last states, and then the stacks of `collected`.
+  /// Runs the original loop over a segment. Returns its last states, and then the stacks of `collected`.
   std::vector<Variable> replay(const Segment& segment, std::span<const Variable> initial,
                                std::span<const Variable> collected) const {
     LoopBuilder loop(segment.count, false);
@@ -174,7 +180,8 @@ class LoopReversal {
     return results;
   }
 
-  /// The contraction that a term is, if it can be left until after the loop and done for all steps at once.
+  /// The contraction that computes the term, if it can be deferred until after the loop and then done for all steps at
+  /// once. Otherwise null.
   const Apply* as_deferrable(const Variable& term, std::ptrdiff_t operands_in_body) const {
     const Apply& node = (is_op(term.node(), "sum_to") ? term.node().inputs()[0] : term).node();
     const auto is_stackable = [&](const Variable& x) { return !variation_.may_change_shape(x) && x.ndim() < max_rank; };
@@ -183,7 +190,7 @@ class LoopReversal {
     return qualifies && varying == operands_in_body ? &node : nullptr;
   }
 
-  /// Goes back over a segment, given a stack for each record and the gradients of the steps after it.
+  /// Goes backwards over a segment, given a stack for each record and the gradients from the steps after the segment.
   LoopGradients reverse(const Segment& segment, std::span<const Variable> stacks, const LoopGradients& later) const {
     LoopBuilder loop(segment.count, !goes_backwards(forward_.step));
     VariableMap<Variable> known;
@@ -202,8 +209,11 @@ class LoopReversal {
     for (std::size_t i = 0; i < totals.size(); ++i) {
       std::vector<Variable> terms;
       for (const Variable& term : step_.sums[i].terms) {
-        const Apply* product = as_deferrable(term, 2);
-        product != nullptr ? collect_operands(*product) : terms.push_back(moved(term));
+        if (const Apply* product = as_deferrable(term, 2)) {
+          collect_operands(*product);
+        } else {
+          terms.push_back(moved(term));
+        }
       }
       if (terms.empty()) continue;
       totals[i] = loop.add_state(later.sums[i].defined() ? later.sums[i] : step_.sums[i].nothing());
@@ -211,15 +221,20 @@ class LoopReversal {
       loop.set_next(totals[i], sum_of_gradients(std::move(terms)));
     }
     for (const BackwardStep::Row& row : step_.rows) {
-      const Apply* product = as_deferrable(row.cotangent.value, 1);
-      product != nullptr ? collect_operands(*product) : loop.collect(moved(row.cotangent.value));
+      if (const Apply* product = as_deferrable(row.cotangent.value, 1)) {
+        collect_operands(*product);
+      } else {
+        loop.collect(moved(row.cotangent.value));
+      }
     }
     loop.finish();
 
     const auto for_all_steps = [&](const Apply& product, bool sums_steps, const Extents& extents) {
       std::vector<Variable> operands = product.inputs();
       const std::array varies{in_body(operands[0]), in_body(operands[1])};
-      for (Variable& operand : operands) operand = in_body(operand) ? loop.stack(moved(operand)) : operand;
+      for (Variable& operand : operands) {
+        if (in_body(operand)) operand = loop.stack(moved(operand));
+      }
       const Contraction labels = with_leading_axis(*as_contraction(product), varies[0], varies[1], !sums_steps);
       const Masking masking = labels.masks_result ? Masking::Lasting : Masking::None;
       return sum_to(Derivative{contract(operands[0], operands[1], labels), masking}, extents).value;
@@ -255,22 +270,25 @@ class LoopReversal {
     return reverse({taken_ - count, count}, stacks, at_end);
   }
 
-  /// One loop keeps the states at the start of each segment. Another replays each segment and goes back over it.
+  /// A first loop stores the states at the start of each segment. A second loop takes the segments from last to first,
+  /// replays each segment and goes backwards over it.
   LoopGradients from_checkpoints(std::int64_t length, LoopGradients gradients) const {
-    const Variable broadcasts = floor_div(taken_ - 1, length) + 1;
+    const Variable segment_count = floor_div(taken_ - 1, length) + 1;
     const auto segment_at = [&](const Variable& number) {
       return Segment{number * length, minimum(taken_ - number * length, length)};
     };
 
-    LoopBuilder out(broadcasts, false);
+    LoopBuilder out(segment_count, false);
     std::vector<Variable> starts;
-    for (const Variable& state : forward_.states)
-      out.collect(starts.emplace_back(out.add_state(state.node().inputs()[0])));
+    for (const Variable& state : forward_.states) {
+      starts.push_back(out.add_state(state.node().inputs()[0]));
+      out.collect(starts.back());
+    }
     const std::vector<Variable> ends = replay(segment_at(out.step()), starts, {});
     for (std::size_t i = 0; i < starts.size(); ++i) out.set_next(starts[i], ends[i]);
     out.finish();
 
-    LoopBuilder back(broadcasts, true);
+    LoopBuilder back(segment_count, true);
     for (Variable& start : starts) start = row_at(out.stack(start), back.step());
     for (Variable& state : gradients.states) state = back.add_state(state);
     for (std::size_t i = 0; i < step_.sums.size(); ++i) gradients.sums[i] = back.add_state(step_.sums[i].nothing());
@@ -306,7 +324,7 @@ LoopGradients run_backwards(const BackwardStep& step, StableForms& forms) {
   for (const BackwardStep::State& state : step.states) roots.push_back(state.outgoing);
   for (const BackwardStep::Sum& sum : step.sums) roots.insert(roots.end(), sum.terms.begin(), sum.terms.end());
   for (const BackwardStep::Row& row : step.rows) roots.push_back(row.cotangent.value);
-  // No rule will see through a stack, so the slopes take their stable forms now.
+  // No rewrite can look through a stack later, so the slopes must take their stable forms now.
   forms.visit(roots);
   return LoopReversal(step, roots, forms.detour()).run();
 }

@@ -14,12 +14,13 @@
 namespace kroton {
 namespace {
 
-/// A gradient that is zero but for a few parts, as that of indexing is, whichever way its branches go.
+/// A gradient that is zero except in a few parts, like the gradient of indexing. If it has branches, both sides are
+/// sparse.
 class SparseTerm {
  public:
   static bool describes(const Variable& term) { return SparseTerm().check(term); }
 
-  /// `total + term`, by adding to those parts alone.
+  /// Computes `total + term` by adding to the term's nonzero parts only.
   static Variable added_to(const Variable& total, const Variable& term) {
     const Apply& node = term.node();
     if (is_zeros(node)) return total;
@@ -32,7 +33,7 @@ class SparseTerm {
     return node.with_inputs(std::move(inputs))->output();
   }
 
-  /// The term, which is not masked, with all but those parts absent.
+  /// Takes a term that is not masked, and makes every element outside its nonzero parts absent.
   static Variable with_rest_absent(const Variable& term) {
     const Apply& node = term.node();
     std::vector<Variable> inputs = node.inputs();
@@ -47,7 +48,7 @@ class SparseTerm {
   }
 
  private:
-  /// A user's zeros may be a variable that a later derivative is taken by.
+  /// Only a gradient's own zeros count, because a later derivative may be taken with respect to a user's zeros.
   static bool is_zeros(const Apply& node) {
     return (is_op(node, "zeros_like") || is_op(node, "absent_like")) && node.origin().is_gradient;
   }
@@ -55,7 +56,8 @@ class SparseTerm {
   bool check(const Variable& term) {
     const Apply& node = term.node();
     if (is_zeros(node)) return true;
-    if (!node.origin().is_gradient || --nodes_left_ < 0) return false;
+    if (!node.origin().is_gradient || nodes_left_ == 0) return false;
+    --nodes_left_;
     if (const Branch* branch = as_branch(node)) {
       const auto side = [&](int number) { return check(node.inputs()[branch->input_for(number, term.index())]); };
       return side(0) && side(1);
@@ -63,7 +65,7 @@ class SparseTerm {
     return (is_op(node, "inc_subtensor") || is_op(node, "specify_shape")) && check(node.inputs()[0]);
   }
 
-  /// Or a long chain would be searched again at each of its links.
+  /// Limits the search. Otherwise a long chain would be searched again at each of its links.
   int nodes_left_ = 32;
 };
 
@@ -79,10 +81,10 @@ Variable sum_of_gradients(std::vector<Variable> terms) {
 }
 
 Masking Cotangent::masking() const {
-  Masking most = Masking::None;
-  for (const Derivative& term : terms) most = std::max(most, term.masking);
+  Masking strongest = Masking::None;
+  for (const Derivative& term : terms) strongest = std::max(strongest, term.masking);
   const auto is_whole = [](const Derivative& term) { return !term.is_masked() && !SparseTerm::describes(term.value); };
-  return most == Masking::None || std::ranges::any_of(terms, is_whole) ? Masking::None : most;
+  return strongest == Masking::None || std::ranges::any_of(terms, is_whole) ? Masking::None : strongest;
 }
 
 std::vector<Variable> Cotangent::values(Masking masking) const {
@@ -96,7 +98,10 @@ std::vector<Variable> Cotangent::values(Masking masking) const {
 
 Derivative Cotangent::total(Masking at_least) const {
   const Masking own = masking();
-  if (own == Masking::None && terms.size() > 1) return Cotangent{{{sum_of_gradients(values(own))}}}.total(at_least);
+  if (own == Masking::None && terms.size() > 1) {
+    const Derivative sum{sum_of_gradients(values(own))};
+    return Cotangent{{sum}}.total(at_least);
+  }
   return {sum_of_gradients(values(std::max(own, at_least))), std::max(own, at_least)};
 }
 

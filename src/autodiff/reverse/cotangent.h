@@ -1,6 +1,6 @@
 #pragma once
 
-// The gradients that reach one variable, and their sum.
+// Collects the gradient terms that reach one variable in reverse mode, and adds them up.
 
 #include <kroton/variable.h>
 
@@ -10,20 +10,20 @@
 
 namespace kroton {
 
-/// The sum of tensors of one type and shape; undefined for none. A term that scatters into zeros scatters into the
-/// total instead, so that the gradient of n single elements costs n writes and not n whole tensors.
+/// The sum of tensors of the same type and shape, or undefined if there are none. A term that scatters into zeros is
+/// made to scatter into the total instead. So the gradient of n single elements costs n writes and not n whole tensors.
 Variable sum_of_gradients(std::vector<Variable> terms);
 
-/// What has been passed back to one variable.
+/// The terms that have been passed back to one variable.
 struct Cotangent {
   std::vector<Derivative> terms{};
 
   bool is_zero() const { return terms.empty(); }
-  /// That of the total, which has no absent element if one term has none.
+  /// The masking of the total. If any term has no absent elements, the total has none either.
   Masking masking() const;
-  /// The terms' values, made fit for a total that is masked as given.
+  /// The terms' values, converted so that they can be added into a total with the given masking.
   std::vector<Variable> values(Masking masking) const;
-  /// Undefined for zero.
+  /// Undefined if there are no terms.
   Derivative total(Masking at_least = Masking::None) const;
 };
 

@@ -1,4 +1,5 @@
-// The reverse sweep's way through a loop: it pulls back through one step, and has that run for every step.
+// The part of `ReverseSweep` that handles loops. It pulls back through one step, and `run_backwards` then builds the
+// loops that repeat that pullback for every step.
 
 #include <kroton/elementwise.h>
 #include <kroton/scan.h>
@@ -20,13 +21,14 @@
 namespace kroton {
 namespace {
 
-/// The single elements that a loop's body picks out under branches. Without a record of them, its gradient would need
-/// the whole array of every step.
+/// Finds the single elements that a loop's body gathers inside branches. Without a record of these elements, the
+/// gradient would need the whole array from every step.
 class PickedElements {
  public:
   PickedElements(const NodeOrder& order, int body) : order_(order) { visit(body, false); }
 
-  /// A record is 0 where its branches did not run, and so serves only an element that nothing else could read.
+  /// A record is 0 at the steps where its branches did not run. So an element that is also used elsewhere gets no
+  /// record.
   VariableMap<Variable> records() && {
     std::erase_if(records_, [&](const auto& record) { return used_elsewhere_.contains(record.first); });
     return std::move(records_);
@@ -77,13 +79,13 @@ void note_computed(const NodeOrder& order, int body, BackwardStep& step) {
   step.picked = PickedElements(order, body).records();
 }
 
-/// Whether the types alone tell that the loop has a step.
+/// Whether the types alone show that the loop has at least one step.
 bool is_sure_to_run(const Apply& loop) {
   const Apply& count = loop.inputs()[Loop::count].node();
   return !count.inputs().empty() && primitive_of(count).value_from_shapes(count.inputs()).constant() > 0;
 }
 
-/// Whether a sequence has rows that the loop's gradient may not come to, or that were cut off for the loop.
+/// Whether the sequence has rows that the loop's gradient may not reach, or that were sliced off before the loop.
 bool may_leave_rows_out(const Loop& loop, Variable sequence) {
   while (is_op(sequence.node(), "specify_shape")) sequence = sequence.node().inputs()[0];
   // Taps and `steps` slice a sequence, and `go_backwards` then reverses it.
@@ -114,12 +116,14 @@ void ReverseSweep::pull_back(const Entry& entry, const Loop& loop, const std::ve
   }
   for (const auto& [number, cotangent] : with_steps) {
     Cotangent& idle = without_steps[number];
-    // With no step a sequence is empty, and any other variable of the body takes no part.
+    // If the loop has no step, a sequence is empty and needs no mask. Any other variable that the body reads takes no
+    // part, so its cotangent is absent.
     const bool needs_mask = meets_slope_[number] && !sequences.contains(number) && !is_sure_to_run(*entry.node);
     const Derivative total = idle.is_zero()
                                  ? filler_like(variable(number), needs_mask ? Masking::Lasting : cotangent.masking())
                                  : idle.total();
-    // If the stacks' cotangents were needed only when there is a step, the gradients of a chain of loops would nest.
+    // `after` makes the stacks' cotangents needed even when the loop has no step. Otherwise they would move inside this
+    // branch, and the gradients of a chain of loops would nest inside one another.
     idle.terms = {total.with_value(after(total.value, of_stacks))};
   }
   add_either(entry.node->inputs()[Loop::runs], {with_steps, without_steps});
@@ -129,7 +133,8 @@ void ReverseSweep::reach_from(int start, Paths paths, std::unordered_set<int>& r
   for (std::vector pending{start}; !pending.empty();) {
     const int number = pending.back();
     pending.pop_back();
-    if (!leads_to_wrt_[number] || !reached.insert(number).second) continue;
+    if (!leads_to_wrt_[number] || reached.contains(number)) continue;
+    reached.insert(number);
     const Entry& source = order_.entry_of(number);
     if (source.depth <= depth_) continue;
     for (int i = 0; i < std::ssize(source.inputs); ++i) {
@@ -153,15 +158,17 @@ ReverseSweep::Flow ReverseSweep::flow_through(const Entry& entry, const Loop& lo
     flow.states.push_back(i);
     flow.maskings.push_back(cotangents[i].is_masked() ? Masking::Lasting : Masking::None);
   }
-  for (std::size_t known = -1; known != flow.states.size();) {
-    known = flow.states.size();
+  // A cotangent that reaches a state flows on into that state's next value, so repeat until no new state is found.
+  for (bool changed = true; changed;) {
+    changed = false;
     for (int i = 0; i < loop.state_count; ++i) {
       if (!reached.contains(entry.inputs[loop.state(i)]) || std::ranges::count(flow.states, i) != 0) continue;
       flow.states.push_back(i);
+      changed = true;
       int next = entry.inputs[loop.next(i)];
       reach_from(next, Paths::Possible, reached);
       if (is_op(*order_.entry_of(next).node, "specify_shape")) next = order_.entry_of(next).inputs[0];
-      // What the last step computes for no one takes no part.
+      // If nothing is sure to use the state's value after the last step, that value takes no part, and needs a mask.
       flow.maskings.push_back(at_last_step.contains(next) ? Masking::None : Masking::Lasting);
     }
   }
@@ -173,6 +180,7 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
   Flow flow = flow_through(entry, loop, cotangents);
   BackwardStep step{.loop = *entry.node, .prints = prints_in(*entry.node)};
   for (const int i : flow.states)
+    // Negative indices keep these placeholders distinct from the loop's own states.
     step.states.push_back({.incoming = state_at(entry.node->inputs()[Loop::initial(i)], step_number, -1 - i)});
 
   std::vector<Derivative> of_states;
@@ -200,7 +208,7 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
     return masking != Masking::None || (of_state.defined() && !of_state.is_masked());
   };
   if (!std::ranges::equal(of_states, flow.maskings, fits)) {
-    // With all of them masked, a second sweep is sure to be the last.
+    // Some state needs a mask after all. Mask every state, so that the second sweep is sure to be the last.
     std::ranges::fill(flow.maskings, Masking::Lasting);
     of_outer = within_region(sweep_body);
   }
@@ -223,7 +231,7 @@ void ReverseSweep::pull_back_steps(const Entry& entry, const Loop& loop, const s
   note_computed(order_, entry.blocks[1], step);
   const LoopGradients gradients = run_backwards(step, forms_);
 
-  // The copies of the body have no prints, so the loop itself must run.
+  // The copies of the body have no prints, so the original loop must run too.
   Variables printing;
   for (int i = 0; i < entry.node->output_count() && !step.prints.empty(); ++i) {
     if (cotangents[i].defined()) printing.push_back(entry.node->output(i));

@@ -47,7 +47,11 @@ bool ReverseSweep::find_mask_feeders() {
   for (int number = order_.variable_count() - 1; number >= 0; --number) {
     const Entry& entry = order_.entry_of(number);
     if (!leads_to_wrt_[number] || !(feeds_mask_[number] || masks(entry))) continue;
-    for (const int input : entry.inputs) has_any |= feeds_mask_[input] = leads_to_wrt_[input] && meets_slope_[input];
+    for (const int input : entry.inputs) {
+      const bool feeds_mask = leads_to_wrt_[input] && meets_slope_[input];
+      feeds_mask_[input] = feeds_mask;
+      has_any = has_any || feeds_mask;
+    }
   }
   return has_any;
 }
@@ -61,7 +65,8 @@ bool ReverseSweep::mark(int number, bool source_leads) {
   if (leads_to_wrt_[number]) return false;
   const Variable own = order_.variable(number);
   const bool passes_on = source_leads && is_float(own.dtype()) && !constants_.contains(own);
-  return leads_to_wrt_[number] = passes_on || wrt_positions_.contains(own);
+  leads_to_wrt_[number] = passes_on || wrt_positions_.contains(own);
+  return leads_to_wrt_[number];
 }
 
 void ReverseSweep::find_paths(int block) {
@@ -69,11 +74,11 @@ void ReverseSweep::find_paths(int block) {
   for (const Entry& entry : order_.entries(block)) {
     if (const Loop* loop = as_loop(*entry.node)) {
       find_paths_in_loop(entry, *loop);
-      note_what_lies_beyond(entry);
+      find_mask_needs(entry);
       continue;
     }
     for (const int inner : entry.blocks) find_paths(inner);
-    note_what_lies_beyond(entry);
+    find_mask_needs(entry);
     const Branch* branch = as_branch(*entry.node);
     for (int i = 0; i < entry.node->output_count(); ++i) {
       const auto side_leads = [&](int side) { return leads(entry.inputs[branch->input_for(side, i)]); };
@@ -86,15 +91,17 @@ void ReverseSweep::find_paths(int block) {
 void ReverseSweep::find_paths_in_loop(const Entry& entry, const Loop& loop) {
   const auto leads = [&](int input) -> bool { return leads_to_wrt_[entry.inputs[input]]; };
   find_paths(entry.blocks[0]);
-  for (bool has_news = true; std::exchange(has_news, false);) {
+  // A state leads to `wrt` if its next value does, so repeat until no new state is found.
+  for (bool changed = true; changed;) {
+    changed = false;
     find_paths(entry.blocks[1]);
-    for (int i = 0; i < loop.state_count; ++i) has_news |= mark(entry.inputs[loop.state(i)], leads(loop.next(i)));
+    for (int i = 0; i < loop.state_count; ++i) changed |= mark(entry.inputs[loop.state(i)], leads(loop.next(i)));
   }
   for (int i = 0; i < loop.state_count; ++i) mark(entry.first_result + i, leads(loop.state(i)));
   for (int i = 0; i < loop.stack_count; ++i) mark(entry.first_result + loop.stack(i), leads(loop.collected(i)));
 }
 
-void ReverseSweep::note_what_lies_beyond(const Entry& entry) {
+void ReverseSweep::find_mask_needs(const Entry& entry) {
   if (entry.inputs.empty()) return;
   const Primitive* op = forms_.find(entry.node->output()) == nullptr ? &primitive_of(*entry.node) : nullptr;
   bool meets_slope = kind_ == Gradients::Intermediate || is_state(*entry.node);
@@ -133,8 +140,8 @@ void ReverseSweep::add(int number, const Derivative& term) {
   const bool is_asked_for = number >= order_.variable_count();
   if (!term.defined() || is_known_[number] || !(is_asked_for || leads_to_wrt_[number])) return;
   const int depth = is_asked_for ? 1 : order_.entry_of(number).depth;
-  (depth == depth_ ? cotangents_[number] : exports_[number])
-      .terms.push_back(meets_slope_[number] ? term : unmasked(term));
+  Cotangent& cotangent = depth == depth_ ? cotangents_[number] : exports_[number];
+  cotangent.terms.push_back(meets_slope_[number] ? term : unmasked(term));
 }
 
 Derivative ReverseSweep::take(int number) {
@@ -174,7 +181,7 @@ void ReverseSweep::add_either(const Variable& condition, const std::array<Export
   const std::vector<Variable> chosen = ifelse(condition, values[0], values[1]);
   for (auto next = chosen.begin(); const auto& [number, masking] : maskings) {
     const Variable value = *next++;
-    // Values may decide the extents within a side, and yet not the variable's own.
+    // Extents that are data-dependent inside a side need not be so for the variable itself, so restore its shape.
     add(number, {number < order_.variable_count() ? specify_shape(value, shape(variable(number))) : value, masking});
   }
 }
@@ -182,7 +189,8 @@ void ReverseSweep::add_either(const Variable& condition, const std::array<Export
 void ReverseSweep::sweep(int block) {
   for (const Entry& entry : std::views::reverse(order_.entries(block))) {
     const Apply& node = *entry.node;
-    // Their loop reads what reaches these, unless the derivative is taken within its body.
+    // The loop's pullback takes the cotangents of its own states and rows. A derivative that is taken inside the body
+    // has not entered the loop, and treats them like any other node.
     if ((is_state(node) || is_row(node)) && std::ranges::count(entered_loops_, &node.inputs()[1].node().op()) != 0)
       continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});

@@ -38,7 +38,7 @@ StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
     const Use use = primitive_of(node).use_of(i);
     facts.in_value = facts.in_value || (use == Use::Shape ? input.in_shape : input.in_value);
     facts.in_shape = facts.in_shape || input.in_shape || (use == Use::Extent && input.in_value);
-    // A record of an extent would be one that values decide, which does not stretch.
+    // Reading only a state's shape does not count. A recorded extent would be data-dependent, and would not broadcast.
     facts.on_states = facts.on_states || (input.on_states && use != Use::Shape);
   }
   if (const Loop* loop = as_loop(node)) facts.in_shape = result_may_change_shape(node, *loop, variable.index());
@@ -46,7 +46,8 @@ StepVariation::Facts StepVariation::deduce(const Variable& variable) const {
   return facts;
 }
 
-/// Within an inner loop's body only types are trusted, since a state there does not show what its next value needs.
+/// Only types are trusted inside an inner loop's body, because a state there does not show what its next value depends
+/// on.
 bool StepVariation::result_may_change_shape(const Apply& node, const Loop& loop, int result) const {
   const std::vector<Variable>& inputs = node.inputs();
   if (result < loop.state_count) return may_change_shape(inputs[Loop::initial(result)]);

@@ -20,14 +20,14 @@ class Replaced final : public PassThrough {
   std::string_view name() const override { return "replaced"; }
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
 
-  /// Those that are still alive. No rule can have captured the others.
+  /// Adds the replaced variables that are still alive. No rule can have captured the others.
   void add_variables_to(VariableSet& set) const {
     for (const auto& [node, index] : variables_) {
       if (const auto alive = node.lock()) set.insert(alive->output(index));
     }
   }
 
-  // A derivative reads the graph behind the mark, so it is marked too.
+  // A derivative reads the graph behind the mark, so the derivative gets the mark too.
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     return push_forward({pullback.node, pullback.cotangents});
   }
@@ -39,18 +39,19 @@ class Replaced final : public PassThrough {
   std::vector<std::pair<std::weak_ptr<const Apply>, int>> variables_;
 };
 
-/// What the rules build from stand-ins, in which every other variable is a constant or a captured one.
-Variables built_from_stand_ins(const UserRules& rules, const Apply& node) {
-  const Variables inputs = stand_ins_for(node.inputs());
-  const Variables results = stand_ins_for(node.outputs());
+/// Applies the rules to placeholders, and returns what they build. Any variable there that does not come from the
+/// placeholders is a constant or has been captured.
+Variables built_from_placeholders(const UserRules& rules, const Apply& node) {
+  const Variables inputs = placeholders_for(node.inputs());
+  const Variables results = placeholders_for(node.outputs());
   Variables built;
   try {
     if (rules.has_gradient_rule())
-      built = rules.gradients(inputs, results, stand_ins_for(results), std::vector(inputs.size(), false));
+      built = rules.gradients(inputs, results, placeholders_for(results), std::vector(inputs.size(), false));
     if (rules.has_forward_rule())
-      std::ranges::copy(rules.tangents(inputs, results, stand_ins_for(inputs)), std::back_inserter(built));
+      std::ranges::copy(rules.tangents(inputs, results, placeholders_for(inputs)), std::back_inserter(built));
   } catch (const GradientError&) {
-    // The rule differentiates its result by its inputs, which stand-ins do not allow.
+    // The rule differentiates its result with respect to its inputs, which is impossible with placeholders.
     return {};
   }
   std::erase_if(built, std::not_fn(&Variable::defined));
@@ -79,7 +80,7 @@ void check_captures(std::span<const Variable> roots, const VariableSet& active) 
     const UserRules* rules = rules_of(node);
     if (rules == nullptr || !active.contains(variable)) continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});
-    for (const Variable& used : newly_reached(built_from_stand_ins(*rules, node), captured)) {
+    for (const Variable& used : newly_reached(built_from_placeholders(*rules, node), captured)) {
       if (!replaced.contains(used)) continue;
       reject<GradientError>("the rule captures {}, which has been replaced since; make that one of its inputs", used);
     }

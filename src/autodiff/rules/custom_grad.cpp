@@ -1,3 +1,5 @@
+// `custom_grad`, which gives a value the user's own derivative rules, and `grad_clip`, which is built on it.
+
 #include <kroton/elementwise.h>
 #include <kroton/shaping.h>
 
@@ -11,7 +13,7 @@ namespace {
 
 Variables without_first(const Variables& variables) { return std::span(variables).subspan(1); }
 
-/// Inputs: the output, which it passes on, then those that the rules are for.
+/// The first input is the output, which the op passes on. The other inputs are the variables that the rules are for.
 class CustomGrad final : public PassThrough, public UserRules {
  public:
   CustomGrad(GradientRule gradient, ForwardRule forward)
@@ -40,11 +42,12 @@ class CustomGrad final : public PassThrough, public UserRules {
     return checked_tangent(forward_, without_first(inputs), results[0], without_first(tangents));
   }
 
-  /// The rules are for one member of the batch, so they are applied to stand-ins and what they build is vectorised.
+  /// The rules handle one member of the batch. So they are applied to placeholders, and the graph that they build is
+  /// vectorised.
   std::vector<Batched> batch(const Batching& batching) const override {
     Variables batches;
     for (int i = 0; i < std::ssize(batching.inputs); ++i) batches.push_back(batching.spread(i));
-    const Variables members = stand_ins_for(batching.node.inputs());
+    const Variables members = placeholders_for(batching.node.inputs());
     const auto paired = [members](const Variables& inputs, const Variable& output) {
       Replacements pairs{{members.front(), output}};
       for (std::size_t i = 0; i < inputs.size(); ++i) pairs.emplace_back(members[i + 1], inputs[i]);
@@ -55,12 +58,14 @@ class CustomGrad final : public PassThrough, public UserRules {
       Replacements pairs = paired(inputs, output);
       pairs.emplace_back(input(members.front().type()), given);
       Variables gradients = checked_gradients(rule, without_first(members), members.front(), pairs.back().first);
-      for (Variable& one : gradients) one = one.defined() ? batch_graph(one, pairs).front() : one;
+      for (Variable& one : gradients) {
+        if (one.defined()) one = batch_graph(one, pairs).front();
+      }
       return gradients;
     };
     const auto forward = [=, rule = forward_](const Variables& inputs, const Variable& output, const Variables& given) {
       Replacements pairs = paired(inputs, output);
-      const Variables tangents = stand_ins_for(without_first(members));
+      const Variables tangents = placeholders_for(without_first(members));
       for (std::size_t i = 0; i < given.size(); ++i) pairs.emplace_back(tangents[i], given[i]);
       const Variable one = checked_tangent(rule, without_first(members), members.front(), tangents);
       return one.defined() ? batch_graph(one, pairs).front() : one;

@@ -25,7 +25,7 @@ bool is_known_zero(Variable variable) {
 }
 
 /// Whether each element of the result depends only on the elements in the same place.
-bool goes_by_elements(const Apply& node) {
+bool is_elementwise(const Apply& node) {
   const Variable result = node.output();
   return scalar_op_of(node) != nullptr || op_as<Composite>(result) != nullptr || op_as<PassThrough>(result) != nullptr;
 }
@@ -38,7 +38,8 @@ Variables values_of(std::span<const Derivative> operands) {
   return values;
 }
 
-/// An operand in the place of a masked one, as a branch's other side is. It is absent if it is known to be 0.
+/// Masks an operand that must match a masked one, such as the other side of a branch. An operand that is known to be 0
+/// becomes absent.
 Variable as_masked(const Derivative& operand) {
   const bool is_absent = !operand.is_masked() && is_known_zero(operand.value);
   return (is_absent ? filler_like(operand.value, Masking::Lasting) : masked(operand, Masking::Lasting)).value;
@@ -145,7 +146,7 @@ bool RuleGraph::is_linear() const {
 
 std::vector<Derivative> RuleGraph::rebuilt(const Apply& node, std::vector<Derivative> operands) const {
   std::vector<Variable> inputs = values_of(operands);
-  // It reads a new variable for its shape alone.
+  // The node uses a rebuilt variable only for its shape.
   if (!varies(node)) return results_with(node, inputs, [](int /*result*/) { return false; });
   if (is_state(node)) return rebuilt_state(node, operands);
   if (const Loop* loop = as_loop(node)) return rebuilt_loop(node, *loop, operands);
@@ -159,9 +160,9 @@ std::vector<Derivative> RuleGraph::rebuilt(const Apply& node, std::vector<Deriva
   const bool are_all_masked =
       std::ranges::none_of(operands, is_plain) && std::ranges::any_of(operands, &Derivative::is_masked);
   const bool is_linear_here = are_all_masked && is_linear(node);
-  if (is_linear_here && !goes_by_elements(node)) return op.push_forward({*node.with_inputs(inputs), operands});
+  if (is_linear_here && !is_elementwise(node)) return op.push_forward({*node.with_inputs(inputs), operands});
 
-  // A rule that calls `grad` has ops that read marks themselves.
+  // A rule that calls `grad` contains ops that read the marks of absent elements themselves.
   const bool reads_marks =
       is_op(node, "is_absent") || (are_all_masked && scalar_op_of(node) != nullptr && op.masking() == Masking::Lasting);
   Variable has_present_operand;
@@ -173,8 +174,8 @@ std::vector<Derivative> RuleGraph::rebuilt(const Apply& node, std::vector<Deriva
     if (operand.defined()) inputs[i] = reads_marks ? operand.value : unmasked(operand).value;
     if (!operand.is_masked()) continue;
     const Variable is_present = !is_absent(operand.value);
-    has_present_operand = either(has_present_operand, goes_by_elements(node) ? is_present : any(is_present));
-    if (goes_by_elements(node) && op.linearity(i) == Linearity::Factor)
+    has_present_operand = either(has_present_operand, is_elementwise(node) ? is_present : any(is_present));
+    if (is_elementwise(node) && op.linearity(i) == Linearity::Factor)
       are_factors_present = are_factors_present.defined() ? are_factors_present && is_present : is_present;
   }
 
@@ -187,10 +188,10 @@ std::vector<Derivative> RuleGraph::rebuilt(const Apply& node, std::vector<Deriva
     } else if (are_factors_present.defined() || is_linear_here) {
       results.push_back(only_where(are_factors_present.defined() ? are_factors_present : has_present_operand, {value}));
     } else {
-      // Absent operands are zeros to the rule, and what it makes of them stands, unless that is nothing or a NaN.
-      // Beside another operand a 0 may be one by chance, and must keep its derivative.
-      const Variable stands = has_other_operand ? !isnan(value) : !isnan(value) && value != 0;
-      results.push_back(only_where(has_present_operand || stands, {value}));
+      // The rule sees absent operands as zeros. Whatever it computes from them is kept, unless that is 0 or NaN. But if
+      // the op has another operand, a 0 may be a coincidence, so the 0 is kept and keeps its derivative.
+      const Variable is_kept = has_other_operand ? !isnan(value) : !isnan(value) && value != 0;
+      results.push_back(only_where(has_present_operand || is_kept, {value}));
     }
   }
   return results;
@@ -208,14 +209,14 @@ std::vector<Derivative> RuleGraph::with_masks(VariableMap<Derivative> known) con
     std::vector<Derivative> operands;
     for (const Variable& input : node->inputs())
       operands.push_back(is_known(input) ? known.at(input) : Derivative{input});
-    for (int i = 0; const Derivative& result : rebuilt(*node, operands)) known.emplace(node->output(i++), result);
+    const std::vector<Derivative> outputs = rebuilt(*node, operands);
+    for (int i = 0; i < std::ssize(outputs); ++i) known.emplace(node->output(i), outputs[i]);
   }
 
   std::vector<Derivative> results;
   for (const Variable& result : results_) {
     Derivative one{result};
-    if (const auto found = result.defined() ? known.find(result) : known.end(); found != known.end())
-      one = found->second;
+    if (result.defined() && is_known(result)) one = known.at(result);
     if (one.defined() && !one.is_masked())
       one = only_where(is_any_present || (isfinite(one.value) && (one.value != 0 || !varying_.contains(result))), one);
     results.push_back(one);

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the graph that a user's rule builds shows about the rule.
+// Analyses the graph that a user's derivative rule has built. It tells whether the rule is linear, and rebuilds the
+// graph to respect absent elements (see ops/core/derivative.h), which the rule itself knows nothing about.
 
 #include <vector>
 
@@ -11,13 +12,13 @@ namespace kroton {
 
 class RuleGraph {
  public:
-  /// The rule for `node` gave `results`, some perhaps undefined, when it was called with `derivatives`.
+  /// The rule for `node` returned `results` when it was called with `derivatives`. Some results may be undefined.
   RuleGraph(Variables results, const Apply& node, const Variables& derivatives);
 
   /// Whether the results are sure to be linear in the derivatives.
   bool is_linear() const;
-  /// The results, built again from a masked form of each float derivative. An element is absent if all that it depends
-  /// on are, unless the rule makes a number other than 0 of them.
+  /// Rebuilds the results. `known` holds the masked form of each float derivative. An element of a result is absent if
+  /// all the elements that it depends on are absent, unless the rule turns them into a number other than 0.
   std::vector<Derivative> with_masks(VariableMap<Derivative> known) const;
 
  private:
@@ -25,14 +26,14 @@ class RuleGraph {
   bool varies(const Apply& node, int input) const;
   bool varies(const Apply& node) const;
   bool is_linear(const Apply& node) const;
-  /// The node's results, from the new form of each of its inputs.
+  /// Rebuilds the node's results from the new form of each input.
   std::vector<Derivative> rebuilt(const Apply& node, std::vector<Derivative> operands) const;
 
   Variables results_;
   Variables derivatives_;
-  /// The derivatives, and what depends on them.
+  /// The derivatives, and the variables that depend on them.
   VariableSet varying_;
-  /// The nodes that the rule's results depend on, up to its arguments. Each comes after its inputs.
+  /// The nodes between the rule's arguments and its results. Each node comes after its inputs.
   std::vector<const Apply*> nodes_;
 };
 

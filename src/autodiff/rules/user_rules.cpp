@@ -25,8 +25,8 @@ void check_loops(const Variables& built, const Apply& node, const Variables& der
   }
 }
 
-/// Calls a rule with the derivatives of `variables`, and zeros for those that are absent. The rule reads those for
-/// which `is_read` holds.
+/// Calls a rule with the derivatives of `variables`, passing zeros for absent derivatives. `is_read` says which
+/// derivatives the rule reads.
 std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> variables,
                                    std::span<const Derivative> derivatives, const std::function<bool(int)>& is_read,
                                    const std::function<Variables(const Variables&)>& rule) {
@@ -40,7 +40,8 @@ std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> 
   for (int i = 0; i < std::ssize(variables); ++i) {
     if (has_absent && counts(i)) {
       const Derivative given = masked_or_filler(derivatives[i], variables[i], Masking::Lasting);
-      masks.emplace(arguments.emplace_back(unmasked(given).value), given);
+      arguments.push_back(unmasked(given).value);
+      masks.emplace(arguments.back(), given);
     } else {
       arguments.push_back(derivatives[i].defined() ? derivatives[i].value : zeros_like(variables[i]));
     }
@@ -55,10 +56,10 @@ std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> 
 
 }  // namespace
 
-Variables stand_ins_for(std::span<const Variable> variables) {
-  Variables stand_ins;
-  for (const Variable& variable : variables) stand_ins.push_back(input(variable.type()));
-  return stand_ins;
+Variables placeholders_for(std::span<const Variable> variables) {
+  Variables placeholders;
+  for (const Variable& variable : variables) placeholders.push_back(input(variable.type()));
+  return placeholders;
 }
 
 std::vector<Derivative> UserRules::pull_back_by_rule(const Pullback& pullback) const {
@@ -67,7 +68,9 @@ std::vector<Derivative> UserRules::pull_back_by_rule(const Pullback& pullback) c
       pullback.node, results, pullback.cotangents, [](int /*result*/) { return true; },
       [&](const Variables& cotangents) {
         Variables built = gradients(pullback.node.inputs(), results, cotangents, pullback.wanted);
-        for (std::size_t i = 0; i < built.size(); ++i) built[i] = pullback.wanted[i] ? built[i] : Variable();
+        for (std::size_t i = 0; i < built.size(); ++i) {
+          if (!pullback.wanted[i]) built[i] = Variable();
+        }
         return built;
       });
 }
@@ -81,23 +84,26 @@ std::vector<Derivative> UserRules::push_forward_by_rule(const Pushforward& pushf
       [&](const Variables& given) { return tangents(node.inputs(), node.outputs(), given); });
 }
 
-// A pullback is linear in its cotangents, so its own pullback with respect to them is the pushforward.
+// A pullback is linear in its cotangents. So pulling back through it, with respect to the cotangents, gives the
+// pushforward.
 std::vector<Derivative> UserRules::transposed_gradients(const Pushforward& pushforward) const {
   const Apply& node = pushforward.node;
   const Variables results = node.outputs();
-  const Variables cotangents = stand_ins_for(results);
+  const Variables cotangents = placeholders_for(results);
   std::vector<bool> wanted;
   for (const Derivative& tangent : pushforward.tangents) wanted.push_back(tangent.defined());
   const Variables built = gradients(node.inputs(), results, cotangents, wanted);
   check_loops(built, node, {});
 
-  // Stand-ins for the node's own variables keep the sweep from walking all that lies before them.
+  // Replace the node's inputs and results by placeholders, so that the sweep does not walk the whole graph behind them.
   VariableMap<Variable> cuts;
   VariableMap<Variable> joins;
   for (const std::vector<Variable>& variables : {node.inputs(), node.outputs()}) {
     for (const Variable& variable : variables) {
       if (variable.owner() == nullptr || cuts.contains(variable)) continue;
-      joins.emplace(cuts[variable] = input(variable.type()), variable);
+      const Variable placeholder = input(variable.type());
+      cuts.emplace(variable, placeholder);
+      joins.emplace(placeholder, variable);
     }
   }
   Substitution cut(std::move(cuts));
@@ -127,12 +133,12 @@ std::vector<Derivative> UserRules::transposed_gradients(const Pushforward& pushf
 
 Direction UserRules::direction_through(const Apply& node) const {
   if (!has_gradient_rule()) return Direction::Forward;
-  const Variables cotangents = stand_ins_for(node.outputs());
+  const Variables cotangents = placeholders_for(node.outputs());
   const Variables built =
       gradients(node.inputs(), node.outputs(), cotangents, std::vector(node.inputs().size(), false));
   if (!RuleGraph(built, node, cotangents).is_linear()) return Direction::Reverse;
   if (!has_forward_rule()) return Direction::Cheaper;
-  const Variables given = stand_ins_for(node.inputs());
+  const Variables given = placeholders_for(node.inputs());
   return RuleGraph(tangents(node.inputs(), node.outputs(), given), node, given).is_linear() ? Direction::Cheaper
                                                                                             : Direction::Reverse;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Derivatives by a user's rules, for `custom_grad` and `ExternalOp`.
+// Differentiates an op by rules that the user has written, for `custom_grad` and `ExternalOp`.
 
 #include <kroton/derivatives.h>
 
@@ -8,7 +8,8 @@
 
 namespace kroton {
 
-/// A second base for an op with such rules. The lists of inputs are those of its node, or stand-ins for them.
+/// A second base class for an op that has such rules. `inputs` are the inputs of the op's node, or placeholders for
+/// them.
 class UserRules {
  public:
   UserRules() = default;
@@ -18,17 +19,18 @@ class UserRules {
 
   virtual bool has_gradient_rule() const = 0;
   virtual bool has_forward_rule() const = 0;
-  /// A gradient for each input; those that are `wanted` are checked. One that is undefined or missing is zero.
+  /// A gradient for each input. The gradients that are `wanted` are checked. An undefined or missing gradient is zero.
   virtual Variables gradients(const Variables& inputs, const Variables& results, const Variables& cotangents,
                               const std::vector<bool>& wanted) const = 0;
-  /// A checked tangent for each result, undefined for zero.
+  /// A checked tangent for each result. An undefined tangent is zero.
   virtual Variables tangents(const Variables& inputs, const Variables& results, const Variables& tangents) const = 0;
 
-  /// What the rules give for absent elements is absent, as far as their graphs show which elements depend on which.
+  /// An element that a rule computes from absent elements is absent too, as far as the rule's graph shows which
+  /// elements depend on which.
   std::vector<Derivative> pull_back_by_rule(const Pullback& pullback) const;
-  /// Without a forward rule, the gradient's rule is transposed.
+  /// If there is no forward rule, this transposes the gradient rule.
   std::vector<Derivative> push_forward_by_rule(const Pushforward& pushforward) const;
-  /// `Cheaper` if both directions are sure to give the same Jacobian.
+  /// The direction that a Jacobian must take through the node, or `Cheaper` if both are sure to give the same result.
   Direction direction_through(const Apply& node) const;
 
  private:
@@ -39,6 +41,6 @@ class UserRules {
 inline const UserRules* rules_of(const Apply& node) { return dynamic_cast<const UserRules*>(&node.op()); }
 
 /// A new input of the type of each variable.
-Variables stand_ins_for(std::span<const Variable> variables);
+Variables placeholders_for(std::span<const Variable> variables);
 
 }  // namespace kroton

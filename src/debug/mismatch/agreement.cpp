@@ -12,20 +12,21 @@
 namespace kroton {
 namespace {
 
-/// In units in the last place: what any element may be off by, and how far jitter moves a value.
+/// Both are in units in the last place: the error that any element may have, and how far jitter moves a value.
 constexpr double plain_rounding = 64;
 constexpr double jitter_size = 8;
-/// A difference is explained if jitter comes within this factor of it.
+/// A difference is explained if it is at most this many times the change that jitter causes.
 constexpr double margin = 16;
 constexpr unsigned jittered_pairs = 4;
 
-/// Infinite between a non-finite value and any other.
+/// The distance between a non-finite value and any different value is infinite.
 double distance(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
   return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : HUGE_VAL;
 }
 
-/// Element by element, beyond plain rounding. Another shape is a single infinite distance.
+/// The distance between each pair of elements, or 0 if it is within `units_allowed`. If the shapes differ, the result
+/// is a single infinite distance.
 std::vector<double> distances(const Tensor& found, const Tensor& expected, double units_allowed) {
   if (found.shape() != expected.shape()) return {HUGE_VAL};
   std::vector<double> apart(found.size());
@@ -46,10 +47,11 @@ std::vector<double> distances(const Tensor& found, const Tensor& expected, doubl
   return apart;
 }
 
-/// An op that only picks elements is exact, and `argmax` counts on finding the maximum among them.
+/// An op that only picks elements is exact. It must not be jittered, because `argmax` looks for the maximum among the
+/// elements by equality.
 bool rounds(const Apply& node) { return !primitive_of(node).only_moves_elements() && !is_extreme(node); }
 
-/// Nothing if the jitter makes the run fail.
+/// Returns nothing if the jitter makes the run fail.
 std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, std::span<const Tensor* const> leaves,
                                                 unsigned seed, double direction) {
   std::mt19937 random(seed);
@@ -93,7 +95,7 @@ std::optional<Disagreement> find_disagreement(std::span<const Tensor> found, std
   for (std::size_t i = 0; i < found.size(); ++i)
     unexplained.push_back(distances(found[i], expected[i], plain_rounding));
 
-  // In opposite pairs, so that a comparison which rounding could tip is tipped by one of the two.
+  // The runs come in pairs with opposite jitter. If rounding could flip a comparison, one run of the pair flips it.
   for (unsigned run = 0; run < 2 * jittered_pairs && first_in(unexplained); ++run) {
     const auto jittered = run_jittered(reference, leaves, run / 2, run % 2 == 0 ? 1 : -1);
     for (std::size_t i = 0; i < found.size() && jittered; ++i) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides whether two sets of results differ by more than rounding can explain.
+
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,14 +12,15 @@ namespace kroton {
 
 struct Disagreement {
   int result;
-  /// In row-major order; 0 if it is the shapes that differ.
+  /// In row-major order. It is 0 if the shapes differ.
   std::int64_t element;
 };
 
-/// An element of `found` that is further from the reference's than rounding can explain, if there is one.
+/// Finds an element of `found` that is further from `expected` than rounding can explain, if there is one.
 ///
-/// Where they differ by more than a few units in the last place, the reference runs again with every value jittered.
-/// An element that this moves about as far is ill-conditioned, and not wrong.
+/// If an element differs by more than a few units in the last place, the reference runs again with every value slightly
+/// perturbed, or *jittered*. If the jitter moves the element about as far, the element is ill-conditioned and not
+/// wrong.
 std::optional<Disagreement> find_disagreement(std::span<const Tensor> found, std::span<const Tensor> expected,
                                               const ReferenceCall& reference, std::span<const Tensor* const> leaves);
 

@@ -1,3 +1,6 @@
+// `blame_kernel` and `blame_pass`: the searches that compile parts or variations of the graph to find wrong native
+// code.
+
 #include <algorithm>
 #include <memory>
 #include <unordered_map>
@@ -10,7 +13,7 @@
 namespace kroton {
 namespace {
 
-/// A graph compiled on the side.
+/// A graph that is compiled only for the search, apart from the user's function.
 class Trial {
  public:
   Trial(FunctionGraph trial_graph, std::vector<Variable> leaves, const Signature& signature, const Config& settings)
@@ -25,7 +28,7 @@ class Trial {
     CallState state(graph_, leaves_, trimmer_);
     state.use_shared_values();
     std::ranges::copy(leaves, state.leaves.begin());
-    return run_aside(*call_, state);
+    return run_on_copies(*call_, state);
   }
 
  private:
@@ -36,18 +39,18 @@ class Trial {
   std::unique_ptr<CompiledCall> call_;
 };
 
-/// Some nodes of a graph, as a function of their own.
+/// A few nodes of a graph, compiled as a function of their own.
 struct Excerpt {
-  /// The variables that its inputs stand for.
+  /// The variables of the whole graph that the excerpt's inputs replace.
   std::vector<Variable> operands;
   std::unique_ptr<Trial> trial;
 };
 
-/// How nodes are tried on their own.
+/// How each node is compiled for its trial.
 struct Isolation {
-  /// With the nodes that they read in their kernel.
+  /// Whether the node is compiled together with the nodes that it reads in its kernel.
   bool is_fused;
-  /// Code for a free extent is not that for a constant one, and the variant may have either.
+  /// A free extent gives different code from a constant extent, and the variant may have either kind.
   bool frees_extents;
 };
 
@@ -63,7 +66,7 @@ class NodeByNode {
   }
 
   void run(const Apply& node, const Evaluation& evaluation) {
-    // A user's callback or a print is the same code in both.
+    // A user's callback or a print runs the same code in the reference evaluator and in a variant, so skip it.
     if (!accusation && identity_of(node.op()) == nullptr) {
       note_operands(node, evaluation);
       check(node);
@@ -105,14 +108,15 @@ class NodeByNode {
                                     isolation_.is_fused ? " once it is fused with its operands" : "", *mismatch));
   }
 
-  /// A view is in no kernel, and becomes part of its readers. A row is left out, since it reads a loop's step.
+  /// A view belongs to no kernel, and is fused into all its readers. A row is never fused, because it reads a loop's
+  /// step.
   bool is_fused_into(const Apply& reader, const Apply& node) {
     if (!isolation_.is_fused || !excerpts_.contains(&node) || is_row(node)) return false;
     const std::vector<std::size_t>& kernels = kernels_of_[&node];
     return kernels.empty() || std::ranges::find_first_of(kernels, kernels_of_[&reader]) != kernels.end();
   }
 
-  In stand_in_for(const Variable& operand) const {
+  In placeholder_for(const Variable& operand) const {
     In in(input(operand.type(), brief(operand)));
     for (int axis = 0; axis < operand.ndim() && isolation_.frees_extents; ++axis) {
       if (operand.type().shape[axis] == unknown) in.options.free_axes.push_back(axis);
@@ -130,14 +134,15 @@ class NodeByNode {
     const std::vector<Variable> results = node.outputs();
     Excerpt excerpt;
     List<In> inputs;
-    VariableMap<Variable> stand_ins;
+    VariableMap<Variable> placeholders;
     for (const Variable& variable : post_order(results, inputs_if_inside)) {
       // Constants stay, since the code may depend on them.
       if (is_inside(variable) || constant_value(variable) != nullptr) continue;
       excerpt.operands.push_back(variable);
-      stand_ins.emplace(variable, inputs.emplace_back(stand_in_for(variable)).variable);
+      inputs.push_back(placeholder_for(variable));
+      placeholders.emplace(variable, inputs.back().variable);
     }
-    const FunctionGraph graph(inputs, Substitution(std::move(stand_ins))(results), {}, settings_);
+    const FunctionGraph graph(inputs, Substitution(std::move(placeholders))(results), {}, settings_);
     const Signature signature(inputs, graph, false);
     excerpt.trial = std::make_unique<Trial>(graph, graph.leaves, signature, settings_);
     return excerpt;
@@ -147,9 +152,9 @@ class NodeByNode {
   std::span<const KernelSummary> kernels_;
   Isolation isolation_;
   std::unordered_map<const Apply*, std::vector<std::size_t>> kernels_of_;
-  /// Of each node that has run.
+  /// An excerpt for each node that has run.
   std::unordered_map<const Apply*, Excerpt> excerpts_;
-  /// Zeros, if only the shape has been read.
+  /// The latest value of each operand. It is all zeros if only the operand's shape has been read.
   VariableMap<Tensor> latest_;
 };
 

@@ -1,3 +1,5 @@
+// `blame_rule`: bisects the applications of rewrite rules to find the first application that changes the results.
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -11,17 +13,18 @@
 namespace kroton {
 namespace {
 
-/// Inputs: a variable, and what a rule would put in its place. It makes a run compute both, at every step of a loop.
+/// Its inputs are a variable and the replacement that a rule proposes. It makes a run compute both, at every step of a
+/// loop.
 class Probe final : public PassThrough, public UniqueOp {
  public:
   std::string_view name() const override { return "probe"; }
   bool always_depends_on_values() const override { return true; }
 };
 
-/// What becomes of each application of a rule, by its number from 0: see `RewriteControl::Reviewer`.
+/// Decides the result of each application of a rule. Applications are numbered from 0. See `RewriteControl::Reviewer`.
 using Review = std::function<Variable(int number, const RewriteReport&)>;
 
-/// Does the function's rewriting again. Stabilisation is part of the standard, and is not reviewed.
+/// Repeats the function's rewriting. Stabilisation is not reviewed, because the reference result includes it.
 std::vector<Variable> rewritten(const FunctionGraph& graph, const Review& review) {
   const RewriteControl plain = graph.control.unobserved();
   RewriteControl reviewed = plain;
@@ -42,13 +45,13 @@ bool is_sound_after(const ReferenceResult& expected, int applications) {
 }
 
 struct Gap {
-  /// Relative; infinite between shapes, or a finite value and one that is not.
+  /// The relative difference. It is infinite if the shapes differ, or if the values differ and one is not finite.
   double size = 0;
   std::int64_t element = 0;
 };
 
-/// A gap must be this many times wider than an earlier one to be shown instead. So the first real one is, and not
-/// the rounding before it.
+/// A gap replaces an earlier gap in the message only if it is this many times wider. So the message shows the first
+/// real difference, and not the rounding errors before it.
 constexpr double much_wider = 1024;
 
 Gap gap_between(const Tensor& a, const Tensor& b) {
@@ -75,7 +78,7 @@ std::string accusation(const ReferenceResult& expected, int culprit) {
     const Apply& node = report.before.node();
     origin = node.origin();
     charge = fmt::format("the rewrite \"{}\" turns {} into {}", report.name, brief(report.before), brief(report.after));
-    // A copy, since the rewriter is about to note what has become of the variable itself.
+    // Probe a copy of the variable, because the rewriter is about to record the probe as the variable's replacement.
     return apply<Probe>({node.with_inputs(node.inputs())->output(report.before.index()), report.after});
   });
 
@@ -109,7 +112,11 @@ std::optional<std::string> blame_rule(const ReferenceResult& expected) {
   if (is_sound(expected, whole) || !is_sound_after(expected, sound)) return std::nullopt;
   while (unsound - sound > 1) {
     const int middle = std::midpoint(sound, unsound);
-    (is_sound_after(expected, middle) ? sound : unsound) = middle;
+    if (is_sound_after(expected, middle)) {
+      sound = middle;
+    } else {
+      unsound = middle;
+    }
   }
   return accusation(expected, sound);
 }

@@ -9,7 +9,7 @@ namespace kroton {
 std::vector<Tensor> run_and_compare(const CompiledFunction& function, const std::vector<Variable>& variables,
                                     CompiledCall& native, CallState& state) {
   const std::vector<const Tensor*> leaves = state.leaves;
-  Outcome found = run_aside(native, state);
+  Outcome found = run_on_copies(native, state);
   const Silence silence;
   const ReferenceResult expected(function.graph, function.reference.value(), leaves);
   if (const std::optional<std::string> mismatch = expected.mismatch_with(found)) {

@@ -1,13 +1,15 @@
 #pragma once
 
+// One call in Debug mode, which checks native code against the reference evaluator.
+
 #include "runtime/compiled_call.h"
 #include "runtime/compiled_function.h"
 
 namespace kroton {
 
-/// Runs native code and the reference, and gives the native results unless they differ by more than rounding can
-/// explain. That is a MismatchError, which names the rewrite or the kernel at fault. The `variables` stand for the
-/// graph's leaves.
+/// Runs native code and the reference evaluator, and returns the native results. If the two differ by more than
+/// rounding can explain, this throws a MismatchError that names the rewrite or the kernel at fault. `variables` are the
+/// function's own leaves, which replace those of the graph.
 std::vector<Tensor> run_and_compare(const CompiledFunction& function, const std::vector<Variable>& variables,
                                     CompiledCall& native, CallState& state);
 

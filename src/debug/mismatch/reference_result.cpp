@@ -38,7 +38,7 @@ std::string difference_text(std::string_view what, std::int64_t element, const T
                      element_text(expected, element), expected_where);
 }
 
-Outcome run_aside(CompiledCall& native, CallState& state) {
+Outcome run_on_copies(CompiledCall& native, CallState& state) {
   Outcome outcome = attempt([&] {
     Outputs own;
     state.use_copies_of_targets();

@@ -12,11 +12,11 @@
 namespace kroton {
 namespace {
 
-/// "NaN", "inf" or "-inf", of the first that the tensor holds.
+/// The tensor's first non-finite element, as "NaN", "inf" or "-inf".
 std::string non_finite_text(const Tensor& tensor) { return element_text(tensor, first_non_finite(tensor).value()); }
 
-/// One run of the graph. Its *suspects* are the leaves, and then the runs of nodes, that hold anything not finite.
-/// It taints all of them up to one, and sees whether the taint gets as far as a result.
+/// One run of the graph. Its *suspects* are the leaves, and then the evaluations of nodes, that hold a non-finite
+/// element. The run taints the suspects up to number `last_tainted`, and checks whether the taint reaches a result.
 class Trace {
  public:
   Trace(const FunctionGraph& graph, const ReferenceCall& reference, std::span<const Tensor* const> leaves,
@@ -24,7 +24,8 @@ class Trace {
       : last_tainted_(last_tainted) {
     std::vector<Tensor> copies;
     for (int i = 0; i < std::ssize(leaves); ++i) {
-      inspect({&copies.emplace_back(leaves[i]->copy()), 1}, [&](const Tensor& value, int /*result*/) {
+      copies.push_back(leaves[i]->copy());
+      inspect({&copies.back(), 1}, [&](const Tensor& value, int /*result*/) {
         return fmt::format("the {} {} holds {}", i < graph.input_count ? "argument" : "shared variable",
                            describe(graph.leaves[i], value.shape()), non_finite_text(value));
       });
@@ -45,13 +46,13 @@ class Trace {
   }
 
   std::int64_t suspects = 0;
-  /// What to say of the last tainted suspect.
+  /// The message that describes the last tainted suspect.
   std::string accusation;
-  /// Empty if no result is tainted.
+  /// Describes the first tainted element of a result. Empty if no result is tainted.
   std::string reached;
 
  private:
-  /// `accuse` is given one of the values, and its number among them.
+  /// Counts and taints the values if they are a suspect. `accuse` gets one of the values and its index in `values`.
   void inspect(std::span<Tensor> values, const std::function<std::string(const Tensor&, int)>& accuse) {
     if (std::ranges::none_of(values, [](const Tensor& value) { return first_non_finite(value).has_value(); })) return;
     const std::int64_t number = suspects++;
@@ -65,17 +66,19 @@ class Trace {
   std::int64_t last_tainted_;
 };
 
-/// The first suspect whose taint reaches a result has made what reaches it, for it has inherited none that does.
+/// Finds the first suspect whose taint reaches a result. That suspect is the source, because the taint of no earlier
+/// suspect gets that far.
 std::optional<Trace> trace_source(const FunctionGraph& graph, std::span<const Tensor* const> leaves) {
   const Silence silence;
   const ReferenceCall reference(graph.leaves, graph.results);
-  // It is mostly the very first, so the search starts there.
+  // The source is usually the very first suspect, so the search starts there, doubles its range, and then bisects.
   std::int64_t innocent = -1;
   std::int64_t guilty = 0;
   Trace trace(graph, reference, leaves, guilty);
   while (trace.reached.empty()) {
     if (guilty + 1 >= trace.suspects) return std::nullopt;
-    innocent = std::exchange(guilty, std::min(2 * guilty + 1, trace.suspects - 1));
+    innocent = guilty;
+    guilty = std::min(2 * guilty + 1, trace.suspects - 1);
     trace = Trace(graph, reference, leaves, guilty);
   }
   while (guilty - innocent > 1) {

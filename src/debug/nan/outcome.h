@@ -1,6 +1,6 @@
 #pragma once
 
-// What a run came to, and how to put that in words.
+// The outcome of a run, which is either results or an error, and text that names results and elements in messages.
 
 #include <exception>
 #include <functional>
@@ -18,9 +18,10 @@ struct Outcome {
   std::string message;
 };
 
+/// Runs `run`, and catches an error that its values or shapes cause. Any other error passes through.
 Outcome attempt(const std::function<std::vector<Tensor>()>& run);
 
-/// "output 1", "the update of w"
+/// Text such as "output 1" or "the update of w".
 std::string result_name(const FunctionGraph& graph, int result);
 /// `offset` is in row-major order.
 std::string element_text(const Tensor& tensor, std::int64_t offset);

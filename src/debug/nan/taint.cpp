@@ -23,7 +23,7 @@ struct Floats {
   static T tainted(T x) { return std::bit_cast<T>(first_taint + (std::isnan(x) ? 0 : x > 0 ? 1 : 2)); }
   static T untainted(T x) { return is_tainted(x) ? non_finite[std::bit_cast<Bits>(x) - first_taint] : x; }
 
-  /// In blocks without a branch, which compilers vectorise. Every guarded call pays for this.
+  /// Works in blocks without a branch, which compilers vectorise, because every call under `nan_guard` pays for this.
   static bool are_finite(std::span<const T> values) {
     constexpr std::size_t block = 64;
     constexpr auto exponent = std::bit_cast<Bits>(Limits::infinity());
@@ -51,7 +51,7 @@ std::optional<std::int64_t> first_in(std::span<const T> values, Predicate holds)
   return found != values.end() ? std::optional(found - values.begin()) : std::nullopt;
 }
 
-/// Which non-finite elements stay. The others become 1, for which nearly every op has a result.
+/// Which non-finite elements to keep. The others become 1, for which nearly every op has a result.
 enum class Keep : std::uint8_t { All, Tainted, None };
 
 Tensor keeping(Keep keep, const Tensor& tensor) {
@@ -69,12 +69,14 @@ void evaluate_keeping(Keep keep, const Apply& node, const Evaluation& evaluation
   std::vector<Tensor> copies(evaluation.inputs.size());
   std::vector<const Tensor*> inputs(copies.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (evaluation.inputs[i] != nullptr) inputs[i] = &(copies[i] = keeping(keep, *evaluation.inputs[i]));
+    if (evaluation.inputs[i] == nullptr) continue;
+    copies[i] = keeping(keep, *evaluation.inputs[i]);
+    inputs[i] = &copies[i];
   }
   primitive_of(node).evaluate({evaluation.shapes, inputs, results});
 }
 
-/// The results for altered inputs. Nothing if the op refuses them.
+/// The node's results for inputs that are altered as `keep` says. Returns nothing if the op rejects those inputs.
 std::optional<std::vector<Tensor>> results_keeping(Keep keep, const Apply& node, const Evaluation& evaluation) {
   std::vector<Tensor> results;
   for (const Tensor& result : evaluation.results) results.push_back(result.copy());
@@ -88,10 +90,12 @@ std::optional<std::vector<Tensor>> results_keeping(Keep keep, const Apply& node,
   }
 }
 
-/// Taints the non-finite elements that the tainted inputs are enough to cause, but not one that the op would make the
-/// same without them, as in a division by 0 beside a NaN.
+/// Taints each non-finite element that the tainted inputs alone are enough to cause. Exception: an element stays
+/// untainted if the op gives the same value without those inputs, as in a division by 0 beside a NaN. `with` and
+/// `without` are the op's results with and without the tainted inputs.
 void pass_on_taint(const Apply& node, Tensor& result, const Tensor& with, const Tensor& without) {
-  // Where a factorisation gives NaN without them, it is more likely that the ones have made its matrix singular.
+  // If a factorisation gives NaN without the tainted inputs, the likely cause is that the substituted 1s have made its
+  // matrix singular.
   const bool ones_may_fail = scalar_op_of(node) == nullptr;
   if_floats(result, [&]<class T>(T) {
     const std::span<T> values = result.data<T>();

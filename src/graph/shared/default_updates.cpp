@@ -1,5 +1,7 @@
-// A variable holds its default update, which nearly always reads it, and may read others whose updates read it too:
-// cycles that would never be freed. So the variables of a cycle hold one group, in which their updates read stand-ins.
+// Stores the default updates of shared variables without making reference cycles.
+// A variable owns its default update, which nearly always reads that variable, and may read other variables whose
+// updates read it too. Such a cycle of shared pointers would never be freed. So the variables of a cycle own one
+// `UpdateGroup`, which holds copies of their updates that read placeholders instead of the variables.
 
 #include <algorithm>
 
@@ -14,13 +16,13 @@ namespace kroton {
 class UpdateGroup : public std::enable_shared_from_this<UpdateGroup> {
  public:
   explicit UpdateGroup(const VariableMap<Variable>& updates) {
-    VariableMap<Variable> stand_ins;
+    VariableMap<Variable> placeholders;
     std::vector<Variable> roots;
     for (const auto& [variable, update] : updates) {
-      stand_ins.emplace(variable, input(variable.type(), variable.name()));
+      placeholders.emplace(variable, input(variable.type(), variable.name()));
       roots.push_back(update);
     }
-    Substitution detach(std::move(stand_ins));
+    Substitution detach(std::move(placeholders));
     for (const auto& [variable, update] : updates)
       members_.push_back(
           {leaf_of(variable).storage, variable.node().weak_from_this(), detach(variable), detach(update)});
@@ -34,17 +36,17 @@ class UpdateGroup : public std::enable_shared_from_this<UpdateGroup> {
     }
   }
 
-  /// Each member with its update. Nodes that the user still holds come back as themselves, so that givens and inputs
-  /// can name them.
+  /// Each member with its update, in which the placeholders are replaced by the members again. An original node that is
+  /// still alive is reused and not copied, so that givens and inputs can refer to it.
   VariableMap<Variable> updates() {
     VariableMap<Variable> alive;
-    for (Member& member : members_) alive.emplace(member.stand_in, variable_of(member));
+    for (Member& member : members_) alive.emplace(member.placeholder, variable_of(member));
     for (const auto& [copy, original] : originals_) {
       if (auto node = original.lock()) alive.emplace(copy, Variable(std::move(node), copy.index()));
     }
     Substitution attach(std::move(alive));
     VariableMap<Variable> attached;
-    for (const Member& member : members_) attached.emplace(attach(member.stand_in), attach(member.update));
+    for (const Member& member : members_) attached.emplace(attach(member.placeholder), attach(member.update));
     return attached;
   }
 
@@ -54,23 +56,24 @@ class UpdateGroup : public std::enable_shared_from_this<UpdateGroup> {
   struct Member {
     std::shared_ptr<SharedStorage> storage;
     std::weak_ptr<const Apply> node;
-    Variable stand_in;
+    Variable placeholder;
     Variable update;
   };
 
-  /// One that everybody else has dropped gets a new node for the same storage.
+  /// The member's variable. If its node has been freed, this makes a new node for the same storage.
   Variable variable_of(Member& member) {
     if (auto node = member.node.lock()) return {std::move(node), 0};
     auto leaf = std::make_shared<SharedLeaf>(member.storage);
     leaf->group = shared_from_this();
-    const Variable variable = make_node(std::move(leaf), {}).named(member.stand_in.name());
+    const Variable variable = make_node(std::move(leaf), {}).named(member.placeholder.name());
     member.node = variable.node().weak_from_this();
     return variable;
   }
 
   std::vector<Member> members_;
-  /// Each copied variable, with its original's node.
+  /// Each variable that was copied to read placeholders, with the node of its original.
   std::vector<std::pair<Variable, std::weak_ptr<const Apply>>> originals_;
+  /// The shared variables outside the group that the updates read.
   std::vector<Variable> others_read_;
 };
 
@@ -79,7 +82,8 @@ namespace {
 /// Guards every leaf's group.
 constinit std::mutex groups_mutex;
 
-/// For a variable that has no update. It joins the groups through which this one leads back to it.
+/// Sets the update of a variable that has none. If the update reaches the variable again through the updates of other
+/// groups, those groups are merged into the variable's new group.
 void add_update(const Variable& variable, const Variable& update) {
   VariableMap<Variable> updates{{variable, update}};
   const auto held_by = [](const Variable& x) -> std::span<const Variable> {
@@ -100,11 +104,11 @@ void add_update(const Variable& variable, const Variable& update) {
 void Shared::set_default_update(const Variable& update) const {
   const Site site(Origin{.operation = "set_default_update"});
   const Variable next = update.defined() ? conform(update, *this, "the default update of") : Variable();
-  // It outlives the lock, since freeing an update can run the user's code.
+  // Declared before the lock so that it outlives the lock, because freeing an update can run the user's code.
   VariableMap<Variable> before;
   const ScopedLockSet against_fork;
   const std::scoped_lock lock(groups_mutex);
-  // The change may break a cycle, so its group is formed anew.
+  // The change may break a cycle, so dissolve the variable's group and add the members' updates again.
   if (leaf_of(*this).group) before = leaf_of(*this).group->updates();
   for (const auto& member : before) leaf_of(member.first).group = nullptr;
   for (const auto& [other, its_update] : before) {

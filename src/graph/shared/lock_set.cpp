@@ -15,15 +15,15 @@ namespace kroton {
 namespace {
 
 struct Locks {
-  /// Guards every list of claimants, and all of a claim that is not atomic.
+  /// Guards every `LockHolders`, and every member of a lock set that is not atomic.
   std::mutex lock_sets;
   std::mutex annotations;
-  /// The process itself, which every claim reads and `fork` writes.
+  /// Represents the process itself. Every lock set is a reader of it, and `fork` is a writer.
   LockHolders process;
   std::uint64_t tickets = 0;
 };
 
-/// Never destroyed, so that a function held in a static may outlive anything else.
+/// Never destroyed, so that a function in a static variable can be used after other statics are destroyed.
 Locks& locks() {
   static auto* const only = new Locks;
   return *only;
@@ -42,7 +42,8 @@ LockSet::LockSet(std::span<const Variable> read, std::span<const Variable> writt
   VariableSet seen;
   for (const bool writes : {true, false}) {
     for (const Variable& variable : writes ? written : read) {
-      if (read.size() + written.size() > 1 && !seen.insert(variable).second) continue;
+      const bool is_duplicate = read.size() + written.size() > 1 && !seen.insert(variable).second;
+      if (is_duplicate) continue;
       variables_.push_back(variable);
       add_entry(holders_of(variable), writes);
     }
@@ -51,19 +52,21 @@ LockSet::LockSet(std::span<const Variable> read, std::span<const Variable> writt
 
 LockSet::LockSet(ForFork /*unused*/) : is_busy_(true), is_for_fork_(true) { add_entry(locks().process, true); }
 
-LockSet::~LockSet() { give_way(); }
+LockSet::~LockSet() { lock_and_withdraw(); }
 
 void LockSet::add_entry(LockHolders& holders, bool writes) {
   Entry& entry = entries_.emplace_back(Entry{&holders, writes, {this}, {}});
-  entry.node = entry.spare.begin();
+  entry.node = entry.parked.begin();
 }
 
-/// The action may withdraw the rival. One that conflicts over several variables comes several times.
+/// The action may withdraw the rival. A rival that conflicts on several variables is visited once for each.
 template <class Action>
 void LockSet::for_each_rival(Action action) const {
   const auto among = [&](const std::list<LockSet*>& lock_sets) {
     for (auto next = lock_sets.begin(); next != lock_sets.end();) {
-      if (LockSet* const rival = *next++; rival != this) action(*rival);
+      LockSet* const rival = *next;
+      ++next;  // Before the action, which may take the rival out of the list.
+      if (rival != this) action(*rival);
     }
   };
   for (const Entry& entry : entries_) {
@@ -75,21 +78,22 @@ void LockSet::for_each_rival(Action action) const {
 void LockSet::enlist() {
   withdraw();
   ticket_ = ++locks().tickets;
-  for (Entry& entry : entries_) entry.own_list().splice(entry.own_list().end(), entry.spare);
-  // Within another claim this one may overtake its rivals, and so it cannot stand afterwards.
+  for (Entry& entry : entries_) entry.own_list().splice(entry.own_list().end(), entry.parked);
+  // A lock set that is nested in another may overtake its rivals, so it cannot stay biased afterwards.
   is_revoked_ = innermost != nullptr;
   for_each_rival([](LockSet& rival) {
-    // Either this thread sees that the rival is busy, or the rival's sees that it is revoked.
+    // Either this thread sees that the rival is busy, or the rival's thread sees that the rival is revoked.
     rival.is_revoked_ = true;
     if (!rival.is_busy_) rival.withdraw();
   });
 }
 
 void LockSet::withdraw() {
-  if (std::exchange(ticket_, 0) == 0) return;
-  for (Entry& entry : entries_) entry.spare.splice(entry.spare.end(), entry.own_list(), entry.node);
+  if (ticket_ == 0) return;
+  ticket_ = 0;
+  for (Entry& entry : entries_) entry.parked.splice(entry.parked.end(), entry.own_list(), entry.node);
   for (const Entry& entry : entries_) {
-    // The first writer that waits, or else any reader, may be next.
+    // Wake the lock sets that may be next: the first waiting writer and, after a write, every waiting reader.
     const std::list<LockSet*>& writers = entry.holders->writers;
     const auto writer =
         std::ranges::find_if(writers, [](const LockSet* lock_set) { return lock_set->wake_ != nullptr; });
@@ -101,7 +105,7 @@ void LockSet::withdraw() {
   }
 }
 
-void LockSet::give_way() {
+void LockSet::lock_and_withdraw() {
   const std::scoped_lock lock(locks().lock_sets);
   withdraw();
 }
@@ -113,16 +117,17 @@ bool LockSet::is_mine(const LockSet& other) {
 }
 
 bool LockSet::is_held_up_by_a_callback() const {
-  bool is = false;
-  for_each_rival([&](const LockSet& rival) { is = is || rival.is_paused_; });
-  return is;
+  bool is_held_up = false;
+  for_each_rival([&](const LockSet& rival) { is_held_up = is_held_up || rival.is_paused_; });
+  return is_held_up;
 }
 
 bool LockSet::may_begin(bool is_overdue) const {
   bool may = true;
   for_each_rival([&](const LockSet& rival) {
     if (rival.wake_ != nullptr) {
-      // Those who came earlier may be waiting for what this thread has already, or for a callback that waits for it.
+      // A rival that began to wait earlier normally goes first. But that rival may be waiting for locks that this
+      // thread already holds, or for a callback that waits for this thread.
       may = may && (innermost != nullptr || is_for_fork_ || rival.ticket_ > ticket_ ||
                     (is_overdue && rival.is_held_up_by_a_callback()));
     } else {
@@ -132,7 +137,8 @@ bool LockSet::may_begin(bool is_overdue) const {
   return may;
 }
 
-/// Whether a claim that waits on another thread does so, directly or not, for one that this thread uses.
+/// For a lock set that is waiting on another thread: whether it waits, directly or indirectly, for a lock set that this
+/// thread is using.
 bool LockSet::waits_for_this_thread() const {
   bool does = false;
   for_each_rival([&](const LockSet& rival) {
@@ -144,7 +150,9 @@ bool LockSet::waits_for_this_thread() const {
 
 const void* LockSet::awaited_by_a_rival() const {
   const void* awaited = nullptr;
-  for_each_rival([&](const LockSet& rival) { awaited = rival.awaited_ != nullptr ? rival.awaited_ : awaited; });
+  for_each_rival([&](const LockSet& rival) {
+    if (rival.awaited_ != nullptr) awaited = rival.awaited_;
+  });
   return awaited;
 }
 
@@ -154,8 +162,8 @@ void LockSet::stop_trying() {
   is_busy_ = false;
 }
 
-void LockSet::refuse_if_hopeless() {
-  const auto refuse = [&](std::string_view complaint) {
+void LockSet::reject_if_deadlocked() {
+  const auto fail = [&](std::string_view complaint) {
     stop_trying();
     reject<GraphError>("{}", complaint);
   };
@@ -163,19 +171,20 @@ void LockSet::refuse_if_hopeless() {
     return std::ranges::any_of(lock_sets, [&](const LockSet* lock_set) { return is_mine(*lock_set); });
   };
   for (std::size_t i = 0; i < variables_.size(); ++i) {
-    const Entry& entry = entries_[i + 1];
+    const Entry& entry = entries_[i + 1];  // Entry 0 is for the process.
     if (entry.writes && (has_mine(entry.holders->readers) || has_mine(entry.holders->writers)))
-      refuse(fmt::format("{} cannot be changed from within a call that uses it", variables_[i]));
+      fail(fmt::format("{} cannot be changed from within a call that uses it", variables_[i]));
   }
   bool is_circular = false;
   for_each_rival([&](const LockSet& rival) {
     is_circular = is_circular || (rival.inner_waiting_ != nullptr && rival.inner_waiting_->waits_for_this_thread());
   });
-  if (is_circular) refuse("callbacks on two threads each need a shared variable that the other's call is using");
+  if (is_circular) fail("callbacks on two threads each need a shared variable that the other's call is using");
 }
 
-/// Waking from the queue takes far longer than a short call, so that a queue of such calls would never clear.
-void LockSet::try_for_a_gap(std::unique_lock<std::mutex>& lock) {
+/// Yields for a while before queueing, in the hope that no rival is busy. Waking from the queue takes far longer than a
+/// short call, so a queue of short calls would never clear.
+void LockSet::wait_briefly_for_rivals(std::unique_lock<std::mutex>& lock) {
   constexpr int max_tries = 64;
   withdraw();
   for (int tries = 0; tries < max_tries; ++tries) {
@@ -190,9 +199,9 @@ void LockSet::try_for_a_gap(std::unique_lock<std::mutex>& lock) {
 
 std::unique_lock<std::mutex> LockSet::lock_in_turn() {
   std::unique_lock lock(locks().lock_sets);
-  if (innermost == nullptr && !is_for_fork_) try_for_a_gap(lock);
+  if (innermost == nullptr && !is_for_fork_) wait_briefly_for_rivals(lock);
   enlist();
-  if (innermost != nullptr && !is_for_fork_) refuse_if_hopeless();
+  if (innermost != nullptr && !is_for_fork_) reject_if_deadlocked();
   if (may_begin()) return lock;
 
   const auto note_waiting = [](const LockSet* waiting) {
@@ -201,21 +210,23 @@ std::unique_lock<std::mutex> LockSet::lock_in_turn() {
   std::condition_variable wake;
   wake_ = &wake;
   note_waiting(is_for_fork_ ? nullptr : this);
-  // A use that ends just as it is revoked tells no one, since looking more carefully would cost every call a fence.
-  constexpr std::chrono::microseconds longest_sleep{10'000};
+  // A rival that is released just as it is revoked may notify nobody, because closing that race would cost every call a
+  // memory fence. So the sleep has a timeout, after which the loop checks again.
+  constexpr std::chrono::microseconds max_sleep{10'000};
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   const void* asked_about = nullptr;
   std::exception_ptr error;
-  for (std::chrono::microseconds sleep{50}; !error && !may_begin(); sleep = std::min(2 * sleep, longest_sleep)) {
+  for (std::chrono::microseconds sleep{50}; !error && !may_begin(); sleep = std::min(2 * sleep, max_sleep)) {
     const bool is_overdue = std::chrono::steady_clock::now() > deadline;
     if (is_overdue && may_begin(true)) {
       is_revoked_ = true;
       break;
     }
     const void* const awaited = is_overdue && deadlock_check_ ? awaited_by_a_rival() : nullptr;
-    if (awaited == nullptr || awaited == std::exchange(asked_about, awaited)) {
+    if (awaited == nullptr || awaited == asked_about) {
       wake.wait_for(lock, sleep);
     } else {
+      asked_about = awaited;
       lock.unlock();
       error = deadlock_check_(awaited);
       lock.lock();
@@ -246,7 +257,8 @@ void LockSet::before_fork() {
 
 void LockSet::after_fork(bool in_child) {
   if (in_child) {
-    // Their threads are gone. They stay busy, so that no one takes over what they had begun.
+    // The other threads do not exist in the child. Their lock sets stay busy, so that nobody takes over the work that
+    // those threads had begun.
     const LockSet& own = *lock_set_for_fork;
     own.for_each_rival([](LockSet& rival) { rival.wake_ = nullptr; });
     own.for_each_rival([](LockSet& rival) {

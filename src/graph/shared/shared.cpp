@@ -1,3 +1,6 @@
+// Shared variables: creating them, reading and replacing their values, and keeping the host's copy and the device's
+// copy in step.
+
 #include <memory>
 
 #include "graph/diagnostics.h"
@@ -58,7 +61,7 @@ void Shared::set_value(Tensor value, BorrowOption option) const {
   leaf_of(*this).storage->is_host_stale = false;
   host_side_of(*this) = std::move(value);
   version_of(*this).advance();
-  // A view of the variable's own memory leaves it the owner.
+  // Borrowing a view of the variable's own memory leaves the variable as the owner, but the user still has the view.
   if (option.borrow && !host_side_of(*this).is_view()) version_of(*this).lend();
 }
 
@@ -80,25 +83,27 @@ Version& version_of(const Variable& shared) { return leaf_of(shared).storage->ve
 Tensor& host_side_of(const Variable& shared) { return leaf_of(shared).storage->value; }
 
 Tensor& storage_of(const Variable& shared) {
-  SharedStorage& kept = *leaf_of(shared).storage;
-  if (!kept.is_host_stale) return kept.value;
-  const std::scoped_lock lock(kept.transfer_mutex);
-  if (kept.is_host_stale) {
-    DeviceMemory::of(kept.device_copy)->download(kept.value.bytes());
-    kept.version.is_still(kept.version_on_device);
-    kept.is_host_stale = false;
+  SharedStorage& storage = *leaf_of(shared).storage;
+  if (!storage.is_host_stale) return storage.value;
+  const std::scoped_lock lock(storage.transfer_mutex);
+  if (storage.is_host_stale) {
+    DeviceMemory::of(storage.device_copy)->download(storage.value.bytes());
+    storage.version.is_still(storage.version_on_device);  // Records that both sides have the current version.
+    storage.is_host_stale = false;
   }
-  return kept.value;
+  return storage.value;
 }
 
 Tensor& device_copy_of(const Variable& shared, const std::function<void(Tensor& copy)>& upload) {
-  SharedStorage& kept = *leaf_of(shared).storage;
-  const std::scoped_lock lock(kept.transfer_mutex);
-  std::uint64_t version = kept.version_on_device;
-  // The owner of borrowed memory writes to it unseen.
-  if (!kept.is_host_stale && (!kept.version.is_still(version) || kept.value.is_view())) upload(kept.device_copy);
-  kept.version_on_device = version;
-  return kept.device_copy;
+  SharedStorage& storage = *leaf_of(shared).storage;
+  const std::scoped_lock lock(storage.transfer_mutex);
+  if (storage.is_host_stale) return storage.device_copy;
+  std::uint64_t version = storage.version_on_device;
+  const bool is_unchanged = storage.version.is_still(version);
+  // The owner of borrowed memory can write to it without changing the version.
+  if (!is_unchanged || storage.value.is_view()) upload(storage.device_copy);
+  storage.version_on_device = version;  // Only now, because the upload can fail.
+  return storage.device_copy;
 }
 
 void mark_changed_on_device(const Variable& shared) { leaf_of(shared).storage->is_host_stale = true; }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The op of a shared variable, and the storage that holds the variable's value.
+
 #include <kroton/graph.h>
 
 #include <memory>
@@ -14,16 +16,17 @@ struct SharedStorage {
   explicit SharedStorage(Tensor initial) : value(std::move(initial)), dtype(value.dtype()), rank(value.ndim()) {}
 
   Tensor value;
-  /// The value's, which can be read without a claim.
+  /// Copies of the value's dtype and rank, which can be read without a lock set.
   const DType dtype;
   const int rank;
   Version version;
   LockHolders holders;
 
-  /// Readers, too, bring one side up to date.
+  /// Guards transfers between the host and the device, which even readers start.
   std::mutex transfer_mutex;
   Tensor device_copy;
-  /// If it is set the device has the value. Otherwise the host has, and the device that of the version noted.
+  /// If true, only the device has the current value. If false, the host has the current value, and the device has the
+  /// value of `version_on_device`.
   std::atomic<bool> is_host_stale = false;
   std::uint64_t version_on_device = -1;
 };
@@ -40,14 +43,14 @@ class SharedLeaf final : public Op {
   }
 
   const std::shared_ptr<SharedStorage> storage;
-  /// Null unless it has a default update. See default_updates.cpp.
+  /// Null unless the variable has a default update. See default_updates.cpp.
   mutable std::shared_ptr<UpdateGroup> group;
-  /// For a random stream's state. See spawns.h.
+  /// Used only if the variable is the state of a random stream. See spawns.h.
   mutable std::vector<std::uint64_t> state_at_last_spawn;
   mutable std::uint64_t spawn_count = 0;
 };
 
-/// A TypeError unless the variable is shared.
+/// Throws a TypeError unless the variable is shared.
 const SharedLeaf& leaf_of(const Variable& variable);
 
 }  // namespace kroton

@@ -1,5 +1,7 @@
 #pragma once
 
+// Direct access to a shared variable's value and version, for the runtime and for code that saves or loads values.
+
 #include <kroton/shared.h>
 
 #include <atomic>
@@ -16,39 +18,44 @@ class Version {
     ++number_;
     is_lent_.store(false, std::memory_order_relaxed);
   }
-  /// The user has a view, through which the value can change unseen until it is replaced.
+  /// Records that the user has a view of the value. Until the value is replaced, it can change without notice.
   void lend() { is_lent_ = true; }
-  /// Whether it is sure to be what it was when `seen` was noted, which it is anew.
-  bool is_still(std::uint64_t& seen) const { return std::exchange(seen, number_) == number_ && !is_lent_; }
+  /// Returns whether the value is certain to be the same as at version `seen`, and sets `seen` to the current version.
+  bool is_still(std::uint64_t& seen) const {
+    const bool is_unchanged = seen == number_ && !is_lent_;
+    seen = number_;
+    return is_unchanged;
+  }
 
  private:
   std::uint64_t number_ = 0;
-  /// Readers set it.
+  /// Atomic, because readers set it.
   std::atomic<bool> is_lent_ = false;
 };
 
-/// Updates land in such memory, and so does a loaded value.
+/// If so, updates and loaded values are written into the viewed memory.
 inline bool is_writable_view(const Tensor& storage) { return storage.is_view() && !storage.is_read_only(); }
 
 struct LockHolders;
 LockHolders& holders_of(const Variable& shared);
 
-// These need a claim on the variable.
+// The caller of the following functions must hold a lock set on the variable.
 
 Version& version_of(const Variable& shared);
 
-/// The tensor in which a shared variable keeps its value on the host: a view if the memory is borrowed. Its address
-/// never changes. This fetches a value that has last changed on a device.
+/// The tensor in which a shared variable keeps its value on the host: a view if the memory is borrowed. The tensor's
+/// address never changes. If the value last changed on a device, this downloads it first.
 Tensor& storage_of(const Variable& shared);
-/// The same tensor, whose shape is right even if its elements are out of date.
+/// The same tensor without the download. Its shape is right even if its elements are out of date.
 Tensor& host_side_of(const Variable& shared);
 
-/// The value on a device. `upload` is called to renew it, if it has last changed on the host.
+/// The copy of the value on the device. If the value last changed on the host, this calls `upload` to refresh the copy.
 Tensor& device_copy_of(const Variable& shared, const std::function<void(Tensor& copy)>& upload);
-/// That copy has been written to.
+/// Records that the device's copy has been written, so that the host's copy is stale.
 void mark_changed_on_device(const Variable& shared);
 
-/// Replaces the value with one of its dtype and rank. Memory that is borrowed stays so, if the shape is the same.
+/// Replaces the value with another of the same dtype and rank. If the shape is the same too, a writable borrowed value
+/// is overwritten in place and stays borrowed.
 void overwrite(const Variable& shared, Tensor value);
 
 }  // namespace kroton

@@ -8,12 +8,13 @@
 namespace kroton {
 namespace {
 
-/// Applies `action` to the count for the state as it is now.
+/// Applies `action` to the count, after resetting the count if the state has changed.
 std::uint64_t with_count(const Shared& state, const std::function<std::uint64_t(std::uint64_t& count)>& action) {
   const std::vector<std::uint64_t> now = state.get_value().to_vector<std::uint64_t>();
   const SharedLeaf& leaf = leaf_of(state);
   const auto lock = lock_annotations();
-  if (std::exchange(leaf.state_at_last_spawn, now) != now) leaf.spawn_count = 0;
+  if (leaf.state_at_last_spawn != now) leaf.spawn_count = 0;
+  leaf.state_at_last_spawn = now;
   return action(leaf.spawn_count);
 }
 

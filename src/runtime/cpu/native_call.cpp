@@ -9,7 +9,7 @@
 namespace kroton {
 namespace {
 
-/// Generated code writes only to results and to the call's own memory.
+/// The cast is safe, because generated code writes only to results and to the call's own memory.
 void* address_of(const Tensor& tensor) { return const_cast<std::byte*>(tensor.bytes().data()); }
 
 }  // namespace
@@ -20,7 +20,7 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
   output_slots_.reserve(graph.output_count);
   services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
     auto& call = *static_cast<NativeCall*>(context);
-    call.forks_ += count > 1 && call.threads_ > 1 ? 1 : 0;
+    if (count > 1 && call.threads_ > 1) ++call.forks_;
     codegen::parallel_for(call.thread_choice_.wants_threads() ? call.threads_ : 1, task, frame, count);
   };
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
@@ -53,7 +53,7 @@ void NativeCall::reserve_bytes(Tensor& memory, std::int64_t bytes, const Variant
 }
 
 void NativeCall::adopt(const Variant& variant) {
-  // What held for other extents says nothing of these.
+  // Timings for other extents say nothing about these extents.
   thread_choice_ = {};
   forks_ = 1;
   const LoweredVariant& lowered = variant.lowered;
@@ -78,7 +78,7 @@ inline Tensor& NativeCall::sized_for(int result, Tensor& tensor) try {
   tensor.resize(result_shapes_[result], result_dtypes_[result]);
   return tensor;
 } catch (const MemoryError& error) {
-  refuse_result(result, error);
+  reject_result(result, error);
 }
 
 Tensor& NativeCall::destination(int result, Outputs& outputs) {

@@ -1,11 +1,12 @@
 #pragma once
 
+// Runs a variant on the CPU: fills its table of addresses, provides its services, and commits its updates.
+
 #include "runtime/compiled_call.h"
 #include "runtime/cpu/thread_choice.h"
 
 namespace kroton {
 
-/// Runs variants on the CPU.
 class NativeCall final : public CompiledCall {
  public:
   NativeCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, int threads,
@@ -28,15 +29,15 @@ class NativeCall final : public CompiledCall {
   void collect_dynamic_results(CallState& state, Outputs& outputs);
 
   int threads_;
-  /// How often the last call with the present extents had work for several. A call is timed unless it is 0, so it
-  /// is 1 before the first, and is never reset if the function is profiled.
+  /// How many times the last call with the current extents had work for several threads. A call is timed only if this
+  /// is not 0. So it is 1 before the first call, and is never reset if the function is profiled.
   std::int64_t forks_ = 0;
   ThreadChoice thread_choice_;
   codegen::Services services_;
 
   bool has_dynamic_results_ = false;
   bool updates_in_place_ = false;
-  /// Each output whose size is known before the call, and its place in the table.
+  /// Pairs each output whose size is known before the call with its table slot.
   std::vector<std::pair<int, int>> output_slots_;
 };
 

@@ -6,7 +6,7 @@ namespace kroton {
 namespace {
 
 constexpr std::int64_t min_calls_between = 16;
-/// So much work hides the cost of a fork, and of moving its data.
+/// This much work per fork hides the cost of the fork, and of moving its data between cores.
 constexpr std::chrono::microseconds long_fork{400};
 /// A worker that has just woken may share the caller's core for several of the scheduler's ticks.
 constexpr std::chrono::milliseconds time_to_settle{20};
@@ -14,10 +14,12 @@ constexpr std::chrono::milliseconds time_to_settle{20};
 }  // namespace
 
 void ThreadChoice::count_call(Duration taken, std::int64_t forks) {
-  recent_[calls_++ % calls_compared] = taken;
+  recent_[calls_ % calls_compared] = taken;
+  ++calls_;
   elapsed_ += taken;
   if (wants_threads() && elapsed_ < time_to_settle) return;
-  if (is_trying_ ? calls_ < calls_compared : !is_trial_due(forks)) return;
+  const bool is_time_to_switch = is_trying_ ? calls_ >= calls_compared : is_trial_due(forks);
+  if (!is_time_to_switch) return;
   if (is_trying_) {
     decide();
   } else {
@@ -48,7 +50,7 @@ void ThreadChoice::decide() {
   } else {
     other_time_ = tried;
   }
-  // Trials then take about a two-hundredth of the time.
+  // Space the trials so that they lose about 1/200 of the total time.
   const double calls_lost = static_cast<double>(calls_) * std::clamp(slowdown - 1, 0.0, 100.0);
   calls_between_trials_ = std::max(min_calls_between, static_cast<std::int64_t>(200 * calls_lost));
 }

@@ -1,20 +1,22 @@
 #pragma once
 
+// Chooses between one thread and all threads for a variant's calls, by timing both.
+
 #include <array>
 #include <chrono>
 #include <cstdint>
 
 namespace kroton {
 
-/// Finds out, by timing its calls, whether a variant does better on one thread than on all. Cores that are far apart or
-/// busy can make it so, and either may change at any time. The results' bits are the same both ways.
+/// Times a variant's calls, and now and then runs a *trial*: a few calls the other way. One thread can be faster if the
+/// cores are far apart or busy, and either may change at any time. The results have the same bits both ways.
 class ThreadChoice {
  public:
   using Duration = std::chrono::steady_clock::duration;
 
-  /// For the next call.
+  /// Whether the next call should use all threads.
   bool wants_threads() const { return prefers_threads_ != is_trying_; }
-  /// `forks` is how often the call had work for several threads.
+  /// `forks` is how many times the call had work for several threads.
   void count_call(Duration taken, std::int64_t forks);
 
  private:
@@ -26,12 +28,12 @@ class ThreadChoice {
 
   bool prefers_threads_ = true;
   bool is_trying_ = false;
-  /// Since a trial began or ended.
+  /// These two count from the last time that a trial began or ended.
   std::int64_t calls_ = 0;
   Duration elapsed_{};
   std::int64_t calls_between_trials_ = calls_compared;
   std::array<Duration, calls_compared> recent_{};
-  /// What a call took when it last went the other way than now.
+  /// The time of a call when calls last ran the other way.
   Duration other_time_ = Duration::max();
 };
 

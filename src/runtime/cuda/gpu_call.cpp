@@ -75,8 +75,11 @@ void GpuCall::adopt(const Variant& variant) {
   const LoweredVariant& lowered = variant.lowered;
   const cuda::Gpu::Turn turn(gpu_);
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol], variant, std::nullopt);
-  for (auto slot = static_cast<int>(leaves_.size()); const Tensor& constant : variant.gpu_code->constants())
-    point_at(slot++, constant);
+  auto slot = static_cast<int>(leaves_.size());
+  for (const Tensor& constant : variant.gpu_code->constants()) {
+    point_at(slot, constant);
+    ++slot;
+  }
   for (std::size_t i = 0; i < lowered.cached.size(); ++i) {
     reserve_bytes(cached_->memory[i], lowered.cached[i].bytes, variant, lowered.cached[i].slot);
     point_at(lowered.cached[i].slot, cached_->memory[i]);
@@ -94,12 +97,12 @@ Tensor& GpuCall::destination(int result, Outputs& outputs) try {
   Tensor& tensor = update >= 0                    ? back_buffers_[update]
                    : graph_.has_outputs_on_device ? outputs[result]
                                                   : outputs_[result];
-  // An output that is also an argument takes turns with a second one.
+  // If another tensor refers to the output's memory, as when the output is also an argument, swap in the back buffer.
   if (update < 0 && DeviceMemory::of(tensor).use_count() > 1) std::swap(tensor, outputs_[result]);
   cuda::resize(gpu_, tensor, result_shapes_[result], result_dtypes_[result]);
   return tensor;
 } catch (const MemoryError& error) {
-  refuse_result(result, error);
+  reject_result(result, error);
 }
 
 void GpuCall::reserve_results(Outputs& outputs) {
@@ -113,7 +116,8 @@ void GpuCall::reserve_results(Outputs& outputs) {
   }
 }
 
-/// A graph is for one set of addresses, so an argument that keeps moving is worth a copy, unless it is large.
+/// A CUDA graph is valid for one set of addresses. So an argument whose address changes is copied to a fixed address,
+/// unless the argument is large.
 void GpuCall::point_at_persistent_address(int leaf, const Tensor& argument) {
   constexpr std::int64_t max_bytes = 32 << 20;
   const cuda::Address address = cuda::address_of(argument);
@@ -132,7 +136,8 @@ void GpuCall::place_leaf(int leaf, const CallState& state) try {
   if (state.is_own_value(leaf)) {
     writable_leaves_[leaf] = &device_copy_of(leaves_[leaf], [&](Tensor& copy) { cuda::assign(gpu_, copy, value); });
   } else if (value.device() == Device::Cpu) {
-    cuda::assign(gpu_, *(writable_leaves_[leaf] = &copies_[leaf]), value);
+    writable_leaves_[leaf] = &copies_[leaf];
+    cuda::assign(gpu_, copies_[leaf], value);
   } else {
     return point_at_persistent_address(leaf, value);
   }
@@ -207,11 +212,14 @@ void GpuCall::run_code() {
     replay_key_.push_back(static_cast<std::int64_t>(cuda::address_of(arena_)));
     for (const PrecomputeBlock& one : variant_->lowered.precompute_blocks)
       replay_key_.push_back(symbols_[one.stale_symbol]);
-    replays_.run(replay_key_, [&] { return (status = give_commands()) == codegen::succeeded ? commands_given_ : -1; });
+    replays_.run(replay_key_, [&] {
+      status = give_commands();
+      return status == codegen::succeeded ? commands_given_ : -1;
+    });
   } else {
     status = give_commands();
   }
-  // What has failed on the GPU came first.
+  // A check that failed on the GPU came before any failure on the host, so it is reported first.
   report_failed_check();
   if (status_words_.empty()) gpu_.wait();
   if (status != codegen::succeeded) report(service_error_ ? codegen::call_out_failed : status);
@@ -220,15 +228,19 @@ void GpuCall::run_code() {
 void GpuCall::report_failed_check() {
   if (status_words_.empty()) return;
   gpu_.download(std::as_writable_bytes(std::span(status_words_)), cuda::address_of(status_));
+  // The words are the failed check's number plus 1, a count, and that many pairs of a symbol and its value.
   if (status_words_[0] == 0) return;
+  const auto check = static_cast<std::int32_t>(status_words_[0] - 1);
+  const std::int64_t pair_count = status_words_[1];
+  const auto pairs = std::span(status_words_).subspan(2);
   gpu_.clear(cuda::address_of(status_), sizeof(std::int64_t));
-  for (std::int64_t i = 1; i <= status_words_[1]; ++i) symbols_[status_words_[2 * i]] = status_words_[2 * i + 1];
+  for (std::int64_t i = 0; i < pair_count; ++i) symbols_[pairs[2 * i]] = pairs[2 * i + 1];
   service_error_ = nullptr;
-  report(static_cast<std::int32_t>(status_words_[0] - 1));
+  report(check);
 }
 
 void GpuCall::give(std::int64_t number, codegen::FrameWord* frame) {
-  // The host must not act on what has been computed past a failed check.
+  // The host must not act on a value that was computed after a check failed.
   if (std::holds_alternative<codegen::Fetch>(variant_->lowered.program.commands[number])) report_failed_check();
   variant_->gpu_code->give(number, frame, allows_tf32_);
 }
@@ -263,7 +275,7 @@ void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* f
     on_host.push_back({values[i].bytes().data()});
     on_host.insert(on_host.end(), words.begin() + 1, words.end());
   }
-  // A callback may take any time, and use the GPU from any thread.
+  // A callback may take any time, and may use the GPU from any thread, so let go of the GPU meanwhile.
   turn_.reset();
   const bool has_succeeded = call_out(number, on_host.data());
   turn_.emplace(gpu_);
@@ -287,7 +299,8 @@ void GpuCall::collect_results(CallState& state, Outputs& outputs) {
 }
 
 void GpuCall::commit_updates(CallState& state) {
-  // What can fail comes first: the host's side of a variable has the shape of its value, if not the elements.
+  // A variable's tensor on the host must have the new shape, even if its elements are stale. Allocating that tensor can
+  // fail, so it comes before any update is committed.
   std::vector<std::pair<int, Tensor>> reshaped;
   for (int update = 0; update < graph_.update_count(); ++update) {
     const Tensor& target = *state.targets[update];

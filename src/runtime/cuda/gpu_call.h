@@ -1,5 +1,8 @@
 #pragma once
 
+// Runs a variant on a GPU: moves tensors to and from the device, passes on the variant's commands, and reports checks
+// that have failed there.
+
 #include <optional>
 
 #include "cuda/replays.h"
@@ -7,7 +10,7 @@
 
 namespace kroton {
 
-/// Runs variants on a GPU. A shared variable's own value is found there, and any other tensor of the host's is copied.
+/// A shared variable's own value stays on the GPU between calls. Any other tensor on the host is copied for each call.
 class GpuCall final : public CompiledCall {
  public:
   GpuCall(const FunctionGraph& graph, std::span<const Variable> leaves, Variants& variants, const Config& settings,
@@ -32,7 +35,7 @@ class GpuCall final : public CompiledCall {
 
   /// Throws if a check has failed on the GPU.
   void report_failed_check();
-  /// For a service. Says whether `work` has succeeded, and otherwise keeps its exception.
+  /// Runs `work` for a service, and returns whether it has succeeded. An exception is kept in `service_error_`.
   bool attempt(const std::function<void()>& work) noexcept;
   void give(std::int64_t number, codegen::FrameWord* frame);
   void* grow(std::int64_t slot, std::int64_t bytes);
@@ -46,12 +49,14 @@ class GpuCall final : public CompiledCall {
   std::vector<std::int64_t> replay_key_;
   std::int64_t commands_given_ = 0;
 
-  /// By leaf: the copy of a tensor of the host's; and that, or a shared variable's own, whichever this call uses.
+  /// By leaf: the GPU's copy of a tensor that is on the host.
   std::vector<Tensor> copies_;
+  /// By leaf: the tensor that this call uses, which is either the entry of `copies_` or a shared variable's device
+  /// copy.
   std::vector<Tensor*> writable_leaves_;
-  /// By leaf: where its arguments on the GPU have been; 0 once that has changed.
+  /// By leaf: the address that its arguments on the GPU have always had, or 0 once the address has changed.
   std::vector<std::optional<cuda::Address>> usual_addresses_;
-  /// By output: where it is computed, or if the caller's own stay on the GPU, a spare.
+  /// By output: the tensor that it is computed into. If the caller's outputs stay on the GPU, this is a back buffer.
   std::vector<Tensor> outputs_;
   Tensor status_;
   std::vector<std::int64_t> status_words_;
