@@ -1,6 +1,7 @@
 #pragma once
 
-// How generated code is called. It holds no address of the host's: all that it needs arrives through these.
+// The calling convention of generated code. The code holds no address from the host process: everything that it needs
+// arrives through the arguments that are declared here.
 
 #include <cstddef>
 #include <cstdint>
@@ -20,15 +21,19 @@ struct Services {
   void* context;
   /// Returns once `task` has run for each number below `count`.
   void (*parallel_for)(void* context, Task task, void* frame, std::int64_t count);
-  /// Memory for a table entry whose size values decide, which begins with what it held before. Null if there is none.
+  /// Returns dynamic memory for a table slot, or null if there is not enough. The new block starts with the slot's old
+  /// contents.
   void* (*allocate)(void* context, std::int64_t slot, std::int64_t bytes);
-  /// Does work that is not generated code. The frame has each operand's address and then its extents. 0 if it fails.
+  /// Does work that is not generated code. The frame has each operand's address and then its extents. Returns 0 on
+  /// failure.
   std::int32_t (*call_out)(void* context, std::int64_t number, const FrameWord* frame);
-  /// Gives a command to a GPU. The frame has its addresses and then its values, and gets its answer in the first word.
+  /// Gives a command to a GPU. The frame has the command's addresses and then its values. The command's answer, if it
+  /// has one, is written to the frame's first word.
   std::int32_t (*command)(void* context, std::int64_t number, FrameWord* frame) = nullptr;
 };
 
-/// Given the arguments' extents in the first symbols, works out the others. Returns 0 if the variant does not serve.
+/// Given the arguments' extents in the first symbols, computes the other symbols. Returns 0 if the variant does not
+/// serve these extents.
 using ShapesEntry = std::int32_t (*)(std::int64_t* symbols);
 
 /// Returns `succeeded`, `out_of_memory`, `call_out_failed`, or the number of the check that failed.

@@ -1,5 +1,7 @@
 #pragma once
 
+// The hashes that the disk cache makes its keys from.
+
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -11,7 +13,7 @@ inline constexpr std::size_t fingerprint_length = 64;
 /// The BLAKE3 hash of some texts, in hexadecimal digits.
 std::string fingerprint(std::initializer_list<std::string_view> texts);
 
-/// Tells the LLVM that this process has loaded from any other build of it.
+/// A text that distinguishes the LLVM which this process has loaded from any other build of LLVM.
 const std::string& llvm_build();
 
 }  // namespace kroton::codegen

@@ -1,5 +1,7 @@
 #pragma once
 
+// Compiles a program to machine code in this process, or to text for inspection, without exposing LLVM's headers.
+
 #include <kroton/errors.h>
 
 #include <functional>
@@ -12,12 +14,12 @@
 
 namespace kroton::codegen {
 
-/// Remembers object code, by all that LLVM was told to make it.
+/// Caches object code. The key is everything that LLVM was given to make the code.
 class ObjectCache {
  public:
   virtual ~ObjectCache() = default;
 
-  /// What `compile` gives, or once gave for the same input.
+  /// The result of `compile`, or the cached result of an earlier compilation with the same input.
   virtual std::string object_for(std::string_view input, const std::function<std::string()>& compile) = 0;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Code for other programs: it is given no table, symbols or services, and finds all that it needs through its
-// arguments.
+// Compiles code that other programs link, for exports. Such code is given no table, symbols or services, and finds
+// everything that it needs through its arguments.
 
 #include <string>
 #include <vector>
@@ -11,25 +11,26 @@
 
 namespace kroton::codegen {
 
-/// A C function of pointers. It returns the number of the check that failed, or 0.
+/// A C function whose arguments are pointers. It returns the number of the check that failed, or 0.
 struct StandaloneEntry {
   std::string name;
-  /// The symbols that begin as the arguments' addresses.
+  /// The symbols that hold the arguments' addresses when the function starts.
   std::vector<int> arguments;
-  /// None of them allocates or calls out.
+  /// The program steps. None of them may be an `Allocate` or a `CallOut`.
   std::vector<Step> steps;
 };
 
 struct Standalone {
-  /// Its buffers, and the sizes of its table and its symbols, are those of every entry.
+  /// Every entry uses this program's buffers, the size of its table and its number of symbols.
   const Program& program;
   std::vector<StandaloneEntry> entries;
-  /// Constants, aligned as an arena is, and the symbol that begins as their address.
+  /// The constants, which get the arena's alignment, and the symbol that holds their address when an entry starts.
   std::string_view data;
   int data_symbol;
-  /// The entry of the table that the steps point at the arena.
+  /// The table slot that the program steps set to the arena's address.
   int arena_slot;
-  /// The symbols that the steps bind to a function like `Services::parallel_for`, or to 0, and to its context.
+  /// The program steps bind the first symbol to a function like `Services::parallel_for`, or to 0. They bind the second
+  /// symbol to that function's context.
   int parallel_for_symbol;
   int context_symbol;
 };
@@ -37,7 +38,7 @@ struct Standalone {
 struct StandaloneObject {
   /// An ELF object file, whose only public symbols are the entries.
   std::string bytes;
-  /// No entry needs more, apart from what the caller's parallel-for and libgcc do.
+  /// The most stack that any entry needs, apart from what the caller's parallel-for and libgcc use.
   std::int64_t stack_bytes;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The description of the machine that code is generated for, and the ways to choose that machine.
+
 #include <string>
 #include <string_view>
 
@@ -7,7 +9,7 @@
 
 namespace kroton::codegen {
 
-/// All that schedules and the emitter know of the machine.
+/// Everything that the schedules and the emitter know about the machine.
 struct Target {
   std::string triple;
   std::string cpu;
@@ -16,26 +18,28 @@ struct Target {
   ArithmeticFeatures arithmetic;
   int vector_bytes = 16;
   int vector_registers = 16;
-  /// A core's own data caches. Every current core has this much or more.
+  /// The sizes of a core's own data caches. Every current core has at least this much.
   int l1_bytes = 32 * 1024;
   int l2_bytes = 256 * 1024;
   int pointer_bytes = 8;
   bool has_threads = true;
-  /// Whether kernels go to a GPU. The rest then describes the host, which gives the commands.
+  /// Whether kernels run on a GPU. If so, the other members describe the host, which gives the commands.
   bool has_gpu = false;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };
 
-/// A ValueError, which lists the right names, unless this is "native" or LLVM's name for a CPU of the host's family.
+/// Throws a ValueError that lists the valid names, unless `cpu` is "native" or LLVM's name for a CPU of the host's
+/// family.
 void check_cpu_name(std::string_view cpu);
 
 /// The target for code that runs in this process. A CPU with vector instructions that the host lacks is a ValueError.
 /// `vector_bits`, unless it is 0, overrides the CPU's own width.
 Target host_target(std::string_view cpu, int vector_bits);
 
-/// The target for code that runs elsewhere: "x86-64", "aarch64", "cortex-m4" or "cortex-m4-soft". `cpu` is LLVM's name
-/// for one of the first two families, or empty for what all of its members can run. An unknown name is a ValueError.
+/// The target for code that runs elsewhere: "x86-64", "aarch64", "cortex-m4" or "cortex-m4-soft". For the first two
+/// families, `cpu` is LLVM's name for a CPU, or is empty for code that every member of the family can run. An unknown
+/// name is a ValueError.
 Target named_target(std::string_view name, std::string_view cpu);
 
 }  // namespace kroton::codegen

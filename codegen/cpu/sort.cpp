@@ -1,4 +1,4 @@
-// A stable merge sort of each line, from runs of one element up, without branches in the inner loop.
+// The CPU's schedule for sorting: a stable, bottom-up merge sort of each line, with no branch in the inner loop.
 
 #include <bit>
 
@@ -8,8 +8,8 @@
 namespace kroton::codegen {
 namespace {
 
-/// A line's scratch has two sides that take turns as source and destination, each with the keys and then their
-/// positions.
+/// A line's scratch memory has two sides, which take turns as source and destination. Each side holds the keys and then
+/// their positions.
 class MergeSort {
  public:
   MergeSort(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest)

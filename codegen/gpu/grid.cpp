@@ -32,7 +32,7 @@ void Grid::launch(Scalar blocks) {
   if (blocks.as_integer() == 0) return;
   barrier();
   Program& program = context_.program;
-  // A run goes on past a failed check, and so must then leave the shared variables alone.
+  // On a GPU, a run continues after a failed check. So a kernel that writes a shared variable tests the status first.
   if (program.status && std::ranges::any_of(written_buffers(), context_.is_in_leaf)) {
     const Scalar is_sound = pool_.load(DType::Int64, *program.status, pool_.integer(0)) == 0;
     for (Block& phase : phases_) phase = {When{is_sound, std::move(phase)}};
@@ -64,7 +64,7 @@ void for_each_number(Scalar count, const ScheduleContext& context, const std::fu
 
 std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions) {
   positions.resize(kernel.rank());
-  // A GPU has no instruction that divides 64 bits.
+  // A GPU has no instruction for 64-bit division, so use 32 bits where the count allows.
   constexpr std::int64_t most_in_32_bits = std::numeric_limits<std::int32_t>::max();
   const DType dtype =
       kernel.count(axes).as_integer().value_or(most_in_32_bits) < most_in_32_bits ? DType::UInt32 : DType::UInt64;

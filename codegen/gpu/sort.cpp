@@ -1,13 +1,14 @@
-// A stable merge sort with a kernel for each pass, in which every element finds its own place by bisection; and the
-// scatter whose points may meet, which sorts them by where they go.
+// The GPU's schedules for sorts and scatters. The sort is a stable merge sort with a kernel for each round, in which
+// every element finds its own place by bisection. A scatter whose points may collide sorts the points by their
+// destination.
 
 #include "codegen/gpu/schedules.h"
 
 namespace kroton::codegen::gpu {
 namespace {
 
-/// The end of the places at the start of a range for which `holds` is true. The range is shorter than 2^`halvings`, and
-/// its end is positive.
+/// The first place in the range for which `holds` is false, or the range's end, given that `holds` is true only for a
+/// prefix of the range. The range must be shorter than 2^`halvings`, and its end must be positive.
 Scalar bisect(Grid& grid, Range range, Scalar halvings, const std::function<Scalar(Scalar place)>& holds) {
   const Scalar zero = halvings.like(0);
   const BufferId found = grid.local(DType::Int64, 1);
@@ -20,7 +21,8 @@ Scalar bisect(Grid& grid, Range range, Scalar halvings, const std::function<Scal
   return so_far;
 }
 
-/// Every line of a kernel, sorted by a uint64 key. The keys and their positions take turns between two sides.
+/// Sorts every line of a kernel by a uint64 key. The buffers of keys and positions have two sides, which take turns as
+/// source and destination.
 class SortedLines {
  public:
   SortedLines(const Kernel& kernel, Scalar key, const ScheduleContext& context)
@@ -44,7 +46,7 @@ class SortedLines {
   std::vector<Scalar> point_of(const Kernel& kernel, Scalar number) const {
     return locate(kernel, kernel.inner, place_of(number), locate(kernel, kernel.outer(), number / max(length, 1)));
   }
-  /// By the number of a place among those of all the lines.
+  /// The sorted results. `number` counts the places of all the lines, one line after another.
   Scalar key_at(Scalar number) const { return read(keys_, DType::UInt64, passes, number); }
   Scalar position_at(Scalar number) const { return read(positions_, DType::Int64, passes, number); }
 
@@ -77,7 +79,8 @@ class SortedLines {
   BufferId positions_;
 };
 
-/// A thread for each point along the outer axes, where no two meet, takes the points along the inner ones in order.
+/// Points with different outer positions never collide. So each outer position gets a thread, which takes the points
+/// along the inner axes in order.
 void scatter_in_order(const Kernel& kernel, const ScheduleContext& context) {
   for_each_number(kernel.count(kernel.outer()), context, [&](Grid& grid, Scalar outer) {
     grid.loop({outer.like(0), kernel.count(kernel.inner)}, 1, [&](Scalar inner) {
@@ -89,7 +92,7 @@ void scatter_in_order(const Kernel& kernel, const ScheduleContext& context) {
   });
 }
 
-/// The thread of the first of the points that meet takes them all, in order. It adds up floats in float64.
+/// Among points that collide, the first point's thread handles them all, in order. It adds up floats in float64.
 void scatter_sorted(const Kernel& kernel, const Store& store, const SortedLines& sorted,
                     const ScheduleContext& context) {
   const Scalar zero = kernel.pool().integer(0);
@@ -129,7 +132,7 @@ void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
   if (kernel.count(kernel.inner).as_integer().value_or(most_in_order + 1) <= most_in_order)
     return scatter_in_order(kernel, context);
 
-  // Points meet or not wherever they are along the outer axes.
+  // Whether two points collide does not depend on their position along the outer axes, so one line is enough to sort.
   Kernel one_line = kernel;
   for (const int axis : axes_in(kernel.outer())) one_line.extents[axis] = kernel.pool().integer(1);
   std::optional<SortedLines> sorted;

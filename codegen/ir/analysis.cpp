@@ -27,7 +27,7 @@ class StrideFinder {
  public:
   explicit StrideFinder(int axis) : axis_(axis) {}
 
-  /// Undefined if the stride varies.
+  /// The stride of `x`, or an undefined scalar if the stride varies.
   Scalar operator()(Scalar x) {
     if (!contains(x.axes(), axis_)) return x.pool().integer(0);
     if (x.opcode() == Opcode::Index) return x.pool().integer(1);
@@ -98,7 +98,7 @@ Scalar ScalarRewriter::operator()(Scalar expression) {
   if (!same_scalars(operands, expression.operands())) {
     result = expression.pool().make(expression.opcode(), expression.dtype(), operands, expression.payload());
   }
-  // A node that simplified to something else is made of parts that are finished already.
+  // If the node simplified to something else, the result is made of parts that `finish_` has already seen.
   const bool is_same_node = result.opcode() == expression.opcode() && result.payload() == expression.payload();
   if (is_same_node) result = finish_(result);
   return results_[expression.node()] = result;

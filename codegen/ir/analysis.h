@@ -1,6 +1,6 @@
 #pragma once
 
-// Questions about scalar expressions, and ways to rebuild them.
+// Analyses of scalar expressions, and rewriters that rebuild them.
 
 #include <functional>
 #include <memory>
@@ -18,16 +18,16 @@ using ScalarMap = std::unordered_map<const ScalarNode*, Value>;
 
 /// Every distinct node under `roots`, operands first.
 std::vector<Scalar> nodes_of(std::span<const Scalar> roots);
-/// Those among them that access a buffer.
+/// Every distinct node under `roots` that accesses a buffer.
 std::vector<Scalar> accesses_of(std::span<const Scalar> roots);
 
-/// Roughly how many instructions' time a node takes, without its operands.
+/// Roughly how long a node takes, in instructions, without its operands.
 int cost_of(Scalar node);
 
-/// Rebuilds expressions from the leaves up, each node once over the object's life.
+/// Rebuilds expressions from the leaves up. Results are memoised, so each node is rebuilt once in the rewriter's life.
 class ScalarRewriter {
  public:
-  /// Has the last word on each node, once its operands are rebuilt.
+  /// Called on each node once its operands are rebuilt. It returns the node or a replacement.
   using Finish = std::function<Scalar(Scalar)>;
   /// Says whether anything at or under a node may change.
   using Filter = bool (*)(Scalar);
@@ -42,32 +42,32 @@ class ScalarRewriter {
   ScalarMap<Scalar> results_;
 };
 
-/// A rewriter that puts `positions[axis]` in the place of the index along each axis that it has a defined entry for.
+/// A rewriter that replaces the index along each axis with `positions[axis]`, if that entry exists and is defined.
 ScalarRewriter index_replacer(std::vector<Scalar> positions);
-/// A rewriter that puts `value` in the place of the carried value.
+/// A rewriter that replaces the carried value with `value`.
 ScalarRewriter carried_replacer(Scalar value);
 
-/// How much an int64 expression grows with each step along an axis, if that is the same for every step.
+/// How much an int64 expression grows when the index along an axis grows by 1, if that is the same at every index.
 std::optional<Scalar> stride_along(Scalar offset, int axis);
 /// Whether two products have the same factors, in any order.
 bool same_product(Scalar a, Scalar b);
 bool same_scalars(std::span<const Scalar> a, std::span<const Scalar> b);
 Scalar row_major_offset(ScalarPool& pool, std::span<const Scalar> shape, std::span<const Scalar> position);
 
-/// The values of expressions of symbols.
+/// Evaluates expressions of symbols.
 class SymbolValues {
  public:
   /// `value_of` gives a symbol's value by its slot, if it has one.
   explicit SymbolValues(std::function<std::optional<std::int64_t>(int)> value_of) : value_of_(std::move(value_of)) {}
 
-  /// Nothing if it depends on memory, an index, or a symbol without a value.
+  /// The value, or `std::nullopt` if the expression depends on memory, an index, or a symbol without a value.
   std::optional<std::int64_t> operator()(Scalar expression);
 
  private:
   Scalar fold(Scalar expression);
 
   std::function<std::optional<std::int64_t>(int)> value_of_;
-  /// Its own, so that it changes nothing that others may be reading.
+  /// A private pool, so that evaluating does not change a pool that other threads may be reading.
   std::unique_ptr<ScalarPool> pool_;
   ScalarMap<Scalar> results_;
 };

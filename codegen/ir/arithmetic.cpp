@@ -96,11 +96,12 @@ Scalar absorbing_mul(Scalar a, Scalar b) {
   static constexpr auto by_selection = [](std::span<const Scalar> x) {
     return product_unless((x[0] == 0) | (x[1] == 0), x[0], x[1]);
   };
-  static constexpr Routine absorb{"absorb", by_selection, 4, Routine::Use::Outlined};
+  static constexpr Routine absorb{"absorb", by_selection, 4, Routine::Emission::Outlined};
   const auto is_ordinary = [](Scalar x) { return std::isnormal(x.as_float().value_or(0)); };
   const bool has_ordinary_factor = is_ordinary(a) || is_ordinary(b);
   if (!has_ordinary_factor && (a.axes() | b.axes()) != 0) return by_selection(std::array{a, b});
-  // Adding 0 makes a zero positive. A lone number is often a link in a loop's chain, which a branch does not lengthen.
+  // Adding 0 makes a zero positive. A value that varies along no axis is often part of a loop-carried dependency chain.
+  // A rarely taken branch does not lengthen that chain, as a select would.
   const Scalar product = mul_add(a, b, 0);
   return has_ordinary_factor ? product : rarely(is_nan(product), absorb, {a, b}, product);
 }
@@ -108,16 +109,17 @@ Scalar absorbing_mul(Scalar a, Scalar b) {
 Scalar is_absent(Scalar x) { return bits_of(x) == bits_of(x.like(-0.0)); }
 
 Scalar masked_mul(Scalar derivative, Scalar slope) {
-  // Adding 0 keeps a product that underflows from passing for absent, as a fused multiply-add would not.
+  // Adding 0 keeps a product that underflows to -0 from looking absent. A fused multiply-add would not do that.
   static constexpr auto by_selection = [](std::span<const Scalar> x) {
     return select(is_absent(x[0]), x[0], x[0] * x[1] + 0);
   };
-  static constexpr Routine routine{"masked_mul", by_selection, 4, Routine::Use::Outlined};
+  static constexpr Routine routine{"masked_mul", by_selection, 4, Routine::Emission::Outlined};
   const Scalar product = derivative * slope;
   const double constant = slope.as_float().value_or(0);
   if (constant >= 1 && std::isfinite(constant)) return product;
   if ((derivative.axes() | slope.axes()) != 0) return by_selection(std::array{derivative, slope});
-  // A lone number is often a link in a loop's chain, which a branch does not lengthen.
+  // A value that varies along no axis is often part of a loop-carried dependency chain, which a rarely taken branch
+  // does not lengthen.
   return rarely(~(abs(product) > 0), routine, {derivative, slope}, product);
 }
 
@@ -137,7 +139,7 @@ Scalar sqrt(Scalar x) {
   const ArithmeticFeatures features = x.pool().features();
   if (detail::by_precision(x.dtype(), features.float32_square_root, features.float64_square_root))
     return unary(Opcode::Sqrt, x);
-  // With over twice the digits, rounding again gives what rounding once would.
+  // float64 has over twice the digits of float32, so rounding twice gives the same result as rounding once.
   return cast(call(square_root_routine, {cast(x, DType::Float64)}), x.dtype());
 }
 
@@ -148,7 +150,7 @@ Scalar copysign(ScalarOrNumber magnitude, Scalar sign) {
 
 Scalar rint(Scalar x) {
   if (x.pool().features().rounding) return unary(Opcode::Rint, x);
-  // From this size on every float is an integer, so adding it rounds the fraction away.
+  // Every float of this size or more is an integer, so adding this number rounds the fraction away.
   const double whole = detail::by_precision(x.dtype(), 0x1p23, 0x1p52);
   return select(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x);
 }

@@ -17,7 +17,7 @@ class ScalarOrNumber {
   ScalarOrNumber(T number) : bits_(static_cast<std::uint64_t>(number)), dtype_(integer_dtype(8, std::is_signed_v<T>)) {}
   ScalarOrNumber(double number) : bits_(std::bit_cast<std::uint64_t>(number)) {}
 
-  /// Undefined for a number.
+  /// The expression, or an undefined scalar if this is a C++ number.
   Scalar scalar() const { return scalar_; }
   Scalar beside(Scalar other) const;
 
@@ -54,20 +54,20 @@ Scalar is_nan(Scalar x);
 
 /// At least one side must be an expression.
 Scalar select(Scalar condition, ScalarOrNumber if_true, ScalarOrNumber if_false);
-/// `a < b ? a : b` and `a > b ? a : b`: one instruction each, which gives `b` if either is NaN.
+/// `a < b ? a : b` and `a > b ? a : b`. Each is one instruction, and gives `b` if either operand is NaN.
 Scalar min(ScalarOrNumber a, ScalarOrNumber b);
 Scalar max(ScalarOrNumber a, ScalarOrNumber b);
-/// NaN if either is.
+/// These give NaN if either operand is NaN.
 Scalar minimum(Scalar a, Scalar b);
 Scalar maximum(Scalar a, Scalar b);
-/// a * b, but 0 if either is 0, even beside an infinity or a NaN.
+/// a * b, but 0 if either factor is 0, even if the other factor is an infinity or a NaN.
 Scalar absorbing_mul(Scalar a, Scalar b);
 /// Whether a float is -0, which in a masked derivative marks an element that takes no part.
 Scalar is_absent(Scalar x);
-/// derivative * slope, which is absent just where the derivative is, whatever the slope.
+/// derivative * slope. The result is absent exactly where the derivative is absent, whatever the slope is.
 Scalar masked_mul(Scalar derivative, Scalar slope);
-/// A term of a sum of products: a * b, but 0 where it is skipped. A schedule knows it for a product if the condition
-/// holds only where a factor is 0 or absent.
+/// A term of a sum of products: a * b, but 0 where `is_skipped` holds. A schedule still recognises the term as a
+/// product, provided that `is_skipped` holds only where a factor is 0 or absent.
 Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b);
 /// a / b rounded up, for a >= 0 and b > 0.
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
@@ -89,7 +89,8 @@ Scalar bits_of(Scalar x);
 Scalar lookup(const Table& table, Scalar position);
 Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments);
 Scalar converge(const Routine& step, std::initializer_list<Scalar> arguments);
-/// The routine is called only if some lane needs it, but then on every lane.
+/// The routine's result where `condition` holds, and `usual` elsewhere. The routine is called only if some lane needs
+/// it, but it then runs on every lane.
 Scalar rarely(Scalar condition, const Routine& routine, std::initializer_list<Scalar> arguments, Scalar usual);
 
 }  // namespace kroton::codegen

@@ -10,7 +10,8 @@ namespace kroton::codegen {
 
 namespace {
 
-/// All ones are a NaN, and setting them takes less than a blend.
+/// `extreme`, or NaN if `value` is NaN. A float whose bits are all ones is a NaN, and setting the bits is cheaper than
+/// a blend.
 Scalar unless_nan(Scalar value, Scalar extreme) {
   if (!is_float(value.dtype())) return extreme;
   const Scalar bits = bits_of(extreme);
@@ -29,7 +30,7 @@ Scalar combine(Combine how, Scalar accumulated, Scalar value) {
     case Combine::Multiply:
       return accumulated * value;
     case Combine::Max:
-      // max(x, -inf) is how an op asks to pass over NaNs, which the instruction does by itself.
+      // An op writes max(x, -inf) to ask that NaNs be skipped. The max instruction already skips them.
       if (is_float(value.dtype()) && value.opcode() == Opcode::Select && value.is(max(value.operand(1), -HUGE_VAL)))
         return max(value.operand(1), accumulated);
       return is_logic ? accumulated | value : unless_nan(value, max(value, accumulated));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Kernels: what to compute at each point of a domain, before any target has a say in how.
+// Kernels. A kernel says what to compute at each point of a domain. A target's schedule later decides how.
 
 #include <vector>
 
@@ -8,7 +8,7 @@
 
 namespace kroton::codegen {
 
-/// How a value meets what is there already. Max and Min pass NaN on.
+/// How a stored value is combined with the value that is already there. Max and Min propagate NaN.
 enum class Combine : std::uint8_t { Assign, Add, Multiply, Max, Min };
 
 Scalar combine(Combine how, Scalar accumulated, Scalar value);
@@ -24,16 +24,17 @@ struct Store {
 
 struct Kernel {
   enum class Kind : std::uint8_t {
-    /// At every point each Assign store writes. Any other store reduces its value along the inner axes.
+    /// Each Assign store writes at every point. Any other store reduces its value along the inner axes.
     Loops,
-    /// Each store combines with what is in memory. Points along the inner axes may meet, and go in order.
+    /// Each store combines its value with what is in memory. Points along the inner axes may collide, and are stored in
+    /// order.
     Scatter,
     /// `term`, a product of two factors, is summed along the inner axes, which are the last.
     /// The stores then run at each point of the other axes, and read that sum as the carried value.
     Product,
     /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The stores read it.
     Recurrence,
-    /// Its one store receives the positions along the inner axis that put `term` in stable order.
+    /// The only store receives the positions along the inner axis that sort `term` stably.
     Sort,
   };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Scalar expressions: the one language of extents, addresses, kernel bodies and the math library.
+// Scalar expressions: the IR in which extents, addresses, kernel bodies and the math library are all written.
 
 #include <kroton/dtype.h>
 
@@ -17,13 +17,13 @@ namespace kroton::codegen {
 class Scalar;
 class ScalarPool;
 
-/// A set of a kernel's loop axes, a bit each.
+/// A set of a kernel's loop axes, with one bit for each axis.
 using AxisSet = std::uint64_t;
 /// A kernel has fewer axes than this. Schedules number their own loops from here.
 inline constexpr int first_schedule_axis = 48;
 /// The position within a vector.
 inline constexpr int lane_axis = 62;
-/// Not a loop: what varies along it may change with any write.
+/// A pseudo-axis that is not a loop. A value that varies along it may change with any write to memory.
 inline constexpr int time_axis = 63;
 constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 constexpr bool contains(AxisSet axes, int axis) { return (axes & axis_bit(axis)) != 0; }
@@ -43,8 +43,8 @@ enum class Opcode : std::uint8_t {
   Add,
   Sub,
   Mul,
-  Div,     ///< For integers it truncates, and the divisor must be neither 0 nor, beside the smallest dividend, -1.
-  Rem,     ///< Integers only, on the same terms.
+  Div,     ///< Integers truncate. An integer divisor must not be 0, nor -1 if the dividend is the smallest integer.
+  Rem,     ///< Integers only, with the same limits on the divisor as Div.
   MulAdd,  ///< Rounded once.
   Neg,
   Abs,  ///< Floats only, as are the next five.
@@ -72,9 +72,10 @@ enum class Opcode : std::uint8_t {
 
 /// A named piece of arithmetic, which the emitter may inline or call. The result has the first argument's dtype.
 struct Routine {
-  enum class Use : std::uint8_t {
-    Inline,
-    Outlined,
+  /// How the emitter turns a call of the routine into code.
+  enum class Emission : std::uint8_t {
+    Inline,      ///< Expanded in place under `Effort::Full`, and otherwise outlined.
+    Outlined,    ///< Called as a function, of which there is one copy for each vector width.
     LaneByLane,  ///< Outlined as scalar code: slow to run, but quick to compile, and one copy serves every width.
   };
 
@@ -82,10 +83,10 @@ struct Routine {
   Scalar (*body)(std::span<const Scalar> arguments);
   /// Roughly how many instructions the body takes.
   int cost;
-  Use use = Use::Inline;
+  Emission emission = Emission::Inline;
 };
 
-/// A table of constants. It and routines must have static lifetime.
+/// A table of constants. Tables and routines must have static lifetime.
 struct Table {
   std::string_view name;
   std::span<const std::uint64_t> entries;
@@ -94,9 +95,10 @@ struct Table {
 struct ScalarNode {
   Opcode opcode;
   DType dtype;
-  /// Whether memory is read on the way to this value.
+  /// Whether this node, or any node under it, reads memory.
   bool reads_memory;
-  /// The length of the longest path to a leaf. Whoever builds expressions bounds it, so that readers may recurse.
+  /// The length of the longest path to a leaf. Code that builds expressions must keep the depth bounded, so that code
+  /// which reads them may recurse.
   int depth;
   /// The loop axes that the value varies along.
   AxisSet axes;
@@ -147,7 +149,7 @@ class Scalar {
   const ScalarNode* node_ = nullptr;
 };
 
-/// The instructions that a target has. Where one is missing, plain arithmetic is built in its place.
+/// The optional instructions that a target has. A missing instruction is replaced by plain arithmetic.
 struct ArithmeticFeatures {
   bool fused_multiply_add = false;
   bool rounding = false;
@@ -184,7 +186,7 @@ class ScalarPool {
   Scalar carried(DType dtype) { return make(Opcode::Carried, dtype, {}); }
   Scalar load(DType dtype, BufferId buffer, Scalar offset) { return make(Opcode::Load, dtype, {&offset, 1}, buffer); }
 
-  /// Any node, after folding and simplifying.
+  /// Makes any node, after folding and simplifying it.
   Scalar make(Opcode opcode, DType dtype, std::span<const Scalar> operands, std::uint64_t payload = 0);
 
  private:

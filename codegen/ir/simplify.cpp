@@ -96,7 +96,8 @@ Scalar fold(Scalar x) {
 
 bool equals(Scalar x, double value) { return x.is_constant() && x.is(x.like(value)); }
 
-/// Identities of `a op b` that hold for every float too. Adding +0 is not one: it would turn -0 into +0.
+/// Identities of `a op b` that also hold for every float. `a + 0 = a` is not among them, since adding +0 turns -0 into
+/// +0.
 Scalar simplify_any_dtype(Scalar x, Scalar a, Scalar b) {
   // clang-format off
   switch (x.opcode()) {
@@ -174,7 +175,8 @@ std::optional<MaskedProduct> as_masked_product(Scalar x) {
   return MaskedProduct{x.operand(0), x.operand(1), sum.operand(0)};
 }
 
-/// A chain of masked products needs one test and one choice, and not one of each for every link.
+/// Gives a chain of masked products a single test and a single select, in place of a test and a select for each
+/// product.
 Scalar simplify_masked_chain(Scalar x) {
   if (is_negative_zero_test(x)) {
     const std::optional<MaskedProduct> tested = as_masked_product(x.operand(0).operand(0));
@@ -194,7 +196,7 @@ Scalar simplify_masked_chain(Scalar x) {
 Scalar simplify_binary(Scalar x) {
   const Scalar a = x.operand(0);
   const Scalar b = x.operand(1);
-  // One order for both spellings: a constant last, and otherwise the older operand first.
+  // Put commutative operands in a canonical order: a constant goes last, and otherwise the older operand goes first.
   if (commutes(x.opcode()) && !b.is_constant() && (a.is_constant() || b.id() < a.id())) {
     return x.pool().make(x.opcode(), x.dtype(), std::array{b, a});
   }

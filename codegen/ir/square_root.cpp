@@ -17,11 +17,12 @@ Scalar square_root(std::span<const Scalar> arguments) {
   const Scalar half = exponent >> 1;
   const Scalar m = bitcast(bits - ((half + half) << 52), DType::Float64);
 
-  // The chord is within 6%, and four of Newton's steps bring that under one unit of the last place.
+  // The chord is within 6% of the root, and four Newton iterations bring the error under one unit in the last place.
   Scalar root = (m + 2) * (1.0 / 3);
   for (int step = 0; step < 4; ++step) root = 0.5 * (root + m / root);
 
-  // In such units the remainder is small, so its low 64 bits are all of it. It says if a neighbour is nearer.
+  // Measured in those units, the remainder m - root^2 is small, so its low 64 bits are the whole remainder. The
+  // remainder shows whether a neighbouring float is nearer to the true root.
   const Scalar units = cast(root * 0x1p52, DType::Int64);
   const Scalar remainder = ((((bits & (one - 1)) | one) << (exponent & 1)) << 52) - units * units;
   const Scalar nearest = units + cast(remainder > units, DType::Int64) - cast(remainder <= -units, DType::Int64);
@@ -34,6 +35,6 @@ Scalar square_root(std::span<const Scalar> arguments) {
 
 }  // namespace
 
-constinit const Routine square_root_routine{"sqrt", square_root, 50, Routine::Use::LaneByLane};
+constinit const Routine square_root_routine{"sqrt", square_root, 50, Routine::Emission::LaneByLane};
 
 }  // namespace kroton::codegen

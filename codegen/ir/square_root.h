@@ -1,5 +1,7 @@
 #pragma once
 
+// A square root in software, built from plain arithmetic.
+
 #include "codegen/ir/scalar.h"
 
 namespace kroton::codegen {

@@ -19,12 +19,13 @@
 namespace kroton::codegen {
 namespace {
 
-/// The schedules have vectorised, unrolled and hoisted already. What is left is to put locals in registers and tidy up.
+/// The schedules have already vectorised, unrolled and hoisted. LLVM only has to put locals in registers and tidy up.
 constexpr std::string_view clean_up = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 std::atomic<bool> is_exiting = false;
 
-/// A thread's own objects are destroyed before any static, so this hears of the exit first.
+/// The main thread's thread-local objects are destroyed before any static, so this object learns of the exit before
+/// LLVM's statics are destroyed.
 struct ExitWatch {
   ~ExitWatch() {
     if (gettid() == getpid()) is_exiting = true;
@@ -35,7 +36,7 @@ struct ExitWatch {
 
 bool is_for_gpu(const Target& target) { return llvm::Triple(target.triple).isNVPTX(); }
 
-/// The most that any function of the program gets.
+/// The highest effort that any function of the program gets. A higher effort is a smaller enumerator.
 Effort greatest_effort(const Program& program) {
   Effort effort = program.effort;
   for (const Step& step : program.steps) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Drives LLVM for one module: emits the IR, verifies it, runs the clean-up passes, and writes assembly or object code.
+
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -15,9 +17,10 @@ class Compilation {
   Compilation(const Program& program, const Target& target, const std::function<void(ModuleEmitter&)>& emit);
 
   llvm::LLVMContext& context() { return context_; }
-  /// All that LLVM is told, as bytes. Ask before anything else.
+  /// Everything that LLVM is given, as bytes, for use as a cache key. Call this before `ir` or `file`, which change the
+  /// module.
   std::string input() const;
-  // Ask for just one of these.
+  // Call only one of these two.
   std::string ir();
   std::string file(llvm::CodeGenFileType type);
 

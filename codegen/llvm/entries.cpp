@@ -1,4 +1,4 @@
-// The two entries of a variant that runs in this process.
+// Emits the shapes entry and the run entry of a variant that runs in this process.
 
 #include "codegen/abi.h"
 #include "codegen/llvm/step_emitter.h"
@@ -11,7 +11,8 @@ class ShapesEmitter final : StepEmitter {
   explicit ShapesEmitter(ModuleEmitter& module) : StepEmitter(module, shapes_entry_name, 1) {}
 
   void run() {
-    // It may begin a page, and a caller built with Clang's -fsanitize=function reads the bytes before it.
+    // The function may be at the start of a page, and a caller built with Clang's -fsanitize=function reads the bytes
+    // before the function. The prefix makes those bytes readable.
     function_->setPrefixData(llvm::ConstantInt::get(builder_.getInt128Ty(), 0));
     symbols_ = function_->getArg(0);
     for (const Bind& bind : module_.program().derived) emit(bind);

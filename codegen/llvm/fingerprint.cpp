@@ -1,3 +1,5 @@
+// Implements codegen/fingerprint.h. It is in this folder because it uses LLVM's BLAKE3 and inspects the loaded LLVM.
+
 #include "codegen/fingerprint.h"
 
 #include <link.h>
@@ -13,7 +15,7 @@
 namespace kroton::codegen {
 namespace {
 
-/// The ELF notes of the loaded file that holds some static data. The linker's hash of the file is among them.
+/// The ELF notes of the loaded file that contains this static data. The notes include the linker's hash of the file.
 std::string notes_beside(const void* data) {
   struct Search {
     ElfW(Addr) address;
@@ -54,7 +56,8 @@ const std::string& llvm_build() {
     unsigned minor = 0;
     unsigned patch = 0;
     LLVMGetVersion(&major, &minor, &patch);
-    // A function's address may be that of a stub in the program, but the text that it returns is in LLVM.
+    // Locate LLVM by a string that one of its functions returns. The function's own address might be a stub in the
+    // program.
     const std::string notes = notes_beside(llvm::Triple::getArchTypeName(llvm::Triple::x86_64).data());
     return new std::string(llvm::formatv("{0}.{1}.{2} {3}", major, minor, patch, llvm::toHex(notes)));
   }();

@@ -58,7 +58,7 @@ Value* emit_on_integers(llvm::IRBuilder<>& builder, Opcode opcode, llvm::ArrayRe
 Value* emit_cast(llvm::IRBuilder<>& builder, Value* x, DType from, DType to, llvm::Type* type) {
   const auto how = llvm::CastInst::getCastOpcode(x, is_signed_integer(from), type, is_signed_integer(to));
   Value* const result = builder.CreateCast(how, x, type);
-  // Out of range LLVM's result is poison, which is worse than unspecified.
+  // For a float that is out of range, LLVM's result is poison. Freezing turns the poison into an unspecified value.
   return is_float(from) && !is_float(to) ? builder.CreateFreeze(result) : result;
 }
 

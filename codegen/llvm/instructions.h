@@ -1,5 +1,7 @@
 #pragma once
 
+// Maps the arithmetic opcodes of scalar expressions to LLVM's instructions.
+
 #include <llvm/IR/IRBuilder.h>
 
 #include "codegen/ir/scalar.h"

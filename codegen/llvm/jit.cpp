@@ -1,3 +1,5 @@
+// Implements `NativeCode`: links a compiled object into this process with LLVM's ORC.
+
 #include "codegen/jit.h"
 
 #include <kroton/errors.h>
@@ -40,7 +42,8 @@ Linker& linker() {
 
 }  // namespace
 
-/// It sees no other library and none of the process's symbols, so code that needed one would fail to link.
+/// The JIT library of one program. It sees no other library and none of the process's symbols, so code that needed an
+/// outside symbol would fail to link.
 class NativeCode::Library {
  public:
   Library() : dylib_(linker().session.createBareJITDylib(std::to_string(linker().libraries_made++))) {}

@@ -48,7 +48,7 @@ llvm::Function* ModuleEmitter::define_function(std::string_view name, llvm::Type
                                                llvm::GlobalValue::LinkageTypes linkage) {
   auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), linkage, name, module_);
   function->addFnAttr(llvm::Attribute::NoUnwind);
-  // Or LLVM would halve the vectors on some CPUs that have 512 bits.
+  // Without this attribute, LLVM would halve the vectors on some CPUs that have 512-bit registers.
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target_.vector_bytes));
   if (function->hasLocalLinkage()) function->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
   llvm::BasicBlock::Create(context(), "", function);
@@ -64,7 +64,7 @@ void limit_effort(llvm::Function& function, Effort effort) {
 llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const Scalar> arguments, int lanes) {
   std::vector<DType> dtypes;
   for (const Scalar argument : arguments) dtypes.push_back(argument.dtype());
-  const bool by_lanes = routine.use == Routine::Use::LaneByLane && lanes > 1;
+  const bool by_lanes = routine.emission == Routine::Emission::LaneByLane && lanes > 1;
   llvm::Function* const for_one_lane = by_lanes ? outlined(routine, arguments, 1) : nullptr;
   llvm::Function*& function = routines_[{&routine, dtypes, lanes}];
   if (function != nullptr) return function;
@@ -78,7 +78,8 @@ llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const 
     return function;
   }
 
-  // Each parameter is stood for by a load that is never emitted, because its value is bound beforehand.
+  // Each parameter is represented by a placeholder load. The load is never emitted, because its value is bound
+  // beforehand.
   llvm::IRBuilder<> builder(&function->getEntryBlock());
   ValueEmitter values(*this, builder, nullptr, Effort::Full);
   ScalarPool& pool = arguments.front().pool();
@@ -98,8 +99,9 @@ llvm::Constant* ModuleEmitter::address_of(const Table& table) {
   llvm::Constant* entries =
       llvm::ConstantDataArray::get(context(), llvm::ArrayRef(table.entries.data(), table.entries.size()));
   // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): the module owns it.
-  return address = new llvm::GlobalVariable(module_, entries->getType(), true, llvm::GlobalValue::PrivateLinkage,
-                                            entries, table.name);
+  address = new llvm::GlobalVariable(module_, entries->getType(), true, llvm::GlobalValue::PrivateLinkage, entries,
+                                     table.name);
+  return address;
 }
 
 }  // namespace kroton::codegen

@@ -1,5 +1,7 @@
 #pragma once
 
+// The module-wide part of emitting LLVM IR: types, function definitions, outlined math routines and constant tables.
+
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -11,7 +13,7 @@
 
 namespace kroton::codegen {
 
-/// What the functions of one module share.
+/// The state that all the functions of one module have in common.
 class ModuleEmitter {
  public:
   ModuleEmitter(llvm::Module& module, const Program& program, const Target& target)
@@ -21,7 +23,7 @@ class ModuleEmitter {
   llvm::Module& module() const { return module_; }
   const Program& program() const { return program_; }
 
-  /// A scalar for one lane, else a vector. Bools are bits in registers and bytes in memory.
+  /// A scalar type for one lane, and otherwise a vector type. Bools are bits in registers and bytes in memory.
   llvm::Type* type_of(DType dtype, int lanes) const;
   llvm::Type* memory_type_of(DType dtype, int lanes) const;
 
@@ -46,7 +48,7 @@ inline llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder) {
   return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
 }
 
-/// Has LLVM spend no more on the function than `effort` allows.
+/// Tells LLVM to spend no more on the function than `effort` allows.
 void limit_effort(llvm::Function& function, Effort effort);
 
 /// Fills the module with the program's two entries and all that they call.

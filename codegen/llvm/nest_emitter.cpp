@@ -10,7 +10,7 @@ namespace {
 
 using llvm::Value;
 
-/// Swaps the corners of ever smaller squares.
+/// Transposes a square matrix of vectors in registers, by swapping the off-diagonal blocks of ever smaller squares.
 void transpose(llvm::IRBuilder<>& builder, std::span<Value*> rows) {
   const auto size = static_cast<int>(rows.size());
   for (int side = size / 2; side > 0; side /= 2) {
@@ -57,7 +57,7 @@ class NestEmitter final : Environment {
 
   Value* value_of(int symbol) override { return outer_.value_of(symbol); }
 
-  /// A value that no later statement may reuse.
+  /// Emits a value that no later statement may reuse.
   Value* emit_once(Scalar expression, int lanes = 1) {
     const ValueEmitter::Scope scope(values_);
     return values_.emit(expression, lanes);
@@ -143,7 +143,8 @@ class NestEmitter final : Environment {
     builder_.SetInsertPoint(after);
   }
 
-  /// A load that depends only on the loops outside is safe here, because a task runs only if its domain has points.
+  /// Emits the block's loop-invariant values here. It is safe to hoist a load that depends only on the outer loops,
+  /// because a task runs only if its domain has points.
   void hoist(const Block& block, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited) {
     for (const Statement& statement : block) {
       if (const auto* loop = std::get_if<Loop>(&statement)) hoist(loop->body, visited);

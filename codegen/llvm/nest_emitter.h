@@ -1,5 +1,7 @@
 #pragma once
 
+// Emits the loops, conditions and writes of a loop nest as LLVM IR, hoisting what is loop-invariant.
+
 #include "codegen/llvm/value_emitter.h"
 
 namespace kroton::codegen {
@@ -8,14 +10,14 @@ namespace kroton::codegen {
 void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Nest& nest,
                llvm::Value* task);
 
-/// The same for one thread of a GPU, and one phase of its kernel.
+/// Emits one phase of a GPU's kernel, for one thread, at the builder's position.
 void emit_phase(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Block& phase,
                 Effort effort, llvm::Value* task, llvm::Value* thread);
 
-/// Room in the frame of the function that the builder is in.
+/// Allocates room in the stack frame of the function that the builder is in.
 llvm::Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count);
 
-/// Runs the body for each int64 from 0 up to the count.
+/// Emits a loop that runs the body for each int64 from 0 up to but not including `count`.
 void emit_count(llvm::IRBuilder<>& builder, llvm::Value* count, llvm::function_ref<void(llvm::Value*)> body);
 
 }  // namespace kroton::codegen

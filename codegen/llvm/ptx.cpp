@@ -1,4 +1,4 @@
-// A GPU's kernels. Their statements go through the same emitter as a CPU's.
+// Compiles a GPU's kernels to PTX. Their statements go through the same emitter as a CPU's.
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/StructuralHash.h>
@@ -15,7 +15,7 @@ namespace {
 
 constexpr unsigned shared_address_space = 3;
 
-/// Its parameters are the buffers' addresses and then the symbols.
+/// Emits one kernel as a function, whose parameters are the buffers' addresses and then the symbols.
 class KernelFunction final : Environment {
  public:
   KernelFunction(ModuleEmitter& module, const DeviceKernel& kernel, const std::string& name)
@@ -53,7 +53,8 @@ class KernelFunction final : Environment {
   llvm::Value* address_of(BufferId id) override {
     const Buffer& buffer = module_.program().buffers[id];
     if (buffer.storage != Buffer::Storage::Shared) return function->getArg(position_of(id, kernel_.buffers));
-    // Kernels share these by size and number, so that two which are alike come out the same.
+    // Shared memory is named by its size and its number within the kernel, so that kernels which are alike compile to
+    // identical functions.
     const auto number = shared_.try_emplace(id, shared_.size()).first->second;
     const std::int64_t words = (buffer.count.as_integer().value() * size_of(buffer.dtype) + 7) / 8;
     llvm::Type* const type = llvm::ArrayType::get(builder_.getInt64Ty(), words);
@@ -80,7 +81,8 @@ class KernelFunction final : Environment {
   std::unordered_map<BufferId, std::size_t> shared_;
 };
 
-/// LLVM's own merging would have one kernel call another, which a GPU cannot.
+/// Emits the kernels, and returns a function's name for each command. Identical kernels are merged here, because LLVM's
+/// own merging would have one kernel call another, which a GPU cannot do.
 std::vector<std::string> emit_kernels(ModuleEmitter& module) {
   std::vector<std::string> names;
   std::unordered_multimap<std::uint64_t, llvm::Function*> by_hash;

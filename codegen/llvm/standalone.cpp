@@ -1,3 +1,5 @@
+// Compiles an export's entries to an object file or a static library, and bounds the stack that they use.
+
 #include "codegen/standalone.h"
 
 #include <kroton/errors.h>
@@ -16,7 +18,7 @@ using llvm::Value;
 
 constexpr std::string_view task_runner_name = "run.tasks";
 
-/// void (parallel_for, context, task, frame, count), which runs the tasks in turn if there is no parallel-for.
+/// Defines `void (parallel_for, context, task, frame, count)`, which runs the tasks in turn if `parallel_for` is null.
 llvm::Function* define_task_runner(ModuleEmitter& module) {
   llvm::IRBuilder<> builder(module.context());
   llvm::Type* const pointer = builder.getPtrTy();
@@ -90,8 +92,8 @@ class EntryEmitter final : StepEmitter {
   llvm::Function* task_runner_;
 };
 
-/// Bounds the stack by the frames that the back end reports. An entry calls parts and kernels, and each calls the rest,
-/// none of which is recursive.
+/// Bounds the use of the stack, from the frame sizes that the back end reports. An entry calls parts and kernels, and
+/// any of those may call the remaining functions. No function is recursive.
 class StackMeter final : public llvm::DiagnosticHandler {
  public:
   std::int64_t total() const { return largest_entry_ + largest_part_ + largest_kernel_ + rest_; }
@@ -105,7 +107,8 @@ class StackMeter final : public llvm::DiagnosticHandler {
   bool handleDiagnostics(const llvm::DiagnosticInfo& report) override {
     const auto* frame = llvm::dyn_cast<llvm::DiagnosticInfoStackSize>(&report);
     if (frame == nullptr) return false;
-    // Beside the frame: the return address, the red zone, and padding to a vector's alignment.
+    // The stack that a function needs besides its frame: the return address, the red zone, and padding to a vector's
+    // alignment.
     constexpr std::int64_t overhead = 8 + 128 + 64;
     const llvm::Function& function = frame->getFunction();
     const bool is_thumb = llvm::Triple(function.getParent()->getTargetTriple()).isThumb();
@@ -126,7 +129,7 @@ class StackMeter final : public llvm::DiagnosticHandler {
   std::int64_t largest_entry_ = 0;
   std::int64_t largest_part_ = 0;
   std::int64_t largest_kernel_ = 0;
-  /// Functions with no frame go unreported, and this is for them.
+  /// The total of the remaining functions. It starts above 0 to cover the functions with no frame, which go unreported.
   std::int64_t rest_ = 256;
 };
 

@@ -1,3 +1,5 @@
+// Builds the description of a target from what LLVM knows of its CPU, and makes LLVM's `TargetMachine` for it.
+
 #include <kroton/errors.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
@@ -18,10 +20,12 @@ namespace {
 const llvm::Target& back_end_for(const std::string& triple) {
   static std::once_flag once;
   std::call_once(once, [] {
-  // Only these, so that a static link leaves out the others.
-#define KROTON_START_BACK_END(NAME)                                                                     \
-  LLVMInitialize##NAME##TargetInfo(), LLVMInitialize##NAME##Target(), LLVMInitialize##NAME##TargetMC(), \
-      LLVMInitialize##NAME##AsmPrinter()
+  // Start only these back ends, so that a static link leaves out the others.
+#define KROTON_START_BACK_END(NAME)   \
+  LLVMInitialize##NAME##TargetInfo(); \
+  LLVMInitialize##NAME##Target();     \
+  LLVMInitialize##NAME##TargetMC();   \
+  LLVMInitialize##NAME##AsmPrinter()
     KROTON_START_BACK_END(X86);
     KROTON_START_BACK_END(AArch64);
     KROTON_START_BACK_END(ARM);
@@ -40,7 +44,7 @@ std::unique_ptr<llvm::MCSubtargetInfo> describe(const std::string& triple, std::
       back_end_for(triple).createMCSubtargetInfo(TripleArgument(triple), cpu, features));
 }
 
-/// What does not change while the process lives.
+/// Facts about this machine, which do not change while the process lives.
 struct Host {
   std::string triple = llvm::sys::getProcessTriple();
   std::string cpu = llvm::sys::getHostCPUName().str();
@@ -72,7 +76,7 @@ void check_cpu_of(const std::string& triple, std::string_view cpu, std::vector<s
   throw ValueError("unknown cpu '" + std::string(cpu) + "'; the choices are " + llvm::join(choices, ", "));
 }
 
-/// Of an x86-64 or AArch64 CPU.
+/// Fills in the vector width, the registers and the arithmetic features of an x86-64 or AArch64 CPU.
 Target with_vectors(Target target, int vector_bits) {
   const auto chip = describe(target.triple, target.cpu, target.features);
   const bool is_x86 = chip->getTargetTriple().isX86();
@@ -83,8 +87,8 @@ Target with_vectors(Target target, int vector_bits) {
   return target;
 }
 
-/// It has no vectors, so a "vector" is a pair of its 32 float registers. It has no caches either, and their sizes only
-/// keep the blocks on its stack small. Its fused multiply-add is no faster than two instructions.
+/// A Cortex-M4 has no vectors, so a "vector" is a pair of its 32 float registers. It has no caches either: the cache
+/// sizes here only keep the blocks on its stack small. Its fused multiply-add is no faster than two instructions.
 Target cortex_m4(bool has_floats) {
   return {.triple = has_floats ? "thumbv7em-none-unknown-eabihf" : "thumbv7em-none-unknown-eabi",
           .cpu = "cortex-m4",

@@ -21,8 +21,12 @@ llvm::Value* TaskFunction::fetch(Parameter parameter) {
   llvm::Value* const address =
       prologue_.CreateConstGEP1_64(prologue_.getInt64Ty(), function->getArg(0), parameters.size());
   parameters.push_back(parameter);
-  if (parameter.kind == Parameter::Kind::Symbol) return value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
-  return value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
+  if (parameter.kind == Parameter::Kind::Symbol) {
+    value = prologue_.CreateLoad(prologue_.getInt64Ty(), address);
+  } else {
+    value = prologue_.CreateLoad(prologue_.getPtrTy(), address);
+  }
+  return value;
 }
 
 }  // namespace kroton::codegen

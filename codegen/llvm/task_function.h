@@ -1,11 +1,14 @@
 #pragma once
 
+// The LLVM function that runs one task of a nest, and the layout of the frame that holds its arguments.
+
 #include "codegen/llvm/value_emitter.h"
 
 namespace kroton::codegen {
 
-/// A `Task`. It gets all that it needs in a frame, in order of first use. It knows no slot or offset, so two that do
-/// the same to different buffers come out the same, and are merged.
+/// A function with the signature of `Task`. It gets everything that it needs in a frame, in order of first use. The
+/// function knows no table slot or arena offset. So two functions that do the same work on different buffers are
+/// identical, and LLVM merges them.
 class TaskFunction final : public Environment {
  public:
   struct Parameter {
@@ -22,7 +25,7 @@ class TaskFunction final : public Environment {
   llvm::Value* all_symbols() { return fetch({Parameter::Kind::AllSymbols, 0}); }
 
   llvm::Function* function;
-  /// Empty, for the caller to fill and to end.
+  /// An empty block, which the caller fills and terminates.
   llvm::BasicBlock* body;
   std::vector<Parameter> parameters;
 

@@ -17,11 +17,16 @@ bool varies_by_lane(Scalar expression) { return contains(expression.axes(), lane
 }  // namespace
 
 ValueEmitter::Scope::~Scope() {
-  for (; values_.history_.size() > mark_; values_.history_.pop_back()) values_.values_.erase(values_.history_.back());
+  while (values_.history_.size() > mark_) {
+    values_.values_.erase(values_.history_.back());
+    values_.history_.pop_back();
+  }
 }
 
 void ValueEmitter::bind(Scalar expression, int lanes, Value* value) {
-  values_[history_.emplace_back(expression.node(), lanes)] = value;
+  const Key key{expression.node(), lanes};
+  history_.push_back(key);
+  values_[key] = value;
 }
 
 Value* ValueEmitter::emit(Scalar expression, int lanes) {
@@ -50,7 +55,7 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
     case Opcode::Symbol:
       return environment_->value_of(static_cast<int>(node.payload()));
     case Opcode::Index: {
-      // Loops bind their own axes, so this is the lane.
+      // Loops bind the indices of their own axes, so this index is the lane.
       std::vector<std::uint64_t> ramp(lanes);
       std::iota(ramp.begin(), ramp.end(), std::uint64_t{0});
       return lanes == 1 ? builder_.getInt64(0) : llvm::ConstantDataVector::get(module_.context(), ramp);
@@ -61,7 +66,7 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
     case Opcode::Lookup:
       return load(module_.address_of(node.table()), node.dtype(), node.operand(0), lanes);
     case Opcode::Call:
-      if (node.routine().use == Routine::Use::Inline && effort_ == Effort::Full) {
+      if (node.routine().emission == Routine::Emission::Inline && effort_ == Effort::Full) {
         return emit(node.routine().body(node.operands()), lanes);
       }
       return call(node.routine(), node.operands(), lanes);
@@ -172,14 +177,15 @@ Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
   const std::vector<Value*> from = addresses(base, dtype, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
   // Fast instruction selection would fold a scalar's load into an operand of 16 bytes, and read past the buffer's end.
-  const bool stays_apart = effort_ == Effort::Minimal;
+  // A volatile load is not folded.
+  const bool is_volatile = effort_ == Effort::Minimal;
   Value* value = llvm::PoisonValue::get(type);
   if (from.size() == 1) {
-    value = builder_.CreateAlignedLoad(type, from.front(), alignment, stays_apart);
+    value = builder_.CreateAlignedLoad(type, from.front(), alignment, is_volatile);
     if (runs_backwards(offset, lanes)) value = builder_.CreateVectorReverse(value);
   } else {
     for (int lane = 0; lane < lanes; ++lane) {
-      Value* const element = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, stays_apart);
+      Value* const element = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, is_volatile);
       value = builder_.CreateInsertElement(value, element, lane);
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Emits scalar expressions, loads and stores as LLVM IR, at the vector width that a schedule has chosen.
+
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
 
@@ -20,7 +22,8 @@ class Environment {
   virtual llvm::Value* value_of(int symbol) = 0;
 };
 
-/// Turns scalar expressions into instructions on vectors of any width. What is the same in every lane stays scalar.
+/// Turns scalar expressions into instructions on vectors of any width. A value that is the same in every lane stays
+/// scalar.
 class ValueEmitter {
  public:
   /// Values that are emitted while a scope is open are forgotten when it closes.
@@ -36,17 +39,18 @@ class ValueEmitter {
     std::size_t mark_;
   };
 
-  /// Routines need no environment.
+  /// `environment` may be null for the body of a routine, which uses no buffer or symbol.
   ValueEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment* environment, Effort effort)
       : module_(module), builder_(builder), environment_(environment), effort_(effort) {}
 
-  /// With one lane, the value in lane 0.
+  /// Emits the expression as a vector of `lanes`. With one lane, the result is the scalar value in lane 0.
   llvm::Value* emit(Scalar expression, int lanes = 1);
   void bind(Scalar expression, int lanes, llvm::Value* value);
 
   /// Emits now the parts of an expression that vary only along the axes in `fixed`.
   void hoist(Scalar expression, int lanes, AxisSet fixed, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited);
-  /// The width at which an access of `lanes` needs its offset: 1 if lane 0's gives the others'.
+  /// The width at which an access of `lanes` needs its offset. The width is 1 if the other lanes' offsets follow from
+  /// lane 0's offset.
   int offset_lanes(Scalar offset, int lanes);
 
   llvm::Value* any_lane(llvm::Value* condition);
@@ -64,7 +68,7 @@ class ValueEmitter {
   llvm::Value* rarely(Scalar node, int lanes);
 
   std::optional<Scalar> lane_stride(Scalar offset);
-  /// The address of each lane's element, or just the lowest if the lanes are side by side.
+  /// The address of each lane's element, or only the lowest address if the elements are adjacent.
   std::vector<llvm::Value*> addresses(llvm::Value* base, DType dtype, Scalar offset, int lanes);
   bool runs_backwards(Scalar offset, int lanes);
   llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes);

@@ -11,7 +11,7 @@ using std::numbers::pi;
 
 constexpr Table two_over_pi{"two_over_pi", coefficients::two_over_pi_words};
 
-/// x - n pi / 2, by Cody and Waite's method. The parts are positive, which keeps the sign of a zero.
+/// x - n pi / 2, by Cody and Waite's method. The parts of pi / 2 are all positive, which preserves the sign of a zero.
 Scalar subtract_quadrants(Scalar x, Scalar n) {
   if (x.pool().features().fused_multiply_add) {
     for (const double part : coefficients::half_pi_parts.of(x)) x = mul_add(n, -part, x);
@@ -38,11 +38,12 @@ struct FixedPoint {
   Scalar low;
 };
 
-/// x * 2 / pi modulo 4 for a float64 x >= 1, by Payne and Hanek's method: the bits of 2 / pi above a window of 192 add
-/// multiples of 4, and those below it add too little to matter.
+/// x * 2 / pi modulo 4 for a float64 x >= 1, by Payne and Hanek's method. Only a window of 192 bits of 2 / pi is used:
+/// the bits above the window add multiples of 4, and the bits below it add too little to matter.
 FixedPoint count_quadrants(Scalar x) {
   const Scalar significand = (unsigned_bits(x) & fraction_mask(x)) | (fraction_mask(x) + 1);
-  // The table's bit number 62 weighs 2, and so starts the window when the significand's last place weighs 1.
+  // Bit number 62 of the table has the weight 2. So the window starts at that bit when the significand's last place has
+  // the weight 1.
   const Scalar start = (unsigned_bits(x) >> fraction_bits.of(x)) - (exponent_bias.of(x) + fraction_bits.of(x) - 62);
   const auto entry = [&](int i) { return lookup(two_over_pi, bitcast(start >> 6, DType::Int64) + i); };
   const auto window = [&](int i) { return (entry(i) << (start & 63)) | (entry(i + 1) >> 1 >> (~start & 63)); };
@@ -53,7 +54,7 @@ FixedPoint count_quadrants(Scalar x) {
   return {significand * window(0) + multiply_high(significand, window(1)) + carry, low};
 }
 
-/// bits * unit - offset, for an integer below 2^52 and a power of two.
+/// bits * unit - offset, where `bits` is an integer below 2^52 and `unit` is a power of two.
 Scalar to_float64(Scalar bits, double unit, double offset = 0) {
   const Scalar shifter = bits.pool().constant(DType::Float64, unit * 0x1p52);
   return bitcast(bits | unsigned_bits(shifter), DType::Float64) - (shifter + offset);
@@ -66,7 +67,7 @@ Scalar sign_in(Scalar quadrant, Scalar like) {
   return flip_sign(like.like(1), quadrant << (8 * size_of(like.dtype()) - 2));
 }
 
-/// first * (1 + z * tail). Only the polynomial is slow to arrive, so all else is done to `first`.
+/// first * (1 + z * tail). The polynomial `tail` has the longest latency, so all the other work is done on `first`.
 Scalar with_tail(Scalar first, Scalar z, Scalar tail) {
   // Adding 0 keeps the sign of a zero `first`, since every tail is negative.
   return mul_add(mul_add(first, z, 0), tail, first);
@@ -83,7 +84,7 @@ Angle Angle::from_radians(Scalar x) {
 
 Angle Angle::from_huge_radians(Scalar x) {
   const auto [high, low] = count_quadrants(max(abs(widen(x)), 1));
-  // Half a quadrant more turns truncation into rounding. Then the fraction converts exactly, 52 bits at a time.
+  // Adding half a quadrant turns truncation into rounding. Then the fraction converts exactly, 52 bits at a time.
   const Scalar centred = high + (std::uint64_t{1} << 61);
   const Scalar first = to_float64(centred << 2 >> 12, 0x1p-52, 0.5);
   const Scalar second = to_float64((centred << 54 >> 12) | (low >> 22), 0x1p-104);
@@ -111,7 +112,7 @@ Scalar Angle::sine() const {
 Scalar Angle::cosine() const { return Angle{quadrant + 1, remainder}.sine(); }
 
 Scalar Angle::tangent() const {
-  // r cot(r) has its poles twice as far out as tan(r), and so needs far fewer terms.
+  // The poles of r cot(r) are twice as far out as the poles of tan(r), so its polynomial needs far fewer terms.
   const Scalar z = remainder * remainder;
   const Scalar r_cot_r = mul_add(z, horner(coefficients::cot_tail, z), 1);
   return select(is_odd(quadrant), -r_cot_r, remainder) / select(is_odd(quadrant), remainder, r_cot_r);

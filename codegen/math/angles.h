@@ -10,7 +10,7 @@ namespace kroton::codegen::math {
 struct Angle {
   /// Valid unless `is_huge_angle(x)`.
   static Angle from_radians(Scalar x);
-  /// For |x| >= 1. It is safe, though wrong, for any other value.
+  /// For |x| >= 1. For any other value the result is wrong, but computing it is safe.
   static Angle from_huge_radians(Scalar x);
   /// pi * x, for |x| <= 1.
   static Angle from_half_turns(Scalar x);

@@ -9,8 +9,8 @@ namespace {
 /// The power of two at or below a normal float's magnitude.
 Scalar binade(Scalar x) { return bitcast(unsigned_bits(x) & unsigned_bits(x.like(infinity)), x.dtype()); }
 
-/// One step of long division in float64, for a divisor above 0 and a finite remainder or NaN. It takes up to 25 bits
-/// of the quotient, so that their product with either half of the divisor is exact.
+/// One iteration of long division in float64. The divisor must be above 0, and the remainder must be finite or NaN. An
+/// iteration takes up to 25 bits of the quotient, so that their product with either half of the divisor is exact.
 Scalar long_division_step(Scalar remainder, Scalar divisor) {
   const Scalar normal = select(divisor < smallest_normal.float64, divisor * 0x1p52, divisor);
   const Scalar significand =
@@ -19,7 +19,7 @@ Scalar long_division_step(Scalar remainder, Scalar divisor) {
   const Scalar high = bitcast(unsigned_bits(aligned) >> 27 << 27, aligned.dtype());
   const Scalar digit = floor(remainder / aligned);
   const Scalar rest = mul_add(-digit, aligned - high, mul_add(-digit, high, remainder));
-  // The rounded quotient can be one too large.
+  // The rounded quotient can be too large by 1.
   return select(remainder >= divisor, select(rest < 0, rest + aligned, rest), remainder);
 }
 
@@ -42,24 +42,24 @@ Scalar float_mod_body(Scalar x, Scalar y) {
 Scalar float_floor_div_body(Scalar x, Scalar y) {
   const Scalar remainder = fmod(x, y);
   const Scalar truncated = (x - remainder) / y;
-  // This is a whole number but for rounding errors.
+  // This is a whole number, apart from rounding errors.
   const Scalar quotient = select(overshoots(remainder, y), truncated - 1, truncated);
   const Scalar whole = select(quotient - floor(quotient) > 0.5, floor(quotient) + 1, floor(quotient));
   return select(y == 0, x / y, copysign(whole, x / y));
 }
 
-/// 1 in place of the divisors that could trap.
+/// `y`, with 1 in place of any divisor that could trap.
 Scalar safe_divisor(Scalar y) { return select(is_signed_integer(y.dtype()) ? (y == 0) | (y == -1) : y == 0, 1, y); }
 
 }  // namespace
 
 Scalar fmod(Scalar x, Scalar y) {
-  static constexpr Routine routine{"fmod", body<fmod_body>, 55, Routine::Use::Outlined};
+  static constexpr Routine routine{"fmod", body<fmod_body>, 55, Routine::Emission::Outlined};
   return call(routine, {x, y});
 }
 
 Scalar floor_div(Scalar x, Scalar y) {
-  static constexpr Routine of_floats{"floor_div", body<float_floor_div_body>, 75, Routine::Use::Outlined};
+  static constexpr Routine of_floats{"floor_div", body<float_floor_div_body>, 75, Routine::Emission::Outlined};
   if (is_float(x.dtype())) return call(of_floats, {x, y});
   const Scalar truncated = x / safe_divisor(y);
   if (!is_signed_integer(x.dtype())) return truncated;
@@ -67,7 +67,7 @@ Scalar floor_div(Scalar x, Scalar y) {
 }
 
 Scalar mod(Scalar x, Scalar y) {
-  static constexpr Routine of_floats{"mod", body<float_mod_body>, 65, Routine::Use::Outlined};
+  static constexpr Routine of_floats{"mod", body<float_mod_body>, 65, Routine::Emission::Outlined};
   if (is_float(x.dtype())) return call(of_floats, {x, y});
   const Scalar remainder = x % safe_divisor(y);
   return is_signed_integer(x.dtype()) ? select(overshoots(remainder, y), remainder + y, remainder) : remainder;

@@ -1,3 +1,5 @@
+// The error function and its relatives: erf, erfc, erfcx and erfinv.
+
 #include <numbers>
 
 #include "codegen/math/coefficients.h"
@@ -13,7 +15,7 @@ Scalar erf_body(Scalar x) {
   return copysign(expm1_of_modest_negative(mul_add(a, evaluate(coefficients::erf_exponent, a), -a)), x);
 }
 
-/// Where erfc underflows to 0, and its polynomial ends.
+/// The argument at which erfc underflows to 0. The polynomial's range ends there too.
 constexpr PerWidth<double> erfc_limit{10.5, 27.5};
 
 /// (1 + 2 a) e^(a^2) erfc(a) - 1, for `a` from 0 to that limit.
@@ -24,7 +26,8 @@ Scalar erfc_excess(Scalar a) {
 
 Scalar erfc_body(Scalar x) {
   const Scalar a = min(erfc_limit.of(x), abs(x));
-  // The square's rounding error would be magnified hundreds of times. That of the divisor joins it in the exponent.
+  // The exponential would magnify the square's rounding error hundreds of times, so that error is carried into the
+  // exponent. The divisor's rounding error is corrected there too.
   const DoubleWord square = exact_product(a, a);
   const DoubleWord divisor = exact_sum(a * 2, a.like(1));
   const Scalar leading = precise_exp({-square.high, -square.low - divisor.low / divisor.high}) / divisor.high;
@@ -39,7 +42,7 @@ Scalar continued_fraction(Scalar order, Scalar x, int terms) {
   return ratio;
 }
 
-/// The fraction converges most slowly at x = 2, where this many terms reach the last digit.
+/// The fraction converges most slowly at x = 2, where this many terms are accurate to the last digit.
 Scalar erfc_ratio_body(Scalar order, Scalar x) { return continued_fraction(order, x, PerWidth{22, 64}.of(x)); }
 
 Scalar erfcx_body(Scalar x) {
@@ -49,7 +52,7 @@ Scalar erfcx_body(Scalar x) {
   return select(x < 0, 2 * precise_exp(exact_product(a, a)) - near, select(x > a, far, near));
 }
 
-/// In w = -log(1 - x^2) the function is smooth up to the last float below 1, and tends to sqrt(w).
+/// As a function of w = -log(1 - x^2), erfinv is smooth up to the last float below 1, and tends to sqrt(w).
 Scalar erfinv_body(Scalar x) {
   const Scalar w = -log((1 - x) * (1 + x));
   const Scalar root = sqrt(w);
@@ -65,22 +68,22 @@ Scalar erf(Scalar x) {
 }
 
 Scalar erfc(Scalar x) {
-  static constexpr Routine routine{"erfc", body<erfc_body>, 85, Routine::Use::Outlined};
+  static constexpr Routine routine{"erfc", body<erfc_body>, 85, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar erfcx(Scalar x) {
-  static constexpr Routine routine{"erfcx", body<erfcx_body>, 110, Routine::Use::Outlined};
+  static constexpr Routine routine{"erfcx", body<erfcx_body>, 110, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar erfc_ratio(Scalar order, Scalar x) {
-  static constexpr Routine routine{"erfc_ratio", body<erfc_ratio_body>, 190, Routine::Use::Outlined};
+  static constexpr Routine routine{"erfc_ratio", body<erfc_ratio_body>, 190, Routine::Emission::Outlined};
   return call(routine, {order, x});
 }
 
 Scalar erfinv(Scalar x) {
-  static constexpr Routine routine{"erfinv", body<erfinv_body>, 90, Routine::Use::Outlined};
+  static constexpr Routine routine{"erfinv", body<erfinv_body>, 90, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 

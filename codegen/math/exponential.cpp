@@ -20,14 +20,15 @@ struct Exponent {
   Scalar power;
 };
 
-/// Rounds x * factor. The power is 0 one step below the normal range, and infinity one step above it.
+/// Rounds x * factor to get n. The power is 0 for the exponent just below the normal range, and infinity for the
+/// exponent just above it.
 Exponent nearest_exponent(Scalar x, double factor, int shift = 0) {
   const double shifter = integer_shifter.of(x) + exponent_bias.of(x) + shift;
   const Scalar shifted = mul_add(x, factor, shifter);
   return {shifted - shifter, bitcast(unsigned_bits(shifted) << fraction_bits.of(x), x.dtype())};
 }
 
-/// x * 2^n, in two steps so that `n` may reach twice as far as a float's exponent.
+/// x * 2^n, in two multiplications so that `n` may reach twice as far as a float's exponent.
 Scalar times_power_of_two(Scalar x, Scalar n) {
   const Exponent half = nearest_exponent(n, 0.5);
   return x * half.power * nearest_exponent(n - half.n, 1).power;
@@ -44,7 +45,7 @@ Exponential unguarded_exponential(Scalar x, int shift) {
   return {power, expm1_of_reduced(mul_add(n, -ln2_low, mul_add(n, -ln2_high, x)))};
 }
 
-/// e^-|x|, which sigmoid and softplus share.
+/// e^-|x|, which both sigmoid and softplus use.
 Scalar decay(Scalar x) { return unguarded_exponential(max(-exponent_bias.of(x) * ln2, -abs(x)), 0).value(); }
 
 Scalar exp_body(Scalar x) { return exponential(x).value(); }
@@ -70,7 +71,8 @@ Exponential exponential(Scalar x, int shift) {
   const int bias = exponent_bias.of(x);
   const auto [scale, excess] =
       unguarded_exponential(clamp(x, (-bias - shift) * ln2, (bias - shift + 1.25) * ln2), shift);
-  // The largest results have a scale that overflows and a negative excess. The largest float is close enough to it.
+  // The largest results have a scale that overflows and a negative excess. The largest finite float is close enough to
+  // that scale.
   return {min(scale, largest_finite.of(x)), excess};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of the exponential that other families build on.
+// The parts of the exponential that other math functions build on.
 
 #include "codegen/math/floats.h"
 
@@ -15,11 +15,11 @@ struct Exponential {
   Scalar excess;
 };
 
-/// 2^shift e^x for any `x`. What would be denormal may be 0.
+/// 2^shift e^x for any `x`. A result that would be denormal may be 0.
 Exponential exponential(Scalar x, int shift = 0);
-/// e^x - 1 for -60 <= x <= 0. Its range needs no guards and a shorter reduction.
+/// e^x - 1 for -60 <= x <= 0. In that range it needs no clamping, and its reduction is shorter.
 Scalar expm1_of_modest_negative(Scalar x);
-/// Within 0.7 ULP, so that a result that is a float comes out exactly.
+/// e^x within 0.7 ULP, so that a true result which is a float comes out exactly.
 Scalar precise_exp(DoubleWord x);
 
 }  // namespace kroton::codegen::math

@@ -5,7 +5,7 @@
 namespace kroton::codegen::math {
 namespace {
 
-/// The polynomial whose coefficients are every `stride`th one.
+/// Evaluates the polynomial whose coefficients are every `stride`th entry of `coefficients`.
 Scalar strided_horner(std::span<const double> coefficients, std::size_t stride, Scalar x) {
   if (coefficients.size() <= stride) return x.like(coefficients.front());
   return mul_add(strided_horner(coefficients.subspan(stride), stride, x), x, coefficients.front());
@@ -19,7 +19,7 @@ Scalar estrin_of(std::span<const double> coefficients, Scalar x) {
   return mul_add(estrin_of(coefficients.subspan(low), x), power, estrin_of(coefficients.first(low), x));
 }
 
-/// Two floats of half the precision each, so that any product of such halves is exact.
+/// Splits `x` into two floats of half the precision each, so that any product of such halves is exact.
 DoubleWord split(Scalar x) {
   const std::uint64_t last_place = std::uint64_t{1} << (fraction_bits.of(x) / 2 + 1);
   const Scalar high = bitcast((unsigned_bits(x) + last_place / 2) & ~(last_place - 1), x.dtype());

@@ -18,7 +18,7 @@ inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline bool is_float32(Scalar x) { return detail::by_precision(x.dtype(), true, false); }
 inline Scalar widen(Scalar x) { return cast(x, DType::Float64); }
 
-/// A function of one or two expressions, as the body of a `Routine`.
+/// Adapts a function of one or two expressions to be the body of a `Routine`.
 template <auto Function>
 Scalar body(std::span<const Scalar> arguments) {
   if constexpr (std::is_invocable_v<decltype(Function), Scalar>) {
@@ -41,8 +41,8 @@ inline constexpr PerWidth<int> fraction_bits{23, 52};
 inline constexpr PerWidth<int> exponent_bias{127, 1023};
 inline constexpr PerWidth<double> smallest_normal{0x1p-126, 0x1p-1022};
 inline constexpr PerWidth<double> largest_finite{std::numeric_limits<float>::max(), std::numeric_limits<double>::max()};
-/// Adding this rounds a small number to an integer, and leaves the integer in the sum's low bits. That takes the place
-/// of conversions between int64 and float64, which AVX2 lacks.
+/// Adding this constant rounds a small number to an integer, and leaves the integer in the sum's low bits. The trick
+/// replaces conversions between int64 and float64, which AVX2 lacks.
 inline constexpr PerWidth<double> integer_shifter{0x1.8p23, 0x1.8p52};
 
 /// The representation of a float, as the unsigned integer of its width.
@@ -56,11 +56,12 @@ Scalar clamp(Scalar x, double low, double high);
 
 using Polynomial = PerWidth<std::initializer_list<double>>;
 
-/// By Horner's rule, which takes the fewest instructions and forms no power of `x` that could underflow.
+/// Evaluates by Horner's rule, which takes the fewest instructions and forms no power of `x` that could underflow.
 Scalar horner(const Polynomial& polynomial, Scalar x);
-/// By a tree of products: the least latency, where the result is only a correction to something larger.
+/// Evaluates by a tree of products, which has the least latency. Use it where the result is only a correction to a
+/// larger term.
 Scalar estrin(const Polynomial& polynomial, Scalar x);
-/// The same value with one more product, in about half the latency.
+/// Evaluates with one more product than `horner`, in about half the latency.
 Scalar evaluate(const Polynomial& polynomial, Scalar x);
 
 /// The unevaluated sum of a float and a much smaller correction.
@@ -72,7 +73,7 @@ struct DoubleWord {
 };
 
 DoubleWord exact_sum(Scalar a, Scalar b);
-/// Cheaper, for |a| >= |b| or an `a` that is a multiple of the last place of `b`.
+/// A cheaper `exact_sum`. It requires that |a| >= |b|, or that `a` is a multiple of the last place of `b`.
 DoubleWord exact_ordered_sum(Scalar a, Scalar b);
 /// Exact unless something comes close to overflow or underflow.
 DoubleWord exact_product(Scalar a, Scalar b);

@@ -1,7 +1,8 @@
 // The logarithm of the gamma function and its derivatives, all computed in float64.
 //
-// lgamma and digamma have a polynomial from 1 to 3, with their roots factored out so that the relative error stays
-// small there. A recurrence reaches it from below 1, an asymptotic series starts at 3, and negative arguments reflect.
+// lgamma and digamma use a polynomial from 1 to 3, with their roots factored out so that the relative error stays small
+// near the roots. A recurrence brings arguments below 1 into that range. Arguments from 3 up use an asymptotic series,
+// and negative arguments use a reflection formula.
 
 #include <array>
 #include <bit>
@@ -39,13 +40,13 @@ Scalar lgamma_of_magnitude(Scalar a) {
 
 /// gamma(a) gamma(-a) = -pi / (a sin(pi a))
 Scalar reflected_lgamma_body(Scalar a, Scalar lgamma_a) {
-  // The product would underflow long after lgamma(-a) and lgamma(a) have become the same float.
+  // For a tiny `a` the product would underflow. Long before that, lgamma(-a) and lgamma(a) are the same float.
   const Scalar reflected = -log(abs(reflection_angle(a).sine()) * (a * (1 / pi))) - lgamma_a;
   return select(a == rint(a), infinity, select(a < 0x1p-60, lgamma_a, reflected));
 }
 
 Scalar lgamma_body(Scalar x) {
-  static constexpr Routine reflected{"reflected_lgamma", body<reflected_lgamma_body>, 70, Routine::Use::Outlined};
+  static constexpr Routine reflected{"reflected_lgamma", body<reflected_lgamma_body>, 70, Routine::Emission::Outlined};
   const Scalar a = abs(widen(x));
   const Scalar lgamma_a = lgamma_of_magnitude(a);
   // Adding 0 turns the -0 at the roots into +0.
@@ -72,7 +73,8 @@ Scalar reflected_digamma_body(Scalar x, Scalar mirrored) {
 }
 
 Scalar digamma_body(Scalar x) {
-  static constexpr Routine reflected{"reflected_digamma", body<reflected_digamma_body>, 40, Routine::Use::Outlined};
+  static constexpr Routine reflected{"reflected_digamma", body<reflected_digamma_body>, 40,
+                                     Routine::Emission::Outlined};
   const Scalar wide = widen(x);
   const Scalar positive = digamma_of_positive(select(wide < 0, 1 - wide, wide));
   return cast(rarely(wide < 0, reflected, {wide, positive}, positive), x.dtype());
@@ -95,14 +97,15 @@ Scalar zeta_body(Scalar n, Scalar x) {
 }
 
 Scalar zeta(Scalar n, Scalar x) {
-  static constexpr Routine routine{"zeta", body<zeta_body>, 1600, Routine::Use::Outlined};
+  static constexpr Routine routine{"zeta", body<zeta_body>, 1600, Routine::Emission::Outlined};
   return call(routine, {n, x});
 }
 
 /// (-1)^(n + 1)
 Scalar alternating_sign(Scalar n) { return select(rint(n * 0.5) == n * 0.5, n.like(-1), 1); }
 
-/// For x < 0 the terms with x + k > 0 are one zeta function, and the others are the difference of two.
+/// For x < 0, the terms with x + k > 0 sum to one zeta function, and the other terms sum to the difference of two zeta
+/// functions.
 Scalar reflected_zeta_body(Scalar n, Scalar x) {
   const Scalar negative_terms = zeta(n, ceil(x) - x) - zeta(n, 1 - x);
   return select(x == floor(x), infinity, mul_add(alternating_sign(n), negative_terms, zeta(n, x - floor(x))));
@@ -112,8 +115,10 @@ Scalar reflected_zeta_body(Scalar n, Scalar x) {
 constexpr auto factorial_bits = [] {
   std::array<std::uint64_t, 172> bits{};
   long double product = 1;
-  for (std::size_t n = 0; n + 1 < bits.size(); product *= ++n)
+  for (std::size_t n = 0; n + 1 < bits.size(); ++n) {
     bits.at(n) = std::bit_cast<std::uint64_t>(static_cast<double>(product));
+    product *= n + 1;
+  }
   bits.back() = std::bit_cast<std::uint64_t>(infinity);
   return bits;
 }();
@@ -126,7 +131,7 @@ Scalar factorial(Scalar n) {
 
 /// polygamma(n, x) = (-1)^(n + 1) n! zeta(n + 1, x), for n >= 1.
 Scalar polygamma_body(Scalar order, Scalar x) {
-  static constexpr Routine reflected{"reflected_zeta", body<reflected_zeta_body>, 4800, Routine::Use::Outlined};
+  static constexpr Routine reflected{"reflected_zeta", body<reflected_zeta_body>, 4800, Routine::Emission::Outlined};
   const Scalar n = widen(order);
   const Scalar sum = rarely(x < 0, reflected, {n, widen(x)}, zeta(n, widen(x)));
   return cast(alternating_sign(n) * factorial(n) * sum, x.dtype());
@@ -135,17 +140,17 @@ Scalar polygamma_body(Scalar order, Scalar x) {
 }  // namespace
 
 Scalar lgamma(Scalar x) {
-  static constexpr Routine routine{"lgamma", body<lgamma_body>, 140, Routine::Use::Outlined};
+  static constexpr Routine routine{"lgamma", body<lgamma_body>, 140, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar digamma(Scalar x) {
-  static constexpr Routine routine{"digamma", body<digamma_body>, 90, Routine::Use::Outlined};
+  static constexpr Routine routine{"digamma", body<digamma_body>, 90, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar polygamma(Scalar order, Scalar x) {
-  static constexpr Routine routine{"polygamma", body<polygamma_body>, 1600, Routine::Use::Outlined};
+  static constexpr Routine routine{"polygamma", body<polygamma_body>, 1600, Routine::Emission::Outlined};
   return select(order == 0, digamma(x), call(routine, {order, x}));
 }
 

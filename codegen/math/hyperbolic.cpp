@@ -1,3 +1,5 @@
+// The hyperbolic functions and their inverses, in forms that avoid cancellation and early overflow.
+
 #include <numbers>
 
 #include "codegen/math/exponential.h"
@@ -38,7 +40,7 @@ Scalar log_cosh_body(Scalar x) {
   return select(abs(x) > 20, abs(x) - std::numbers::ln2, log1p(t * (t / mul_add(t, 2, 2))));
 }
 
-/// log(a + sqrt(a^2 ± 1)), given that sum less 1. Before a^2 can overflow, log(2 a) takes over.
+/// log(a + sqrt(a^2 ± 1)), where `excess` is that sum minus 1. A large `a` uses log(2 a), before a^2 can overflow.
 Scalar inverse_from_excess(Scalar a, Scalar excess) {
   const Scalar large = a > 0x1p28;
   return log1p(select(large, a - 1, excess)) + select(large, a.like(std::numbers::ln2), 0);
@@ -63,12 +65,12 @@ Scalar atanh_body(Scalar x) {
 }  // namespace
 
 Scalar sinh(Scalar x) {
-  static constexpr Routine routine{"sinh", body<sinh_body>, 30, Routine::Use::Outlined};
+  static constexpr Routine routine{"sinh", body<sinh_body>, 30, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar cosh(Scalar x) {
-  static constexpr Routine routine{"cosh", body<cosh_body>, 24, Routine::Use::Outlined};
+  static constexpr Routine routine{"cosh", body<cosh_body>, 24, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
@@ -83,22 +85,22 @@ Scalar sech_squared(Scalar x) {
 }
 
 Scalar log_cosh(Scalar x) {
-  static constexpr Routine routine{"log_cosh", body<log_cosh_body>, 62, Routine::Use::Outlined};
+  static constexpr Routine routine{"log_cosh", body<log_cosh_body>, 62, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar asinh(Scalar x) {
-  static constexpr Routine routine{"asinh", body<asinh_body>, 46, Routine::Use::Outlined};
+  static constexpr Routine routine{"asinh", body<asinh_body>, 46, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar acosh(Scalar x) {
-  static constexpr Routine routine{"acosh", body<acosh_body>, 44, Routine::Use::Outlined};
+  static constexpr Routine routine{"acosh", body<acosh_body>, 44, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar atanh(Scalar x) {
-  static constexpr Routine routine{"atanh", body<atanh_body>, 42, Routine::Use::Outlined};
+  static constexpr Routine routine{"atanh", body<atanh_body>, 42, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 

@@ -23,14 +23,14 @@ Scalar integer_pow_body(Scalar x, Scalar y) {
 }  // namespace
 
 Scalar round(Scalar x) {
-  // Adding 1/2 itself would round the float just below it up to 1.
+  // Adding exactly 1/2 would round the float just below 1/2 up to 1.
   constexpr PerWidth almost_half{0.5 - 0x1p-25, 0.5 - 0x1p-54};
   return copysign(floor(abs(x) + almost_half.of(x)), x);
 }
 
 Scalar integer_pow(Scalar x, Scalar y) {
-  static constexpr Routine routine{"integer_pow", body<integer_pow_body>, 300, Routine::Use::Outlined};
-  // For a known exponent the selects fold away, and leave only the products that it needs.
+  static constexpr Routine routine{"integer_pow", body<integer_pow_body>, 300, Routine::Emission::Outlined};
+  // For a known exponent the selects fold away, and leave only the products that the exponent needs.
   return y.is_constant() ? integer_pow_body(x, y) : call(routine, {x, y});
 }
 

@@ -28,12 +28,14 @@ Scalar exponent_field(Scalar x) {
 /// x / 2^k, where both are normal or k is 0.
 Scalar without_exponent(Scalar x, Scalar field) { return bitcast(unsigned_bits(x) - field, x.dtype()); }
 
-/// origin + k, for the origin below. Setting a float's low bits converts an integer with no conversion instruction.
+/// origin + k, where `origin` is `exponent_origin`. Setting a float's low bits converts an integer without a conversion
+/// instruction.
 Scalar counted_from_origin(Scalar field, Scalar origin) {
   return bitcast((field >> fraction_bits.of(origin)) ^ unsigned_bits(origin), origin.dtype());
 }
 
-/// A whole float with one low bit set, where the shifted field has its sign. Flipping that bit biases the field.
+/// A float that is a whole number and has one low bit set, at the place of the shifted field's sign bit. Flipping that
+/// bit adds a bias to the field.
 Scalar exponent_origin(Scalar x) { return x.like(integer_shifter.of(x) + 2 * (exponent_bias.of(x) + 1)); }
 
 Reduced reduce_normal(Scalar x) {
@@ -53,7 +55,7 @@ Reduced reduce(Scalar x) {
 Reduced reduce_one_plus(Scalar x) {
   const Scalar field = exponent_field(x + 1);
   const Scalar origin = exponent_origin(x);
-  // 4 / 2^k is normal for every k, and 1 / 2^k is not.
+  // 4 / 2^k is a normal float for every k, whereas 1 / 2^k can be denormal.
   const Scalar offset = mul_add(without_exponent(x.like(4), field), -0.25, 1);
   return {origin - counted_from_origin(field, origin), without_exponent(x, field) - offset};
 }
@@ -73,7 +75,7 @@ Scalar log1p_of_reduced(Scalar f) {
 
 Scalar natural_log(Reduced x) { return mul_add(x.minus_k, -ln2, log1p_of_reduced(x.f)); }
 
-/// `usual` if `x` is positive and finite, and otherwise what every logarithm gives.
+/// `usual` if `x` is positive and finite. Otherwise the result of every logarithm: -infinity, infinity or NaN.
 Scalar with_special_cases(Scalar x, Scalar usual) {
   return select(x >= 0, select(x == 0, -infinity, select(x == infinity, x, usual)), not_a_number);
 }
@@ -81,13 +83,13 @@ Scalar with_special_cases(Scalar x, Scalar usual) {
 Scalar log_of_any(Scalar x) { return with_special_cases(x, natural_log(reduce(x))); }
 
 Scalar log_body(Scalar x) {
-  static constexpr Routine unusual{"unusual_log", body<log_of_any>, 30, Routine::Use::Outlined};
+  static constexpr Routine unusual{"unusual_log", body<log_of_any>, 30, Routine::Emission::Outlined};
   return rarely(~((x >= smallest_normal.of(x)) & (x < infinity)), unusual, {x}, natural_log(reduce_normal(x)));
 }
 
 Scalar log1p_body(Scalar x) { return with_special_cases(x + 1, natural_log(reduce_one_plus(x))); }
 
-/// Near 0 the difference from 1 comes from expm1, and further out the logarithm from log1p.
+/// Near 0, expm1 computes 1 - e^x accurately. Further out, log1p computes the logarithm accurately.
 Scalar log1mexp_body(Scalar x) { return select(x > -ln2, log(-expm1(x)), log1p(-exp(x))); }
 
 Scalar log2_body(Scalar x) {
@@ -101,7 +103,7 @@ Scalar log10_body(Scalar x) {
   return with_special_cases(x, (precise_log(x) * double_word_like(x, coefficients::log10e_parts)).rounded());
 }
 
-/// The exponential turns the absolute error of y log(x) into a relative one, so the product needs ten more bits.
+/// The exponential turns the absolute error of y log(x) into a relative error, so the product needs ten more bits.
 Scalar pow_of_magnitude(Scalar x, Scalar y) {
   if (is_float32(x)) return cast(exp(widen(y) * log_body(widen(x))), x.dtype());
   const DoubleWord log_x = precise_log(x);
@@ -160,7 +162,7 @@ Scalar log2(Scalar x) {
 }
 
 Scalar log10(Scalar x) {
-  static constexpr Routine routine{"log10", body<log10_body>, 80, Routine::Use::Outlined};
+  static constexpr Routine routine{"log10", body<log10_body>, 80, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
@@ -170,12 +172,12 @@ Scalar log1p(Scalar x) {
 }
 
 Scalar log1mexp(Scalar x) {
-  static constexpr Routine routine{"log1mexp", body<log1mexp_body>, 105, Routine::Use::Outlined};
+  static constexpr Routine routine{"log1mexp", body<log1mexp_body>, 105, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar pow(Scalar x, Scalar y) {
-  static constexpr Routine routine{"pow", body<pow_body>, 140, Routine::Use::Outlined};
+  static constexpr Routine routine{"pow", body<pow_body>, 140, Routine::Emission::Outlined};
   return call(routine, {x, y});
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of the logarithm that other families build on.
+// The parts of the logarithm that other math functions build on.
 
 #include "codegen/math/floats.h"
 

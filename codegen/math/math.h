@@ -1,7 +1,7 @@
 #pragma once
 
-// Kroton's own libm, as scalar expressions: exported code and GPUs have no other.
-// Arguments are float32 or float64 unless noted, and two arguments have one dtype, which the result has too.
+// Kroton's own libm, written as scalar expressions, because exported code and GPUs have no other libm to call.
+// Arguments are float32 or float64 unless noted. Two arguments have the same dtype, and the result has that dtype too.
 //
 // Results are within 4 ULP unless noted, with or without fused multiply-add; a denormal result may be 0. Infinities,
 // NaN and signed zeros behave as in <cmath>, or else as in NumPy and SciPy.
@@ -46,29 +46,29 @@ Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
 /// e^(x^2) erfc(x)
 Scalar erfcx(Scalar x);
-/// The ratio of erfc's repeated integral number `order` to the one before it, for x >= 2 and a small order from 1 up.
-/// Each derivative of `erfcx` is -2 `order` times this ratio times the derivative before it.
+/// The ratio of erfc's repeated integral number `order` to the integral before it, for x >= 2 and a small order from 1
+/// up. Each derivative of `erfcx` is -2 `order` times this ratio times the derivative before it.
 Scalar erfc_ratio(Scalar order, Scalar x);
 Scalar erfinv(Scalar x);
-/// Negative arguments go through a reflection formula, here and in the next two. Their error is a few ULP of that
-/// formula's largest term, which is many ULP of the result near a root.
+/// In `lgamma`, `polygamma` and `digamma`, negative arguments go through a reflection formula. The error is then a few
+/// ULP of that formula's largest term, which near a root is many ULP of the result.
 Scalar lgamma(Scalar x);
 /// Derivative number `order` of the digamma function; `order` holds a whole number from 0 up. In float64 the error
 /// can grow by half an ULP with each order, and the result is right only while order! and x^-order are normal floats.
 Scalar polygamma(Scalar order, Scalar x);
 Scalar digamma(Scalar x);
 
-/// Halves away from zero.
+/// Rounds to the nearest integer, with halves away from zero.
 Scalar round(Scalar x);
 /// The exact remainder, with the dividend's sign.
 Scalar fmod(Scalar x, Scalar y);
-/// NumPy's `floor_divide` and `mod`, on floats and integers. An integer divisor of 0 gives an unspecified value, and
-/// the smallest integer over -1 is itself, with remainder 0; neither traps.
+/// NumPy's `floor_divide` and `mod`, on floats and integers. An integer divisor of 0 gives an unspecified value.
+/// Dividing the smallest integer by -1 gives that same integer, with remainder 0. Neither case traps.
 Scalar floor_div(Scalar x, Scalar y);
 Scalar mod(Scalar x, Scalar y);
 /// A wrapping power of integers. A negative exponent gives an unspecified value.
 Scalar integer_pow(Scalar x, Scalar y);
-/// From any dtype to any other. A float truncates and saturates on its way to an integer, and NaN gives 0.
+/// Converts from any dtype to any other. From a float to an integer it truncates and saturates, and NaN gives 0.
 Scalar convert(Scalar x, DType dtype);
 
 }  // namespace kroton::codegen::math

@@ -1,3 +1,5 @@
+// The trigonometric functions and their inverses. angles.h has the range reduction.
+
 #include "codegen/math/angles.h"
 #include "codegen/math/coefficients.h"
 #include "codegen/math/math.h"
@@ -11,7 +13,7 @@ Scalar huge_sine_body(Scalar x, Scalar quadrants) {
   return Angle{quadrant + unsigned_bits(quadrants + integer_shifter.of(x)), remainder}.sine();
 }
 
-constexpr Routine huge_sine{"huge_sine", body<huge_sine_body>, 130, Routine::Use::LaneByLane};
+constexpr Routine huge_sine{"huge_sine", body<huge_sine_body>, 130, Routine::Emission::LaneByLane};
 
 Scalar sin_body(Scalar x) { return rarely(is_huge_angle(x), huge_sine, {x, x.like(0)}, Angle::from_radians(x).sine()); }
 
@@ -22,7 +24,7 @@ Scalar cos_body(Scalar x) {
 Scalar huge_tangent_body(Scalar x) { return Angle::from_huge_radians(x).tangent(); }
 
 Scalar tan_body(Scalar x) {
-  static constexpr Routine huge_tangent{"huge_tangent", body<huge_tangent_body>, 130, Routine::Use::LaneByLane};
+  static constexpr Routine huge_tangent{"huge_tangent", body<huge_tangent_body>, 130, Routine::Emission::LaneByLane};
   return rarely(is_huge_angle(x), huge_tangent, {x}, Angle::from_radians(x).tangent());
 }
 
@@ -32,7 +34,8 @@ Scalar add_quadrants(Scalar x, int quadrants) {
   return (x + quadrants * parts[1]) + quadrants * parts[0];
 }
 
-/// asin|x| up to 1/2. Beyond, where the polynomial would converge slowly, acos|x| / 2 = asin(sqrt((1 - |x|) / 2)).
+/// For |x| <= 1/2, `angle` is asin|x|. Beyond 1/2 the polynomial would converge slowly, so `folded` is true and `angle`
+/// is acos|x| / 2 = asin(sqrt((1 - |x|) / 2)).
 struct FoldedArcsine {
   Scalar folded;
   Scalar angle;
@@ -56,7 +59,7 @@ Scalar acos_body(Scalar x) {
   return select(folded, select(x < 0, add_quadrants(angle * -2, 2), angle * 2), add_quadrants(-copysign(angle, x), 1));
 }
 
-/// The angle in the first quadrant whose tangent is `ratio`, or its inverse if `steep`. The ratio is at most 1.
+/// The angle in the first quadrant whose tangent is `ratio`, or is 1 / `ratio` if `steep`. The ratio is at most 1.
 Scalar first_quadrant_angle(Scalar ratio, Scalar steep) {
   const Scalar z = ratio * ratio;
   const Scalar angle = mul_add(ratio, z * horner(coefficients::atan_tail, z), ratio);
@@ -91,27 +94,27 @@ Scalar cos(Scalar x) {
 }
 
 Scalar tan(Scalar x) {
-  static constexpr Routine routine{"tan", body<tan_body>, 24, Routine::Use::Outlined};
+  static constexpr Routine routine{"tan", body<tan_body>, 24, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar asin(Scalar x) {
-  static constexpr Routine routine{"asin", body<asin_body>, 28, Routine::Use::Outlined};
+  static constexpr Routine routine{"asin", body<asin_body>, 28, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar acos(Scalar x) {
-  static constexpr Routine routine{"acos", body<acos_body>, 34, Routine::Use::Outlined};
+  static constexpr Routine routine{"acos", body<acos_body>, 34, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar atan(Scalar x) {
-  static constexpr Routine routine{"atan", body<atan_body>, 32, Routine::Use::Outlined};
+  static constexpr Routine routine{"atan", body<atan_body>, 32, Routine::Emission::Outlined};
   return call(routine, {x});
 }
 
 Scalar atan2(Scalar y, Scalar x) {
-  static constexpr Routine routine{"atan2", body<atan2_body>, 44, Routine::Use::Outlined};
+  static constexpr Routine routine{"atan2", body<atan2_body>, 44, Routine::Emission::Outlined};
   return call(routine, {y, x});
 }
 

@@ -18,10 +18,10 @@ namespace {
 
 constexpr std::size_t cache_line = 64;
 
-/// Longer than the serial stretches within a training step, and short enough that an idle process soon costs nothing.
+/// Longer than the serial parts of a training step, and short enough that an idle process soon costs nothing.
 constexpr std::chrono::microseconds spin_time{500};
 
-/// Spins until the condition holds, or says that it did not within `spin_time`.
+/// Spins until the condition holds, and returns true. Returns false if that does not happen within `spin_time`.
 template <class Condition>
 bool spin_until(const Condition& condition) {
   constexpr int polls_between_yields = 256;
@@ -40,9 +40,9 @@ bool spin_until(const Condition& condition) {
   }
 }
 
-/// Counts the threads that are in a call, or were a moment ago: a worker that woke between two calls would be in the
-/// way.
-class Crowd {
+/// Counts the threads that are in a call. The count stays up for a moment after a thread leaves, because a worker that
+/// woke between that thread's calls would compete with it for a core.
+class CallerCount {
  public:
   void enter() {
     const int present = ++present_;
@@ -63,21 +63,22 @@ class Crowd {
   std::atomic<Clock::time_point> remembered_until_;
 };
 
-/// A callback may make a call of its own.
+/// This can exceed 1, because a callback may make a call of its own.
 thread_local int calls_on_this_thread = 0;
 
 class Pool {
  public:
-  Crowd& crowd() { return crowd_; }
+  CallerCount& callers() { return callers_; }
   bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
   void release() { busy_.store(false, std::memory_order_release); }
 
-  /// The number of threads that there are, up to `wanted`: the system may refuse more.
+  /// Starts workers until there are `wanted` threads, and returns how many there are, up to `wanted`. The system may
+  /// refuse to start that many.
   int grow_to(int wanted) noexcept {
     try {
-      while (std::ssize(shares_) < wanted) add_worker();
+      while (std::ssize(ranges_) < wanted) add_worker();
     } catch (const std::exception&) {
-      return static_cast<int>(shares_.size());
+      return static_cast<int>(ranges_.size());
     }
     return wanted;
   }
@@ -90,8 +91,8 @@ class Pool {
     job_.threads = threads;
     fegetmode(&job_.float_mode);
     for (int i = 0; i < threads; ++i) {
-      shares_[i].next.store(count * i / threads, std::memory_order_relaxed);
-      shares_[i].end = count * (i + 1) / threads;
+      ranges_[i].next.store(count * i / threads, std::memory_order_relaxed);
+      ranges_[i].end = count * (i + 1) / threads;
     }
     ++job_.state;
     if (sleepers_ > 0) {
@@ -99,15 +100,16 @@ class Pool {
       wake_.notify_all();
     }
     work(0);
-    // Only workers that have joined are waited for, so one that has no core costs nothing.
+    // Close the job, and wait only for the workers that have joined it. So a worker that has no core delays nothing.
     ++job_.state;
     while (!spin_until([&] { return joined_ == 0; })) {
     }
   }
 
  private:
-  /// Each thread starts on its own run of tasks, which keeps data in the same core's cache from one kernel to the next.
-  struct alignas(cache_line) Share {
+  /// Each thread starts on its own range of tasks, which keeps data in the same core's cache from one kernel to the
+  /// next.
+  struct alignas(cache_line) TaskRange {
     std::atomic<std::int64_t> next = 0;
     std::int64_t end = 0;
   };
@@ -124,24 +126,24 @@ class Pool {
   };
 
   void add_worker() {
-    const auto number = static_cast<int>(shares_.size());
-    shares_.emplace_back();
+    const auto number = static_cast<int>(ranges_.size());
+    ranges_.emplace_back();
     try {
       std::thread worker([this, number] { serve(number); });
       pthread_setname_np(worker.native_handle(), worker_name);
       worker.detach();
     } catch (...) {
-      shares_.pop_back();
+      ranges_.pop_back();
       throw;
     }
   }
 
   void work(int number) {
     for (int turn = 0; turn < job_.threads; ++turn) {
-      Share& share = shares_[(number + turn) % job_.threads];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) job_.task(job_.frame, task);
+      TaskRange& range = ranges_[(number + turn) % job_.threads];
+      while (range.next.load(std::memory_order_relaxed) < range.end) {
+        const std::int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < range.end) job_.task(job_.frame, task);
       }
     }
   }
@@ -154,16 +156,17 @@ class Pool {
         return polled != served && polled % 2 == 1;
       };
       if (!spin_until(has_new_job)) sleep_through(polled);
-      bool is_spare = false;
+      bool is_surplus = false;
       ++joined_;
       if (const std::uint64_t state = job_.state; state % 2 == 1) {
         served = state;
         fesetmode(&job_.float_mode);
         if (number < job_.threads) work(number);
-        is_spare = number >= job_.allowed;
+        is_surplus = number >= job_.allowed;
       }
       --joined_;
-      if (is_spare) std::this_thread::sleep_for(2 * spin_time);
+      // A worker beyond the allowed number sleeps, so that it does not spin on a core that another thread needs.
+      if (is_surplus) std::this_thread::sleep_for(2 * spin_time);
     }
   }
 
@@ -175,21 +178,21 @@ class Pool {
   }
 
   Job job_;
-  alignas(cache_line) Crowd crowd_;
+  alignas(cache_line) CallerCount callers_;
   alignas(cache_line) std::atomic<int> joined_ = 0;
   alignas(cache_line) std::atomic<bool> busy_ = false;
   std::atomic<int> sleepers_ = 0;
-  std::deque<Share> shares_{1};
+  std::deque<TaskRange> ranges_{1};
   std::mutex sleep_mutex_;
   std::condition_variable wake_;
 };
 
-/// Never destroyed, as its workers never end. A child of `fork` has none of them, and begins afresh.
+/// The pool is never destroyed, because its workers never end. A child of `fork` has no workers, and gets a new pool.
 Pool& pool() {
   static Pool* current = [] {
     pthread_atfork(nullptr, nullptr, [] {
       new (&pool()) Pool;
-      if (calls_on_this_thread > 0) pool().crowd().enter();
+      if (calls_on_this_thread > 0) pool().callers().enter();
     });
     return new Pool;
   }();
@@ -199,7 +202,7 @@ Pool& pool() {
 }  // namespace
 
 void parallel_for(int threads, Task task, void* frame, std::int64_t count) noexcept {
-  threads -= pool().crowd().size() - 1;
+  threads -= pool().callers().size() - 1;
   if (threads > 1 && count > 1 && pool().try_acquire()) {
     pool().run(pool().grow_to(threads), task, frame, count);
     pool().release();
@@ -209,11 +212,13 @@ void parallel_for(int threads, Task task, void* frame, std::int64_t count) noexc
 }
 
 Caller::Caller() {
-  if (calls_on_this_thread++ == 0) pool().crowd().enter();
+  ++calls_on_this_thread;
+  if (calls_on_this_thread == 1) pool().callers().enter();
 }
 
 Caller::~Caller() {
-  if (--calls_on_this_thread == 0) pool().crowd().leave();
+  --calls_on_this_thread;
+  if (calls_on_this_thread == 0) pool().callers().leave();
 }
 
 void start_threads(int threads) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The thread pool that runs the tasks of generated code.
+
 #include <cstdint>
 
 #include "codegen/abi.h"
@@ -9,13 +11,14 @@ namespace kroton::codegen {
 /// What `top` and debuggers call a worker thread.
 inline constexpr const char* worker_name = "kroton-worker";
 
-/// Runs `task` for each number below `count`, on up to `threads` threads of which the caller's is one.
+/// Runs `task` for each number below `count`, on up to `threads` threads, including the caller's thread.
 ///
-/// Workers take the caller's floating-point mode, spin briefly between jobs and then sleep. If another caller has them,
-/// the tasks run inline. A child of `fork` starts its own.
+/// Workers take the caller's floating-point mode. Between jobs they spin briefly and then sleep. If another caller is
+/// using the workers, the tasks run inline. A child of `fork` starts its own workers.
 void parallel_for(int threads, Task task, void* frame, std::int64_t count) noexcept;
 
-/// Marks this thread as busy with work that is worth threads. `parallel_for` leaves a core to each other such thread.
+/// Marks this thread as busy with work that is large enough for threads. `parallel_for` leaves a core free for every
+/// other thread that is marked.
 class Caller {
  public:
   Caller();

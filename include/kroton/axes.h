@@ -1,5 +1,7 @@
 #pragma once
 
+// How an op is told which axes to work along.
+
 #include <initializer_list>
 #include <optional>
 #include <utility>
@@ -16,14 +18,14 @@ class Axes {
   /// An empty vector names no axis.
   Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
 
-  /// Nothing if all axes are meant.
+  /// The listed axes, or `std::nullopt` if all axes are meant.
   const std::optional<std::vector<int>>& listed() const { return listed_; }
 
  private:
   std::optional<std::vector<int>> listed_;
 };
 
-/// For ops that work along one axis. Each op says what it does without one.
+/// For ops that work along one axis. Each op says what it does when no axis is given.
 struct AxisOption {
   std::optional<int> axis{};
 };

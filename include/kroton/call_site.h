@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets errors from a function of your own name that function and its caller's line, as errors from Kroton's ops do.
+
 #include <kroton/variable.h>
 
 #include <memory>
@@ -10,8 +12,9 @@ namespace kroton {
 
 class Site;
 
-/// Makes a function of your own speak as one op. While this object lives, the nodes that its thread builds, and their
-/// errors, name the caller's line and `operation`, which must outlive them. Of several, the outermost stands.
+/// Makes a function of your own appear as one op in errors. While this object lives, each node that its thread builds
+/// records the caller's line and `operation`, and the node's errors name both. `operation` must outlive those nodes. If
+/// several `CallSite`s are nested, the outermost one counts.
 ///
 ///     Variable swish(const Operand& x) {
 ///       const CallSite site(x, "swish");
@@ -25,7 +28,7 @@ class CallSite {
   CallSite& operator=(const CallSite&) = delete;
   ~CallSite();
 
-  /// A message for an error of your own: "model.cpp:42: swish: " and the text.
+  /// A message for an error of your own: `text`, after a prefix such as "model.cpp:42: swish: ".
   static std::string message(std::string_view text);
   /// A variable as errors show it: "x (float32[?, 784])".
   static std::string describe(const Variable& variable);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The values of shared variables, in safetensors files. Saving is atomic, and loading is all or nothing: a file that
-// does not fit is a FormatError that lists the differences, and no variable changes.
+// Saving and loading the values of shared variables, in safetensors files. Saving is atomic. Loading is all or nothing:
+// a file that does not fit is a FormatError that lists the differences, and no variable changes.
 
 #include <kroton/shared.h>
 
@@ -19,7 +19,8 @@ namespace kroton {
 template <class T>
 concept HasState = requires(const T& owner) { NamedList(owner.state()); };
 
-/// A parameter that takes something that has state, a shared variable, or a list of them with or without names.
+/// A parameter type that accepts a `HasState` object, one shared variable, or a list of shared variables with or
+/// without names.
 class StateList : public NamedList {
  public:
   template <HasState Owner>
@@ -31,55 +32,56 @@ class StateList : public NamedList {
   StateList(const Shared& variable) : NamedList{Named(variable)} {}
 };
 
-/// Gives another name for a tensor, or an empty one to leave it out.
+/// Returns a tensor's new name, or an empty string to leave the tensor out.
 using TensorRenamer = std::function<std::string(const std::string& name)>;
 
 struct SaveStateOptions {
   /// Your own notes, such as the epoch.
   std::map<std::string, std::string> metadata{};
-  /// From a variable's name to the file's.
+  /// Maps a variable's name to its name in the file.
   TensorRenamer rename{};
 };
 
 struct LoadStateOptions {
-  /// A variable that the file lacks keeps its value.
+  /// Accept a file that lacks some variables. Those variables keep their values.
   bool allow_missing = false;
-  /// A tensor that no variable takes is not read, and may have any dtype.
+  /// Accept a file with tensors that match no variable. Those tensors are not read, and may have any dtype.
   bool allow_extra = false;
-  /// These take the file's shape. Any other must have it already.
+  /// These variables take the shapes that the file gives. Every other variable must already have the file's shape.
   List<Shared> resizable{};
-  /// From the file's name to a variable's.
+  /// Maps a name in the file to a variable's name.
   TensorRenamer rename{};
 };
 
 struct LoadedState {
   std::map<std::string, std::string> metadata;
-  /// What `allow_missing` and `allow_extra` let pass.
+  /// The names of the variables that `allow_missing` let pass, and of the tensors that `allow_extra` let pass.
   std::vector<std::string> missing;
   std::vector<std::string> extra;
 };
 
 /// Writes what PyTorch calls a state_dict: the parameters and the buffers, and not the states of random streams.
 void save_weights(const std::filesystem::path& file, const StateList& model, const SaveStateOptions& options = {});
-/// Reads that, PyTorch's own, or the group "model" of a checkpoint. A dtype may be one that converts without loss.
-/// `file` may also be Hugging Face's index of shards, or a model's folder.
+/// Reads a file from `save_weights`, a state_dict that PyTorch saved, or the group "model" of a checkpoint. A tensor
+/// may have any dtype that converts to its variable's dtype without loss. `file` may also be Hugging Face's index of
+/// shards, or a model's folder.
 LoadedState load_weights(const std::filesystem::path& file, const StateList& model,
                          const LoadStateOptions& options = {});
 
-/// A part of a checkpoint: `{"model", model}`. Its name has no slash.
+/// A part of a checkpoint: `{"model", model}`. The name must not contain a slash.
 struct CheckpointGroup {
   std::string name;
   StateList state;
 };
 
-/// Writes all that a run needs to go on as if it had never stopped. A tensor's name is "group/variable".
-/// The file has a checksum, which loading checks.
+/// Writes everything that a run needs to resume as if it had never stopped. Each tensor is named "group/variable". The
+/// file has a checksum, which loading checks.
 void save_checkpoint(const std::filesystem::path& file, const std::vector<CheckpointGroup>& groups,
                      const SaveStateOptions& options = {});
 LoadedState load_checkpoint(const std::filesystem::path& file, const std::vector<CheckpointGroup>& groups,
                             const LoadStateOptions& options = {});
 
-/// The groups "model" and "optimizer".
+/// Shorthand for a checkpoint with the two groups "model" and "optimizer".
 void save_checkpoint(const std::filesystem::path& file, const HasState auto& model, const HasState auto& optimizer,
                      const SaveStateOptions& options = {}) {
   save_checkpoint(file, {{"model", model}, {"optimizer", optimizer}}, options);

@@ -22,7 +22,8 @@ struct Conv2dOptions {
   Size2d padding = 0;
   /// The distance between the filter's taps.
   Size2d dilation = 1;
-  /// The channels fall into this many runs, each convolved with its own run of the filters.
+  /// The channels and the filters are each split into this many groups. A group of channels is convolved only with the
+  /// matching group of filters.
   int groups = 1;
 };
 
@@ -38,15 +39,16 @@ struct ConvTranspose2dOptions {
   Size2d padding = 0;
   Size2d dilation = 1;
   int groups = 1;
-  /// More rows and columns at the result's far edges, fewer than the stride: those that `conv2d` would have dropped.
+  /// Extra rows and columns at the result's far edges, which `conv2d` would have dropped. Each number must be less than
+  /// the stride.
   Size2d output_padding = 0;
 };
 
-/// Of `x` (N, C, H, W) with `filter` (O, C / groups, KH, KW), which is not flipped. Integers become float64.
+/// Convolves `x` (N, C, H, W) with `filter` (O, C / groups, KH, KW), which is not flipped. Integers become float64.
 Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options = {});
-/// Of `x` (N, C, L) with `filter` (O, C / groups, K).
+/// Convolves `x` (N, C, L) with `filter` (O, C / groups, K).
 Variable conv1d(const Operand& x, const Operand& filter, const Conv1dOptions& options = {});
-/// The adjoint of `conv2d` with the same filter, which is therefore (C, O / groups, KH, KW) for `x` (N, C, H, W).
+/// The adjoint of `conv2d` with the same filter. So for `x` (N, C, H, W), `filter` is (C, O / groups, KH, KW).
 Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTranspose2dOptions& options = {});
 
 struct Pool2dOptions {
@@ -54,7 +56,8 @@ struct Pool2dOptions {
   Size2d stride = window;
 };
 
-/// Over the last two axes; incomplete windows are dropped. NaN is passed on, and the first of ties gets the gradient.
+/// Pools over the last two axes, and drops incomplete windows. NaN propagates. If several elements tie for the maximum,
+/// the first gets the gradient.
 Variable max_pool2d(const Operand& x, const Pool2dOptions& options = {});
 Variable avg_pool2d(const Operand& x, const Pool2dOptions& options = {});
 
@@ -69,7 +72,7 @@ struct PadOptions {
   double value = 0;
 };
 
-/// With a width for each axis, or one for all of them: `pad(m, {{0, 0}, {1, 2}})`.
+/// Pads `x`. Give a width for each axis, as in `pad(m, {{0, 0}, {1, 2}})`, or a single width for all axes.
 Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions options = {});
 
 }  // namespace kroton

@@ -1,6 +1,6 @@
 #pragma once
 
-// Derivatives of tensors. Each is ordinary graph, so they nest to any order.
+// Derivatives of tensors. Each derivative is an ordinary graph, so derivatives nest to any order.
 
 #include <kroton/grad.h>
 
@@ -10,26 +10,28 @@ namespace kroton {
 
 /// The vector-Jacobian product: the gradient of `sum(y * v)` with `v` held fixed. `v` has the dtype and shape of `y`.
 Variable Lop(const Operand& y, const Variable& wrt, const Variable& v, const GradOptions& options = {});
-/// Summed over several `ys`, with a result for each of `wrt`.
+/// The vector-Jacobian product summed over several `ys`, with a result for each variable in `wrt`.
 std::vector<Variable> Lop(const std::vector<Variable>& ys, const Variables& wrt, const Variables& vs,
                           const GradOptions& options = {}, Location where = Location::current());
 
 /// The Jacobian-vector product: how `y` changes as `wrt` moves along `v`, which has the dtype and shape of `wrt`.
 Variable Rop(const Operand& y, const Variable& wrt, const Variable& v, Policy disconnected_inputs = Policy::Raise);
-/// As all of `wrt` move together, with a result for each of `ys`.
+/// How each of `ys` changes as all the variables in `wrt` move together along `vs`.
 std::vector<Variable> Rop(const std::vector<Variable>& ys, const Variables& wrt, const Variables& vs,
                           Policy disconnected_inputs = Policy::Raise, Location where = Location::current());
 
-/// A Jacobian takes one batched pass: of as many tangents as `wrt` has elements, or as many cotangents as `y` has.
+/// How a Jacobian is computed. `Forward` pushes a batch of tangents, one for each element of `wrt`. `Reverse` pulls
+/// back a batch of cotangents, one for each element of `y`.
 enum class Direction : std::uint8_t { Cheaper, Forward, Reverse };
 
 struct JacobianOptions {
-  /// `Cheaper` goes by the sizes in each call, unless the directions could give different values: then it is `Reverse`.
+  /// `Cheaper` chooses in each call, by the sizes of `y` and `wrt`. Exception: if the two directions could give
+  /// different values, `Cheaper` means `Reverse`.
   Direction direction = Direction::Cheaper;
   Policy disconnected_inputs = Policy::Raise;
 };
 
-/// The shape is that of `y` and then that of `wrt`; the dtype is that of `wrt`.
+/// The result's shape is the shape of `y` followed by the shape of `wrt`. The result has the dtype of `wrt`.
 Variable jacobian(const Operand& y, const Variable& wrt, const JacobianOptions& options = {});
 /// The Jacobian of the gradient of a scalar.
 Variable hessian(const Operand& cost, const Variable& wrt, const JacobianOptions& options = {});

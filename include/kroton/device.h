@@ -1,5 +1,7 @@
 #pragma once
 
+// The devices that can run a function or hold a tensor.
+
 #include <cstdint>
 
 namespace kroton {

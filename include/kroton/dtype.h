@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types of tensors: their properties, their C++ types, and how they promote.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,7 +11,8 @@
 
 namespace kroton {
 
-/// The type of a tensor's elements. Wherever one is taken, a number that is none of these is a ValueError.
+/// The type of a tensor's elements. Every function that takes a `DType` throws a ValueError for a number that is not
+/// one of these enumerators.
 enum class DType : std::uint8_t { Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64 };
 
 inline constexpr std::array all_dtypes{DType::Bool,   DType::Int8,    DType::Int16,  DType::Int32,
@@ -25,10 +28,10 @@ enum class DTypeKind : std::uint8_t { Bool, SignedInteger, UnsignedInteger, Floa
 struct DTypeTraits {
   std::string_view name;
   DTypeKind kind;
-  /// Of an element in memory.
+  /// The size of an element in memory.
   int bytes;
-  /// The dtype in which generated code computes with an element. A dtype for which this is another one is only
-  /// loaded, stored and cast.
+  /// The dtype in which generated code computes with an element. If that is a different dtype, generated code only
+  /// loads, stores and casts such elements.
   DType computed_in;
 };
 
@@ -55,8 +58,8 @@ constexpr DTypeTraits traits_of(DType dtype) {
 
 [[noreturn]] void throw_not_a_computed_float(DType dtype);
 
-/// Chooses between two values by a float's precision. Any other dtype is an InternalError, so that none is silently
-/// taken for float64.
+/// Chooses between two values by a float dtype's precision. Any dtype other than float32 or float64 is an
+/// InternalError, so that no dtype is silently treated as float64.
 template <class T>
 constexpr T by_precision(DType dtype, T for_float32, T for_float64) {
   if (dtype == DType::Float32) return for_float32;

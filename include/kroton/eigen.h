@@ -24,7 +24,7 @@ struct NumTraits<kroton::Variable> : GenericNumTraits<kroton::Variable> {
   // A high cost makes Eigen keep a subexpression that it needs twice, where it would otherwise build it twice.
   enum { IsSigned = 1, AddCost = HugeCost, MulCost = HugeCost };
 
-  /// Eigen's `operator<<` asks for the first of these in Eigen 3.4, and for the second in Eigen 5.
+  /// Eigen's `operator<<` calls `digits10` in Eigen 3.4, and `max_digits10` in Eigen 5.
   static constexpr int digits10() { return std::numeric_limits<double>::digits10; }
   static constexpr int max_digits10() { return std::numeric_limits<double>::max_digits10; }
 };
@@ -99,14 +99,15 @@ Plain sized_eigen(Shape shape) {
 
 }  // namespace detail
 
-/// Lets an Eigen object stand wherever a tensor or a call's argument does. A type that is a vector at compile time has
-/// rank 1, and any other rank 2. An argument whose memory is already row-major and contiguous is not copied.
+/// Lets an Eigen object be used wherever a tensor or a call's argument is expected. A type that is a vector at compile
+/// time has rank 1, and every other type has rank 2. An argument whose memory is already row-major and contiguous is
+/// not copied.
 template <detail::EigenOfNumbers Dense>
 struct TensorConversion<Dense> {
   static Tensor convert(const Dense& value) {
     using T = std::remove_const_t<typename Dense::Scalar>;
     const Shape shape = detail::eigen_shape<Dense>(value.rows(), value.cols());
-    // An indexed view of Eigen 3.4 claims direct access, and has none.
+    // An indexed view of Eigen 3.4 sets DirectAccessBit but has no direct access, hence the test for `data()`.
     if constexpr ((Dense::Flags & Eigen::DirectAccessBit) != 0 && requires { value.data(); }) {
       const bool rows_are_dense = value.cols() <= 1 || value.colStride() == 1;
       const bool rows_are_adjacent = value.rows() <= 1 || value.rowStride() == value.cols();
@@ -119,7 +120,7 @@ struct TensorConversion<Dense> {
 };
 
 /// A copy of `tensor`, converted as by `astype`: `to_eigen<Eigen::MatrixXd>(f(x)[0])`.
-/// Another rank than the Eigen type's is a TypeError, and another extent a ShapeError.
+/// A rank that does not fit the Eigen type is a TypeError, and an extent that does not fit is a ShapeError.
 template <detail::EigenOfNumbers Plain>
 Plain to_eigen(const Tensor& tensor) {
   using T = typename Plain::Scalar;

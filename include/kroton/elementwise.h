@@ -1,6 +1,6 @@
 #pragma once
 
-// Elementwise ops. Operands broadcast and promote as in NumPy 2. Names from <cmath> keep its meaning.
+// Elementwise ops. Operands broadcast and promote as in NumPy 2. A name from <cmath> means what it means there.
 
 #include <kroton/variable.h>
 
@@ -28,7 +28,7 @@ Variable operator>=(const Operand& x, const Operand& y);
 Variable operator==(const Operand& x, const Operand& y);
 Variable operator!=(const Operand& x, const Operand& y);
 
-/// Logic takes any dtype, and both sides are always computed.
+/// The logical ops take any dtype. They do not short-circuit: both sides are always computed.
 Variable operator&&(const Operand& x, const Operand& y);
 Variable operator||(const Operand& x, const Operand& y);
 Variable operator!(const Operand& x);
@@ -53,10 +53,10 @@ inline Variable fmod(const Operand& x, const Operand& y) { return detail::elemen
 inline Variable pow(const Operand& x, const Operand& y) { return detail::elementwise("pow", {x, y}); }
 inline Variable atan2(const Operand& y, const Operand& x) { return detail::elementwise("atan2", {y, x}); }
 
-/// NaN if either side is. Ties share the gradient evenly.
+/// The result is NaN if either operand is NaN. In a tie, each operand gets half of the gradient.
 inline Variable maximum(const Operand& x, const Operand& y) { return detail::elementwise("maximum", {x, y}); }
 inline Variable minimum(const Operand& x, const Operand& y) { return detail::elementwise("minimum", {x, y}); }
-/// The other side if one is NaN.
+/// If one operand is NaN, the result is the other operand.
 Variable fmax(const Operand& x, const Operand& y);
 Variable fmin(const Operand& x, const Operand& y);
 
@@ -131,7 +131,8 @@ inline Variable where(const Operand& condition, const Operand& x, const Operand&
 Variable clip(const Operand& x, const Operand& low, const Operand& high);
 /// Integers wrap; floats truncate and saturate, and NaN gives 0.
 Variable cast(const Operand& x, DType dtype);
-/// `value`, with the derivatives of `surrogate`. Native code computes only what those derivatives read of `surrogate`.
+/// The value of `value`, with the derivatives of `surrogate`. Native code computes only the parts of `surrogate` that
+/// those derivatives read.
 Variable straight_through(const Operand& value, const Operand& surrogate);
 
 }  // namespace kroton

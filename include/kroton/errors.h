@@ -1,5 +1,7 @@
 #pragma once
 
+// The exceptions that Kroton throws, one type for each kind of failure.
+
 #include <stdexcept>
 
 namespace kroton {
@@ -34,7 +36,8 @@ class ValueError : public Error {
   using Error::Error;
 };
 
-/// A graph that cannot be made a function: a missing or unused input, two updates of one variable.
+/// A graph that cannot be made into a function, because of a missing or unused input or two updates of one variable,
+/// for example.
 class GraphError : public Error {
  public:
   using Error::Error;
@@ -76,19 +79,19 @@ class IoError : public Error {
   using Error::Error;
 };
 
-/// A file is damaged, is of another format or a newer version, or does not hold what it is loaded into.
+/// A file is damaged, has another format or a newer version, or does not fit the variables that it is loaded into.
 class FormatError : public IoError {
  public:
   using IoError::IoError;
 };
 
-/// A function cannot be exported as it is asked to be.
+/// A function cannot be exported with the given options.
 class ExportError : public Error {
  public:
   using Error::Error;
 };
 
-/// There is no GPU, its driver or one of its libraries is missing, or one of them has failed.
+/// There is no GPU, or the GPU's driver or one of its libraries is missing or has failed.
 class DeviceError : public Error {
  public:
   using Error::Error;

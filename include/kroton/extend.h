@@ -1,6 +1,7 @@
 #pragma once
 
-// Ops of your own. Copies of one are handles to the same op, and two with one name are still two.
+// Defining ops of your own. Copies of an op object are handles to the same op. Two ops that are defined separately are
+// distinct, even if they have the same name.
 
 #include <kroton/variable.h>
 
@@ -45,7 +46,7 @@ struct ScalarFormula {
   template <class F, std::size_t Arity = detail::arity_of<F>()>
     requires(Arity > 0)
   ScalarFormula(F formula) {
-    // An empty `std::function` or a null pointer is no formula either.
+    // An empty `std::function` or a null pointer also means that there is no formula.
     if constexpr (std::is_assignable_v<F&, std::nullptr_t>) {
       if (!formula) return;
     }
@@ -64,10 +65,11 @@ struct ScalarFormula {
 struct ElementwiseOpDefinition {
   /// Letters, digits and underscores.
   std::string name;
-  /// One element of the result, from one of each operand, by elementwise ops and plain numbers.
+  /// Computes one element of the result from one element of each operand, using elementwise ops and plain numbers.
   ScalarFormula value;
-  /// The partial derivative in each operand, from the operands and, if it takes one more argument, the result.
-  /// `nullptr` for one that is undefined. With none at all, `value` is differentiated.
+  /// The partial derivative with respect to each operand. Each formula takes the operands, and may take the result as
+  /// one more argument. `nullptr` marks a derivative that is undefined. If the list is empty, `value` is
+  /// differentiated.
   std::vector<ScalarFormula> slopes{};
 };
 
@@ -90,25 +92,27 @@ class ElementwiseOp {
 struct ExternalOpDefinition {
   /// Letters, digits and underscores.
   std::string name;
-  /// The shape rule: for each result, any variable with its dtype and shape, such as `inputs[0]` or `zeros({n, 2})`.
-  /// Their shapes are checked, and their values are never computed.
+  /// The shape rule. For each result, it returns any variable with that result's dtype and shape, such as `inputs[0]`
+  /// or `zeros({n, 2})`. The shapes of those variables are checked, and their values are never computed.
   std::function<Variables(const Variables& inputs)> results_like;
-  /// Fills or assigns the results, which arrive as zeros. The tensors are views that last for this call only.
-  /// It runs on the caller's thread, and must give the same results for the same inputs.
+  /// Fills or assigns the results, which arrive as zeros. The tensors are views that last for this call only. `compute`
+  /// runs on the caller's thread, and must give the same results for the same inputs.
   std::function<void(std::span<const Tensor> inputs, std::span<Tensor> results)> compute;
-  /// Given each result's gradient: a gradient for each input, undefined for zero. It must build on its arguments alone.
-  /// Without it, a gradient through the op is a GradientError.
+  /// Given each result's gradient, returns a gradient for each input. An undefined `Variable` means zero. The rule must
+  /// build on its arguments alone. Without this rule, a gradient through the op is a GradientError.
   std::function<Variables(const Variables& inputs, const Variables& results, const Variables& gradients)> gradient{};
-  /// The inputs in which a gradient is a GradientError all the same.
+  /// The positions of the inputs whose gradient is a GradientError even if there is a `gradient` rule.
   std::vector<int> undefined_gradients{};
-  /// For `vectorize`: the results from the inputs, all with one more axis in front.
+  /// The rule for `vectorize`: builds the results from the inputs, where inputs and results all have one more axis in
+  /// front.
   std::function<Variables(const Variables& inputs)> batch{};
-  /// For forward mode, given each input's tangent: a tangent for each result, undefined for zero. It must build on its
-  /// arguments alone. Without it, forward mode transposes `gradient`.
+  /// The rule for forward mode. Given each input's tangent, returns a tangent for each result. An undefined `Variable`
+  /// means zero. The rule must build on its arguments alone. Without this rule, forward mode transposes `gradient`.
   std::function<Variables(const Variables& inputs, const Variables& results, const Variables& tangents)> forward{};
 };
 
-/// An op that your own C++ computes. An exception from it leaves the call as itself, and changes no shared variable.
+/// An op that your own C++ computes. An exception from `compute` reaches the function's caller unchanged, and no shared
+/// variable is updated.
 class ExternalOp {
  public:
   explicit ExternalOp(ExternalOpDefinition definition, Location where = Location::current());

@@ -1,5 +1,7 @@
 #pragma once
 
+// Compiling a graph into a `Function`, and calling it.
+
 #include <kroton/config.h>
 #include <kroton/outputs.h>
 #include <kroton/profile.h>
@@ -18,13 +20,14 @@
 namespace kroton {
 
 struct InOptions {
-  /// Used when the call leaves this argument out. Only the last inputs can have one.
+  /// The default value, used when the call leaves this argument out. Only the last inputs can have a default.
   std::optional<Tensor> value{};
-  /// Axes whose extents will vary, so that the first compilation already serves them all.
+  /// Axes whose extents will vary from call to call. Listing them lets the first compilation serve every extent.
   std::vector<int> free_axes{};
 };
 
-/// An input of a function. It may be any variable but a constant or a shared one: the graph is cut there.
+/// An input of a function. Any variable can be an input, except a constant or a shared variable. The graph is cut at
+/// the input: the call's argument replaces whatever would have computed it.
 struct In {
   In(Variable input, InOptions input_options = {}) : variable(std::move(input)), options(std::move(input_options)) {}
 
@@ -46,42 +49,43 @@ using Updates = List<std::pair<Variable, Variable>>;
 using Givens = List<std::pair<Variable, Variable>>;
 
 struct FunctionOptions {
-  /// Pairs of a shared variable and its next value. All read the old state, and all land together.
+  /// Pairs of a shared variable and its next value. All updates read the old state, and all are committed together.
   Updates updates{};
-  /// Pairs of a variable and what stands in for it, everywhere and all at once.
+  /// Pairs of a variable and its replacement. The replacements are made everywhere in the graph, and all at once.
   Givens givens{};
   /// The shared variables whose default updates are left out.
   SharedSelection no_default_updates{};
-  /// Accept arguments that lose precision on the way to their input's dtype.
+  /// Accept arguments that lose precision when they are converted to their input's dtype.
   bool allow_input_downcast = false;
   Policy on_unused_input = Policy::Raise;
-  /// For errors and prints.
+  /// The function's name in errors and printed output.
   std::string name{};
   /// `config().mode` by default.
   std::optional<Mode> mode{};
   /// The user's own rules. They are tried in order, before Kroton's, in every mode.
   List<RewriteRule> rewrites{};
-  /// Names of rewrites to leave out and to report, beside those that `config()` lists.
+  /// The names of rewrites to leave out, and of rewrites to report, in addition to the names that `config()` lists.
   std::vector<std::string> disable_rewrites{};
   std::vector<std::string> trace_rewrites{};
-  /// Make a NaN or an infinity among the results a NonFiniteError that names its source. By default, as in `config()`.
+  /// Make a NaN or an infinity among the results a NonFiniteError that names its source. The default comes from
+  /// `config()`.
   std::optional<bool> nan_guard{};
-  /// Time each kernel, for `Function::profile`. By default, as in `config()`.
+  /// Time each kernel, for `Function::profile`. The default comes from `config()`.
   std::optional<bool> profile{};
   /// `config().device` by default. FastCompile always runs on the CPU.
   std::optional<Device> device{};
-  /// Leave the outputs on the GPU, if the function runs on one.
+  /// If the function runs on a GPU, leave the outputs there.
   bool outputs_on_device = false;
 };
 
 using Swaps = List<std::pair<Shared, Shared>>;
 
 struct CopyOptions {
-  /// Pairs of one of the function's shared variables and another, of the same dtype and rank, to take its place.
+  /// Pairs of one of the function's shared variables and its replacement, which must have the same dtype and rank.
   Swaps swap{};
 };
 
-/// One argument of a call: a tensor, a plain number, or a range of numbers. It copies only what it must.
+/// One argument of a call: a tensor, a plain number, or a range of numbers. Elements are copied only when necessary.
 class Argument {
  public:
   Argument(const Tensor& tensor) : given_(&tensor) {}
@@ -100,7 +104,7 @@ class Argument {
   }
 
   const Tensor& tensor() const { return made_ ? *made_ : *given_; }
-  /// Whether it is a plain number, which takes its input's dtype.
+  /// Whether the argument is a plain number, which takes its input's dtype.
   bool is_literal() const { return is_literal_; }
 
  private:
@@ -112,9 +116,9 @@ class Argument {
 struct FunctionStats {
   /// How many variants have been compiled to native code.
   int compilations = 0;
-  /// How many of those found their machine code in the disk cache.
+  /// How many of those variants found their machine code in the disk cache.
   int cache_hits = 0;
-  /// The time that they all took.
+  /// The total time of those compilations.
   double compile_seconds = 0;
   /// How many kernels the newest variant has.
   int kernels = 0;
@@ -122,12 +126,13 @@ struct FunctionStats {
 
 /// A compiled graph. Copies are handles to the same function.
 ///
-/// A call is all or nothing: if it throws, no shared variable has changed. Any threads may call at once. Calls that
-/// only read a variable run side by side, and one that updates it has it alone.
+/// A call is all or nothing: if it throws, no shared variable has changed. Any number of threads may call at once.
+/// Calls that only read a shared variable run side by side, and a call that updates the variable has exclusive access
+/// to it.
 class Function {
  public:
   class Impl;
-  /// No function, until one is assigned. Using it is a GraphError.
+  /// An empty handle. Using it before a function is assigned to it is a GraphError.
   Function() = default;
   explicit Function(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -138,38 +143,39 @@ class Function {
     return outputs;
   }
 
-  /// Writes over `outputs`, reusing their memory. Once they and the workspace have their sizes, a FastRun call
-  /// allocates nothing. An output that is a writable view of the right dtype and shape is written through.
+  /// Writes over `outputs`, reusing their memory. Once the outputs and the workspace have reached their sizes, a
+  /// FastRun call allocates nothing. If an output is a writable view of the right dtype and shape, the result is
+  /// written into the viewed memory.
   template <std::convertible_to<Argument>... Arguments>
   void into(Outputs& outputs, const Arguments&... arguments) const {
     const std::array<Argument, sizeof...(Arguments)> list{Argument(arguments)...};
     call_into(outputs, list);
   }
 
-  /// The same two, for a list of arguments made at run time.
+  /// Like `operator()` and `into`, for a list of arguments that is made at run time.
   Outputs call(std::span<const Tensor> arguments) const;
   void call_into(Outputs& outputs, std::span<const Argument> arguments) const;
 
-  /// Compiles for arguments of these shapes and the shared variables' present ones, and sets aside the memory that
+  /// Compiles for arguments of these shapes and for the shared variables' present shapes, and reserves the memory that
   /// such a call needs. Nothing runs. Returns outputs of the right sizes, for `into`.
   Outputs compile(const std::vector<Shape>& argument_shapes = {}) const;
   /// Forbids further compilation: a call that no variant serves is then a CompilationError.
   void freeze() const;
 
-  /// A replica that reads and updates other shared variables. The two share their code, present and to come, and with
-  /// it `stats`, `profile` and `freeze`.
+  /// A replica that reads and updates other shared variables. The replica and the original have all their code in
+  /// common, including variants that are compiled later. So `stats`, `profile` and `freeze` apply to both.
   Function copy(const CopyOptions& options = {}, Location where = Location::current()) const;
 
   const std::string& name() const;
   Mode mode() const;
-  /// Those that it reads or updates, in the order of their first use.
+  /// The shared variables that the function reads or updates, in the order of their first use.
   std::vector<Shared> shared_variables() const;
   FunctionStats stats() const;
   /// Where the time has gone so far. A GraphError unless the function is profiled.
   Profile profile() const;
 
-  /// The newest variant, as optimised LLVM IR and as assembly. Before the first call, every unknown extent is free.
-  /// In FastCompile these show what FastRun would make.
+  /// The newest variant, as optimised LLVM IR and as assembly. Before the first call, they show a variant in which
+  /// every unknown extent is free. In FastCompile they show what FastRun would compile.
   std::string llvm_ir() const;
   std::string assembly() const;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// NumPy's indexing: reading the selected elements of a variable, and making a copy in which they are changed.
+
 #include <kroton/variable.h>
 
 #include <concepts>
@@ -60,15 +62,17 @@ Variable Variable::operator()(const Index& first, const More&... more) const {
   return subtensor(Operand(*this, first.where()), {first, Index(more)...});
 }
 
-/// Given `x[items]`, a copy of `x` with `values` broadcast and written there. At a repeated position the last wins.
+/// For a `part` that is `x[items]`, returns a copy of `x` with `values` broadcast and written to that part. If a
+/// position is repeated, the last value wins.
 [[nodiscard]] Variable set_subtensor(const Operand& part, const Operand& values);
-/// Given `x[items]`, a copy of `x` with `values` added there, once for each time that a position is named.
+/// For a `part` that is `x[items]`, returns a copy of `x` with `values` added to that part. A position that is repeated
+/// gets every value that is meant for it.
 [[nodiscard]] Variable inc_subtensor(const Operand& part, const Operand& values);
 
 /// For each axis, the positions of the elements that are not zero, in row-major order.
 std::vector<Variable> nonzero(const Operand& x);
 
-/// Picks along `axis` by `positions`, which has the rank of `x`, as `argsort` returns.
+/// Picks elements along `axis` by `positions`, which has the rank of `x`, like the result of `argsort`.
 Variable take_along_axis(const Operand& x, const Operand& positions, int axis);
 
 }  // namespace kroton

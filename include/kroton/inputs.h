@@ -1,5 +1,7 @@
 #pragma once
 
+// Theano's shorthands for making a graph's inputs: `scalar`, `vector`, `fmatrix` and the like.
+
 #include <kroton/variable.h>
 
 #include <optional>
@@ -10,7 +12,8 @@ namespace kroton {
 /// Makes inputs of one pattern of extents: `matrix("x")`, `matrix("x", DType::Int8)`, `fmatrix("x")`.
 class InputMaker {
  public:
-  /// `pattern` has a character an axis: '?' for any extent, '1' for an extent of 1. Without a dtype, `floatX` counts.
+  /// `pattern` has one character for each axis: '?' for any extent, '1' for an extent of 1. The dtype is `floatX` by
+  /// default.
   explicit constexpr InputMaker(const char* pattern, std::optional<DType> dtype = {})
       : pattern_(pattern), dtype_(dtype) {}
 
@@ -28,9 +31,9 @@ class InputMaker {
 inline constexpr InputMaker scalar("");
 inline constexpr InputMaker vector("?");
 inline constexpr InputMaker matrix("??");
-/// Of shape [1, ?].
+/// An input of shape [1, ?].
 inline constexpr InputMaker row("1?");
-/// Of shape [?, 1].
+/// An input of shape [?, 1].
 inline constexpr InputMaker col("?1");
 inline constexpr InputMaker tensor3("???");
 inline constexpr InputMaker tensor4("????");

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole library, but for the opt-in <kroton/eigen.h>, <kroton/io.h>, <kroton/mpi.h> and <kroton/nn.h>.
+// The whole library, except the opt-in <kroton/eigen.h>, <kroton/io.h>, <kroton/mpi.h> and <kroton/nn.h>.
 
 #include <kroton/assertion.h>
 #include <kroton/call_site.h>

@@ -13,10 +13,10 @@ namespace kroton {
 Variable solve(const Operand& a, const Operand& b);
 
 struct TriangleOption {
-  /// Read the lower triangle, and not the upper.
+  /// Read the lower triangle. By default the upper triangle is read.
   bool lower = false;
 };
-/// The same for a triangular `a`, whose other triangle is not read.
+/// Like `solve`, for a triangular `a`. The other triangle of `a` is not read.
 Variable solve_triangular(const Operand& a, const Operand& b, TriangleOption option = {});
 
 Variable inv(const Operand& a);
@@ -29,19 +29,21 @@ struct SignAndLog {
   Variable sign;
   Variable logabsdet;
 };
-/// The determinant as sign * exp(logabsdet), which holds where the determinant itself overflows or underflows.
+/// The determinant as sign * exp(logabsdet). This form stays accurate where the determinant itself would overflow or
+/// underflow.
 SignAndLog slogdet(const Operand& a);
 
-/// The lower factor, from the lower triangle alone. A matrix that is not positive definite is a ValueError.
+/// The lower Cholesky factor. Only the lower triangle of `a` is read. A matrix that is not positive definite is a
+/// ValueError.
 Variable cholesky(const Operand& a);
 
 struct Eigenpairs {
-  /// Ascending.
+  /// The eigenvalues, in ascending order.
   Variable values;
-  /// In columns, each with its largest element positive.
+  /// The eigenvectors, one in each column. In each eigenvector, the element of largest magnitude is positive.
   Variable vectors;
 };
-/// Of a symmetric matrix, from its lower triangle alone.
+/// The eigenvalues and eigenvectors of a symmetric matrix. Only the lower triangle of `a` is read.
 Eigenpairs eigh(const Operand& a);
 
 /// Swaps the last two axes.
@@ -51,7 +53,7 @@ Variable trace(const Operand& a);
 Variable diagonal(const Operand& a);
 /// A vector's diagonal matrix, or a matrix's diagonal.
 Variable diag(const Operand& x);
-/// Zeros above, or below, diagonal number `k`.
+/// `tril` zeroes the elements above diagonal number `k`, and `triu` zeroes the elements below it.
 Variable tril(const Operand& a, int k = 0);
 Variable triu(const Operand& a, int k = 0);
 /// The dtype is `floatX` by default.

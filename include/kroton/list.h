@@ -1,5 +1,7 @@
 #pragma once
 
+// The type of the API's list parameters, which lets callers pass braces, a range or a single item.
+
 #include <concepts>
 #include <initializer_list>
 #include <iterator>
@@ -7,7 +9,7 @@
 
 namespace kroton {
 
-/// A parameter that takes a braced list, any range of things that convert to `T`, or a single one.
+/// A parameter type that accepts a braced list, any range of items that convert to `T`, or a single `T`.
 template <class T>
 class List : public std::vector<T> {
  public:

@@ -1,6 +1,6 @@
 #pragma once
 
-// Losses and norms. A target of 0 adds exactly 0, to derivatives too, even where the probability is 0.
+// Losses and norms. A target of 0 adds exactly 0 to a loss and to its derivatives, even where the probability is 0.
 
 #include <kroton/axes.h>
 #include <kroton/variable.h>
@@ -10,11 +10,12 @@ namespace kroton {
 /// x log(y), and 0 where x is 0 and y is not NaN.
 Variable xlogy(const Operand& x, const Operand& y);
 
-/// One loss an element. Probabilities that come from `sigmoid` are stabilised.
+/// One loss for each element. Probabilities that come from `sigmoid` are stabilised.
 Variable binary_crossentropy(const Operand& probabilities, const Operand& targets);
 
-/// One loss a row, along the last axis. The targets are distributions of the same rank, or integer labels of one rank
-/// less; a label out of range is an IndexError. Probabilities that come from `softmax` are stabilised.
+/// One loss for each row along the last axis. The targets are distributions of the same rank as the probabilities, or
+/// integer labels with one axis fewer. A label out of range is an IndexError. Probabilities that come from `softmax`
+/// are stabilised.
 Variable categorical_crossentropy(const Operand& probabilities, const Operand& targets);
 
 struct NormOptions {
@@ -24,7 +25,7 @@ struct NormOptions {
   bool keepdims = false;
 };
 
-/// The vector norm of the elements along some axes: by default the Euclidean norm of them all.
+/// The vector norm of the elements along some axes. The default is the Euclidean norm of all the elements.
 Variable norm(const Operand& x, const NormOptions& options = {});
 
 }  // namespace kroton

@@ -11,24 +11,27 @@
 
 namespace kroton::mpi {
 
-/// The ranks disagree about what to do next, one has left, or MPI has failed or does not support the threads.
+/// The ranks disagree about what to do next, a rank has left, MPI has failed, or MPI does not support the way that
+/// threads are using it.
 class CommunicationError : public Error {
  public:
   using Error::Error;
 };
 
 struct CommunicatorOptions {
-  /// Your program sees to it that the ranks begin their collectives in one order, whichever threads run them, as a pool
-  /// that is given one step at a time does. Otherwise ranks that are in different threads get a CommunicationError.
+  /// Promises that every rank begins its collectives in the same order, whichever threads run them. A thread pool that
+  /// is given one training step at a time keeps that promise. Without this option, ranks that meet at a collective from
+  /// different threads get a CommunicationError.
   bool any_thread = false;
 };
 
-/// Ranks that work together. Copies are handles to the same one, and graphs keep it alive.
+/// Ranks that work together. Copies are handles to the same communicator, and a graph that uses it keeps it alive.
 class Communicator {
  public:
   class Impl;
-  /// All the ranks of `ranks` make it together. It has a duplicate of its own, so its messages never meet yours.
-  /// Unless you have set `config().threads`, it lowers that so that the ranks on a machine share its cores.
+  /// Every rank of `ranks` must call this constructor together. The communicator duplicates `ranks`, so Kroton's
+  /// messages never mix with yours. Unless you have set `config().threads`, the constructor lowers that setting so that
+  /// the ranks on a machine divide its cores among them.
   explicit Communicator(MPI_Comm ranks, const CommunicatorOptions& options = {});
 
   int rank() const;
@@ -41,27 +44,29 @@ class Communicator {
   std::shared_ptr<Impl> impl_;
 };
 
-/// The whole of a program: starts MPI, calls `body` with all the ranks, ends MPI, and returns what `body` did.
-/// If it throws on one of several ranks, the rank and the message go to standard error and the job ends at once.
+/// Runs a whole MPI program: starts MPI, calls `body` with all the ranks, ends MPI, and returns the result of `body`.
+/// If there are several ranks and `body` throws on one of them, the rank and the message go to standard error and the
+/// job ends at once.
 int run(const std::function<int(const Communicator& world)>& body);
 
 enum class Reduction : std::uint8_t { Sum, Mean, Max, Min };
 
-/// Combines the ranks' values, element by element. All get the same bits.
+/// Combines the ranks' values, element by element. Every rank gets the same bits.
 ///
-/// Every rank must run the same collectives, on tensors of the same dtype and shape. A function runs them in the order
-/// in which they were built. Their gradients are those of the sum of all the ranks' costs.
+/// Every rank must run the same collectives, on tensors of the same dtype and shape. A function runs its collectives in
+/// the order in which they were built. A gradient through a collective is the gradient of the sum of all the ranks'
+/// costs.
 Variable all_reduce(const Operand& x, const Communicator& ranks, Reduction reduction = Reduction::Sum);
 /// The root's value.
 Variable broadcast(const Operand& x, const Communicator& ranks, int root = 0);
 /// The ranks' values, stacked along a new first axis.
 Variable all_gather(const Operand& x, const Communicator& ranks);
 
-/// The ranks' mean of each float variable, in one message for each dtype. A rank counts in proportion to its `weight`,
-/// a scalar such as its batch's size; with a weight of 0 even its NaNs do not.
+/// The mean of each float variable over the ranks, sent in one message for each dtype. A rank counts in proportion to
+/// its `weight`, a scalar such as its batch's size. A rank whose weight is 0 adds nothing, even if its values are NaN.
 std::vector<Variable> weighted_mean(const Variables& values, const Operand& weight, const Communicator& ranks);
 
-/// Gives every rank's variables the root's values and shapes, now.
+/// Gives every rank's variables the root's values and shapes. This happens immediately, and builds no graph.
 void broadcast_state(const StateList& state, const Communicator& ranks, int root = 0,
                      Location where = Location::current());
 
@@ -76,8 +81,9 @@ struct TrainingStep {
   Updates updates;
 };
 
-/// What `optimizer.minimize(loss)` is for one process. It gives every rank the parameters and the optimiser's state of
-/// rank 0, now. `loss` is a mean over the samples along the first axis of `batch`, of which ranks may have any number.
+/// Like `optimizer.minimize(loss)`, for several processes. It immediately gives every rank the parameters and the
+/// optimiser's state of rank 0. `loss` must be a mean over the samples along the first axis of `batch`. Each rank may
+/// have any number of samples.
 TrainingStep data_parallel(const nn::Optimizer& optimizer, const Operand& loss, const Variable& batch,
                            const Communicator& ranks, const DataParallelOptions& options = {});
 

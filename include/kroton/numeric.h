@@ -13,13 +13,13 @@ namespace kroton {
 struct VerifyOptions {
   /// The step of the central differences.
   double step = 1e-6;
-  /// An element passes within this, times 1 or the size of the gradient if that is more.
+  /// An element passes if it is within `tolerance * max(1, abs(d))` of its finite difference `d`.
   double tolerance = 1e-6;
-  /// For the random weights that make a scalar of the result.
+  /// The seed of the random weights that reduce the result to a scalar.
   unsigned seed = 1;
 };
 
-/// Compares the gradient of what `build` makes with finite differences, at a point of float64 tensors.
+/// Compares the gradient of the graph that `build` makes with finite differences, at a point of float64 tensors.
 /// A difference is a GradientError that names the input, the element and both values.
 void verify_grad(const std::function<Variable(const Variables&)>& build, const std::vector<Tensor>& point,
                  const VerifyOptions& options = {}, Location where = Location::current());
@@ -38,8 +38,8 @@ class ValueAndGrad {
   std::size_t size_;
 };
 
-/// A parameter is a shared variable, which keeps its present shape, or a variable whose type has every extent.
-/// Whatever else the cost depends on must be constant or shared.
+/// Each parameter is either a shared variable, which keeps its present shape, or a variable whose type has no unknown
+/// extent. Everything else that the cost depends on must be a constant or a shared variable.
 ValueAndGrad value_and_grad(const Operand& cost, const Variables& parameters);
 
 }  // namespace kroton

@@ -1,5 +1,7 @@
 #pragma once
 
+// The list of tensors that a call to a `Function` returns.
+
 #include <kroton/tensor.h>
 
 #include <array>
@@ -9,12 +11,13 @@
 
 namespace kroton {
 
-/// The tensors that a call returns. A few of them live inline, so that a call with small results allocates nothing.
+/// The tensors that a call returns. A few tensors fit inside this object, so that a call with small results allocates
+/// nothing.
 class Outputs {
  public:
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  /// Keeps the tensors that it can, and adds empty ones.
+  /// Keeps the existing tensors that fit within `size`, and adds empty tensors up to `size`.
   void resize(std::size_t size) {
     if (size != size_) change_size(size);
   }
@@ -48,7 +51,7 @@ class Outputs {
 
   std::array<Tensor, inline_count> few_;
   std::vector<Tensor> many_;
-  std::size_t size_ = 0;  // Last, so that a copy which runs out of memory leaves it true.
+  std::size_t size_ = 0;  // Declared last, so that it stays correct if a copy runs out of memory.
 };
 
 /// Each tensor on a line of its own.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Looking at graphs. Every dump's size is linear in the graph's.
+// Printing and drawing graphs. The size of every dump is linear in the size of the graph.
 
 #include <kroton/function.h>
 #include <kroton/variable.h>
@@ -21,7 +21,7 @@ std::string debugprint(const Variables& variables);
 std::string debugprint(const Function& function);
 
 struct DotOptions {
-  /// One box an op. The full form also draws every intermediate variable, with its type.
+  /// Draw one box for each op. The full form also draws every intermediate variable, with its type.
   bool compact = true;
 };
 

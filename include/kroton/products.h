@@ -9,12 +9,14 @@
 
 namespace kroton {
 
-/// Sums over the last axis of `a` and the last but one of `b` (its only one, for a vector). A scalar multiplies.
+/// Sums over the last axis of `a` and the second-to-last axis of `b`, or the only axis of `b` if `b` is a vector. If
+/// either operand is a scalar, this is plain multiplication.
 Variable dot(const Operand& a, const Operand& b);
 /// Matrix products over the last two axes; the axes before them broadcast.
 Variable matmul(const Operand& a, const Operand& b);
-/// `matmul(where(mask, a, 0), b)` for floats, but a term that the mask hides adds exactly 0 to the result and to its
-/// derivatives, even beside an infinity or a NaN in `b`. The mask is of bools, and broadcasts to the shape of `a`.
+/// `matmul(where(mask, a, 0), b)` for floats, except that a term that the mask hides adds exactly 0 to the result and
+/// to its derivatives, even if its factor from `b` is an infinity or a NaN. The mask holds bools, and broadcasts to the
+/// shape of `a`.
 Variable masked_matmul(const Operand& a, const Operand& mask, const Operand& b);
 /// Every element of `a` times every element of `b`, as a matrix.
 Variable outer(const Operand& a, const Operand& b);
@@ -24,7 +26,8 @@ Variable tensordot(const Operand& a, const Operand& b, const std::vector<int>& a
 /// Sums over the last `count` axes of `a` and the first `count` of `b`.
 Variable tensordot(const Operand& a, const Operand& b, int count = 2);
 
-/// Einstein summation: `einsum("bij,bjk->bik", {a, b})`. It takes "...", a repeated letter and an implicit result.
+/// Einstein summation: `einsum("bij,bjk->bik", {a, b})`. `spec` may contain "...", may repeat a letter, and may leave
+/// the result implicit.
 Variable einsum(std::string_view spec, const Variables& operands, Location where = Location::current());
 
 }  // namespace kroton

@@ -1,5 +1,7 @@
 #pragma once
 
+// The report of a profiled function: its time by kernel, its compilation time by pass, and its GPU transfers.
+
 #include <cstdint>
 #include <iosfwd>
 #include <string>
@@ -10,26 +12,27 @@ namespace kroton {
 /// Where a function's time has gone, over all its calls and variants.
 struct Profile {
   struct Kernel {
-    /// Its kind and loop extents: "product [60, 500] over [784]". For work that is not generated code, the op:
-    /// "call out: cholesky".
+    /// The kernel's kind and loop extents: "product [60, 500] over [784]". For work that is not generated code, the
+    /// title names the op: "call out: cholesky".
     std::string title;
-    /// The variant that it is in, and its place there, which is the number that `debugprint` gives it. Both from 0.
+    /// The number of the kernel's variant, and the kernel's number within that variant, as `debugprint` shows it. Both
+    /// count from 0.
     int variant = 0;
     int number = 0;
-    /// How many scans it is in.
+    /// How many scans the kernel is nested in.
     int loop_depth = 0;
-    /// The places that built its nodes, as "model.cpp:42".
+    /// The source lines that built the kernel's nodes, as "model.cpp:42".
     std::vector<std::string> lines;
-    /// How often it has run: once for each step, in a loop.
+    /// How often the kernel has run. Within a loop, each step counts.
     std::int64_t calls = 0;
     double seconds = 0;
-    /// Of the time of all kernels, from 0 to 1.
+    /// The kernel's fraction of the time of all kernels, from 0 to 1.
     double share = 0;
-    /// Over all its calls. Only a product's multiplications and additions are counted.
+    /// The total over all the kernel's runs. Only a product's multiplications and additions are counted.
     std::int64_t flops = 0;
-    /// Over all its calls, with each element that one of them reads or writes counted once.
+    /// The total over all the kernel's runs. Each element that a run reads or writes is counted once for that run.
     std::int64_t bytes = 0;
-    /// How its loops are arranged: "register tiles of 6 x 64". It is empty for a call-out.
+    /// How the kernel's loops are arranged: "register tiles of 6 x 64". The text is empty for a call-out.
     std::string schedule{};
   };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Random variables, drawn from seeded streams whose state is a shared variable.
+
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
 
@@ -8,13 +10,14 @@
 
 namespace kroton {
 
-/// Makes random variables. Each is one draw within a call, wherever it is used, and a new one in the next call.
+/// Makes random variables. A random variable is drawn once in each call, however many places use it, and is drawn
+/// afresh in the next call.
 ///
 /// A seed gives the same bits in every mode and on any number of threads. A float dtype is `floatX` by default.
 class RandomStreams {
  public:
   explicit RandomStreams(std::uint64_t seed = 0, Location where = Location::current());
-  /// A copy would repeat the original's draws.
+  /// A stream cannot be copied, since a copy would repeat the original's draws.
   RandomStreams(const RandomStreams&) = delete;
   RandomStreams& operator=(const RandomStreams&) = delete;
   RandomStreams(RandomStreams&&) = default;
@@ -23,12 +26,13 @@ class RandomStreams {
 
   /// Starts again from a seed.
   void seed(std::uint64_t seed) const;
-  /// The seed and the number of calls so far, as two uint64. Its default update counts a call.
+  /// The seed and the number of calls so far, as two uint64. The variable's default update adds 1 to the number of
+  /// calls.
   const Shared& state() const { return state_; }
 
-  /// A new stream, independent of this one, whose draws do not change. Its seed follows from this one's state and from
-  /// how many streams have been spawned at that state, so a run repeats, and so does one that goes on from a
-  /// checkpoint.
+  /// A new, independent stream. Spawning does not change the draws of this stream. The new seed is derived from this
+  /// stream's state and from how many streams have been spawned at that state. So a run is reproducible, even if it
+  /// resumes from a checkpoint.
   RandomStreams spawn(Location where = Location::current());
 
   /// Uniform uint64.
@@ -41,20 +45,22 @@ class RandomStreams {
   Variable bernoulli(const Extents& extents, const Operand& probability);
   /// int64 from `low` up to but not including `high`. An empty range is a ValueError.
   Variable integers(const Extents& extents, const Operand& low, const Operand& high);
-  /// For each row along the last axis, a position drawn in proportion to the weights there, which are not negative.
+  /// For each row along the last axis, a position drawn in proportion to the row's weights, which must not be negative.
   Variable categorical(const Operand& weights);
-  /// 0 to `count` - 1, in any order.
+  /// The integers from 0 to `count` - 1, in random order.
   Variable permutation(const Operand& count);
 
  private:
-  /// Bits for a draw with these parameters, by which `vectorize` tells whether the draw is each member's own.
+  /// The bits for a draw with these parameters. `vectorize` looks at the parameters to tell whether each member of a
+  /// batch gets its own draw.
   Variable bits_for(const Extents& extents, Variables parameters);
 
   Shared state_;
   std::uint64_t draws_ = 0;
 };
 
-/// The generator: Threefry-2x32 with 20 rounds, elementwise. Each uint64 holds the first word in its low half.
+/// The generator behind all draws: Threefry-2x32 with 20 rounds, elementwise. Each uint64 holds two words, with the
+/// first in its low half.
 Variable threefry(const Operand& key, const Operand& counter);
 
 }  // namespace kroton

@@ -29,7 +29,7 @@ struct ReduceOptions {
 struct VarianceOptions {
   Axes axis{};
   StrictBool keepdims = false;
-  /// The divisor is the count less this.
+  /// The divisor is the number of elements minus `ddof`.
   int ddof = 0;
 };
 
@@ -44,15 +44,16 @@ Variable sum(const Operand& x, const ReduceOptions& options = {});
 Variable prod(const Operand& x, const ReduceOptions& options = {});
 Variable mean(const Operand& x, const ReduceOptions& options = {});
 Variable var(const Operand& x, const VarianceOptions& options = {});
-/// Its slope is 0 where all the elements are equal.
+/// The standard deviation. Its slope is 0 where all the elements are equal.
 Variable std(const Operand& x, const VarianceOptions& options = {});
-/// (x - mean) / sqrt(var + epsilon), also where the variance itself would overflow or underflow.
+/// (x - mean) / sqrt(var + epsilon). It stays accurate where the variance itself would overflow or underflow.
 Variable standardize(const Operand& x, const StandardizeOptions& options = {});
 
-/// NaN if any element is. Ties share the gradient evenly. An empty axis is a ValueError.
+/// The result is NaN if any element is NaN. Ties divide the gradient evenly. An empty axis is a ValueError.
 Variable max(const Operand& x, const ReduceOptions& options = {});
 Variable min(const Operand& x, const ReduceOptions& options = {});
-/// The position of the first NaN, or else of the first extreme: along one axis, or in the flattened tensor.
+/// The position of the first NaN, or else of the first extreme. Positions count along one axis, or within the flattened
+/// tensor.
 Variable argmax(const Operand& x, const ReduceOptions& options = {});
 Variable argmin(const Operand& x, const ReduceOptions& options = {});
 
@@ -65,7 +66,7 @@ Variable logsumexp(const Operand& x, const ReduceOptions& options = {});
 Variable softmax(const Operand& x, AxisOption option = {});
 Variable log_softmax(const Operand& x, AxisOption option = {});
 
-/// Running sums; of the flattened tensor by default.
+/// Running sums. By default they run over the flattened tensor.
 Variable cumsum(const Operand& x, AxisOption option = {});
 
 /// Ascending and stable, with NaN last; along the last axis by default.

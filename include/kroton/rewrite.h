@@ -1,6 +1,6 @@
 #pragma once
 
-// A user's rewrite rules, and the names of Kroton's own.
+// Defining rewrite rules of your own, and the names of Kroton's rewrites.
 
 #include <kroton/graph.h>
 
@@ -11,17 +11,17 @@
 
 namespace kroton {
 
-/// A local rewrite, for `FunctionOptions::rewrites`. Kroton checks that it keeps dtypes and shapes; that it keeps
-/// values is its author's promise. Copies are handles to the same rule.
+/// A local rewrite, for `FunctionOptions::rewrites`. Kroton checks that the rule preserves dtypes and shapes. The
+/// rule's author must make sure that it preserves values. Copies are handles to the same rule.
 class RewriteRule {
  public:
   struct Impl;
-  /// What is to replace the node's one result; undefined to leave it.
+  /// Returns the replacement for the node's only result, or an undefined `Variable` to leave the node as it is.
   using Replace = std::function<Variable(const Apply& node)>;
 
-  /// From two graphs of elementwise ops over the same inputs, which stand for any float variables.
+  /// A rule from two graphs of elementwise ops over the same inputs. Those inputs match any float variables.
   RewriteRule(std::string name, const Variable& before, const Variable& after, Location where = Location::current());
-  /// From a function, which is tried on each node whose op has the name `op`.
+  /// A rule from a function, which is tried on each node whose op has the name `op`.
   RewriteRule(std::string name, std::string op, Replace replace, Location where = Location::current());
 
   const Impl& impl() const { return *impl_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Saving a function's graph and state to a file, and loading them as a new function.
+
 #include <kroton/extend.h>
 #include <kroton/function.h>
 
@@ -8,7 +10,7 @@
 namespace kroton {
 
 struct SaveOptions {
-  /// Names for shared variables in place of their own, such as `model.state()`.
+  /// Names to use in place of the shared variables' own names, such as `model.state()`.
   NamedList variable_names{};
 };
 
@@ -18,11 +20,11 @@ void save_function(const std::filesystem::path& file, const Function& function, 
 struct LoadOptions {
   /// `config().mode` by default.
   std::optional<Mode> mode{};
-  /// A file holds only the names of the ops that your own C++ computes.
+  /// The ops that your own C++ computes. They must be given again, since a file holds only their names.
   List<ExternalOp> external_ops{};
 };
 
-/// The function has shared variables of its own: see `Function::shared_variables`.
+/// The loaded function has new shared variables, which `Function::shared_variables` lists.
 /// A file that is damaged, or from a newer format version, is a FormatError.
 Function load_function(const std::filesystem::path& file, const LoadOptions& options = {},
                        Location where = Location::current());

@@ -13,23 +13,24 @@
 
 namespace kroton {
 
-/// The most loops and branches that may lie inside one another.
+/// The greatest depth to which loops and branches may be nested.
 inline constexpr int max_nesting = 256;
 
 /// A tensor that a scan goes through along its first axis.
 struct ScanSequence {
-  /// The body gets a slice for each tap: `{-1, 0}` gives each row but the first, after the row before it.
+  /// The body gets one row for each tap. With the taps `{-1, 0}`, the first step gets rows 0 and 1, the second step
+  /// gets rows 1 and 2, and so on.
   ScanSequence(Variable rows, std::vector<int> offsets = {0}) : values(std::move(rows)), taps(std::move(offsets)) {}
 
   Variable values;
   std::vector<int> taps;
 };
 
-/// A value that each step hands to the next. It keeps its dtype and shape.
+/// A value that each step passes to the next step. Its dtype and shape stay the same.
 struct ScanState {
   template <std::convertible_to<Variable> T>
   ScanState(const T& first) : initial(first) {}
-  /// The body gets a value for each tap: `{-2, -1}` gives those of two steps ago and one step ago.
+  /// The body gets one value for each tap: `{-2, -1}` gives the values of two steps ago and of one step ago.
   /// `history` has a row for each step that the earliest tap looks back, oldest first.
   ScanState(Variable history, std::vector<int> offsets) : initial(std::move(history)), taps(std::move(offsets)) {}
 
@@ -40,20 +41,21 @@ struct ScanState {
 struct ScanOptions {
   List<ScanSequence> sequences{};
   List<ScanState> states{};
-  /// An integer scalar, which may be less than the length of the sequences. Without it, they or `until` decide.
+  /// The number of steps: an integer scalar, which may be less than the length of the sequences. If it is undefined,
+  /// the sequences or `until` decide the number of steps.
   Variable steps{};
   /// Take the sequences from their ends. Results are still in the order of the steps.
   bool go_backwards = false;
   /// Gradients go back through only this many of the last steps.
   std::optional<std::int64_t> truncate_gradient{};
-  /// The gradient keeps the states of one step in so many, and computes the steps between them again.
+  /// The gradient stores the states only once in this many steps, and recomputes the steps in between.
   std::optional<std::int64_t> checkpoint_every{};
 };
 
-/// Some of a scan's variables. Asking for one that the scan does not have is an IndexError.
+/// A list of a scan's variables. An index past the end is an IndexError.
 class ScanValues : public Variables {
  public:
-  /// `kind` is their name in that error, and outlives them.
+  /// `kind` is the list's name in that error, and must outlive the list.
   explicit ScanValues(const char* kind, const std::vector<Variable>& values = {}) : Variables(values), kind_(kind) {}
 
   const Variable& operator[](std::size_t index) const;
@@ -62,23 +64,23 @@ class ScanValues : public Variables {
   const char* kind_;
 };
 
-/// What a scan's body is given. It may also use any variable from outside.
+/// The argument of a scan's body. The body may also use any variable from outside the scan.
 struct ScanStep {
-  /// In the order of the sequences, and of each one's taps.
+  /// This step's rows, in the order of the sequences, and within a sequence in the order of its taps.
   ScanValues slices{"slices"};
-  /// The values before this step, in the same manner.
+  /// The states' values before this step, in the order of the states and of their taps.
   ScanValues states{"states"};
-  /// 0, 1, ..., as an int64.
+  /// The step's number, as an int64 that counts from 0.
   Variable number;
 };
 
 /// What a scan's body returns.
 struct StepResults {
-  /// One for each of the options' states.
+  /// The next value of each state in `ScanOptions::states`.
   Variables next{};
   /// Values to stack over the steps.
   Variables collect{};
-  /// If defined, a scalar that ends the scan after the step in which it holds.
+  /// An optional scalar. The scan ends after the first step in which it is true.
   Variable until{};
 };
 
@@ -87,7 +89,7 @@ struct ScanResults {
   ScanValues states{"states"};
   /// Each `collect` value of every step, along a new first axis.
   ScanValues collected{"collected values"};
-  /// Each state's value after the last step; without any step, its first.
+  /// Each state's value after the last step, or its initial value if there was no step.
   ScanValues last{"states"};
   /// How many steps were taken.
   Variable steps;
@@ -103,11 +105,12 @@ Variable map(const std::function<Variable(const Variable& row)>& f, const Operan
 using Folder = std::function<Variable(const Variable& so_far, const Variable& row)>;
 /// `f(f(f(initial, row 0), row 1), ...)`
 Variable foldl(const Folder& f, const Operand& sequence, const Variable& initial);
-/// The same from the last row to the first.
+/// Like `foldl`, but from the last row to the first.
 Variable foldr(const Folder& f, const Operand& sequence, const Variable& initial);
 
-/// One of two lists of values, by a scalar. What only the other needs does not run, in derivatives either.
-/// The two of a pair have one rank, are promoted to one dtype, and may differ in shape.
+/// Chooses one of two lists of values by a scalar condition. Work that only the other list needs does not run, and
+/// neither do its derivatives. `if_true[i]` and `if_false[i]` must have the same rank. They are promoted to one dtype,
+/// and may differ in shape.
 std::vector<Variable> ifelse(const Operand& condition, const Variables& if_true, const Variables& if_false);
 
 inline std::vector<Variable> ifelse(const Operand& condition, std::initializer_list<Variable> if_true,

@@ -1,5 +1,7 @@
 #pragma once
 
+// `Shape`, a tensor's list of extents, and the limits on a tensor's rank and size.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>

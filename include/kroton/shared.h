@@ -1,5 +1,7 @@
 #pragma once
 
+// Shared variables, which keep a value between calls: a model's parameters, an optimiser's state, a counter.
+
 #include <kroton/variable.h>
 
 #include <string>
@@ -8,7 +10,7 @@
 namespace kroton {
 
 struct BorrowOption {
-  /// Share memory in place of copying it.
+  /// Use the memory in place, without copying it.
   bool borrow = false;
 };
 
@@ -16,25 +18,26 @@ struct BorrowOption {
 class Shared : public Variable {
  public:
   Shared() = default;
-  /// The same variable as a `Shared`; a TypeError if it is not one.
+  /// The same variable as a `Shared`. A variable that is not shared is a TypeError.
   explicit Shared(const Variable& variable);
 
-  /// A copy of the value. With `borrow`, a view of it, which holds until the next update or `set_value`.
+  /// A copy of the value. With `borrow` the result is a view, which is valid until the next update or `set_value`.
   Tensor get_value(BorrowOption option = {}) const;
-  /// That of the value.
+  /// The shape of the present value.
   Shape get_shape() const;
 
-  /// Replaces the value, with any shape, and lets go of memory borrowed before. The dtype may be one that converts
-  /// without loss, and a rank-0 value converts as a literal does. `borrow` is as for `shared`.
+  /// Replaces the value, and stops using any memory that was borrowed before. The new value may have any shape, and any
+  /// dtype that converts without loss. A rank-0 value converts as a literal does. `borrow` means what it means for
+  /// `shared`.
   void set_value(Tensor value, BorrowOption option = {}) const;
 
-  /// The update that every function which uses this variable makes, unless it is told otherwise.
-  /// An undefined `Variable` removes it.
+  /// Sets the update that every function which uses this variable makes, unless the function's options override it.
+  /// An undefined `Variable` removes the default update.
   void set_default_update(const Variable& update) const;
-  /// Undefined if there is none.
+  /// The default update, or an undefined `Variable` if there is none.
   Variable default_update() const;
 
-  /// `w += 1` would look like an update and be none.
+  /// These are deleted because `w += 1` would look like an update, but would not update anything.
   void operator+=(const Operand&) = delete;
   void operator-=(const Operand&) = delete;
   void operator*=(const Operand&) = delete;
@@ -43,8 +46,8 @@ class Shared : public Variable {
 
 /// A shared variable that starts with a copy of `value`.
 ///
-/// With `borrow`, `value` must be a view, and the variable lives in that memory: updates land in it, and calls see what
-/// its owner writes. Read-only memory is copied before the first update.
+/// With `borrow`, `value` must be a view, and the variable lives in the viewed memory: updates are committed there, and
+/// calls see what the memory's owner writes. Read-only memory is copied before the first update.
 Shared shared(Tensor value, std::string name = {}, BorrowOption option = {}, Location where = Location::current());
 Shared shared(Tensor value, BorrowOption option, Location where = Location::current());
 
@@ -54,7 +57,7 @@ bool is_shared(const Variable& variable);
 struct Named {
   Named(std::string path, Shared value) : name(std::move(path)), variable(std::move(value)) {}
   Named(const Shared& value) : Named(value.name(), value) {}
-  /// So that `grad(loss, model.parameters())` reads as it should.
+  /// This conversion lets `grad(loss, model.parameters())` compile.
   operator const Variable&() const { return variable; }
 
   std::string name;

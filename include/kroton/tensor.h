@@ -1,5 +1,7 @@
 #pragma once
 
+// `Tensor`, the array of numbers that calls take and return, and `array`, which makes a tensor from C++ ranges.
+
 #include <kroton/device.h>
 #include <kroton/dtype.h>
 #include <kroton/errors.h>
@@ -33,8 +35,8 @@ class DeviceMemory;
 /// A tensor owns its elements and copies them when it is copied, as `std::vector` does. The exception is a *view*,
 /// which points at someone else's memory, as `std::span` does; a copy of a view is another view.
 ///
-/// A tensor on a GPU is a value too. What reads its elements fetches them, and asking to write them moves it to the
-/// host.
+/// A tensor on a GPU is a value too. An operation that reads its elements fetches them from the GPU. Asking to write
+/// its elements moves the tensor to the host.
 class Tensor {
  public:
   /// An empty float64 vector.
@@ -46,7 +48,7 @@ class Tensor {
     std::memcpy(data_, &value, sizeof value);
   }
 
-  /// A copy, of rank 1. `array` takes other ranges.
+  /// A copy of a vector, with rank 1. `array` takes other ranges.
   template <Element T>
   Tensor(const std::vector<T>& values) : Tensor(empty({std::ssize(values)}, dtype_of<T>)) {
     std::copy(values.begin(), values.end(), data<T>().begin());
@@ -68,10 +70,10 @@ class Tensor {
   static Tensor empty(const Shape& shape, DType dtype = DType::Float64);
   static Tensor zeros(const Shape& shape, DType dtype = DType::Float64);
   static Tensor ones(const Shape& shape, DType dtype = DType::Float64);
-  /// Copies of a rank-0 `value`, in its dtype.
+  /// A tensor filled with a rank-0 `value`, and with the dtype of `value`.
   static Tensor full(const Shape& shape, const Tensor& value);
 
-  /// A view of row-major memory, which must outlive it. Through a pointer to const the view is read-only.
+  /// A view of row-major memory, which must outlive the view. A pointer to const gives a read-only view.
   template <Element T>
   static Tensor view(T* data, const Shape& shape) {
     return view_of(data, dtype_of<T>, shape, std::is_const_v<T>);
@@ -92,8 +94,8 @@ class Tensor {
   /// A copy on that device.
   Tensor to(Device where) const;
 
-  /// The elements in place. `T` must be the dtype's own type. Asking to write a read-only view copies it first.
-  /// Asking a const tensor on a GPU is a DeviceError.
+  /// The elements in place. `T` must be the dtype's own type. Asking to write a read-only view copies the elements
+  /// first. Calling this on a const tensor that is on a GPU is a DeviceError.
   template <Element T>
   std::span<T> data() & {
     expect_dtype(dtype_of<T>);
@@ -152,11 +154,12 @@ class Tensor {
   Tensor reshape(const Shape& shape) &&;
   /// A converted copy. Integers wrap; floats truncate and saturate, and NaN gives 0.
   Tensor astype(DType dtype) const;
-  /// A tensor that owns a copy of the elements, even of a view's, on the host.
+  /// A tensor on the host that owns a copy of the elements, even if this tensor is a view.
   Tensor copy() const;
 
-  /// Takes another shape and dtype and leaves the elements unset. It allocates only to grow. A writable view that
-  /// already has this shape and dtype stays as it is; any other view becomes an owner.
+  /// Changes the shape and the dtype, and leaves the elements unset. It allocates only if the tensor must grow. A
+  /// writable view that already has this shape and dtype stays as it is. Any other view becomes a tensor that owns its
+  /// elements.
   void resize(const Shape& shape, DType dtype) {
     if (dtype != dtype_ || shape != shape_ || is_read_only()) reallocate(shape, dtype);
   }
@@ -207,7 +210,7 @@ class Tensor {
   alignas(8) std::array<std::byte, inline_bytes> inline_{};
   std::byte* data_ = inline_.data();
   std::unique_ptr<std::byte, FreeAligned> heap_;
-  std::size_t capacity_ = inline_bytes;  // Of `heap_` if there is one, which a view never has; else of `inline_`.
+  std::size_t capacity_ = inline_bytes;  // The size of `heap_`, or else of `inline_`. A view never has a `heap_`.
   std::shared_ptr<DeviceMemory> device_memory_;
   Access access_ = Access::Owner;
   DType dtype_ = DType::Float64;

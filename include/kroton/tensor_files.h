@@ -1,7 +1,7 @@
 #pragma once
 
-// Tensors in the files that other libraries use. Saving is atomic. A file that cannot be read or written is an IoError,
-// and one whose content is wrong a FormatError.
+// Tensors in the file formats that other libraries use. Saving is atomic. A file that cannot be read or written is an
+// IoError, and a file whose content is wrong is a FormatError.
 
 #include <kroton/tensor.h>
 
@@ -20,16 +20,16 @@ struct TensorFile {
 
 /// Names and metadata must be UTF-8, and no tensor may be named "__metadata__". The tensors may be views.
 void save_safetensors(const std::filesystem::path& file, const TensorFile& content);
-/// Half-precision tensors come as float32. `file` may also be Hugging Face's index of shards, or a model's folder.
+/// Half-precision tensors load as float32. `file` may also be Hugging Face's index of shards, or a model's folder.
 /// The checksum of a checkpoint or a saved function is checked, and is left out of the metadata.
 TensorFile load_safetensors(const std::filesystem::path& file);
 
 void save_npy(const std::filesystem::path& file, const Tensor& tensor);
-/// Reads either order and either byte order. Half precision comes as float32.
+/// Reads row-major and column-major files, in either byte order. Half precision loads as float32.
 Tensor load_npy(const std::filesystem::path& file);
 
 struct SaveNpzOptions {
-  /// As `numpy.savez_compressed` does.
+  /// Compress the arrays, as `numpy.savez_compressed` does.
   bool compress = false;
 };
 

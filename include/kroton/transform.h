@@ -1,6 +1,7 @@
 #pragma once
 
-// New graphs from old ones. As with `grad`, one variable gives one result and a list gives a list.
+// Making new graphs from existing graphs, by replacing variables or by batching. As with `grad`, one variable gives one
+// result and a list gives a list.
 
 #include <kroton/variable.h>
 
@@ -13,7 +14,8 @@ namespace kroton {
 
 using Replacements = List<std::pair<Variable, Variable>>;
 
-/// The outputs with each first variable of a pair replaced by the second, everywhere and all at once.
+/// The outputs, with the first variable of each pair replaced by the second. The replacements are made everywhere in
+/// the graph, and all at once.
 std::vector<Variable> clone_replace(const Variables& outputs, const Replacements& replacements,
                                     Location where = Location::current());
 
@@ -27,19 +29,20 @@ inline Variable clone_replace(const Variable& output, const Replacements& replac
   return clone_replace(Variables(output), replacements, where).front();
 }
 
-/// What `vectorize` makes of a random draw that depends on no mapped variable. Any other draw is each member's own.
+/// How `vectorize` treats a random draw that depends on no mapped variable. A draw that does depend on a mapped
+/// variable is always separate for each member of the batch.
 enum class Draws : std::uint8_t {
-  Ambiguous,  ///< It is a GraphError.
+  Ambiguous,  ///< Such a draw is a GraphError.
   Shared,     ///< All members see the same numbers.
-  PerMember,  ///< Each member has its own.
+  PerMember,  ///< Each member gets its own numbers.
 };
 
 struct VectorizeOptions {
   Draws draws = Draws::Ambiguous;
 };
 
-/// The outputs for a whole batch. Each pair is a variable and its batch, which has one more axis in front; so has each
-/// result. No extent may depend on the batches' values.
+/// The outputs for a whole batch. Each pair is a variable and its batch, which has one more axis in front. Each result
+/// also has one more axis in front. No extent may depend on the batches' values.
 std::vector<Variable> vectorize(const Variables& outputs, const Replacements& batches,
                                 const VectorizeOptions& options = {}, Location where = Location::current());
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// `Variable`, the symbolic tensor that graphs are made of, with its `Type` and the makers of constants and inputs.
+
 #include <kroton/dtype.h>
 #include <kroton/list.h>
 #include <kroton/shape.h>
@@ -21,7 +23,7 @@ class Operand;
 /// The place in the user's program that built a node.
 using Location = std::source_location;
 
-/// In a `Type`, an extent that only the call decides.
+/// In a `Type`, an extent that is not known until the call.
 inline constexpr std::int64_t unknown = -1;
 
 /// What is known of a variable before any call: its dtype, its rank, and perhaps some extents.
@@ -40,7 +42,7 @@ std::ostream& operator<<(std::ostream& out, const Type& type);
 /// A symbolic tensor: a cheap handle to a node of an immutable graph.
 class Variable {
  public:
-  /// No variable. Using it as an operand is a GraphError.
+  /// An undefined handle. Using it as an operand is a GraphError.
   Variable() = default;
 
   /// A plain literal, which takes the dtype of the tensor beside it and never widens it.
@@ -56,7 +58,7 @@ class Variable {
   Variable(const Variable&) = default;
   Variable(Variable&&) = default;
   ~Variable() = default;
-  /// Only a named handle can be assigned: `x[0] = 1` would change nothing. See `set_subtensor`.
+  /// Only an lvalue can be assigned, since `x[0] = 1` would change nothing. Use `set_subtensor` for that.
   Variable& operator=(const Variable&) & = default;
   Variable& operator=(Variable&&) & = default;
 
@@ -74,7 +76,8 @@ class Variable {
 
   /// The node that computes this variable; null for an input, a constant or a shared variable.
   const Apply* owner() const;
-  /// As `owner`, but a leaf has a node too: one without inputs, whose op is "input", "constant" or "shared".
+  /// Like `owner`, except that a leaf has a node too. A leaf's node has no inputs, and its op is "input", "constant" or
+  /// "shared".
   const Apply& node() const;
   /// Which of its node's results this is.
   int index() const { return index_; }
@@ -108,7 +111,8 @@ inline bool is(const Variable& a, const Variable& b) { return a.node_ == b.node_
 
 using Variables = List<Variable>;
 
-/// A variable, a literal or a tensor on its way into an op. It notes the caller's line, which an operator cannot.
+/// The parameter type of ops: a variable, a literal or a tensor. Its constructors record the caller's line, which an
+/// operator cannot do by itself, since an operator takes no default arguments.
 class Operand : public Variable {
  public:
   Operand(const Variable& variable, Location where = Location::current()) : Variable(variable), where_(where) {}

@@ -1,7 +1,7 @@
 #pragma once
 
 // The entry points of NVIDIA's libraries that Kroton uses, declared here so that the build needs no CUDA.
-// tests/cuda/api_test.cpp holds them to NVIDIA's headers where those are installed.
+// tests/cuda/api_test.cpp checks the declarations against NVIDIA's headers, where those are installed.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,7 +12,8 @@ using Address = unsigned long long;
 using Stride = long long;
 using Handle = void*;
 
-// Each list has a member's name, the symbol, and the parameters. All return a status, which is 0 for success.
+// Each entry has a member's name, the symbol, and the parameters. Every function returns a status, which is 0 for
+// success.
 
 #define KROTON_DRIVER_ENTRIES(X)                                                                                   \
   X(init, cuInit, (unsigned flags))                                                                                \

@@ -42,13 +42,17 @@ Code::Code(Gpu& gpu, const codegen::Program& program, std::span<const Tensor* co
 }
 
 void Code::launch(Handle function, const codegen::DeviceKernel& kernel, codegen::FrameWord* frame) const {
-  const std::int64_t blocks = frame[kernel.buffers.size()].integer;
+  // The frame holds the buffers' addresses, the number of blocks, and then the symbols. All but the number of blocks
+  // are the kernel's parameters.
+  const std::size_t blocks_position = kernel.buffers.size();
+  const std::size_t frame_size = blocks_position + 1 + kernel.symbols.size();
+  const std::int64_t blocks = frame[blocks_position].integer;
   if (blocks == 0) return;
   if (blocks > std::numeric_limits<std::int32_t>::max())
     throw DeviceError("a kernel has more blocks than a GPU can number");
   parameters_.clear();
-  for (std::size_t i = 0; i <= kernel.buffers.size() + kernel.symbols.size(); ++i) {
-    if (i != kernel.buffers.size()) parameters_.push_back(&frame[i]);
+  for (std::size_t i = 0; i < frame_size; ++i) {
+    if (i != blocks_position) parameters_.push_back(&frame[i]);
   }
   gpu_.check(
       gpu_.driver.launch(function, blocks, 1, 1, kernel.threads, 1, 1, 0, gpu_.stream, parameters_.data(), nullptr),
@@ -64,6 +68,7 @@ void Code::give(std::int64_t number, codegen::FrameWord* frame, bool allows_tf32
   } else if (const auto* convolution = std::get_if<codegen::Convolution>(&command)) {
     gpu_.dnn().convolve(*convolution, frame, allows_tf32);
   } else if (const auto* fetch = std::get_if<codegen::Fetch>(&command)) {
+    // The frame holds a buffer's address and an element's offset. The element's bits replace the address.
     const Address element = address_in(frame[0]) + frame[1].integer * size_of(fetch->dtype);
     frame[0].integer = 0;
     gpu_.download(std::as_writable_bytes(std::span(frame, 1)).first(size_of(fetch->dtype)), element);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loads a variant's kernels onto the GPU, and carries out the commands that the variant's run entry gives.
+
 #include "codegen/abi.h"
 #include "cuda/gpu.h"
 
@@ -12,11 +14,12 @@ class Code {
   Code(Gpu& gpu, const codegen::Program& program, std::span<const Tensor* const> constants,
        codegen::ObjectCache* cache);
 
-  /// Carries out one of the program's commands. It needs a turn.
+  /// Carries out one of the program's commands. The caller must hold a `Gpu::Turn`.
   void give(std::int64_t number, codegen::FrameWord* frame, bool allows_tf32) const;
 
   const std::vector<Tensor>& constants() const { return constants_; }
-  /// Whether a run gives the same commands for the same addresses and extents, and waits for none.
+  /// Whether a run always gives the same commands for the same addresses and extents, and never waits for a command.
+  /// Such a run can be recorded as a CUDA graph.
   bool can_be_replayed() const { return can_be_replayed_; }
 
  private:
@@ -25,11 +28,12 @@ class Code {
   Gpu& gpu_;
   const codegen::Program& program_;
   std::shared_ptr<void> module_;
-  /// By the commands' numbers.
+  /// The loaded kernels, indexed by command number.
   std::vector<Handle> functions_;
   std::vector<Tensor> constants_;
   bool can_be_replayed_ = true;
-  /// Of the launch under way, by whoever has the turn. It is kept so that a warm call allocates nothing.
+  /// The parameters of the current launch, guarded by the `Gpu::Turn`. The vector is a member so that a warm call
+  /// allocates nothing.
   mutable std::vector<void*> parameters_;
 };
 

@@ -7,21 +7,22 @@
 namespace kroton::cuda {
 namespace {
 
-/// Never destroyed, since a tensor or a function may be held in a static.
-struct Choice {
-  struct Option {
+/// The platforms that have been selected, each with its GPU. The registry is never destroyed, since a static object may
+/// hold a tensor or a function.
+struct Registry {
+  struct Entry {
     std::unique_ptr<Platform> platform;
-    /// Null until it is needed.
+    /// Null until the GPU is first needed.
     Gpu* gpu = nullptr;
   };
 
   std::mutex mutex;
-  /// The last is in use. Tensors and functions may still refer to the others.
-  std::vector<Option> options;
+  /// The last entry is in use. Tensors and functions may still refer to the earlier entries.
+  std::vector<Entry> entries;
 };
 
-Choice& choice() {
-  static auto* const only = new Choice;
+Registry& registry() {
+  static auto* const only = new Registry;
   return *only;
 }
 
@@ -34,16 +35,16 @@ std::size_t bytes_of(const Shape& shape, DType dtype) {
 }  // namespace
 
 Gpu& Gpu::current() {
-  const std::scoped_lock lock(choice().mutex);
-  if (choice().options.empty()) choice().options.push_back({std::make_unique<Platform>()});
-  auto& [platform, gpu] = choice().options.back();
+  const std::scoped_lock lock(registry().mutex);
+  if (registry().entries.empty()) registry().entries.push_back({std::make_unique<Platform>()});
+  auto& [platform, gpu] = registry().entries.back();
   if (gpu == nullptr) gpu = new Gpu(*platform);
   return *gpu;
 }
 
 void Gpu::use(std::unique_ptr<Platform> platform) {
-  const std::scoped_lock lock(choice().mutex);
-  choice().options.push_back({std::move(platform)});
+  const std::scoped_lock lock(registry().mutex);
+  registry().entries.push_back({std::move(platform)});
 }
 
 Gpu::Gpu(Platform& own_platform) : platform(own_platform), driver(platform.load_driver()) {
@@ -67,7 +68,7 @@ Gpu::Gpu(Platform& own_platform) : platform(own_platform), driver(platform.load_
   check(driver.create_stream(&stream, non_blocking_stream), "making a stream");
 }
 
-// If the context cannot be made current, the next call to the driver says so.
+// The status is ignored: if the context cannot be made current, the next call to the driver reports that.
 Gpu::Turn::Turn(Gpu& gpu) : gpu_(gpu) {
   gpu_.mutex_.lock();
   gpu_.driver.push_context(gpu_.context_);
@@ -115,8 +116,15 @@ void Gpu::wait() const { check(driver.wait(stream), "running kernels"); }
 
 Profile::Transfers Gpu::transfers_of_this_thread() { return transfers; }
 
-Blas& Gpu::blas() { return *(blas_ != nullptr ? blas_ : blas_ = new Blas(*this)); }
-Dnn& Gpu::dnn() { return *(dnn_ != nullptr ? dnn_ : dnn_ = new Dnn(*this)); }
+Blas& Gpu::blas() {
+  if (blas_ == nullptr) blas_ = new Blas(*this);
+  return *blas_;
+}
+
+Dnn& Gpu::dnn() {
+  if (dnn_ == nullptr) dnn_ = new Dnn(*this);
+  return *dnn_;
+}
 
 Memory::Memory(Gpu& gpu, std::size_t bytes) : gpu_(gpu), capacity_(bytes) {
   const Gpu::Turn turn(gpu_);
@@ -142,7 +150,7 @@ void resize(Gpu& gpu, Tensor& tensor, const Shape& shape, DType dtype) {
   const std::size_t bytes = bytes_of(shape, dtype);
   const bool fits = held.use_count() == 1 && static_cast<const Memory&>(*held).capacity() >= bytes;
   if (fits && tensor.shape() == shape && tensor.dtype() == dtype) return;
-  // The old memory goes first, since there may not be room for both.
+  // Free the old memory first, since there may not be room for both blocks.
   if (!fits) tensor = Tensor();
   tensor = DeviceMemory::as_tensor(fits ? held : std::make_shared<Memory>(gpu, bytes), shape, dtype);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The connection to the GPU: its context, its stream, and the memory that tensors have there.
+
 #include <kroton/profile.h>
 
 #include <mutex>
@@ -16,14 +18,16 @@ class Dnn;
 /// The process's GPU, with the one stream that all work goes through, in order.
 class Gpu {
  public:
-  /// Starts it on first use. With no driver or no GPU that is a DeviceError.
+  /// The GPU in use, which is started on first use. A missing driver or GPU is a DeviceError.
   static Gpu& current();
-  /// What `current` starts next, for tests. An earlier GPU lives on, for those that use it.
+  /// For tests: makes `current` start a GPU from this platform. An earlier GPU stays alive for the tensors and
+  /// functions that use it.
   static void use(std::unique_ptr<Platform> platform);
 
   explicit Gpu(Platform& platform);
 
-  /// Gives this thread the GPU and its context. All that follows needs one; they nest.
+  /// A recursive lock that gives this thread the GPU and makes its context current. The caller must hold a `Turn`
+  /// around each of the operations below.
   class Turn {
    public:
     explicit Turn(Gpu& gpu);
@@ -35,10 +39,10 @@ class Gpu {
     Gpu& gpu_;
   };
 
-  /// Throws a DeviceError, or a MemoryError, unless the driver has succeeded.
+  /// Throws a DeviceError or a MemoryError unless the driver's `status` means success.
   void check(int status, std::string_view doing) const;
 
-  /// If the host's memory is pinned, it is in use until the next wait.
+  /// If the host's memory is pinned, the copy may go on reading it until the next `wait`.
   void upload(Address to, std::span<const std::byte> from) const;
   /// Waits for all earlier work.
   void download(std::span<std::byte> to, Address from) const;
@@ -48,13 +52,13 @@ class Gpu {
 
   static Profile::Transfers transfers_of_this_thread();
 
-  /// Loaded on first use.
+  /// Each library is loaded on first use.
   Blas& blas();
   Dnn& dnn();
 
   Platform& platform;
   const DriverApi driver;
-  /// The newest that the driver supports: 12040 for 12.4.
+  /// The newest CUDA version that the driver supports: 12040 for 12.4.
   int cuda_version = 0;
   Handle stream = nullptr;
 
@@ -65,7 +69,7 @@ class Gpu {
   Dnn* dnn_ = nullptr;
 };
 
-/// Its members take a turn themselves.
+/// A block of memory on the GPU. The member functions take a `Gpu::Turn` themselves.
 class Memory final : public DeviceMemory {
  public:
   Memory(Gpu& gpu, std::size_t bytes);
@@ -81,11 +85,12 @@ class Memory final : public DeviceMemory {
   Address address_ = 0;
 };
 
-/// The tensor is on the GPU.
+/// The address of a tensor's elements. The tensor must be on the GPU.
 Address address_of(const Tensor& tensor);
-/// Makes it one on the GPU with memory of its own and its elements unset. It allocates only to grow or to stop sharing.
+/// Makes `tensor` a tensor on the GPU, with memory of its own and its elements unset. This allocates only if the memory
+/// is too small or if another tensor refers to it.
 void resize(Gpu& gpu, Tensor& tensor, const Shape& shape, DType dtype);
-/// The same, with the elements of a tensor on the host.
+/// Like `resize`, but also copies in the elements of a tensor on the host.
 void assign(Gpu& gpu, Tensor& tensor, const Tensor& from_host);
 
 }  // namespace kroton::cuda

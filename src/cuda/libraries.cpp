@@ -8,7 +8,7 @@
 namespace kroton::cuda {
 namespace {
 
-/// What NVIDIA recommends for Hopper, which needs the most.
+/// The size that NVIDIA recommends for Hopper, the architecture that needs the most.
 constexpr std::size_t blas_workspace_bytes = std::size_t{32} << 20;
 
 void check_blas(int status, std::string_view doing) {
@@ -28,6 +28,7 @@ const void* number_as(DType dtype, int zero_or_one) {
   return detail::by_precision<const void*>(dtype, &floats.at(zero_or_one), &doubles.at(zero_or_one));
 }
 
+/// The values in a command's frame, which follow the addresses of its two operands and its result.
 template <std::size_t Count>
 std::array<std::int64_t, Count> values_in(const codegen::FrameWord* frame) {
   constexpr int buffer_count = 3;
@@ -48,18 +49,20 @@ Blas::Blas(Gpu& gpu)
 void Blas::multiply(const codegen::MatrixProduct& product, const codegen::FrameWord* frame, bool allows_tf32) {
   const auto [batches, rows, depth, columns, a_first, a_row, a_batch, b_first, b_row, b_batch] = values_in<10>(frame);
   const std::int64_t size = size_of(product.dtype);
+  const Address a = address_in(frame[0]);
+  const Address b = address_in(frame[1]);
   const Address result = address_in(frame[2]);
   if (batches * rows * depth * columns == 0) return gpu_.clear(result, batches * rows * columns * size);
 
   const bool is_wide = detail::by_precision(product.dtype, false, true);
   const int type = is_wide ? blas_float64 : blas_float32;
   const int arithmetic = is_wide ? compute_float64 : allows_tf32 ? compute_tf32 : compute_float32;
-  // cuBLAS is column-major, and so computes the transpose of the result as that of B times that of A.
+  // cuBLAS is column-major, so it is asked for the transposed result: B^T times A^T.
   check_blas(api_.multiply(handle_, product.transposes_b ? transposed : as_stored,
                            product.transposes_a ? transposed : as_stored, columns, rows, depth,
-                           number_as(product.dtype, 1), address_in(frame[1]) + b_first * size, type, b_row, b_batch,
-                           address_in(frame[0]) + a_first * size, type, a_row, a_batch, number_as(product.dtype, 0),
-                           result, type, columns, rows * columns, batches, arithmetic, default_product),
+                           number_as(product.dtype, 1), b + b_first * size, type, b_row, b_batch, a + a_first * size,
+                           type, a_row, a_batch, number_as(product.dtype, 0), result, type, columns, rows * columns,
+                           batches, arithmetic, default_product),
              "a matrix product");
 }
 
@@ -81,14 +84,18 @@ void Dnn::convolve(const codegen::Convolution& convolution, const codegen::Frame
   const auto& [dtype, solves_filter, stride, dilation] = convolution;
   const std::int64_t outputs = images * groups * filters * rows * columns;
   const std::int64_t taps = groups * filters * channels * tap_rows * tap_columns;
+  const Address image_data = address_in(frame[0]);
+  // The filters, or the outputs if the command solves for the filters.
+  const Address other_data = address_in(frame[1]);
   const Address result = address_in(frame[2]);
   if (outputs == 0 || taps == 0) return gpu_.clear(result, (solves_filter ? taps : outputs) * size_of(dtype));
 
   const std::int64_t height = (rows - 1) * stride[0] + (tap_rows - 1) * dilation[0] + 1;
   const std::int64_t width = (columns - 1) * stride[1] + (tap_columns - 1) * dilation[1] + 1;
-  if (const auto most = std::max({outputs, taps, images * groups * channels * height * width});
-      most > std::numeric_limits<int>::max())
-    throw DeviceError(fmt::format("cuDNN takes tensors of under 2^31 elements, and a convolution has one of {}", most));
+  if (const auto largest_count = std::max({outputs, taps, images * groups * channels * height * width});
+      largest_count > std::numeric_limits<int>::max())
+    throw DeviceError(
+        fmt::format("cuDNN takes tensors of under 2^31 elements, and a convolution has one of {}", largest_count));
   const auto as_int = [](std::int64_t extent) { return static_cast<int>(extent); };
   const int type = detail::by_precision(dtype, dnn_float32, dnn_float64);
   for (const int status : {api_.set_tensor(image_, channels_first, type, as_int(images), as_int(groups * channels),
@@ -108,9 +115,8 @@ void Dnn::convolve(const codegen::Convolution& convolution, const codegen::Frame
   if (solves_filter) {
     check_dnn(api_.filter_workspace(handle_, image_, output_, convolution_, filter_, repeatable_filter, &bytes),
               "planning a convolution's gradient");
-    check_dnn(api_.solve_filter(handle_, number_as(dtype, 1), image_, address_in(frame[0]), output_,
-                                address_in(frame[1]), convolution_, repeatable_filter, workspace_of(bytes), bytes,
-                                number_as(dtype, 0), filter_, result),
+    check_dnn(api_.solve_filter(handle_, number_as(dtype, 1), image_, image_data, output_, other_data, convolution_,
+                                repeatable_filter, workspace_of(bytes), bytes, number_as(dtype, 0), filter_, result),
               "a convolution's gradient");
     return;
   }
@@ -119,10 +125,9 @@ void Dnn::convolve(const codegen::Convolution& convolution, const codegen::Frame
   };
   const int algorithm = plan(indexed_output) == 0 ? indexed_output : plain_output;
   if (algorithm == plain_output) check_dnn(plan(algorithm), "planning a convolution");
-  check_dnn(
-      api_.solve_output(handle_, number_as(dtype, 1), image_, address_in(frame[0]), filter_, address_in(frame[1]),
-                        convolution_, algorithm, workspace_of(bytes), bytes, number_as(dtype, 0), output_, result),
-      "a convolution");
+  check_dnn(api_.solve_output(handle_, number_as(dtype, 1), image_, image_data, filter_, other_data, convolution_,
+                              algorithm, workspace_of(bytes), bytes, number_as(dtype, 0), output_, result),
+            "a convolution");
 }
 
 }  // namespace kroton::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
-// The commands that cuBLAS and cuDNN carry out. `codegen/ir/program.h` says what their frames hold.
+// Carries out matrix products with cuBLAS and convolutions with cuDNN. `codegen/ir/program.h` says what the frames of
+// these commands hold.
 
 #include "codegen/abi.h"
 #include "cuda/gpu.h"
@@ -18,7 +19,7 @@ class Blas {
  private:
   Gpu& gpu_;
   BlasApi api_;
-  /// With one of its own, cuBLAS allocates nothing within a graph.
+  /// Given a workspace, cuBLAS allocates nothing inside a CUDA graph.
   Memory workspace_;
   Handle handle_ = nullptr;
 };
@@ -40,7 +41,8 @@ class Dnn {
   Handle filter_ = nullptr;
   Handle output_ = nullptr;
   Handle convolution_ = nullptr;
-  /// Each is larger than the one before. Those are kept, since a graph may point at them.
+  /// Each workspace is larger than the one before. The smaller workspaces stay allocated, since a CUDA graph may point
+  /// at them.
   std::vector<std::unique_ptr<Memory>> workspaces_;
 };
 

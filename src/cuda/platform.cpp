@@ -8,7 +8,7 @@
 namespace kroton::cuda {
 namespace {
 
-/// It stays loaded.
+/// A shared library, which is never unloaded.
 class Library {
  public:
   Library(std::string_view title, const std::vector<const char*>& files) : title_(title) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loads NVIDIA's libraries at run time, so that Kroton links without CUDA and tests can supply a GPU of their own.
+
 #include <memory>
 
 #include "codegen/gpu/image.h"
@@ -7,7 +9,8 @@
 
 namespace kroton::cuda {
 
-/// Where a GPU's libraries come from, and what its driver takes for code. This one is NVIDIA's, and tests have another.
+/// Supplies a GPU's libraries, and compiles kernels into the form that its driver loads. This base class uses NVIDIA's
+/// libraries. The tests override it with the stand-in.
 class Platform {
  public:
   Platform() = default;
@@ -15,7 +18,7 @@ class Platform {
   Platform& operator=(const Platform&) = delete;
   virtual ~Platform() = default;
 
-  /// Each loads its library, or throws a DeviceError that names what is missing.
+  /// Each of these loads its library, or throws a DeviceError that names what is missing.
   virtual DriverApi load_driver();
   virtual BlasApi load_blas(int cuda_version);
   virtual DnnApi load_dnn();

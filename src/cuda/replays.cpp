@@ -1,34 +1,40 @@
 #include "cuda/replays.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace kroton::cuda {
 namespace {
 
-/// Updates that swap with their spares make a few keys of one step.
-constexpr std::size_t max_known = 8;
-/// A graph takes memory for each, and a loop may have any number.
+/// An update that swaps with its back buffer changes addresses from call to call, so one function can have a few keys.
+constexpr std::size_t max_known_runs = 8;
+/// A CUDA graph takes memory for each command, and a loop may give any number of commands.
 constexpr std::int64_t max_commands = 20'000;
 
 }  // namespace
 
 void Replays::run(const std::vector<std::int64_t>& key, const std::function<std::int64_t()>& give_commands) {
-  const auto found = std::ranges::find(known_, key, &Known::key);
+  const auto found = std::ranges::find(known_, key, &KnownRun::key);
   if (found == known_.end()) {
-    // The first run also lets the libraries allocate, which they may not within a graph.
+    // The first run is not recorded. That lets the libraries allocate, which they may not do inside a CUDA graph.
     const std::int64_t commands = give_commands();
     if (commands > 1 && commands <= max_commands) known_.push_front({key});
-    if (known_.size() > max_known) known_.pop_back();
+    if (known_.size() > max_known_runs) known_.pop_back();
     return;
   }
   known_.splice(known_.begin(), known_, found);
-  if (!std::exchange(found->was_recorded, true)) found->graph = capture(give_commands);
-  if (!found->graph) return void(give_commands());
+  if (!found->has_tried_capture) {
+    found->has_tried_capture = true;
+    found->graph = capture(give_commands);
+  }
+  if (!found->graph) {
+    give_commands();
+    return;
+  }
   gpu_.check(gpu_.driver.launch_graph(found->graph.get(), gpu_.stream), "starting a graph");
 }
 
-/// Null if it fails, as it does if any thread waits for the whole device meanwhile. Nothing has run either way.
+/// Records the commands as a CUDA graph, without running them. Returns null if recording fails, which happens if any
+/// thread waits for the whole device meanwhile.
 std::shared_ptr<void> Replays::capture(const std::function<std::int64_t()>& give_commands) {
   const DriverApi& driver = gpu_.driver;
   if (driver.begin_capture(gpu_.stream, relaxed_capture) != 0) return nullptr;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Records a call's GPU commands as a CUDA graph, so that later calls start all the commands with one launch.
+
 #include <functional>
 #include <list>
 
@@ -7,27 +9,28 @@
 
 namespace kroton::cuda {
 
-/// Turns runs that recur into CUDA graphs, which start in one call.
+/// Turns a run into a CUDA graph when the run recurs.
 class Replays {
  public:
   explicit Replays(Gpu& gpu) : gpu_(gpu) {}
 
-  /// `key` holds all that decides the commands. `give_commands` returns their number, or a negative one if it fails;
-  /// it is not called if a graph has them. This needs a turn.
+  /// Runs the commands. `key` must hold everything that determines them. `give_commands` returns the number of commands
+  /// that it gave, or a negative number if it failed. It is not called if a CUDA graph already holds the commands. The
+  /// caller must hold a `Gpu::Turn`.
   void run(const std::vector<std::int64_t>& key, const std::function<std::int64_t()>& give_commands);
 
  private:
-  struct Known {
+  struct KnownRun {
     std::vector<std::int64_t> key;
-    bool was_recorded = false;
+    bool has_tried_capture = false;
     std::shared_ptr<void> graph{};
   };
 
   std::shared_ptr<void> capture(const std::function<std::int64_t()>& give_commands);
 
   Gpu& gpu_;
-  /// The latest first.
-  std::list<Known> known_;
+  /// The most recently used run comes first.
+  std::list<KnownRun> known_;
 };
 
 }  // namespace kroton::cuda

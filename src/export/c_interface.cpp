@@ -17,7 +17,8 @@ constexpr std::array<std::string_view, 8> own_members{
     "parallel_for", "parallel_context", "workspace_needed", "error"};
 constexpr std::array<std::string_view, 3> suffixes{"_shape", "_capacity", "_needed"};
 
-/// "float32[n, 35]". Free extents that must be equal have the same name, and those that follow from others are "?".
+/// Writes types such as "float32[n, 35]". Free extents that must be equal get the same name, and an extent that is
+/// derived from others is "?".
 class TypeTexts {
  public:
   explicit TypeTexts(const LoweredVariant& lowered) {
@@ -46,20 +47,21 @@ class TypeTexts {
 
 bool varies(std::span<const Scalar> shape) { return !std::ranges::all_of(shape, &Scalar::is_constant); }
 
-/// The members of a tensor that calls write, and whose shape varies.
-void add_room(CStruct& owner, CTensor& tensor, int rank, std::string shape_comment) {
+/// Adds the members that a tensor needs if calls write it and its shape varies.
+void add_size_members(CStruct& owner, CTensor& tensor, int rank, std::string shape_comment) {
   tensor.capacity = owner.add_number(DType::Int64, tensor.name + "_capacity", "how many elements there is room for");
   tensor.needed = owner.add_number(DType::Int64, tensor.name + "_needed", "set to how many it has, or would have");
   tensor.shape = owner.add_array(DType::Int64, tensor.name + "_shape", rank, std::move(shape_comment));
 }
 
-/// The shared variables' leaves with their names: those that the user has listed first, in that order.
+/// The leaf number and the name of each shared variable. The variables in `listed` come first, in that order.
 std::vector<std::pair<int, std::string>> named_shared(const FunctionGraph& graph, const NamedList& listed) {
-  VariableMap<int> left;
-  for (int leaf = graph.input_count; leaf < std::ssize(graph.leaves); ++leaf) left.emplace(graph.leaves[leaf], leaf);
+  VariableMap<int> remaining;
+  for (int leaf = graph.input_count; leaf < std::ssize(graph.leaves); ++leaf)
+    remaining.emplace(graph.leaves[leaf], leaf);
   std::vector<std::pair<int, std::string>> named;
   const auto add = [&](const Variable& variable, const std::string& name) {
-    if (const auto entry = left.extract(variable); !entry.empty()) named.emplace_back(entry.mapped(), name);
+    if (const auto entry = remaining.extract(variable); !entry.empty()) named.emplace_back(entry.mapped(), name);
   };
   for (const Named& one : listed) add(one.variable, one.name);
   for (const Variable& leaf : graph.leaves) add(leaf, leaf.name());
@@ -127,7 +129,7 @@ CInterface::CInterface(const ExportPlan& plan, std::string prefix, const ExportO
     CTensor& output = outputs[i] = {call_names.take(given, fmt::format("output{}", i)), graph.results[i].dtype()};
     output.data =
         call.add_pointer(c_type(output.dtype) + "*", output.name, "output, " + type_text(output.dtype, shape));
-    if (varies(shape)) add_room(call, output, graph.results[i].ndim(), "set to its extents");
+    if (varies(shape)) add_size_members(call, output, graph.results[i].ndim(), "set to its extents");
   }
 
   MemberNames shared_names({}, suffixes);
@@ -144,7 +146,7 @@ CInterface::CInterface(const ExportPlan& plan, std::string prefix, const ExportO
     if (plan.leaves[leaf].is_supplied) comment += ", whose first value you give";
     if (plan.leaves[leaf].changes_shape) {
       shared.data = state.add_pointer(c_type(shared.dtype) + "*", shared.name, comment);
-      add_room(state, shared, value.ndim(), "its extents, which calls change");
+      add_size_members(state, shared, value.ndim(), "its extents, which calls change");
     } else {
       shared.data = value.ndim() == 0 ? state.add_number(shared.dtype, shared.name, comment)
                                       : state.add_array(shared.dtype, shared.name, value.size(), comment);

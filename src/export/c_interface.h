@@ -1,6 +1,7 @@
 #pragma once
 
-// The structs through which an export is called: what its header declares and its code reads.
+// The layout of the structs through which an export is called. The header declares these structs, and the generated
+// code reads them.
 
 #include <optional>
 #include <string>
@@ -10,7 +11,7 @@
 
 namespace kroton {
 
-/// What the entries return.
+/// The status that an export's entries return.
 enum class Status : std::uint8_t { Ok, Shape, Index, Value, Workspace, Capacity, Argument };
 
 /// "float", "int64_t"
@@ -27,7 +28,7 @@ class CStruct {
 
   explicit CStruct(int pointer_bytes) : pointer_bytes_(pointer_bytes) {}
 
-  // Each gives the new member's offset.
+  // Each of these returns the new member's offset.
   std::int64_t add_pointer(std::string_view type, const std::string& name, std::string comment);
   std::int64_t add_number(DType dtype, const std::string& name, std::string comment);
   std::int64_t add_array(DType dtype, const std::string& name, std::int64_t count, std::string comment);
@@ -49,11 +50,11 @@ class CStruct {
 struct CTensor {
   std::string name;
   DType dtype = DType::Float64;
-  /// Of a pointer; or, for state of a fixed shape, of the elements themselves.
+  /// The offset of the pointer to the elements. For state of a fixed shape, the offset of the elements themselves.
   std::int64_t data = 0;
-  /// Only if its shape varies.
+  /// Present only if the tensor's shape varies.
   std::optional<std::int64_t> shape{};
-  /// Only if its shape varies and calls write it.
+  /// Present only if the tensor's shape varies and calls write the tensor.
   std::optional<std::int64_t> capacity{};
   std::optional<std::int64_t> needed{};
 };
@@ -68,10 +69,11 @@ struct CInterface {
   CStruct call;
   CStruct state;
   CStruct weights;
-  /// Inputs are in `call`, and shared variables in `state`, in `weights` or, if they are baked, in neither.
+  /// Inputs have their members in `call`. A shared variable has its members in `state` or `weights`, unless it is
+  /// baked, in which case it has none.
   std::vector<CTensor> leaves;
   std::vector<CTensor> outputs;
-  /// The leaves in `weights`, in order, each with the name that the user knows it by.
+  /// The leaves in `weights`, in order, each with the name by which the user knows it.
   std::vector<std::pair<int, std::string>> weight_names;
 
   /// The offsets of the other members of `call`.

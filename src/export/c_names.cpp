@@ -8,8 +8,8 @@
 namespace kroton {
 namespace {
 
-/// The keywords of C and C++, the types that the header uses, and the standard library's and the compilers' macros in
-/// lower case. Names have no capitals, which keeps them clear of all other macros.
+/// The keywords of C and C++, the types that the header uses, and the lower-case macros of the standard library and the
+/// compilers. Members' names have no capitals, so they cannot clash with any other macro.
 constexpr std::string_view forbidden =
     "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t class "
     "co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue contract_assert "
@@ -74,7 +74,8 @@ std::string MemberNames::take(std::string_view text, std::string_view fallback) 
   int& number = uses_[stem];
   std::string name;
   do {
-    name = ++number == 1 ? stem : fmt::format("{}_{}", stem, number);
+    ++number;
+    name = number == 1 ? stem : fmt::format("{}_{}", stem, number);
   } while (!is_free(name));
   taken_.insert(name);
   for (const std::string_view suffix : suffixes_) taken_.insert(name + std::string(suffix));

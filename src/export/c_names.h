@@ -1,6 +1,6 @@
 #pragma once
 
-// From users' text to names that C and C++ both accept.
+// Turns users' text into names and literals that C and C++ both accept.
 
 #include <span>
 #include <string>
@@ -10,20 +10,21 @@
 
 namespace kroton {
 
-/// Whether adding "_run" and the like makes names that a program may declare.
+/// Whether `text`, followed by a suffix such as "_run", is a name that a program may declare.
 bool is_c_prefix(std::string_view text);
 
-/// A string literal with just these bytes, in which nothing can end a line, a comment or itself.
+/// A string literal with exactly these bytes, escaped so that nothing in it can end a line, a comment or the literal.
 std::string c_literal(std::string_view text);
 
 /// Hands out the names of one export's members.
 class MemberNames {
  public:
-  /// `reserved` are taken already. Each name that is handed out may also be used with any of the `suffixes`.
+  /// The names in `reserved` are never handed out. Each name that is handed out is also free for use with any of the
+  /// `suffixes`.
   MemberNames(std::span<const std::string_view> reserved, std::span<const std::string_view> suffixes);
 
-  /// The text in lower case, with an underscore for each run of other characters: "blocks_0_weight". `fallback` stands
-  /// in if that leaves no name, and a number is added to one that is taken.
+  /// Hands out `text` in lower case, with an underscore for each run of other characters: "blocks_0_weight". If that
+  /// leaves nothing, `fallback` is used. If the name is already taken, a number is added to it.
   std::string take(std::string_view text, std::string_view fallback);
 
  private:

@@ -1,4 +1,4 @@
-// `run`, and `measure`, which is its beginning.
+// Builds the entries that handle a call: `run`, and `measure`, which is the first part of `run`.
 
 #include <fmt/format.h>
 
@@ -17,7 +17,8 @@ using Role = ExportPlan::Role;
 
 constexpr int extent_bytes = size_of(DType::Int64);
 
-/// The late results that some loop may enlarge. The others know their sizes when they first ask for memory.
+/// The table slots of the data-dependent results that some loop may enlarge. Any other result knows its final size when
+/// it first asks for memory.
 std::set<int> slots_grown_in_loops(std::span<const codegen::Step> steps) {
   std::set<int> slots;
   std::vector<bool> is_in_loop{false};
@@ -43,7 +44,7 @@ class CallEntry {
         call_(builder.begin(interface_.name + std::string(suffix), 1).front()),
         workspace_(builder, call_, interface_) {}
 
-  /// Checks the extents, and tells the caller all the sizes that follow from them.
+  /// Checks the extents, and reports to the caller all the sizes that follow from them.
   void measure() {
     builder_.report_to(call_ + interface_.at.error);
     if (interface_.has_state()) {
@@ -89,14 +90,14 @@ class CallEntry {
     const ResultPlan& plan;
     const CTensor& tensor;
     bool is_update;
-    /// The struct that has its members.
+    /// The address of the struct that has the result's members.
     Scalar owner;
     std::vector<Scalar> shape;
     Scalar count;
-    /// Whether kernels write it in the caller's memory. Otherwise it is copied there at the end.
+    /// Whether kernels write the result straight into the caller's memory. Otherwise it is copied there at the end.
     bool is_direct = false;
-    /// Where it is until then, if its size is known early.
-    Scalar spare{};
+    /// Where the result is computed before that copy, if its size is shape-derived.
+    Scalar back_buffer{};
   };
 
   struct Region {
@@ -125,13 +126,13 @@ class CallEntry {
     std::vector<std::string> names;
     for (int leaf = 0; leaf < std::ssize(plan_.leaves); ++leaf) {
       const CTensor& tensor = interface_.leaves[leaf];
-      const std::string complaint = tensor.name + "_shape is negative or too large";
+      const std::string message = tensor.name + "_shape is negative or too large";
       ExtentList shape;
       for (const Scalar exported : lowered_.leaf_shapes[leaf]) {
         const Scalar extent =
             tensor.shape ? builder_.read_integer(owner_of(leaf) + (*tensor.shape + std::ssize(shape) * extent_bytes))
                          : exported;
-        builder_.require((extent >= 0) & (extent <= max_elements), Status::Shape, complaint);
+        builder_.require((extent >= 0) & (extent <= max_elements), Status::Shape, message);
         const auto symbol = static_cast<int>(names.size());
         builder_.add(codegen::Bind{symbol, extent});
         const std::string& name = names.emplace_back(fmt::format("{}_shape[{}]", tensor.name, shape.size()));
@@ -140,7 +141,7 @@ class CallEntry {
                         exported.is_constant() ? std::to_string(*exported.as_integer()) : names[exported.payload()]);
         shape.emplace_back(extent);
       }
-      builder_.require(cast(within_element_limit(shape).in(*lowered_.pool), DType::Bool), Status::Shape, complaint);
+      builder_.require(cast(within_element_limit(shape).in(*lowered_.pool), DType::Bool), Status::Shape, message);
       if (!tensor.capacity) continue;
       builder_.require(product(shape).in(*lowered_.pool) <= capacity_of(tensor, state_), Status::Argument,
                        tensor.name + "_shape is larger than its capacity");
@@ -184,7 +185,7 @@ class CallEntry {
       builder_.write_integer(result.owner + *result.tensor.needed, builder_.integer(0));
       return;
     }
-    if (!result.is_direct) result.spare = workspace_.take(result.count * size_of(result.tensor.dtype));
+    if (!result.is_direct) result.back_buffer = workspace_.take(result.count * size_of(result.tensor.dtype));
     report_size(result);
   }
 
@@ -205,7 +206,7 @@ class CallEntry {
                      name + "_capacity is less than " + name + "_needed");
   }
 
-  /// The caller's memory for a tensor, which must be there and be aligned for its elements.
+  /// The caller's memory for a tensor. The entry checks that the address is not null and is aligned for the elements.
   Region region_of(const CTensor& tensor, Scalar owner, Scalar count) {
     const Region region{address_of(tensor, owner), count * size_of(tensor.dtype)};
     if (!owner.is(state_) || tensor.shape)
@@ -224,7 +225,12 @@ class CallEntry {
       if (role != Role::Input && role != Role::State) continue;
       const Region region = region_of(
           tensor, owner_of(leaf), tensor.capacity ? capacity_of(tensor, state_) : count_of(lowered_.leaf_shapes[leaf]));
-      if (role == Role::Input || tensor.capacity) (role == Role::Input ? read : written).push_back(region);
+      if (role == Role::Input) {
+        read.push_back(region);
+      } else if (tensor.capacity) {
+        // State without a capacity lies inside the state struct, which is listed already.
+        written.push_back(region);
+      }
       builder_.add(codegen::Point{leaf, region.address});
     }
     for (const Result& result : results_) {
@@ -233,7 +239,7 @@ class CallEntry {
                                     result.plan.is_data_dependent ? capacity_of(result.tensor, call_) : result.count));
         if (result.is_direct) builder_.add(codegen::Point{result.plan.slot, written.back().address});
       }
-      if (result.spare.defined()) builder_.add(codegen::Point{result.plan.slot, result.spare});
+      if (result.back_buffer.defined()) builder_.add(codegen::Point{result.plan.slot, result.back_buffer});
       if (result.plan.is_data_dependent && !result.is_direct) workspace_.add_growing(result.plan.slot);
     }
     for (const codegen::Step& step : plan_.main_steps()) {
@@ -241,7 +247,7 @@ class CallEntry {
       if (allocate != nullptr && !dynamic_outputs_.contains(allocate->slot)) workspace_.add_growing(allocate->slot);
     }
     if (interface_.has_weights()) read.push_back(find_prepared());
-    check_apart(written, read);
+    check_no_overlap(written, read);
   }
 
   Region find_prepared() {
@@ -253,22 +259,24 @@ class CallEntry {
     return {prepared, builder_.integer(persistent_.prepared_bytes)};
   }
 
-  void check_apart(std::vector<Region> written, const std::vector<Region>& read) {
+  /// Makes the entry fail if a written region overlaps any other region.
+  void check_no_overlap(std::vector<Region> written, const std::vector<Region>& read) {
     const std::int64_t written_count = std::ssize(written);
     written.insert(written.end(), read.begin(), read.end());
+    // Region i begins at bound 2 i, and ends at bound 2 i + 1.
     std::vector<Scalar> bounds;
     for (const Region& region : written) bounds.insert(bounds.end(), {region.address, region.address + region.bytes});
     const auto bound = builder_.list(bounds);
     builder_.repeat(written_count, [&](Scalar i) {
       builder_.repeat(std::ssize(written), [&](Scalar j) {
-        const Scalar shared = min(bound(2 * i + 1), bound(2 * j + 1)) - max(bound(2 * i), bound(2 * j));
-        builder_.require((i == j) | (shared <= 0), Status::Argument,
+        const Scalar overlap = min(bound(2 * i + 1), bound(2 * j + 1)) - max(bound(2 * i), bound(2 * j));
+        builder_.require((i == j) | (overlap <= 0), Status::Argument,
                          "an output, the state or the workspace overlaps other memory of the call");
       });
     });
   }
 
-  /// Doing this late keeps the addresses from being held through the whole call.
+  /// Each address is set just before the steps that use it, so that it is not live through the whole call.
   void point_at_persistent_memory(std::span<const codegen::Step> steps) {
     for (const int slot : slots_used(lowered_.program, steps)) {
       if (persistent_.baked.contains(slot))
@@ -291,7 +299,8 @@ class CallEntry {
 
   void commit(const Result& result) {
     if (!result.is_direct) {
-      const Scalar computed = result.plan.is_data_dependent ? workspace_.address_of(result.plan.slot) : result.spare;
+      const Scalar computed =
+          result.plan.is_data_dependent ? workspace_.address_of(result.plan.slot) : result.back_buffer;
       builder_.copy(address_of(result.tensor, result.owner), computed, result.count * size_of(result.tensor.dtype));
     }
     if (result.is_update) write_shape(result);
@@ -308,7 +317,8 @@ class CallEntry {
   Scalar prepared_;
   Workspace workspace_;
   std::vector<Result> results_;
-  /// By their entries of the table, those that go straight into the caller's memory.
+  /// Maps the table slot of each data-dependent output that goes straight into the caller's memory to the output's
+  /// number.
   std::map<int, int> dynamic_outputs_;
   codegen::ScalarMap<std::string> guard_messages_;
 };
@@ -328,9 +338,10 @@ std::optional<std::int64_t> fixed_workspace_bytes(const ExportPlan& plan) {
   if (plan.allocates()) return std::nullopt;
   Scalar bytes = std::ranges::find(lowered.program.derived, lowered.arena_bytes_symbol, &codegen::Bind::symbol)->value;
   for (int i = plan.graph.output_count; i < std::ssize(lowered.results); ++i) {
-    Scalar spare = lowered.pool->integer(lowered.results[i].in_place ? 0 : size_of(plan.graph.results[i].dtype()));
-    for (const Scalar extent : lowered.result_shapes[i]) spare = spare * extent;
-    bytes = bytes + aligned(spare);
+    Scalar back_buffer =
+        lowered.pool->integer(lowered.results[i].in_place ? 0 : size_of(plan.graph.results[i].dtype()));
+    for (const Scalar extent : lowered.result_shapes[i]) back_buffer = back_buffer * extent;
+    bytes = bytes + aligned(back_buffer);
   }
   return (bytes + Workspace::slack).as_integer();
 }

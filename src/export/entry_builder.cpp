@@ -108,10 +108,13 @@ codegen::Nest EntryBuilder::fill_with(Scalar byte) {
   codegen::Divisions divisions;
   codegen::Kernel kernel{.extents = {byte_count_},
                          .stores = {{buffer_at(destination_slot_, DType::UInt8), pool_.index(0), byte}}};
-  // The program's own steps must stay where they are, since the plan points at them.
+  // Set the program's own steps aside while the kernel is scheduled. Their storage must not move, since the plan points
+  // into it.
   std::vector<codegen::Step> own = std::exchange(program_.steps, {});
   codegen::schedule(std::move(kernel), {target_, estimate, program_, divisions, codegen::Effort::Compact, {}});
-  return std::get<codegen::Nest>(std::exchange(program_.steps, std::move(own)).front());
+  codegen::Nest nest = std::get<codegen::Nest>(std::move(program_.steps.front()));
+  program_.steps = std::move(own);
+  return nest;
 }
 
 void EntryBuilder::copy(Scalar to, Scalar from, Scalar bytes) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// A builder for the glue code of an export's entries, which reads the caller's structs, checks them and copies bytes.
+
 #include <functional>
 
 #include "codegen/standalone.h"
@@ -10,13 +12,13 @@ namespace kroton {
 
 using codegen::Scalar;
 
-/// Writes the steps of an export's entries, which work on plain addresses. An address is an int64.
+/// Writes the program steps of an export's entries, which work on plain addresses. An address is an int64.
 class EntryBuilder {
  public:
-  /// It adds buffers, symbols and table entries to the plan's program.
+  /// The builder adds buffers, symbols and table slots to the plan's program.
   EntryBuilder(ExportPlan& plan, BakedData& data);
 
-  /// Begins an entry, and gives its arguments. It refuses null for any of them.
+  /// Begins an entry, and returns its arguments. The entry fails with `Status::Argument` if any argument is null.
   std::vector<Scalar> begin(std::string name, int argument_count);
   /// The entries so far.
   codegen::Standalone finish();
@@ -26,7 +28,8 @@ class EntryBuilder {
   void repeat(std::int64_t count, const std::function<void(Scalar)>& work);
   /// Unless the condition holds, the entry returns the status.
   void require(Scalar condition, Status status, const std::string& message = {});
-  /// Clears the pointer at this address, in which the entry from now on leaves a failure's message.
+  /// Makes the entry store a failure's message in the pointer at this address from now on, and sets that pointer to
+  /// null.
   void report_to(Scalar address);
   void use_threads(Scalar parallel_for, Scalar context);
   void use_arena(Scalar address) { add(codegen::Point{module_.arena_slot, address}); }
@@ -35,7 +38,7 @@ class EntryBuilder {
   /// A new symbol with this value, which `set` can change.
   Scalar variable(Scalar value);
   void set(Scalar variable, Scalar value) { add(codegen::Bind{static_cast<int>(variable.payload()), value}); }
-  /// A list of values in the entry's frame, to be read at a position that a loop decides.
+  /// Puts the values in the entry's frame, and returns a function that reads them at a position computed in a loop.
   std::function<Scalar(Scalar)> list(std::span<const Scalar> values);
 
   Scalar read_integer(Scalar address) { return read(address, DType::Int64); }
@@ -51,7 +54,8 @@ class EntryBuilder {
   codegen::BufferId buffer_at(int slot, DType dtype);
   Scalar read(Scalar address, DType dtype);
   void write(Scalar address, Scalar value);
-  /// One loop serves every size, so that all its uses share their code.
+  /// A nest that stores `byte` at each position of the destination. One nest serves every size, so that all its uses
+  /// have the same code.
   codegen::Nest fill_with(Scalar byte);
 
   codegen::Program& program_;
@@ -61,7 +65,7 @@ class EntryBuilder {
   DType pointer_dtype_;
   codegen::Standalone module_;
   Scalar error_;
-  /// What `read`, `write`, `copy` and `clear` work through.
+  /// The table slots and the symbol through which `read`, `write`, `copy` and `clear` reach memory.
   int source_slot_;
   int destination_slot_;
   Scalar byte_count_;
@@ -70,9 +74,9 @@ class EntryBuilder {
   codegen::Nest clear_;
 };
 
-/// The first address or size from this one on that is aligned as an arena is.
+/// Rounds an address or a size up to the arena's alignment.
 Scalar aligned(Scalar number);
-/// Whether an address is not null, and is a multiple of a power of two.
+/// Whether an address is not null, and is a multiple of `alignment`, which is a power of two.
 Scalar is_usable(Scalar address, std::int64_t alignment);
 
 }  // namespace kroton

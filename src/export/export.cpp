@@ -1,3 +1,5 @@
+// `export_function`: plans the export, builds and compiles its entries, and writes the object file and the header.
+
 #include <kroton/export.h>
 
 #include <fstream>
@@ -69,7 +71,7 @@ Exported export_function(const std::filesystem::path& file, const Function& func
   if (interface.has_state()) add_init(builder, parts, data);
   const codegen::StandaloneObject object = codegen::compile(builder.finish(), plan.target);
 
-  // Neither may change unless both do.
+  // Commit the code only after the header is written, so that neither file changes unless both do.
   PendingFile code(file, {bytes_of(is_library ? codegen::static_library(name + ".o", object.bytes) : object.bytes)});
   write_atomically(header, {bytes_of(header_text(parts, object.stack_bytes))});
   code.commit();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The first part of an export: lowers the function to a single variant, and decides where each shared variable lives.
+
 #include <kroton/export.h>
 
 #include <set>
@@ -10,30 +12,30 @@
 
 namespace kroton {
 
-/// The one variant that an export is, and where its shared variables live.
+/// The export's only variant, and the role of each of its leaves.
 class ExportPlan {
  public:
   enum class Role : std::uint8_t {
     Input,
     Baked,     ///< A shared variable that is only read, and whose value is in the object file.
-    Supplied,  ///< One that is only read, and is given to `prepare`.
-    State,     ///< One that is updated.
+    Supplied,  ///< A shared variable that is only read, and is given to `prepare`.
+    State,     ///< A shared variable that is updated.
   };
 
   struct Leaf {
     Role role = Role::Input;
-    /// Whether the caller gives its value, or its first one.
+    /// Whether the caller gives the variable's value, or its initial value if the variable is state.
     bool is_supplied = false;
-    /// Whether an update may change its shape.
+    /// Whether an update may change the variable's shape.
     bool changes_shape = false;
   };
 
   ExportPlan(const Function& function, const ExportOptions& options);
 
-  /// The steps of the call itself, and those of each preparation before them.
+  /// The program steps of the call itself, and the program steps of each precompute block, which come before them.
   std::span<const codegen::Step> main_steps() const { return main_steps_; }
   std::span<const std::span<const codegen::Step>> preparation_steps() const { return preparation_steps_; }
-  /// Whether values decide how much memory a call needs.
+  /// Whether a call needs dynamic memory, whose size is data-dependent.
   bool allocates() const;
   const Tensor& value_of(int leaf) const;
 
@@ -41,7 +43,7 @@ class ExportPlan {
   const codegen::Target target;
   std::vector<Leaf> leaves;
   LoweredVariant lowered;
-  /// The preparations have an arena of their own, since no call's extents are at hand when they run.
+  /// The precompute blocks have an arena of their own, since no call's extents are known when they run.
   std::int64_t preparation_arena_bytes = 0;
 
  private:
@@ -50,13 +52,13 @@ class ExportPlan {
   bool free_what_changes(std::vector<LeafExtent>& extents);
   void split_off_precompute_blocks();
 
-  /// The reports of `lowered` point into it.
+  /// The reports in `lowered` point into this order, so it must live as long as they do.
   NodeOrder order_;
   std::span<const codegen::Step> main_steps_;
   std::vector<std::span<const codegen::Step>> preparation_steps_;
 };
 
-/// The entries of the table that some steps use.
+/// The table slots that these program steps use.
 std::set<int> slots_used(const codegen::Program& program, std::span<const codegen::Step> steps);
 
 constexpr std::int64_t aligned(std::int64_t bytes, std::int64_t alignment = codegen::arena_alignment) {

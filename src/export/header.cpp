@@ -9,7 +9,7 @@
 namespace kroton {
 namespace {
 
-// In these, {0} is the export's name and {1} the same in capitals.
+// In the templates below, {0} is the export's name, and {1} is that name in capitals.
 
 constexpr std::string_view opening = R"({mark} for {triple}, with the instructions of the CPU {cpu}.
  *

@@ -11,20 +11,24 @@ namespace {
 
 using Role = ExportPlan::Role;
 
-/// The values of the constants and the baked weights, by the table's entries.
+/// The values of the constants and the baked weights, by table slot.
 std::map<int, Tensor> known_values(const ExportPlan& plan) {
   std::map<int, Tensor> values;
   int slot = 0;
   for (; slot < std::ssize(plan.leaves); ++slot) {
     if (plan.leaves[slot].role == Role::Baked) values[slot] = plan.value_of(slot).view();
   }
-  for (const Tensor* constant : plan.lowered.constants) values[slot++] = constant->view();
+  // The constants' slots follow the leaves' slots.
+  for (const Tensor* constant : plan.lowered.constants) {
+    values[slot] = constant->view();
+    ++slot;
+  }
   return values;
 }
 
-/// Runs steps that were scheduled for the target, which gives its layouts and its roundings. Their results are added to
-/// the values.
-void prepare_here(const ExportPlan& plan, std::vector<codegen::Step> steps, std::map<int, Tensor>& values) {
+/// Runs precompute steps in this process, and adds their results to `values`. The steps were scheduled for the target,
+/// so the results have the target's layouts and roundings.
+void precompute_here(const ExportPlan& plan, std::vector<codegen::Step> steps, std::map<int, Tensor>& values) {
   if (steps.empty()) return;
   const codegen::Program& whole = plan.lowered.program;
   const std::set<int> used = slots_used(whole, steps);
@@ -64,13 +68,13 @@ PersistentMemory::PersistentMemory(const ExportPlan& plan, BakedData& data) {
   const auto is_supplied = [&](int slot) {
     return slot < std::ssize(plan.leaves) && plan.leaves[slot].role == Role::Supplied;
   };
-  std::vector<codegen::Step> steps_for_now;
+  std::vector<codegen::Step> export_time_steps;
   for (const std::span<const codegen::Step> block : plan.preparation_steps()) {
-    const bool must_wait = std::ranges::any_of(slots_used(plan.lowered.program, block), is_supplied);
-    std::ranges::copy(block, std::back_inserter(must_wait ? steps : steps_for_now));
+    const bool reads_supplied_weight = std::ranges::any_of(slots_used(plan.lowered.program, block), is_supplied);
+    std::ranges::copy(block, std::back_inserter(reads_supplied_weight ? steps : export_time_steps));
   }
   std::map<int, Tensor> values = known_values(plan);
-  prepare_here(plan, std::move(steps_for_now), values);
+  precompute_here(plan, std::move(export_time_steps), values);
 
   const std::set<int> read_by_calls = slots_used(plan.lowered.program, plan.main_steps());
   const std::set<int> read_by_prepare = slots_used(plan.lowered.program, steps);
@@ -79,9 +83,11 @@ PersistentMemory::PersistentMemory(const ExportPlan& plan, BakedData& data) {
   }
 
   if (std::ranges::count(plan.leaves, Role::Supplied, &ExportPlan::Leaf::role) == 0) return;
+  // The prepared block holds the stamp, then the arrays, and then the arena, which moves up as each array is added.
   arena = stamp_bytes;
   const auto add_prepared = [&](int slot, std::int64_t bytes) {
-    prepared[slot] = std::exchange(arena, arena + aligned(bytes));
+    prepared[slot] = arena;
+    arena += aligned(bytes);
   };
   for (const int slot : read_by_calls) {
     if (is_supplied(slot)) add_prepared(slot, std::ssize(plan.value_of(slot).bytes()));

@@ -1,5 +1,7 @@
 #pragma once
 
+// The memory of an export that no call changes: the data in the object file, and the block that `prepare` fills.
+
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -12,7 +14,7 @@ namespace kroton {
 /// The constants of an object file.
 class BakedData {
  public:
-  /// Each gives the offset of a copy.
+  /// Each of these appends a copy to the data, and returns the copy's offset.
   std::int64_t add(Bytes bytes);
   std::int64_t add_text(const std::string& text);
 
@@ -23,21 +25,22 @@ class BakedData {
   std::unordered_map<std::string, std::int64_t> texts_;
 };
 
-/// Where an export keeps what no call changes: constants, weights, and the arrays that are prepared from weights.
-/// What follows from baked weights alone is prepared here and now, and weights that only it reads are left out.
+/// Decides where an export keeps its constants, its weights, and the cached arrays that are computed from weights. A
+/// cached array that depends only on baked weights is computed at export time. A weight that is read only to compute
+/// such arrays is left out of the object file.
 struct PersistentMemory {
-  /// At the start of the prepared block, which `prepare` marks as done.
+  /// The size of the stamp at the start of the prepared block, with which `prepare` marks the block as done.
   static constexpr std::int64_t stamp_bytes = codegen::arena_alignment;
 
   PersistentMemory(const ExportPlan& plan, BakedData& data);
 
-  /// By the table's entries, offsets into the baked data and into the prepared block.
+  /// Offsets into the baked data and into the prepared block, by table slot.
   std::map<int, std::int64_t> baked;
   std::map<int, std::int64_t> prepared;
-  /// What is left for `prepare` to do, and where its arena is in the prepared block.
+  /// The program steps that are left for `prepare` to run, and the offset of their arena in the prepared block.
   std::vector<codegen::Step> steps;
   std::int64_t arena = 0;
-  /// With room to align the block; 0 if no weight is supplied.
+  /// The size of the prepared block, including room to align it. It is 0 if no weight is supplied.
   std::int64_t prepared_bytes = 0;
 };
 

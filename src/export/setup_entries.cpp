@@ -1,4 +1,4 @@
-// The entries that come before any call.
+// Builds the entries that a program uses before its first call: `prepare` for the weights, and `init` for the state.
 
 #include <algorithm>
 
@@ -17,15 +17,17 @@ Scalar stamp_for(Scalar prepared, const PersistentMemory& persistent) {
 void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
   const auto& [plan, interface, persistent] = parts;
   const std::vector<Scalar> arguments = builder.begin(interface.name + "_prepare", 2);
+  const Scalar weights = arguments[0];
+  const Scalar prepared = arguments[1];
   const auto weight = [&, &interface = interface](int leaf) {
-    return builder.read_pointer(arguments[0] + interface.leaves[leaf].data);
+    return builder.read_pointer(weights + interface.leaves[leaf].data);
   };
   for (const auto& [leaf, name] : interface.weight_names) {
     if (plan.value_of(leaf).size() > 0)
       builder.require(is_usable(weight(leaf), size_of(interface.leaves[leaf].dtype)), Status::Argument);
   }
 
-  const Scalar block = builder.variable(aligned(arguments[1]));
+  const Scalar block = builder.variable(aligned(prepared));
   for (const auto& [slot, offset] : persistent.prepared) {
     if (slot < std::ssize(plan.leaves))
       builder.copy(block + offset, weight(slot), builder.integer(std::ssize(plan.value_of(slot).bytes())));
@@ -40,7 +42,7 @@ void add_prepare(EntryBuilder& builder, const ExportParts& parts) {
     }
     builder.add(step);
   }
-  builder.write_integer(block, stamp_for(arguments[1], persistent));
+  builder.write_integer(block, stamp_for(prepared, persistent));
 }
 
 void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) {
@@ -68,7 +70,7 @@ void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) 
     const Tensor& value = plan.value_of(leaf);
     const Scalar address = tensor.shape ? builder.read_pointer(state + tensor.data) : state + tensor.data;
     const Scalar bytes = builder.integer(std::ssize(value.bytes()));
-    // An optimiser's state starts as zeros, which need not take up room.
+    // An optimiser's state starts as zeros, which need not take up room in the object file.
     if (std::ranges::all_of(value.bytes(), [](std::byte byte) { return byte == std::byte{0}; })) {
       builder.clear(address, bytes);
     } else {

@@ -36,7 +36,8 @@ void Workspace::grow(int slot, Scalar wanted) {
   builder_.when(wanted > block.bytes, [&] {
     const Scalar is_last = builder_.variable(cast(block.address + block.bytes == start_ + taken_, DType::Int64)) != 0;
     builder_.set(taken_, taken_ - select(is_last, block.bytes, 0));
-    // Doubling keeps the copies, and the caller's attempts, few for a stack that grows with every step.
+    // A stack may grow with every step of a scan. Doubling limits the number of copies, and the number of times that
+    // the caller must try again with a larger workspace.
     const Scalar larger = builder_.variable(aligned(max(wanted, block.bytes + block.bytes)));
     const Scalar moved = take(larger);
     report();

@@ -1,31 +1,33 @@
 #pragma once
 
+// An export never allocates, so its `run` entry takes all its temporary memory from a workspace that the caller gives.
+
 #include "export/entry_builder.h"
 
 namespace kroton {
 
-/// Divides the caller's workspace as a call goes on. Nothing is given back.
+/// Generates the code of a bump allocator over the caller's workspace. Nothing is freed during a call.
 class Workspace {
  public:
-  /// It may start at any address, so this much of it can go unused.
+  /// The workspace may start at any address, so this many bytes can be lost to alignment.
   static constexpr std::int64_t slack = aligned(1) - 1;
 
   Workspace(EntryBuilder& builder, Scalar call, const CInterface& interface);
 
   /// The address of a new block, which may be used only after `check`.
   Scalar take(Scalar bytes);
-  /// Tells the caller how much has been taken.
+  /// Tells the caller how many bytes have been taken.
   void report();
-  /// Ends the call if that is more than there is.
+  /// Ends the call with an error if more bytes have been taken than the workspace has.
   void check();
 
-  /// Prepares an entry of the table for `grow`, before any step that may not run.
+  /// Sets up a table slot for `grow`. Call this before any program step that may be skipped.
   void add_growing(int slot);
-  /// Does what a `codegen::Allocate` asks.
+  /// Carries out a `codegen::Allocate`.
   void grow(int slot, Scalar bytes);
   Scalar address_of(int slot) const { return growing_.at(slot).address; }
 
-  /// What the caller has given.
+  /// The workspace that the caller has given.
   Scalar address;
   Scalar bytes;
 

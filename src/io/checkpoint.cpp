@@ -1,3 +1,5 @@
+// Saving and loading weights and checkpoints: how variables are named in a file, and what its metadata holds.
+
 #include <kroton/checkpoint.h>
 #include <kroton/tensor_files.h>
 
@@ -20,10 +22,10 @@ namespace {
 namespace fs = std::filesystem;
 using io::excerpt;
 
-/// The metadata that marks a checkpoint.
+/// The metadata key that marks a checkpoint.
 constexpr const char* version_key = "kroton.checkpoint";
 constexpr std::uint64_t checkpoint_version = 1;
-/// Followed by the name of a random stream's state, the metadata that holds its count of spawns.
+/// This prefix and the name of a random stream's state form the metadata key for the stream's count of spawns.
 constexpr const char* spawns_key = "kroton.spawns/";
 
 template <class... Arguments>
@@ -74,7 +76,7 @@ TensorFile content_of(std::string_view operation, const NamedList& variables, co
   return content;
 }
 
-/// Whether the file is a checkpoint. It leaves only the user's metadata.
+/// Whether the file is a checkpoint. Removes the version from the metadata, so that the user does not see it.
 bool take_version(const io::Input& file, io::SafetensorsHeader& header) {
   const auto entry = header.metadata.extract(version_key);
   if (entry.empty()) return false;
@@ -88,7 +90,7 @@ bool take_version(const io::Input& file, io::SafetensorsHeader& header) {
   return true;
 }
 
-/// The counts of spawns, by the names of the streams' states. It takes them out of the metadata.
+/// The counts of spawns, by the names of the streams' states. Removes the counts from the metadata.
 std::map<std::string, std::uint64_t> take_spawn_counts(const io::Input& file, io::SafetensorsHeader& header) {
   std::map<std::string, std::uint64_t> counts;
   for (const auto& [key, text] : header.metadata) {
@@ -101,37 +103,38 @@ std::map<std::string, std::uint64_t> take_spawn_counts(const io::Input& file, io
   return counts;
 }
 
-void add_offer(std::vector<io::Offer>& offers, const std::string& name, const io::StoredTensor& tensor,
-               const LoadStateOptions& options) {
+void add_source(std::vector<io::SourceTensor>& sources, const std::string& name, const io::StoredTensor& tensor,
+                const LoadStateOptions& options) {
   std::string renamed = options.rename ? options.rename(name) : name;
-  if (!options.rename || !renamed.empty()) offers.push_back({std::move(renamed), &tensor});
+  if (!options.rename || !renamed.empty()) sources.push_back({std::move(renamed), &tensor});
 }
 
-/// The tensors whose names begin with `prefix`, without it.
-std::vector<io::Offer> offers_of(const io::SafetensorsHeader& header, std::string_view prefix,
-                                 const LoadStateOptions& options) {
-  std::vector<io::Offer> offers;
+/// The tensors whose names begin with `prefix`, with the prefix removed from the names.
+std::vector<io::SourceTensor> sources_of(const io::SafetensorsHeader& header, std::string_view prefix,
+                                         const LoadStateOptions& options) {
+  std::vector<io::SourceTensor> sources;
   for (const auto& [name, tensor] : header.tensors) {
-    if (name.starts_with(prefix)) add_offer(offers, name.substr(prefix.size()), tensor, options);
+    if (name.starts_with(prefix)) add_source(sources, name.substr(prefix.size()), tensor, options);
   }
-  return offers;
+  return sources;
 }
 
-/// For each name of a tied tensor that it drops, safetensors' `save_model` notes the name that it keeps.
-std::vector<io::Offer> aliases_of(const io::SafetensorsHeader& header, const LoadStateOptions& options) {
-  std::vector<io::Offer> aliases;
+/// The other names of tied tensors. safetensors' `save_model` stores a tied tensor under one name, and writes metadata
+/// that maps each dropped name to the stored name.
+std::vector<io::SourceTensor> aliases_of(const io::SafetensorsHeader& header, const LoadStateOptions& options) {
+  std::vector<io::SourceTensor> aliases;
   for (const auto& [dropped, kept] : header.metadata) {
     if (const auto found = header.tensors.find(kept); found != header.tensors.end())
-      add_offer(aliases, dropped, found->second, options);
+      add_source(aliases, dropped, found->second, options);
   }
   return aliases;
 }
 
-/// The model's variables, less the random states that are not offered.
-NamedList weights_of(const NamedList& model, const std::vector<io::Offer>& offers = {}) {
+/// The model's variables, without the random states for which the file has no tensor.
+NamedList weights_of(const NamedList& model, const std::vector<io::SourceTensor>& sources = {}) {
   NamedList weights = model;
   std::erase_if(weights, [&](const Named& named) {
-    return io::is_random_state(named.variable) && std::ranges::count(offers, named.name, &io::Offer::name) == 0;
+    return io::is_random_state(named.variable) && std::ranges::count(sources, named.name, &io::SourceTensor::name) == 0;
   });
   return weights;
 }
@@ -152,12 +155,12 @@ LoadedState load_weights(const fs::path& file, const StateList& model, const Loa
   io::SafetensorsHeader& header = shards.header();
   const bool is_checkpoint = take_version(input, header);
   if (is_checkpoint) take_spawn_counts(input, header);
-  std::vector<io::Offer> offers = offers_of(header, is_checkpoint ? "model/" : "", options);
-  if (is_checkpoint && offers.empty()) input.refuse("it is a checkpoint with no group \"model\"; use load_checkpoint");
-  io::adapt_pytorch_names(offers, model);
-  io::adapt_tied_names(offers, aliases_of(header, options), model);
+  std::vector<io::SourceTensor> sources = sources_of(header, is_checkpoint ? "model/" : "", options);
+  if (is_checkpoint && sources.empty()) input.refuse("it is a checkpoint with no group \"model\"; use load_checkpoint");
+  io::adapt_pytorch_names(sources, model);
+  io::adapt_tied_names(sources, aliases_of(header, options), model);
 
-  LoadedState loaded = io::restore(input, offers, weights_of(model, offers), options);
+  LoadedState loaded = io::restore(input, sources, weights_of(model, sources), options);
   loaded.metadata = std::move(header.metadata);
   return loaded;
 }
@@ -184,7 +187,7 @@ LoadedState load_checkpoint(const fs::path& file, const std::vector<CheckpointGr
   if (!take_version(input, header)) input.refuse("it is not a checkpoint; load_weights reads plain tensors");
   const std::map<std::string, std::uint64_t> spawns = take_spawn_counts(input, header);
 
-  LoadedState loaded = io::restore(input, offers_of(header, "", options), variables, options);
+  LoadedState loaded = io::restore(input, sources_of(header, "", options), variables, options);
   for (const auto& [name, variable] : variables) {
     if (spawns.contains(name) && io::is_random_state(variable)) set_spawn_count(variable, spawns.at(name));
   }

@@ -15,41 +15,43 @@ std::unordered_set<std::string> names_of(const Items& items) {
 }  // namespace
 
 bool is_random_state(const Shared& variable) {
-  // A loaded function's may have the name that it had in its model.
+  // In a loaded function, the variable may have the name that it had in its model.
   const std::string name = variable.name();
   return variable.dtype() == DType::UInt64 && (name == "random state" || name.ends_with("random_state"));
 }
 
-void adapt_pytorch_names(std::vector<Offer>& offers, const NamedList& variables) {
+void adapt_pytorch_names(std::vector<SourceTensor>& sources, const NamedList& variables) {
   const std::unordered_set<std::string> wanted = names_of(variables);
-  // The wanted name that has another ending in place of this one, or an empty one.
+  // `name` with `other` in place of `ending`, if only that form is wanted. Otherwise an empty string.
   const auto counterpart = [&](const std::string& name, std::string_view ending, std::string_view other) {
     if (wanted.contains(name) || !name.ends_with(ending)) return std::string();
     const std::string result = name.substr(0, name.size() - ending.size()).append(other);
     return wanted.contains(result) ? result : std::string();
   };
-  std::erase_if(offers, [&](const Offer& offer) {
-    return !counterpart(offer.name, "num_batches_tracked", "running_mean").empty();
+  std::erase_if(sources, [&](const SourceTensor& source) {
+    return !counterpart(source.name, "num_batches_tracked", "running_mean").empty();
   });
-  for (Offer& offer : offers) {
+  for (SourceTensor& source : sources) {
     for (const std::string_view side : {"_ih_l0", "_hh_l0"}) {
-      if (std::string name = counterpart(offer.name, side, side.substr(0, 3)); !name.empty())
-        offer.name = std::move(name);
+      if (std::string name = counterpart(source.name, side, side.substr(0, 3)); !name.empty())
+        source.name = std::move(name);
     }
   }
 }
 
-void adapt_tied_names(std::vector<Offer>& offers, const std::vector<Offer>& aliases, const NamedList& variables) {
+void adapt_tied_names(std::vector<SourceTensor>& sources, const std::vector<SourceTensor>& aliases,
+                      const NamedList& variables) {
   const std::unordered_set<std::string> wanted = names_of(variables);
-  const std::unordered_set<std::string> offered = names_of(offers);
+  const std::unordered_set<std::string> in_file = names_of(sources);
   std::unordered_set<const StoredTensor*> taken;
-  for (const Offer& alias : aliases) {
-    if (!wanted.contains(alias.name) || offered.contains(alias.name)) continue;
-    offers.push_back(alias);
+  for (const SourceTensor& alias : aliases) {
+    if (!wanted.contains(alias.name) || in_file.contains(alias.name)) continue;
+    sources.push_back(alias);
     taken.insert(alias.tensor);
   }
-  std::erase_if(offers,
-                [&](const Offer& offer) { return taken.contains(offer.tensor) && !wanted.contains(offer.name); });
+  std::erase_if(sources, [&](const SourceTensor& source) {
+    return taken.contains(source.tensor) && !wanted.contains(source.name);
+  });
 }
 
 }  // namespace kroton::io

@@ -1,5 +1,7 @@
 #pragma once
 
+// Assigns a file's tensors to shared variables, all or nothing, after checking their names, dtypes and shapes.
+
 #include <kroton/checkpoint.h>
 
 #include <string>
@@ -10,15 +12,17 @@
 namespace kroton::io {
 
 /// A tensor in a file, under the name of the variable that it is meant for.
-struct Offer {
+struct SourceTensor {
   std::string name;
   const StoredTensor* tensor;
 };
 
-/// Gives each variable the tensor of its name, or refuses the file and changes none. The result has no metadata.
+/// Gives each variable the tensor that has its name, or throws a FormatError and changes no variable. The result has no
+/// metadata.
 ///
-/// A variable that is listed under several names needs only one of them, and the tensors that it gets must be equal.
-LoadedState restore(const Input& file, const std::vector<Offer>& offers, const NamedList& variables,
+/// If a variable is listed under several names, the file needs only one of those names. If the file has several of
+/// them, their tensors must be equal.
+LoadedState restore(const Input& file, const std::vector<SourceTensor>& sources, const NamedList& variables,
                     const LoadStateOptions& options);
 
 }  // namespace kroton::io

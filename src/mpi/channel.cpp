@@ -28,7 +28,7 @@ OpenChannels& open_channels() {
   return *only;
 }
 
-/// Signed integers go as unsigned ones, whose sums wrap.
+/// Signed integers are sent as unsigned integers, whose sums wrap.
 MPI_Datatype datatype_of(DType dtype) {
   if (is_float(dtype)) return detail::by_precision(dtype, MPI_FLOAT, MPI_DOUBLE);
   const int bytes = size_of(dtype);
@@ -55,7 +55,7 @@ std::string Channel::Intent::text() const {
 }
 
 std::shared_ptr<Channel> Channel::open(MPI_Comm ranks, const CommunicatorOptions& options) {
-  // MPI_Finalize begins by deleting this attribute.
+  // MPI_Finalize begins by deleting this attribute, which calls `close_all`.
   [[maybe_unused]] static const int key = [] {
     int made = 0;
     check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, close_all, &made, nullptr));
@@ -67,7 +67,7 @@ std::shared_ptr<Channel> Channel::open(MPI_Comm ranks, const CommunicatorOptions
   std::erase_if(open_channels().list, [](const std::shared_ptr<Channel>& other) {
     if (other.use_count() > 1) return false;
     other->leave();
-    return other->try_closing(false);
+    return other->try_closing(/*waits=*/false);
   });
   return open_channels().list.emplace_back(std::move(channel));
 }
@@ -95,7 +95,7 @@ int Channel::announce(const Message& message) {
 void Channel::swap_messages(const Message& message) {
   check(announce(message));
   if (is_serialized()) {
-    // Between polls another thread can say that it has left its own channel.
+    // Release the lock between polls, so that another thread can announce that it has left its own channel.
     for (int has_arrived = 0; has_arrived == 0; std::this_thread::yield()) {
       const auto alone = lock_if_serialized();
       check(MPI_Test(&announcement_, &has_arrived, MPI_STATUS_IGNORE));
@@ -111,8 +111,9 @@ void Channel::swap_messages(const Message& message) {
   reject<CommunicationError>("{}", ending_);
 }
 
-/// Threads from before the channel was opened count up, and later ones down, so that the number of MPI's own threads,
-/// which may differ from machine to machine, does not affect the later ones.
+/// Numbers this thread by its starting order. Threads that started before the channel was opened count up from 1, and
+/// later threads count down from -1. So the numbers of the later threads do not depend on how many threads MPI has,
+/// which may differ from machine to machine.
 std::int64_t Channel::place_of_this_thread() const {
   const auto is_earlier = [&](pid_t thread) { return std::ranges::binary_search(earlier_threads_, thread); };
   const pid_t own = this_thread_id();
@@ -121,11 +122,11 @@ std::int64_t Channel::place_of_this_thread() const {
     if (thread == own) return is_earlier(own) ? place : -place;
     place += is_earlier(thread) == is_earlier(own) ? 1 : 0;
   }
-  // Without /proc it is not known, and must match no other rank's.
+  // Without /proc the place is unknown, so return a number that matches no other rank's.
   return std::numeric_limits<std::int64_t>::min() + rank_;
 }
 
-// Every choice here follows from the messages, which all the ranks have, so all take the same way.
+// Every decision here depends only on the messages, which all the ranks have, so all the ranks decide alike.
 void Channel::agree_on_threads(Message message) {
   const auto any_has = [&](std::int64_t Sender::* field, std::int64_t value) {
     return std::ranges::any_of(messages_, [&](const Message& other) { return other.sender.*field == value; });
@@ -138,7 +139,7 @@ void Channel::agree_on_threads(Message message) {
   auto other = first_with_another(&Sender::is_main);
   if (other == messages_.end()) other = first_with_another(&Sender::op_number);
   if (other == messages_.end() && any_has(&Sender::is_new, 1)) {
-    // An older thread that is just ending may have gone on one rank and not yet on another.
+    // An older thread that is just ending may be gone on one rank and not yet on another, so retry for a while.
     constexpr std::chrono::milliseconds longest_pause{512};
     for (std::chrono::milliseconds pause{1};; pause *= 2) {
       message.sender.place = place_of_this_thread();
@@ -150,11 +151,10 @@ void Channel::agree_on_threads(Message message) {
   }
   if (other == messages_.end()) return;
 
-  // The threads concerned have each missed an exchange on some ranks only, so their later ones could pair wrongly.
+  // Each thread concerned has missed an exchange on some ranks only, so its later exchanges could be paired wrongly.
   ending_for_threads_ = fmt::format(
       "the threads of ranks {} and {} have begun collectives in different orders; give each thread a Communicator of "
-      "its "
-      "own, or keep to one order yourself and make it with `.any_thread = true`",
+      "its own, or keep to one order yourself and make it with `.any_thread = true`",
       rank_, other - messages_.begin());
   if (any_has(&Sender::is_main, 1)) {
     ending_ = ending_for_threads_;
@@ -164,9 +164,11 @@ void Channel::agree_on_threads(Message message) {
 }
 
 void Channel::agree_on(const Intent& intent, std::int64_t op_number) {
-  const bool is_new = std::exchange(last_thread_, this_thread_id()) != this_thread_id();
-  const Message message{intent,
-                        allows_any_thread_ || is_main_thread() ? Sender() : Sender{0, op_number, is_new ? 1 : 0}};
+  const bool is_new = last_thread_ != this_thread_id();
+  last_thread_ = this_thread_id();
+  const Message message{intent, allows_any_thread_ || is_main_thread()
+                                    ? Sender()
+                                    : Sender{.is_main = 0, .op_number = op_number, .is_new = is_new ? 1 : 0}};
   if (message.sender.is_main == 0 && !ending_for_threads_.empty())
     reject<CommunicationError>("{}", ending_for_threads_);
   swap_messages(message);
@@ -183,9 +185,9 @@ void Channel::exchange(const Exchange& exchange, const Tensor& own, Tensor& resu
   if (!ending_.empty()) reject<CommunicationError>("{}", ending_);
   require_thread_support();
   const Waiting waiting;
-  if (waiting.is_refused()) {
+  if (waiting.is_violation()) {
     // Another rank may have let this exchange go first, and be waiting for it.
-    end(Waiting::refusal);
+    end(Waiting::violation_message);
     reject<CommunicationError>("{}", ending_);
   }
   Intent intent{static_cast<std::int64_t>(exchange.kind), exchange.root, exchange.by_gathering ? 1 : 0,
@@ -226,7 +228,11 @@ void Channel::leave(std::string cause) {
 
 bool Channel::try_closing(bool waits) {
   int is_answered = 1;
-  waits ? MPI_Wait(&announcement_, MPI_STATUS_IGNORE) : MPI_Test(&announcement_, &is_answered, MPI_STATUS_IGNORE);
+  if (waits) {
+    MPI_Wait(&announcement_, MPI_STATUS_IGNORE);
+  } else {
+    MPI_Test(&announcement_, &is_answered, MPI_STATUS_IGNORE);
+  }
   if (is_answered != 0) MPI_Comm_free(&ranks_);
   return is_answered != 0;
 }
@@ -239,7 +245,8 @@ void Channel::leave_all() {
 int Channel::close_all(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) {
   leave_all();
   const std::scoped_lock lock(open_channels().mutex);
-  for (const std::shared_ptr<Channel>& channel : std::exchange(open_channels().list, {})) channel->try_closing(true);
+  for (const std::shared_ptr<Channel>& channel : open_channels().list) channel->try_closing(/*waits=*/true);
+  open_channels().list.clear();
   return MPI_SUCCESS;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The layer between collectives and MPI. It turns a disagreement between ranks into an error, where MPI would hang.
+
 #include <kroton/mpi.h>
 #include <sys/types.h>
 
@@ -11,42 +13,42 @@
 
 namespace kroton::mpi {
 
-/// What all the ranks are to do with one tensor each.
+/// A collective operation, to which each rank contributes one tensor.
 struct Exchange {
   enum class Kind : std::uint8_t { Leave, Sum, Max, Min, Broadcast, Gather };
 
   Kind kind = Kind::Leave;
   int root = 0;
-  /// Every rank is to get every rank's tensor, stacked, and work out the result for itself.
+  /// If true, every rank gets all the ranks' tensors, stacked, and computes the result for itself.
   bool by_gathering = false;
-  /// Its op's, from `Channel::number_op`; 0 if it has none.
+  /// The op's number, from `Channel::number_op`. It is 0 for an exchange that belongs to no op.
   std::int64_t op_number = 0;
 };
 
 /// Throws unless an MPI call has succeeded.
 void check(int status);
 
-/// One duplicate of a communicator. Before each exchange the ranks tell each other what they are about to do, so that a
-/// disagreement, or a rank that has left, is an error on all of them and not a hang.
+/// One duplicate of a communicator. Before each exchange the ranks tell each other what they are about to do. So a
+/// disagreement, or a rank that has left, is an error on every rank and not a hang.
 ///
-/// Threads can reach their exchanges in another order on each rank, and two such exchanges may look alike. So unless
-/// all the ranks are in their main threads, they must also be at the same op, and in threads that started in the same
-/// place among their processes' threads.
+/// Threads can reach their exchanges in a different order on each rank, and two such exchanges may look alike. So the
+/// ranks must also be at the same op, and in threads that have the same place in their process's starting order. That
+/// check is skipped if every rank is in its main thread.
 class Channel {
  public:
-  /// It lives until all the ranks have left it, or until MPI ends, which leaves it.
+  /// Opens a channel, which lives until all the ranks have left it. When MPI ends, this rank leaves every channel.
   static std::shared_ptr<Channel> open(MPI_Comm ranks, const CommunicatorOptions& options);
   Channel(MPI_Comm ranks, const CommunicatorOptions& options);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  /// 1 for the first collective that is built on it, and so on.
+  /// Numbers the collectives that are built on this channel, from 1.
   std::int64_t number_op() { return ++ops_; }
 
-  /// A sum, a broadcast or a gathering, into a `result` of the right shape.
+  /// Carries out a sum, a broadcast or a gather. `result` must already have the right shape.
   void exchange(const Exchange& exchange, const Tensor& own, Tensor& result);
-  /// Tells the others, and waits for none.
+  /// Tells the other ranks that this rank has left, without waiting for them.
   void leave(std::string cause = "MPI has ended");
   static void leave_all();
 
@@ -63,13 +65,14 @@ class Channel {
     std::string text() const;
   };
 
-  /// Who is about to do it. With `any_thread`, every thread poses as the main one.
+  /// Identifies the thread and the op that are about to make an exchange. With `any_thread`, every thread reports
+  /// itself as the main thread.
   struct Sender {
     std::int64_t is_main = 1;
     std::int64_t op_number = 0;
-    /// Another thread made the last exchange.
+    /// 1 if another thread made the previous exchange.
     std::int64_t is_new = 0;
-    /// From `place_of_this_thread`, if some rank's thread is new.
+    /// The result of `place_of_this_thread`, filled in only if `is_new` is set on some rank.
     std::int64_t place = 0;
   };
 
@@ -79,21 +82,22 @@ class Channel {
   };
 
   int announce(const Message& message);
-  /// Tells the others, and waits until `messages_` has what each of them says.
+  /// Sends `message` to the other ranks, and waits until `messages_` has every rank's message.
   void swap_messages(const Message& message);
   std::int64_t place_of_this_thread() const;
   void agree_on_threads(Message message);
   void agree_on(const Intent& intent, std::int64_t op_number);
-  /// The others are told as soon as a thread that may call MPI comes by. It needs the lock.
+  /// Ends the channel. The other ranks are told now if this thread may call MPI, and otherwise when such a thread calls
+  /// this again. The caller must hold `mutex_`.
   void end(std::string cause);
-  /// Frees the communicator once the others have answered `leave`, and says whether it has.
+  /// Frees the communicator if the other ranks have answered `leave`. Returns whether it was freed.
   bool try_closing(bool waits);
   static int close_all(MPI_Comm, int, void*, void*);
 
-  /// A child of `fork` is no rank.
+  /// The id of the process that opened the channel. A child of `fork` is not a rank.
   int process_;
   bool allows_any_thread_;
-  /// Those that there were when it was opened, sorted. MPI's own are among them.
+  /// The threads that existed when the channel was opened, sorted. MPI's own threads are among them.
   std::vector<pid_t> earlier_threads_;
   std::atomic<std::int64_t> ops_ = 0;
   MPI_Comm ranks_ = MPI_COMM_NULL;
@@ -105,11 +109,11 @@ class Channel {
   std::vector<Message> messages_;
   pid_t last_thread_ = 0;
   MPI_Request announcement_ = MPI_REQUEST_NULL;
-  /// Why there can be no further exchange; empty while there can.
+  /// Why there can be no further exchange. It is empty while the channel works.
   std::string ending_;
-  /// The same, for all threads but the main one.
+  /// Like `ending_`, but it does not apply to the main thread.
   std::string ending_for_threads_;
-  /// The others know of the ending, or have been sent word of it.
+  /// Whether the other ranks know of the ending, or have been sent a message about it.
   bool is_ending_known_ = false;
 };
 

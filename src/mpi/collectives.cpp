@@ -1,3 +1,5 @@
+// The collectives as ops of a graph, with their derivatives: `all_reduce`, `broadcast` and `all_gather`.
+
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/reductions.h>
@@ -15,7 +17,7 @@ namespace {
 
 using Kind = Exchange::Kind;
 
-/// In the order of the ranks. MPI's own extremes may lose a NaN.
+/// Combines two ranks' values. Kroton does this itself, in rank order, because MPI's own max and min may lose a NaN.
 template <class T>
 T combine(Kind kind, T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -27,7 +29,8 @@ T combine(Kind kind, T a, T b) {
   return kind == Kind::Max ? std::max(a, b) : std::min(a, b);
 }
 
-/// Inputs: the value, and the steps of the scans that it is built in, which keep it inside them.
+/// The first input is the value. The other inputs are the steps of the scans that the op is built in, which keep the op
+/// inside those scans.
 class Collective final : public Effect {
  public:
   Collective(Communicator ranks, Exchange exchange) : ranks_(std::move(ranks)), exchange_(exchange) {
@@ -73,18 +76,19 @@ class Collective final : public Effect {
       channel().exchange({exchange_.kind, exchange_.root, true, exchange_.op_number}, own, stack);
       return stack;
     });
-    // A run that repeats the call may have another value of its own.
+    // A run that repeats the call to check it may have computed a different value for this rank.
     std::ranges::copy(own.bytes(), all.bytes().subspan(ranks_.rank() * own.bytes().size()).begin());
-    work_out(all, evaluation.result());
+    combine_gathered(all, evaluation.result());
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
-    // A sum over the ranks starts from one rank's value, so it is absent if all of theirs are.
+    // A sum over the ranks starts from one rank's value and not from +0, so an element is absent if it is absent on
+    // every rank.
     const Derivative& cotangent = pullback.cotangent();
     const Derivative gradient = cotangent.with_value(total(pullback.node, cotangent.value));
     if (exchange_.kind == Kind::Sum) return {gradient};
     if (exchange_.kind == Kind::Gather) return {gradient.with_value(gradient.value[ranks_.rank()])};
-    // The graph is the same on every rank, so that none leaves the sum out.
+    // Every rank builds the same graph, so that no rank leaves out the sum.
     if (exchange_.kind == Kind::Broadcast) return {only_where(constant(ranks_.rank() == exchange_.root), gradient)};
     return {for_extremes(gradient, pullback.node)};
   }
@@ -92,7 +96,7 @@ class Collective final : public Effect {
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
     const Derivative& tangent = pushforward.tangent();
     if (linearity(0) == Linearity::Term)
-      return {tangent.with_value(again(pushforward.node.inputs(), tangent.value, exchange_))};
+      return {tangent.with_value(in_same_scans(pushforward.node.inputs(), tangent.value, exchange_))};
     const Derivative own = for_extremes(tangent, pushforward.node);
     return {own.with_value(total(pushforward.node, own.value))};
   }
@@ -105,7 +109,8 @@ class Collective final : public Effect {
     return {{transpose(result, axes)}};
   }
 
-  /// Another rank may have given the variables to the two calls in the other order. On one channel that shows anyway.
+  /// Another rank may have given the shared variables to the two calls in the opposite order, which would deadlock. If
+  /// both calls use this channel, the channel detects that by itself.
   std::exception_ptr give_up_behind(const void* awaited) const override {
     if (awaited == &channel()) return nullptr;
     const std::string cause =
@@ -118,22 +123,22 @@ class Collective final : public Effect {
  private:
   Channel& channel() const { return *ranks_.impl().channel; }
 
-  /// Another collective, in the same loops.
-  Variable again(std::vector<Variable> inputs, const Variable& x, Exchange exchange) const {
+  /// A collective on `x`, inside the same scans as the node that has these inputs.
+  Variable in_same_scans(std::vector<Variable> inputs, const Variable& x, Exchange exchange) const {
     inputs.front() = x;
     return kroton::apply<Collective>(std::move(inputs), ranks_, exchange);
   }
 
-  Variable total(const Apply& node, const Variable& x) const { return again(node.inputs(), x, {Kind::Sum}); }
+  Variable total(const Apply& node, const Variable& x) const { return in_same_scans(node.inputs(), x, {Kind::Sum}); }
 
-  /// Ties share a derivative, as they do in `max`.
+  /// Ranks that tie for the extreme divide the derivative evenly, as elements do in `max`.
   Derivative for_extremes(const Derivative& derivative, const Apply& node) const {
     const Variable is_extreme = node.inputs()[0] == node.output();
     return only_where(is_extreme,
                       chain(derivative, reciprocal(total(node, cast(is_extreme, derivative.value.dtype())))));
   }
 
-  void work_out(const Tensor& all, Tensor& result) const {
+  void combine_gathered(const Tensor& all, Tensor& result) const {
     const std::size_t bytes = result.bytes().size();
     std::ranges::copy(all.bytes().subspan(exchange_.root * bytes, bytes), result.bytes().begin());
     if (exchange_.kind == Kind::Broadcast) return;

@@ -1,3 +1,5 @@
+// Starting and ending MPI, and making a `Communicator`, which also divides a machine's cores among its ranks.
+
 #include <fmt/format.h>
 #include <kroton/config.h>
 #include <sched.h>
@@ -15,15 +17,17 @@
 namespace kroton::mpi {
 namespace {
 
-/// What a rank may run on.
+/// The CPU resources that a rank may use.
 struct Allowance {
   cpu_set_t cores{};
-  /// The inode of the control group whose quota limits it, which is the same from every container; 0 if none does.
+  /// The inode of the control group whose quota limits the rank, or 0 if there is no quota. An inode is the same from
+  /// every container.
   ino_t group = 0;
 };
 
-/// Divides this rank's cores by the number of ranks on its machine that may run on any of them, and its quota likewise.
-void share_cores(MPI_Comm ranks) {
+/// Sets `config().threads` to this rank's cores, divided by the number of ranks on its machine that may run on any of
+/// those cores. A CPU quota is likewise divided among the ranks that it limits.
+void divide_cores(MPI_Comm ranks) {
   MPI_Comm machine = MPI_COMM_NULL;
   check(MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
   int neighbours = 0;
@@ -37,11 +41,11 @@ void share_cores(MPI_Comm ranks) {
   check(MPI_Comm_free(&machine));
   if (config().threads != Config().threads) return;
 
-  const auto points_per_access = static_cast<int>(std::ranges::count_if(all, [&](Allowance other) {
+  const auto competing_ranks = static_cast<int>(std::ranges::count_if(all, [&](Allowance other) {
     CPU_AND(&other.cores, &other.cores, &own.cores);
     return CPU_COUNT(&other.cores) > 0;
   }));
-  int threads = std::max(CPU_COUNT(&own.cores) / points_per_access, 1);
+  int threads = std::max(CPU_COUNT(&own.cores) / competing_ranks, 1);
   if (quota)
     threads =
         std::min(threads, quota->threads(static_cast<int>(std::ranges::count(all, own.group, &Allowance::group))));
@@ -83,13 +87,13 @@ Communicator::Communicator(MPI_Comm ranks, const CommunicatorOptions& options) {
   if (ranks == MPI_COMM_NULL) reject<ValueError>("this rank is not in the communicator, which is MPI_COMM_NULL");
   require_thread_support();
   const Waiting waiting;
-  if (waiting.is_refused()) reject<CommunicationError>("{}", Waiting::refusal);
+  if (waiting.is_violation()) reject<CommunicationError>("{}", Waiting::violation_message);
   const auto alone = lock_if_serialized();
   int is_between_groups = 0;
   check(MPI_Comm_test_inter(ranks, &is_between_groups));
   if (is_between_groups != 0) reject<ValueError>("an intercommunicator will not do; merge it with MPI_Intercomm_merge");
   impl_ = std::make_shared<Impl>(ranks, options);
-  share_cores(ranks);
+  divide_cores(ranks);
 }
 
 int Communicator::rank() const { return impl_->channel->rank(); }
@@ -100,7 +104,8 @@ int run(const std::function<int(const Communicator& world)>& body) {
   int has_begun = 0;
   MPI_Initialized(&has_begun);
   if (has_begun != 0) throw CommunicationError("mpi::run: MPI has been started already; make a Communicator instead");
-  // MPI may provide less, which is an error only for a use that needs more. See thread_level.h.
+  // MPI may provide a lower level of thread support. That is an error only for a use that needs more: see
+  // thread_level.h.
   int provided = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided));
   const Finalizer finalizer;

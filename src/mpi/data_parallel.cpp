@@ -1,3 +1,5 @@
+// Data-parallel training: averaging values over the ranks, and copying the root's state to every rank.
+
 #include <kroton/kroton.h>
 
 #include <map>
@@ -11,7 +13,7 @@
 namespace kroton::mpi {
 namespace {
 
-/// The values, which have one dtype and are weighted already, travel in one message with the weight.
+/// Sums the values and the weight over the ranks in one message. The values have one dtype, and are already weighted.
 std::vector<Variable> mean_in_one_message(const Variables& values, const Variable& weight, const Communicator& ranks) {
   Variables parts{reshape(weight, {1})};
   for (const Variable& value : values) parts.push_back(flatten(value));
@@ -34,17 +36,18 @@ std::vector<Variable> mean_of_weighted(const Variables& values, const Variable& 
   for (const auto& [dtype, positions] : by_dtype) {
     Variables alike;
     for (const std::size_t i : positions) alike.push_back(values[i]);
-    for (auto next = positions.begin(); const Variable& mean : mean_in_one_message(alike, cast(weight, dtype), ranks))
-      means[*next++] = mean;
+    const std::vector<Variable> alike_means = mean_in_one_message(alike, cast(weight, dtype), ranks);
+    for (std::size_t i = 0; i < positions.size(); ++i) means[positions[i]] = alike_means[i];
   }
   return means;
 }
 
-/// Throws on every rank unless all have as many variables, for which `text_of` gives the same.
+/// Throws on every rank unless all the ranks have the same number of variables, with the same `text_of`.
 void require_alike(const NamedList& state, const Communicator& ranks, std::string_view what,
                    std::string (*text_of)(const Shared&)) {
   std::string text;
   for (const Named& named : state) text += text_of(named.variable);
+  // Each rank sends its number of variables and a hash of their texts.
   const Tensor own = array({std::uint64_t{state.size()}, std::uint64_t{std::hash<std::string>()(text)}});
   Tensor all = Tensor::empty({ranks.size(), 2}, own.dtype());
   ranks.impl().channel->exchange({Exchange::Kind::Gather, 0, true}, own, all);
@@ -57,7 +60,7 @@ void require_alike(const NamedList& state, const Communicator& ranks, std::strin
   }
 }
 
-/// All from one moment.
+/// Copies of the variables' values, all taken at one moment.
 std::vector<Tensor> values_of(const NamedList& state) {
   const ScopedLockSet lock_set{Variables(state)};
   std::vector<Tensor> values;
@@ -65,7 +68,7 @@ std::vector<Tensor> values_of(const NamedList& state) {
   return values;
 }
 
-Tensor roots(const Tensor& own, const Communicator& ranks, int root) {
+Tensor value_at_root(const Tensor& own, const Communicator& ranks, int root) {
   Tensor result = Tensor::empty(own.shape(), own.dtype());
   ranks.impl().channel->exchange({Exchange::Kind::Broadcast, root}, own, result);
   return result;
@@ -93,22 +96,22 @@ void broadcast_state(const StateList& state, const Communicator& ranks, int root
   std::vector<Tensor> values = values_of(state);
   std::vector<std::int64_t> own_extents;
   for (const Tensor& value : values) own_extents.insert(own_extents.end(), value.shape().begin(), value.shape().end());
-  const std::vector<std::int64_t> extents = roots(own_extents, ranks, root).to_vector<std::int64_t>();
+  const std::vector<std::int64_t> extents = value_at_root(own_extents, ranks, root).to_vector<std::int64_t>();
   for (auto rest = std::span(extents); Tensor & value : values) {
     value.resize(Shape(rest.first(value.ndim())), value.dtype());
     rest = rest.subspan(value.ndim());
-    value = roots(value, ranks, root);
+    value = value_at_root(value, ranks, root);
   }
   const ScopedLockSet lock_set({}, Variables(state));
-  for (std::size_t i = 0; i < state.size() && ranks.rank() != root; ++i)
-    overwrite(state[i].variable, std::move(values[i]));
+  if (ranks.rank() == root) return;
+  for (std::size_t i = 0; i < state.size(); ++i) overwrite(state[i].variable, std::move(values[i]));
 }
 
 TrainingStep data_parallel(const nn::Optimizer& optimizer, const Operand& loss, const Variable& batch,
                            const Communicator& ranks, const DataParallelOptions& options) {
   const Site site(loss, "data_parallel");
   if (batch.ndim() == 0) reject<TypeError>("the batch {} has no axis of samples", batch);
-  // The weight comes first, since a collective within the loss mixes the ranks' gradients.
+  // Apply the weight before differentiating, since a collective within the loss mixes the ranks' gradients.
   const Variable weight = shape(batch, 0);
   const Variable total = loss * cast(weight, loss.dtype());
   Variables values = grad(total, optimizer.parameters());

@@ -11,7 +11,7 @@ namespace {
 
 constinit std::atomic<int> waiting_threads = 0;
 
-/// MPI starts only once, so it never changes. Any thread may ask.
+/// The level of thread support. MPI starts only once, so the level never changes. Any thread may ask for it.
 int level() {
   static const int provided = [] {
     int answer = MPI_THREAD_SINGLE;
@@ -46,7 +46,7 @@ std::unique_lock<std::recursive_mutex> lock_if_serialized() {
   return is_serialized() ? std::unique_lock(*mutex) : std::unique_lock<std::recursive_mutex>();
 }
 
-Waiting::Waiting() : is_refused_(waiting_threads++ > 0 && is_serialized()) {}
+Waiting::Waiting() : is_violation_(waiting_threads++ > 0 && is_serialized()) {}
 
 Waiting::~Waiting() { --waiting_threads; }
 

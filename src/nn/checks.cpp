@@ -29,8 +29,8 @@ void require_below_one(std::string_view name, double value) {
   require(value >= 0 && value < 1, name, value, "at least 0 and below 1");
 }
 
-void require_axes(const Variable& x, int least) {
-  if (x.ndim() < least) refuse<TypeError>("{} needs {} or more axes", CallSite::describe(x), least);
+void require_axes(const Variable& x, int min_rank) {
+  if (x.ndim() < min_rank) refuse<TypeError>("{} needs {} or more axes", CallSite::describe(x), min_rank);
 }
 
 void require_layout(const Variable& x, std::initializer_list<std::string_view> axes) {

@@ -1,3 +1,5 @@
+// The layer `Conv2d`.
+
 #include <kroton/elementwise.h>
 #include <kroton/nn/convolution.h>
 

@@ -1,3 +1,5 @@
+// The parts of a network that have no parameters: activations, one-hot encoding and attention.
+
 #include <kroton/assertion.h>
 #include <kroton/linalg.h>
 #include <kroton/nn/functions.h>
@@ -13,7 +15,7 @@
 namespace kroton::nn {
 namespace {
 
-/// Which keys each query sees; undefined for all.
+/// Which keys each query sees, or an undefined variable if every query sees every key.
 Variable visible_keys(const Variable& scores, const AttentionOptions& options) {
   Variable visible = options.mask;
   if (visible.defined()) require_bool(visible);
@@ -36,8 +38,9 @@ Variable leaky_relu(const Operand& x, double slope) {
 Variable gelu(const Operand& x) {
   const CallSite site(x, "gelu");
   require_float(x);
-  // 1 + erf would cancel for negative x.
-  // Past these bounds erfc is 0 or 2, and an infinite x would make NaN of its product with that, or with its slope.
+  // Use erfc, because 1 + erf would cancel for negative x.
+  // Past these bounds erfc is 0 or 2. Clipping keeps an infinite x from being multiplied by that 0, or by erfc's slope
+  // of 0, which would give NaN.
   constexpr double bound = 64;
   return 0.5 * clip(x, -bound, HUGE_VAL) * erfc(clip(x, -bound, bound) * (-1 / std::numbers::sqrt2));
 }
@@ -45,7 +48,7 @@ Variable gelu(const Operand& x) {
 Variable flatten_each(const Operand& x) {
   const CallSite site(x, "flatten_each");
   require_axes(x, 1);
-  // An extent of -1 would have no answer for an empty batch.
+  // An extent of -1 could not be inferred for an empty batch.
   Variable rest = 1;
   for (int axis = 1; axis < x.ndim(); ++axis) rest *= shape(x, axis);
   return reshape(x, {shape(x, 0), rest});

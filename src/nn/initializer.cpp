@@ -1,3 +1,5 @@
+// The random draws that initialise parameters. They run on the host, and build no graph.
+
 #include <kroton/nn/initializer.h>
 
 #include <cmath>
@@ -34,7 +36,7 @@ Initializer::Initializer(std::uint64_t seed, DType dtype, Location where) : stat
   if (!is_float(dtype)) refuse<TypeError>("{} is not a float dtype", name_of(dtype));
 }
 
-// SplitMix64. The standard library's distributions differ from one implementation to the next.
+// SplitMix64. The standard library's distributions are not used, since they differ between implementations.
 std::uint64_t Initializer::bits() {
   std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15;
   mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9;

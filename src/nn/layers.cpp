@@ -1,3 +1,5 @@
+// The layers `Linear`, `Embedding` and `Dropout`.
+
 #include <kroton/assertion.h>
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
@@ -59,7 +61,8 @@ Variable Dropout::operator()(const Operand& x, Phase phase) const {
   const CallSite site(x, "Dropout");
   require_float(x);
   if (phase == evaluation || probability_ == 0) return x;
-  // A float32 draw is faster, but near 1 it would round away the digits of the chance to be kept.
+  // A float32 draw is faster. But for a probability near 1, float32 would round away the digits of the small chance
+  // that an element is kept.
   const Variable is_kept =
       !random_->bernoulli(shape(x), cast(probability_, probability_ <= 0.9 ? DType::Float32 : DType::Float64));
   return x * (cast(is_kept, x.dtype()) * (1 / (1 - probability_)));

@@ -13,7 +13,7 @@
 namespace kroton::nn {
 namespace {
 
-/// In the predictions' dtype, so that targets never widen the loss.
+/// The targets, checked and cast to the predictions' dtype, so that targets never widen the loss.
 Variable as_targets_of(const Variable& predictions, const Variable& targets) {
   require_float(predictions);
   return cast(with_shape(targets, shape(predictions), "the predictions"), predictions.dtype());
@@ -37,7 +37,7 @@ Variable reduced(const Variable& losses, const LossOptions& options) {
   if (options.reduction == Reduction::None) return kept;
   if (options.reduction == Reduction::Sum) return sum(kept);
   if (!options.mask.defined()) return mean(kept);
-  // By way of the mean of them all, since their sum could overflow.
+  // Rescale the mean of all the elements, since their sum could overflow.
   const Variable count = sum(options.mask);
   return where(count > 0, mean(kept), 0) * cast(size(kept) / maximum(count, 1), kept.dtype());
 }
@@ -72,7 +72,7 @@ Variable cross_entropy(const Operand& logits, const Operand& targets, const Cros
                    common);
   }
 
-  // A column of labels would otherwise pass for distributions.
+  // Without this check, a column of labels would be mistaken for distributions.
   if (targets.ndim() != logits.ndim() - 1) {
     refuse<TypeError>("{} must have the shape of the logits without their {} axis, with {} axes",
                       CallSite::describe(targets), class_axis == logits.ndim() - 1 ? "last" : "class",
@@ -95,7 +95,7 @@ Variable mse_loss(const Operand& predictions, const Operand& targets, const Loss
   const Variable error = error_of(predictions, targets);
   Variable loss = reduced(square(error), options);
   if (options.reduction != Reduction::Mean) return loss;
-  // One square can overflow though the mean of up to 2^40 does not.
+  // One square can overflow although the mean does not. Rescaling covers means of up to 2^40 elements.
   const Variable rescaled = reduced(square(error * 0x1p-20), options) * 0x1p40;
   return straight_through(where(isinf(loss), rescaled, loss), loss);
 }

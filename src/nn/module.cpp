@@ -1,3 +1,5 @@
+// Listing a module's parameters and state by name, and cloning a module.
+
 #include <kroton/graph.h>
 #include <kroton/nn/module.h>
 #include <kroton/transform.h>
@@ -10,7 +12,8 @@
 namespace kroton::nn {
 namespace {
 
-/// Each new variable that has none yet gets the old one's, which then reads the new variables.
+/// Gives each new variable that has no default update the default update of its old counterpart, rewritten to read the
+/// new variables.
 void copy_default_updates(const NamedList& old, const NamedList& fresh) {
   Replacements renewed;
   for (std::size_t i = 0; i < old.size(); ++i) renewed.emplace_back(old[i].variable, fresh[i].variable);
@@ -34,7 +37,8 @@ std::int64_t Module::parameter_count() const {
 }
 
 Members::Members(const Module& root) {
-  // Listing writes nothing. It takes members by reference for the sake of `detach`, whose module is not const.
+  // `list` writes nothing. It is not const only because `detach` writes through the references that it collects, and
+  // there the module is not const.
   const_cast<Module&>(root).list(*this);
   std::unordered_set<std::string_view> names;
   for (const Entry& entry : entries_) {

@@ -17,7 +17,7 @@ namespace kroton::nn {
 namespace {
 
 constexpr int channel_axis = 1;
-/// The mean of one example in 16 lies within 4 deviations of the batch's, whatever the data.
+/// Whatever the data, the mean of every 16th example lies within 4 standard deviations of the batch's mean.
 constexpr int examples_per_sample = 16;
 
 ReduceOptions by_channel(const Variable& x) {
@@ -28,14 +28,15 @@ ReduceOptions by_channel(const Variable& x) {
 
 Variable channel_means(const Variable& x) { return mean(x, by_channel(x)); }
 
-/// A value for each channel, as it broadcasts against `x`.
+/// Reshapes a value for each channel so that it broadcasts against `x`.
 Variable per_channel(const Variable& values, const Variable& x) {
   std::vector<int> pattern(x.ndim(), 'x');
   pattern[channel_axis] = 0;
   return dimshuffle(values, pattern);
 }
 
-/// The means of a sample. The second pass takes out the rounding error of the first, which could dwarf the spread.
+/// The channels' means over a sample of the batch. The second mean removes the rounding error of the first, which could
+/// dwarf the spread of the data.
 Variable rough_means(const Variable& x) {
   const Variable sample = x[slice(none, none, examples_per_sample)];
   const Variable first = channel_means(sample);
@@ -45,14 +46,14 @@ Variable rough_means(const Variable& x) {
 
 /// sqrt(E[d^2] - offset^2 + epsilon) for each channel, and the same without epsilon, where `offset` is E[d].
 ///
-/// The pass over `d` also sums the squares scaled down, in case the plain ones overflow. Magnitudes that cannot matter
-/// then are raised to a floor, since their scaled squares would be subnormal and slow.
+/// The sweep over `d` also sums the squares scaled down, in case the plain squares overflow. In that sum, magnitudes
+/// too small to matter are raised to a floor, since their scaled squares would be subnormal and slow.
 std::pair<Variable, Variable> deviations_of(const Variable& d, const Variable& offset, const Variable& count,
                                             double epsilon) {
   const double shrink = detail::by_precision(d.dtype(), 0x1p-90, 0x1p-560);
-  const double least = detail::by_precision(d.dtype(), 0x1p30, 0x1p60);
+  const double min_magnitude = detail::by_precision(d.dtype(), 0x1p30, 0x1p60);
   const Variable plain = sum(square(d), by_channel(d));
-  const Variable shrunk = sum(square(clip(abs(d), least, HUGE_VAL) * shrink), by_channel(d));
+  const Variable shrunk = sum(square(clip(abs(d), min_magnitude, HUGE_VAL) * shrink), by_channel(d));
 
   const Variable scale = where(isfinite(plain), cast(1, d.dtype()), shrink);
   const Variable variance = relu(where(isfinite(plain), plain, shrunk) / count - square(offset * scale));
@@ -81,10 +82,12 @@ Variable BatchNorm::operator()(const Operand& x, Phase phase) const {
   return phase == training ? by_batch(checked) : by_running_statistics(checked);
 }
 
-// E[d^2] - E[d]^2 takes one pass, and cancels little where d is x less a rough mean. The result depends neither on the
-// rough mean nor on the unit that d is measured in, so every derivative may take both for constants. With the deviation
-// for a unit, no step of a derivative leaves the dtype's range. Plain differentiation then gives the closed form: one
-// pass for the sums of g and of g d, and one for g scale + a d + b.
+// Let d be x minus a rough mean. Then the variance E[d^2] - E[d]^2 takes one sweep over x, and cancels little.
+//
+// The result depends neither on the rough mean nor on the unit that d is measured in, so every derivative may treat
+// both as constants. With the standard deviation as the unit, no intermediate value of a derivative leaves the dtype's
+// range. Plain differentiation then gives the closed form for a cotangent g: one sweep for the sums of g and of g d,
+// and one sweep for g scale + a d + b.
 Variable BatchNorm::by_batch(const Variable& x) const {
   const Variable rough_mean = stop_gradient(rough_means(x));
   // The difference of two halves cannot overflow.
@@ -98,13 +101,13 @@ Variable BatchNorm::by_batch(const Variable& x) const {
     return (1 - options_.momentum) * running + options_.momentum * of_batch;
   };
   const Variable unbiased = square(2 * bare_deviation) * cast(exact_count / (exact_count - 1), x.dtype());
-  // The unit carries the check and the updates, since gradients use it too.
+  // Attach the check and the updates to the unit, because gradients use the unit too.
   Variable per_unit = assert_that(stop_gradient(reciprocal(deviation)), exact_count > 1,
                                   "training needs two or more values for each channel");
   per_unit = with_update(per_unit, running_mean, blend(running_mean, 2 * (0.5 * rough_mean + offset)));
   per_unit = with_update(per_unit, running_var, blend(running_var, unbiased));
 
-  // In that unit the statistics are known, so these sums only say how they vary.
+  // In that unit the statistics are already known, so these sums only supply their derivatives.
   const Variable d = halves * per_channel(per_unit, x);
   const Variable d_mean = straight_through(offset * per_unit, sum(d, by_channel(x)) / count);
   const Variable d_variance = straight_through(1, sum(square(d), by_channel(x)) / count - square(d_mean));
@@ -112,7 +115,7 @@ Variable BatchNorm::by_batch(const Variable& x) const {
   return d * per_channel(scale, x) + per_channel(bias - d_mean * scale, x);
 }
 
-// The mean comes off first. As part of the bias it would cancel, where it dwarfs the spread.
+// Subtract the mean first. If it were folded into the bias, it would cause cancellation wherever it dwarfs the spread.
 Variable BatchNorm::by_running_statistics(const Variable& x) const {
   const Variable scale = weight / sqrt(running_var + options_.epsilon);
   return (x - per_channel(running_mean, x)) * per_channel(scale, x) + per_channel(bias, x);

@@ -1,4 +1,4 @@
-// What every optimiser shares.
+// The base class of optimisers, which holds their state and builds their updates, and gradient clipping.
 
 #include <kroton/elementwise.h>
 #include <kroton/grad.h>
@@ -32,7 +32,7 @@ Optimizer::Optimizer(std::string_view name, NamedList parameters, double rate, c
     require_float(variable);
     if (!variables.insert(&variable.node()).second)
       refuse<ValueError>("the parameter {} is listed twice", CallSite::describe(variable));
-    // Loose variables may have no name, and two models may use the same.
+    // A variable from outside a model may have no name, and two models may use the same name.
     while (path.empty() || !names.insert(path).second) path += fmt::format("#{}", slots_.size());
 
     const Tensor zeros = Tensor::zeros(variable.get_shape(), variable.dtype());
@@ -77,8 +77,8 @@ void Optimizer::set_rate(double rate, Location where) const {
 
 Variable global_norm(const Variables& gradients, Location where) {
   const CallSite site(where, "global_norm");
-  // The squares of an exploding float32 gradient would overflow, just when clipping matters. In float64 they cannot,
-  // which saves the pass that `norm` takes to find their scale.
+  // The squares of an exploding float32 gradient would overflow, just when clipping matters. In float64 those squares
+  // cannot overflow, which saves the extra sweep that `norm` makes to find a scale.
   Variable narrow_squares = constant(0.0);
   Variables norms;
   for (const Variable& gradient : gradients) {
@@ -98,7 +98,7 @@ std::vector<Variable> clip_by_norm(const Variables& gradients, double limit, Loc
   const Variable length = global_norm(gradients) + 1e-6;
   Variable divisor = kroton::where(length <= limit, 1, length);
   Variable unit = 1;
-  // The norm of finite float64 gradients can overflow. They are then measured in a larger unit.
+  // The norm of finite float64 gradients can overflow. In that case the gradients are measured in a larger unit.
   if (std::ranges::count(gradients, DType::Float64, &Variable::dtype) > 0) {
     constexpr double shrinking = 0x1p-32;
     Variables shrunk;
@@ -111,7 +111,7 @@ std::vector<Variable> clip_by_norm(const Variables& gradients, double limit, Loc
   std::vector<Variable> clipped;
   for (const Variable& gradient : gradients) {
     require_float(gradient);
-    // The ratio of the two could underflow in the gradient's own dtype.
+    // The ratio of `factor` to `divisor` could underflow in a float32 gradient's own dtype.
     clipped.push_back(gradient.dtype() == DType::Float64
                           ? gradient * unit / divisor * factor
                           : cast(cast(gradient, DType::Float64) * (factor / divisor * unit), gradient.dtype()));

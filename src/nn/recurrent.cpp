@@ -1,3 +1,5 @@
+// The recurrent layers `LSTM` and `GRU`, each built as one scan over time.
+
 #include <kroton/assertion.h>
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
@@ -109,13 +111,16 @@ void LSTM::list(Members& members) {
 }
 
 Variables LSTM::next_state(const Variables& from_input, const Variables& from_output, const Variables& state) const {
+  enum Gate : std::uint8_t { InputGate, ForgetGate, Candidate, OutputGate };
+  enum Peephole : std::uint8_t { InputPeephole, ForgetPeephole, OutputPeephole };
   const auto total = [&](int gate) { return from_input[gate] + from_output[gate]; };
   const auto opening = [&](int gate, int peephole, const Variable& cell) {
     return sigmoid(peepholes.defined() ? total(gate) + peepholes[peephole] * cell : total(gate));
   };
   const Variable& last_cell = state[1];
-  const Variable cell = opening(0, 0, last_cell) * tanh(total(2)) + opening(1, 1, last_cell) * last_cell;
-  return {opening(3, 2, cell) * tanh(cell), cell};
+  const Variable cell = opening(InputGate, InputPeephole, last_cell) * tanh(total(Candidate)) +
+                        opening(ForgetGate, ForgetPeephole, last_cell) * last_cell;
+  return {opening(OutputGate, OutputPeephole, cell) * tanh(cell), cell};
 }
 
 GRU::GRU(Initializer& init, std::int64_t inputs, std::int64_t hidden, Location where)

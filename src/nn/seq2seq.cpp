@@ -1,3 +1,5 @@
+// The models `Encoder`, `Decoder` and `Seq2Seq`.
+
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/nn/seq2seq.h>
@@ -22,12 +24,12 @@ void list_cell(AnyCell& cell, Members& members) {
   std::visit([&](Recurrent& layer) { members.add("cell", layer); }, cell);
 }
 
-/// The width of what a decoder's cell sees.
+/// The width of the input to a decoder's cell: the vector and the previous step's outputs.
 std::int64_t joint_width(std::int64_t inputs, std::int64_t outputs, Location where) {
   const CallSite site(where, "Decoder");
   require_positive("inputs", inputs);
   require_positive("outputs", outputs);
-  // No weight could be larger, and the sum then cannot overflow.
+  // No weight can have an extent above `max_elements`, and clamping to it keeps the sum from overflowing.
   return std::min(inputs, max_elements) + std::min(outputs, max_elements);
 }
 
@@ -71,7 +73,7 @@ Generated Decoder::generate(const Operand& vectors, const Variable& most_steps, 
   const Variable context = checked(vectors);
   const Variable batch = shape(context, 0);
 
-  // The loop's own states come before those of the cell.
+  // The loop's own states come before the cell's states.
   enum Slot : std::uint8_t { Lengths, IsLive, Written, OfCell };
   List<ScanState> states{zeros({batch}, DType::Int64), ones({batch}, DType::Bool),
                          zeros({batch, outputs_}, context.dtype())};

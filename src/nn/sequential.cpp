@@ -1,3 +1,5 @@
+// `Sequential`, and the errors of its layers.
+
 #include <kroton/nn/sequential.h>
 
 #include "nn/checks.h"
@@ -19,7 +21,7 @@ void Layer::throw_other_type(Location where) {
   refuse<TypeError>("the layer is of another type");
 }
 
-// It opens no site, so that errors name the layer at fault.
+// This opens no `CallSite`, so that an error names the layer at fault.
 Variable Sequential::operator()(const Operand& x, std::optional<Phase> phase) const {
   Variable result = x;
   for (const Layer& layer : layers_) result = layer(Operand(result, x.where()), phase);

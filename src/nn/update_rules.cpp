@@ -1,4 +1,4 @@
-// Each optimiser's formula.
+// The update formula of each optimiser: SGD, Adam, AdamW and RMSProp.
 
 #include <kroton/elementwise.h>
 #include <kroton/nn/optimizers.h>
@@ -22,13 +22,13 @@ double smallest_normal(DType dtype) {
   return detail::by_precision<double>(dtype, std::numeric_limits<float>::min(), std::numeric_limits<double>::min());
 }
 
-/// Under zero gradients a slot decays into the subnormal numbers, where rounding keeps it for ever and arithmetic is
-/// slow. This takes it to 0 there.
+/// Flushes subnormal numbers to 0. Under zero gradients a slot decays into the subnormal range, where rounding keeps it
+/// from ever reaching 0 and arithmetic is slow.
 Variable flushed(const Variable& slot) {
   return straight_through(where(abs(slot) < smallest_normal(slot.dtype()), 0, slot), slot);
 }
 
-/// The same for an average of squares, unless epsilon is so small that the root of a subnormal number counts beside it.
+/// Flushes an average of squares, unless epsilon is so small that the root of a subnormal number matters beside it.
 Variable flushed_squares(const Variable& slot, double epsilon) {
   return std::sqrt(smallest_normal(slot.dtype())) < 0x1p-12 * epsilon ? flushed(slot) : slot;
 }
@@ -37,7 +37,7 @@ Variable moving_average(const Variable& average, const Variable& sample, double 
   return kept * average + (1 - kept) * sample;
 }
 
-/// The weight goes on before the second factor, since the square alone would overflow sooner.
+/// The weight is applied before the second factor, since the square alone would overflow sooner.
 Variable moving_square_average(const Variable& average, const Variable& sample, double kept) {
   return kept * average + (1 - kept) * sample * sample;
 }
@@ -66,9 +66,10 @@ void check(const AdamOptions& options) {
 /// What Adam subtracts from a parameter.
 Variable adam_change(const AdamOptions& options, const Variable& gradient, const Variable& rate, const Variable& number,
                      Variables& slots) {
-  const Variable& average = slots[0] = flushed(moving_average(slots[0], gradient, options.beta1));
-  const Variable& square_average = slots[1] =
-      flushed_squares(moving_square_average(slots[1], gradient, options.beta2), options.epsilon);
+  Variable& average = slots[0];
+  Variable& square_average = slots[1];
+  average = flushed(moving_average(average, gradient, options.beta1));
+  square_average = flushed_squares(moving_square_average(square_average, gradient, options.beta2), options.epsilon);
   const Variable root = scaled(1 / sqrt(1 - pow(options.beta2, number)), sqrt(square_average));
   return scaled(rate / (1 - pow(options.beta1, number)), average / (root + options.epsilon));
 }
@@ -86,7 +87,8 @@ SGD::SGD(const NamedList& parameters, const SGDOptions& options, Location where)
 Variable SGD::next_value(const Step& step, Variables& slots) const {
   Variable direction = with_decay(step.gradient, step.parameter, options_.weight_decay);
   if (options_.momentum != 0) {
-    const Variable& velocity = slots[0] = flushed(options_.momentum * slots[0] + direction);
+    Variable& velocity = slots[0];
+    velocity = flushed(options_.momentum * velocity + direction);
     direction = options_.nesterov ? direction + options_.momentum * velocity : velocity;
   }
   return step.parameter - scaled(step.rate, direction);
@@ -125,15 +127,21 @@ RMSProp::RMSProp(const NamedList& parameters, const RMSPropOptions& options, Loc
 
 Variable RMSProp::next_value(const Step& step, Variables& slots) const {
   const Variable gradient = with_decay(step.gradient, step.parameter, options_.weight_decay);
-  Variable spread = slots[0] =
-      flushed_squares(moving_square_average(slots[0], gradient, options_.alpha), options_.epsilon);
+  Variable& square_average = slots[0];
+  square_average = flushed_squares(moving_square_average(square_average, gradient, options_.alpha), options_.epsilon);
+  Variable spread = square_average;
   if (options_.centered) {
-    const Variable& average = slots[1] = flushed(moving_average(slots[1], gradient, options_.alpha));
-    // Under a steady gradient, rounding could take the difference below 0.
+    Variable& average = slots[1];
+    average = flushed(moving_average(average, gradient, options_.alpha));
+    // Under a constant gradient, rounding could take the difference below 0.
     spread = relu(spread - square(average));
   }
   Variable direction = gradient / (sqrt(spread) + options_.epsilon);
-  if (options_.momentum != 0) direction = slots.back() = flushed(options_.momentum * slots.back() + direction);
+  if (options_.momentum != 0) {
+    Variable& velocity = slots.back();
+    velocity = flushed(options_.momentum * velocity + direction);
+    direction = velocity;
+  }
   return step.parameter - scaled(step.rate, direction);
 }
 

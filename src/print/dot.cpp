@@ -1,3 +1,5 @@
+// `to_dot`: writes a graph as Graphviz source, with outlines around kernels, loop bodies and the sides of branches.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <kroton/print.h>
@@ -42,8 +44,8 @@ constexpr std::string_view defaults =
         labeldistance=1.5, labelangle=30];)";
 }  // namespace style
 
-/// Graphviz's `newrank` keeps a path that leaves a cluster and comes back from running upwards. But it does not scale:
-/// it took 10 s on 486 edges in 36 clusters, where the default took under 1 s.
+/// Graphviz's `newrank` keeps a path from running upwards when it leaves a cluster and comes back. But it does not
+/// scale: it takes 10 s on 486 edges in 36 clusters, where the default takes under 1 s.
 constexpr std::size_t max_nodes_for_newrank = 80;
 
 /// A DOT string that shows these lines as they are, leaving out the empty ones.
@@ -69,7 +71,7 @@ Use use_of(const Apply& node, int operand) {
   return primitive != nullptr ? primitive->use_of(operand) : Use::Value;
 }
 
-/// Whether it is an operand of a loop that the picture of its body already shows.
+/// Whether this is an operand of a loop that the picture of the loop's body already shows.
 bool is_bookkeeping(const Apply& node, int operand) {
   const Loop* const loop = as_loop(node);
   return loop != nullptr && (operand < loop->next(0) || is(node.inputs()[operand], node.inputs()[Loop::step]));
@@ -78,8 +80,8 @@ bool is_bookkeeping(const Apply& node, int operand) {
 /// How an operand appears in the picture.
 enum class Link : std::uint8_t {
   Edge,     ///< An edge from the variable's one vertex.
-  OwnCopy,  ///< A plain number is drawn beside each op that uses it, which spares long edges.
-  Hidden,   ///< In the compact form, a loop's bookkeeping, or one of a gradient's many extents read off a tensor.
+  OwnCopy,  ///< A plain number is drawn beside each op that uses it, which avoids long edges.
+  Hidden,   ///< The compact form hides a loop's bookkeeping, and the many extents that gradients read off tensors.
 };
 
 class DotWriter {
@@ -93,7 +95,8 @@ class DotWriter {
         is_drawn_(ids_.nodes().size()) {
     for (std::size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
       for (const Variable& variable : graph.kernels[kernel].computes) {
-        // Kernels on both sides of its outlines move its values, so it is drawn in none of them.
+        // A loop's or a branch's values are moved by kernels both inside and outside its outlines, so the node is drawn
+        // in no kernel.
         if (has_scopes(variable.node())) continue;
         std::vector<std::size_t>& kernels = kernels_of_[ids_.number(variable.node())];
         if (kernels.empty() || kernels.back() != kernel) kernels.push_back(kernel);
@@ -101,7 +104,8 @@ class DotWriter {
     }
     for (const Variable& root : roots_of(graph)) is_drawn_[ids_.number(root.node())] = true;
     for (const Apply* node : std::views::reverse(ids_.nodes())) {
-      for (int i = 0; i < std::ssize(node->inputs()) && is_drawn_[ids_.number(*node)]; ++i) {
+      if (!is_drawn_[ids_.number(*node)]) continue;
+      for (int i = 0; i < std::ssize(node->inputs()); ++i) {
         if (link(*node, i) == Link::Edge) is_drawn_[ids_.number(node->inputs()[i].node())] = true;
       }
     }
@@ -135,7 +139,8 @@ class DotWriter {
 
   std::string vertex_of(const Apply& node) const { return fmt::format("n{}", ids_.number(node)); }
 
-  /// Several results get vertices of their own even in the compact form, which could not tell them apart otherwise.
+  /// Whether the node's results get vertices of their own. Several results do even in the compact form, which could not
+  /// tell them apart otherwise.
   bool draws_results(const Apply& node) const {
     return node.output().owner() != nullptr && (!compact_ || node.output_count() > 1);
   }
@@ -168,7 +173,8 @@ class DotWriter {
     std::vector<std::size_t> inner{};
   };
 
-  /// The kernels', and then the scopes'. They cannot overlap, so a node that several kernels compute is in the first.
+  /// The kernels' clusters, and then the scopes' clusters. Clusters cannot overlap, so a node that several kernels
+  /// compute is drawn in the first of those kernels.
   std::vector<Cluster> gather_clusters() const {
     std::vector<Cluster> clusters;
     for (std::size_t i = 0; i < graph_.kernels.size(); ++i)
@@ -226,7 +232,7 @@ class DotWriter {
     }
   }
 
-  /// A loop or a branch has its id, by which its clusters name it.
+  /// The label of a loop or a branch includes its id, because the titles of its clusters refer to that id.
   std::string box_label(const Apply& node) const {
     return (has_scopes(node) ? fmt::format("#{} ", ids_.number(node)) : "") + op_label(node.op());
   }

@@ -1,3 +1,5 @@
+// `draw`: renders a graph as SVG or PNG by running Graphviz's `dot`.
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <kroton/print.h>
@@ -32,7 +34,7 @@ std::string format_of(const fs::path& file) {
   throw ValueError(fmt::format("draw: '{}' must end in .svg or .png", file.string()));
 }
 
-/// A new folder inside `parent`, which goes away with its contents.
+/// A new folder inside `parent`. The destructor removes the folder and its contents.
 class ScratchFolder {
  public:
   explicit ScratchFolder(const fs::path& parent) {
@@ -53,7 +55,7 @@ class ScratchFolder {
   fs::path path_;
 };
 
-/// Every file is one of dot's standard streams, so no name of the user's is ever read as an option.
+/// Each file is attached to one of dot's standard streams, so that no file name is ever read as an option.
 void run_dot(const std::string& format, const fs::path& source, const fs::path& picture, const fs::path& messages) {
   posix_spawn_file_actions_t streams;
   posix_spawn_file_actions_init(&streams);
@@ -71,7 +73,7 @@ void run_dot(const std::string& format, const fs::path& source, const fs::path& 
                               std::generic_category().message(error)));
   }
 
-  // A program that ignores SIGCHLD gets no status; there the empty picture is the only sign of failure.
+  // A program that ignores SIGCHLD gets no status. In such a program, an empty picture is the only sign of failure.
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   if (status == 0 && !fs::is_empty(picture)) return;

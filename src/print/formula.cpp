@@ -1,3 +1,5 @@
+// `pp`: prints a graph as a formula.
+
 #include <fmt/format.h>
 #include <kroton/print.h>
 
@@ -14,17 +16,17 @@
 namespace kroton {
 namespace {
 
-// A longer text gets a name and a line of its own. So an operand's text is always short, and each node costs a bounded
-// amount of copying however deep the graph is and however often its parts repeat.
+// A text that is longer than these limits gets a name and a line of its own. So an operand's text is always short, and
+// each node costs a bounded amount of copying, however deep the graph is and however often its parts repeat.
 constexpr std::size_t max_repeated_text = 20;
 constexpr std::size_t max_nested_text = 400;
 
-/// Hands out names, none of them twice.
+/// Hands out unique names.
 class NameSupply {
  public:
   /// "x", then "x#2", "x#3"
   std::string variant_of(const std::string& wanted) {
-    if (lock_set(wanted)) return wanted;
+    if (try_reserve(wanted)) return wanted;
     int& suffix = last_suffix_.at(wanted);
     return next_free(wanted + '#', suffix);
   }
@@ -33,12 +35,12 @@ class NameSupply {
   std::string temporary() { return next_free("t", last_temporary_); }
 
  private:
-  bool lock_set(const std::string& name) { return last_suffix_.emplace(name, 1).second; }
+  bool try_reserve(const std::string& name) { return last_suffix_.emplace(name, 1).second; }
 
   std::string next_free(const std::string& prefix, int& counter) {
     while (true) {
       std::string name = prefix + std::to_string(++counter);
-      if (lock_set(name)) return name;
+      if (try_reserve(name)) return name;
     }
   }
 
@@ -72,7 +74,7 @@ class FormulaPrinter {
     for (const Apply* node : nodes) {
       for (const Variable& input : node->inputs()) ++terms_[&input.node()].uses_left;
     }
-    // Leaves go first, so that no definition takes a name that one of them has.
+    // Leaves are named first, so that no definition takes a leaf's name.
     for (const Apply* node : nodes) {
       if (is_leaf(*node)) terms_[node].text = leaf_text(node->output());
     }
@@ -130,10 +132,11 @@ class FormulaPrinter {
     return steps.empty() ? "" : printable("  for each " + join(steps));
   }
 
-  /// The text of `variable`, which is let go of at its last use.
+  /// The text of `variable`. The stored text is released at its last use.
   std::string use(const Variable& variable) {
     Term& term = terms_.at(&variable.node());
-    std::string text = --term.uses_left == 0 ? std::move(term.text) : term.text;
+    --term.uses_left;
+    std::string text = term.uses_left == 0 ? std::move(term.text) : term.text;
     return std::move(text) + result_suffix(variable);
   }
 

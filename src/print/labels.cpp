@@ -12,7 +12,7 @@
 namespace kroton {
 namespace {
 
-/// A label is repeated at every use of its variable, so only a bounded one keeps a dump linear.
+/// A label is repeated at every use of its variable, so labels must be bounded to keep a dump's size linear.
 constexpr std::size_t max_label_bytes = 200;
 constexpr std::int64_t max_whole_constant = 9;
 constexpr std::int64_t leading_elements = 3;
@@ -34,13 +34,13 @@ std::optional<Character> decode_utf8(std::string_view text) {
     if ((next & 0xC0) != 0x80) return std::nullopt;
     code = code << 6 | (next & 0x3F);
   }
-  constexpr std::array<char32_t, 5> least_that_needs{0, 0, 0x80, 0x800, 0x10000};
+  constexpr std::array<char32_t, 5> min_code_by_length{0, 0, 0x80, 0x800, 0x10000};
   const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < least_that_needs[bytes] || is_surrogate || code > 0x10FFFF) return std::nullopt;
+  if (code < min_code_by_length[bytes] || is_surrogate || code > 0x10FFFF) return std::nullopt;
   return Character{code, bytes};
 }
 
-/// False for what would drive a terminal, break or reverse the line, or make an SVG file ill-formed.
+/// False for a character that would control a terminal, break or reverse the line, or make an SVG file ill-formed.
 bool shows_as_itself(char32_t code) {
   const bool is_control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
   const bool is_layout = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);

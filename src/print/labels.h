@@ -1,6 +1,6 @@
 #pragma once
 
-// The pieces of text that every dump is made of. Each is one line of valid UTF-8, and of bounded length.
+// The pieces of text that every dump is made of. Each piece is one line of valid UTF-8, and has a bounded length.
 
 #include <kroton/graph.h>
 
@@ -17,7 +17,7 @@ namespace kroton {
 /// `text` with control characters and invalid UTF-8 written as C escapes, and cut short if it is very long.
 std::string printable(std::string_view text);
 
-/// A small constant's elements; a large one's first few.
+/// All the elements of a small constant, or the first few of a large constant.
 std::string value_label(const Tensor& value);
 
 /// "sum{axis=[0]}"

@@ -37,6 +37,7 @@ void Scopes::use_in(int scope, const Variable& variable) {
   const Apply& node = variable.node();
   if (node.inputs().empty()) return;
   int& common = of_nodes_[ids_.number(node)];
+  // Find the lowest common ancestor of this scope and the scope of the earlier uses.
   for (int other = common; other != unused && other != scope;) {
     int& deeper = scopes_[other].depth > scopes_[scope].depth ? other : scope;
     deeper = scopes_[deeper].parent;
@@ -49,7 +50,7 @@ void Scopes::use_in(int scope, const Variable& variable) {
 
 int Scopes::scope_of_operand(const Apply& node, int operand) {
   const int around = of(node);
-  // No function runs what lies deeper, and the bound keeps the time linear.
+  // No function can run what is nested deeper, and the bound keeps the time linear.
   if (scopes_[around].depth == max_nesting) return around;
   const auto within = [&](std::string_view part, const Op* loop) {
     return Scope{fmt::format("{} of #{}", part, ids_.number(node)), loop, around, scopes_[around].depth + 1};

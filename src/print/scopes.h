@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides in which loop body, or on which side of a branch, a dump shows each node.
+
 #include <map>
 #include <span>
 #include <string>
@@ -10,8 +12,8 @@
 
 namespace kroton {
 
-/// The bodies of a graph's loops and the sides of its branches, as a tree, with each node in the innermost that holds
-/// all its uses. Unlike `NodeOrder` it never repeats a node, and it takes any op.
+/// A scope is a loop's body or a side of a branch, and the scopes form a tree. Each node belongs to the innermost scope
+/// that holds all its uses. Unlike `NodeOrder`, this class never repeats a node, and it accepts any op.
 class Scopes {
  public:
   static constexpr int top = 0;
@@ -19,13 +21,13 @@ class Scopes {
   struct Scope {
     /// "body of #7", "then of #9", "else of #9"
     std::string title{};
-    /// The step, if it is a loop's body.
+    /// The loop's step op, if the scope is a loop's body.
     const Op* loop = nullptr;
     int parent = top;
     int depth = 0;
   };
 
-  /// `ids` must outlive it.
+  /// `ids` must outlive this object.
   Scopes(const NodeIds& ids, std::span<const Variable> results);
 
   int count() const { return static_cast<int>(scopes_.size()); }
@@ -42,8 +44,8 @@ class Scopes {
   const NodeIds& ids_;
   std::vector<Scope> scopes_{Scope()};
   std::vector<int> of_nodes_;
-  /// By the parent, the step or the condition, and the side. A gradient's loop or branch may share them with the
-  /// user's.
+  /// The scopes' numbers, keyed by the parent scope, the step or the condition, and the side. A gradient's loop or
+  /// branch may have the same key as the user's, and is then in the same scope.
   std::map<std::tuple<int, const Apply*, int, int>, int> opened_;
 };
 

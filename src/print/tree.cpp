@@ -1,3 +1,5 @@
+// `debugprint`: prints a graph or a function as an indented tree.
+
 #include <fmt/format.h>
 #include <kroton/print.h>
 
@@ -12,7 +14,7 @@
 namespace kroton {
 namespace {
 
-/// A branch this deep goes on as a tree of its own, which bounds both the indentation and the recursion.
+/// A subtree this deep is printed later as a tree of its own, which bounds both the indentation and the recursion.
 constexpr int max_depth = 20;
 
 /// " 'x'", or nothing.
@@ -32,8 +34,8 @@ class TreePrinter {
   /// Prints `root` and whatever it depends on that is not printed yet.
   void tree(const Variable& root, const std::string& margin) {
     branch(root, margin, margin, 0);
-    for (; !put_off_.empty(); put_off_.pop()) {
-      if (!is_expanded(put_off_.front())) branch(put_off_.front(), margin, margin, 0);
+    for (; !deferred_.empty(); deferred_.pop()) {
+      if (!is_expanded(deferred_.front())) branch(deferred_.front(), margin, margin, 0);
     }
   }
 
@@ -63,7 +65,7 @@ class TreePrinter {
     const std::vector<Variable>& inputs = variable.node().inputs();
     if (!inputs.empty() && is_expanded(variable)) return line("{}{} (see above)", lead, heading(variable));
     if (!inputs.empty() && depth == max_depth) {
-      put_off_.push(variable);
+      deferred_.push(variable);
       return line("{}{} (see below)", lead, heading(variable));
     }
     expanded_[ids_.number(variable.node())] = true;
@@ -79,7 +81,7 @@ class TreePrinter {
   NodeIds ids_;
   Scopes scopes_;
   std::vector<bool> expanded_;
-  std::queue<Variable> put_off_;
+  std::queue<Variable> deferred_;
   std::string text_;
 };
 

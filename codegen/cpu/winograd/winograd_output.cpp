@@ -1,4 +1,4 @@
-// One task computes a block of tiles for some of the filters:
+// The Winograd schedule for a convolution's output. One task computes a block of tiles for some of the filters:
 //
 //   for each run of channels, and each of the transformed tile's rows:
 //     transform that row of the block's pixels
@@ -25,8 +25,8 @@ constexpr std::int64_t max_channels_per_run = 128;
 constexpr std::int64_t max_filters_per_block = 128;
 constexpr int outputs_per_tile = 4;
 
-/// An output is suspect below this share of its window's largest pixel times its filter's largest tap. Once a huge term
-/// is in a sum, each later channel's term rounds, and their errors add up like a random walk.
+/// An output is suspect if it is below this fraction of its window's largest pixel times its filter's largest tap. Once
+/// a huge term is in a sum, each later channel's term is rounded, and those errors add up like a random walk.
 double suspect_fraction(std::int64_t channels) { return 0x1p-13 * std::sqrt(channels); }
 
 std::array<Scalar, side> transformed_taps(Scalar first, Scalar second, Scalar third) {
@@ -76,10 +76,10 @@ class OutputSchedule {
   }
 
  private:
-  /// Each is in the order in which a block reads it. The last panel repeats the last filter.
+  /// Each buffer is laid out in the order in which a block reads it. The last panel is padded with the last filter.
   struct Filters {
     BufferId transformed;
-    /// For the direct sum.
+    /// The untransformed taps, for the direct sum.
     BufferId taps;
     /// The magnitude of each filter's largest tap.
     BufferId largest;
@@ -103,7 +103,7 @@ class OutputSchedule {
     return ((panel * side + column) * channel_count_ + channel) * panel_width_;
   }
 
-  /// Of the tap of the first filter of a panel.
+  /// The offset of a tap of the first filter in a panel.
   Scalar tap_offset(Scalar panel, Scalar channel, Scalar tap) const {
     return ((panel * channel_count_ + channel) * 9 + tap) * panel_width_;
   }
@@ -157,7 +157,7 @@ class OutputSchedule {
     const auto pixel_offset = [&](Scalar column, Scalar tile, Scalar channel) {
       return (column * block_tiles_ + (tile - own_tiles_.begin)) * run_length_ + (channel - channels.begin);
     };
-    // The last register tile repeats the last of the tiles.
+    // The last register tile is padded with copies of the last Winograd tile.
     const Range padded{own_tiles_.begin, ceil_div(own_tiles_.end, tiling_.rows.unit) * tiling_.rows.unit};
     nest_.loop(padded, 1, [&](Scalar tile) {
       const Scalar channel = pool_.index(convolution_.channel) + lane;
@@ -205,7 +205,7 @@ class OutputSchedule {
     return ((tile - own_tiles_.begin) * outputs_per_tile + output) * block_width_ + (filter - own_filters_.begin);
   }
 
-  /// Each of the two rows of outputs takes three of the four transformed rows, from the one with its own number on.
+  /// Output row r (0 or 1) is computed from the transformed rows r, r + 1 and r + 2.
   void add_to_outputs(Scalar row, Scalar is_first_run, Scalar tile, Scalar first_filter) {
     const Scalar lane = nest_.lane();
     for (const int output_row : {0, 1}) {
@@ -230,7 +230,7 @@ class OutputSchedule {
     }
   }
 
-  /// It overwrites the local.
+  /// The maximum over the lanes of a local. This overwrites the local.
   Scalar largest_lane(BufferId local) {
     const Scalar lane = nest_.lane();
     for (int half = lanes_ / 2; half >= 1; half /= 2)
@@ -254,7 +254,8 @@ class OutputSchedule {
     return largest_lane(largest);
   }
 
-  /// The whole tile's largest pixel is known already, and clears nearly all of its outputs at once.
+  /// Sums a tile's suspect outputs again. The whole tile's largest pixel is already known, and one test against it
+  /// clears nearly all the outputs of suspicion.
   void redo_suspects(Scalar tile) {
     const Scalar lane = nest_.lane();
     const double share = suspect_fraction(context_.estimate(channel_count_));
@@ -272,7 +273,7 @@ class OutputSchedule {
         smallest = min(abs(output(pool_.integer(i))), smallest);
         total = total + abs(output(pool_.integer(i)));
       }
-      // The total passes an infinity or a NaN on as a NaN.
+      // If an output is infinite or NaN, `total * 0` is NaN, and the comparison fails.
       nest_.when_any(lanes_, ~(mul_add(total, 0, smallest) >= for_tile * largest_tap), [&] {
         nest_.loop({pool_.integer(0), pool_.integer(outputs_per_tile)}, 1, [&](Scalar number) {
           std::vector<Scalar> positions = tiles_.output_of(tile, number >> 1, number & 1);
@@ -319,7 +320,7 @@ class OutputSchedule {
   Tiles tiles_;
   Scalar channel_count_;
   Scalar filter_count_;
-  /// Its rows are the tiles, its columns the filters, and its depth the channels.
+  /// The tiling's rows are the Winograd tiles, its columns are the filters, and its depth is the channels.
   Tiling tiling_;
   int lanes_;
   int panel_width_;
@@ -330,9 +331,9 @@ class OutputSchedule {
   BufferId pixels_;
   BufferId products_;
   BufferId outputs_;
-  /// For each tile a vector, whose largest lane is the largest magnitude among its transformed pixels.
+  /// A vector for each tile. Its largest lane is the largest magnitude among the tile's transformed pixels.
   BufferId largest_pixels_;
-  /// The present block.
+  /// The tiles and the filters of the current block.
   Range own_tiles_;
   Range own_filters_;
 };

@@ -1,12 +1,14 @@
 #pragma once
 
+// The convolutional layer.
+
 #include <kroton/convolution.h>
 #include <kroton/nn/initializer.h>
 #include <kroton/nn/module.h>
 
 namespace kroton::nn {
 
-/// Those of `conv2d`, and whether there is a bias.
+/// The options of `conv2d`, and whether there is a bias.
 struct Conv2dLayerOptions {
   Size2d stride = 1;
   Size2d padding = 0;
@@ -16,7 +18,7 @@ struct Conv2dLayerOptions {
 };
 
 /// `conv2d` of [batch, inputs, rows, columns], plus a bias for each output channel.
-/// Weight and bias start uniform within 1 / sqrt(fan-in).
+/// The weight and the bias are initialised uniformly within 1 / sqrt(fan-in) of 0.
 class Conv2d : public Module {
  public:
   Conv2d(Initializer& init, std::int64_t inputs, std::int64_t outputs, Size2d kernel,

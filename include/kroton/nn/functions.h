@@ -18,17 +18,18 @@ Variable leaky_relu(const Operand& x, double slope = 0.01);
 /// x times the standard normal distribution function of x.
 Variable gelu(const Operand& x);
 
-/// From [batch, ...] to [batch, all the rest].
+/// Reshapes [batch, ...] to [batch, the product of the other extents].
 Variable flatten_each(const Operand& x);
 
-/// A new last axis of `count` zeros, with a 1 at each id. A negative id, as for padding, gives zeros alone; one past
-/// the end is a ValueError.
+/// Adds a last axis of `count` elements, which are 1 at the id and 0 elsewhere. A negative id, such as padding, gives
+/// only zeros. An id of `count` or more is a ValueError.
 Variable one_hot(const Operand& ids, const Variable& count, DType dtype = DType::Float32);
 /// 1 at the largest logit along the last axis, and 0 at the others.
 Variable most_likely(const Operand& logits);
 
 struct AttentionOptions {
-  /// Bools that broadcast to [..., queries, keys], true where a query may look. One that sees no key gives zeros.
+  /// Bools that broadcast to [..., queries, keys], true where a query may see a key. A query that sees no key gives
+  /// zeros.
   Variable mask{};
   /// Query i sees the keys 0 to i.
   bool causal = false;

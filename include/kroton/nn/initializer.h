@@ -1,16 +1,18 @@
 #pragma once
 
+// Seeded initial values for the parameters of layers.
+
 #include <kroton/variable.h>
 
 #include <cstdint>
 
 namespace kroton::nn {
 
-/// Makes first values, one draw after another from a seed. Layers take their dtype from it.
+/// Makes initial values, one draw after another from a seed. A layer takes its dtype from its initializer.
 class Initializer {
  public:
   explicit Initializer(std::uint64_t seed = 0, DType dtype = DType::Float32, Location where = Location::current());
-  /// A copy would repeat the original's draws.
+  /// An initializer cannot be copied, since a copy would repeat the original's draws.
   Initializer(const Initializer&) = delete;
   Initializer& operator=(const Initializer&) = delete;
   ~Initializer() = default;
@@ -23,8 +25,8 @@ class Initializer {
   Tensor uniform(const Shape& shape, double bound, Location where = Location::current());
   Tensor normal(const Shape& shape, double deviation = 1, Location where = Location::current());
 
-  /// These take the shape of a weight: outputs, inputs, and any axes of a kernel.
-  /// Uniform within sqrt(6 / (fan-in + fan-out)), for tanh and its kin.
+  /// Uniform within sqrt(6 / (fan-in + fan-out)) of 0, for tanh and similar activations.
+  /// Here and in `he_normal`, `shape` is a weight's shape: outputs, inputs, and then any axes of a kernel.
   Tensor glorot_uniform(const Shape& shape, Location where = Location::current());
   /// Normal with the variance 2 / fan-in, for ReLU.
   Tensor he_normal(const Shape& shape, Location where = Location::current());
@@ -33,7 +35,7 @@ class Initializer {
   std::uint64_t bits();
 
  private:
-  /// In (0, 1).
+  /// A uniform draw from (0, 1).
   double fraction();
 
   std::uint64_t state_;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A layer's call builds graph. An input of another dtype than the layer's is a TypeError, since promotion would
-// silently run a float32 network in float64.
+// The basic layers. Calling a layer builds a graph. An input whose dtype differs from the layer's is a TypeError, since
+// promotion would silently run a float32 network in float64.
 
 #include <kroton/nn/initializer.h>
 #include <kroton/nn/module.h>
@@ -12,7 +12,8 @@ struct LinearOptions {
   bool bias = true;
 };
 
-/// x times the transposed weight, plus the bias, along the last axis. Both start uniform within 1 / sqrt(inputs).
+/// x times the transposed weight, plus the bias, along the last axis. The weight and the bias are initialised uniformly
+/// within 1 / sqrt(inputs) of 0.
 class Linear : public Module {
  public:
   Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs, const LinearOptions& options = {},
@@ -26,12 +27,13 @@ class Linear : public Module {
   Shared bias;
 };
 
-/// A row for each integer of the input, along a new last axis. The rows start standard normal.
+/// Looks up a row of the weight for each integer of the input, along a new last axis. The rows are initialised from the
+/// standard normal distribution.
 class Embedding : public Module {
  public:
   Embedding(Initializer& init, std::int64_t count, std::int64_t features, Location where = Location::current());
 
-  /// An id past the last row is an IndexError, and a negative one a ValueError.
+  /// An id past the last row is an IndexError, and a negative id is a ValueError.
   Variable operator()(const Operand& ids) const;
   void list(Members& members) override;
 

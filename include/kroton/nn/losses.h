@@ -1,6 +1,7 @@
 #pragma once
 
-// Targets must have the predictions' shape: a column against a vector is an error, and not a matrix of differences.
+// The losses of networks. Targets must have the predictions' shape. So comparing a column with a vector is an error,
+// and does not broadcast to a matrix of differences.
 
 #include <kroton/variable.h>
 
@@ -14,8 +15,9 @@ enum class Reduction : std::uint8_t { Mean, Sum, None };
 
 struct LossOptions {
   Reduction reduction = Reduction::Mean;
-  /// Bools of the shape of the unreduced loss. Where they are false, predictions and targets may hold anything, and
-  /// the loss and its gradient are 0. The mean is over the rest, and 0 if there is none.
+  /// Bools with the shape of the unreduced loss. Where the mask is false, predictions and targets may hold anything,
+  /// and the loss and its gradient are 0. The mean is over the elements where the mask is true, and is 0 if there are
+  /// none.
   Variable mask{};
 };
 
@@ -29,15 +31,16 @@ struct CrossEntropyOptions {
   std::optional<std::int64_t> ignore_index{};
 };
 
-/// Of the softmax of `logits` along the class axis. The targets are distributions of the logits' shape, or integer
-/// labels of that shape without the class axis.
+/// The cross-entropy of the softmax of `logits` along the class axis. The targets are distributions of the logits'
+/// shape, or integer labels of that shape without the class axis.
 Variable cross_entropy(const Operand& logits, const Operand& targets, const CrossEntropyOptions& options = {});
-/// With options that other losses can share. It is a template so that a list in braces means the function above.
+/// An overload for the options that the other losses take. It is a template so that a list in braces selects the
+/// overload above.
 template <std::same_as<LossOptions> Options>
 Variable cross_entropy(const Operand& logits, const Operand& targets, const Options& options) {
   return cross_entropy(logits, targets, {.reduction = options.reduction, .mask = options.mask});
 }
-/// Of the sigmoid of `logits`.
+/// The binary cross-entropy of the sigmoid of `logits`.
 Variable binary_cross_entropy_with_logits(const Operand& logits, const Operand& targets,
                                           const LossOptions& options = {});
 /// The squared error.

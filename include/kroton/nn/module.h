@@ -1,5 +1,7 @@
 #pragma once
 
+// `Module`, the base class of layers and models, which lists their parameters and other state by name.
+
 #include <kroton/random.h>
 #include <kroton/shared.h>
 
@@ -13,14 +15,15 @@
 
 namespace kroton::nn {
 
-/// Which of its two graphs a layer builds. It has no default, so that nobody evaluates with dropout by accident.
+/// Which of its two graphs a layer builds. A phase has no default, so that nobody evaluates with dropout by accident.
 enum class Phase : std::uint8_t { Training, Evaluation };
 inline constexpr Phase training = Phase::Training;
 inline constexpr Phase evaluation = Phase::Evaluation;
 
 class Members;
 
-/// Something that has parameters. A copy shares them with the original, which is how weights are tied; see `clone`.
+/// A layer or a model that has parameters. A copy uses the same parameters as the original, which is how weights are
+/// tied. `clone` makes a copy with parameters of its own.
 class Module {
  public:
   virtual ~Module() = default;
@@ -28,9 +31,9 @@ class Module {
   /// Names each member that is a module, a parameter or a buffer: `members.add("hidden", hidden)`.
   virtual void list(Members& members) = 0;
 
-  /// What training adjusts, in the order of `list`. A tied parameter comes once, under its first name.
+  /// The variables that training adjusts, in the order of `list`. A tied parameter appears once, under its first name.
   NamedList parameters() const;
-  /// All that there is to save: the parameters, the buffers and the random streams' states.
+  /// Everything that there is to save: the parameters, the buffers and the random streams' states.
   NamedList state() const;
   /// The number of elements in all the parameters.
   std::int64_t parameter_count() const;
@@ -43,23 +46,24 @@ class Module {
   Module& operator=(Module&&) = default;
 };
 
-/// What `Module::list` fills. Two members of one name are a ValueError.
+/// The list that `Module::list` fills. Two members with the same name are a ValueError.
 class Members {
  public:
   void add(std::string_view name, Module& module);
-  /// As "name.0", "name.1", ...
+  /// Adds the modules as "name.0", "name.1", ...
   template <std::derived_from<Module> M>
   void add(std::string_view name, std::vector<M>& modules) {
     for (std::size_t i = 0; i < modules.size(); ++i) add(std::string(name) + "." + std::to_string(i), modules[i]);
   }
-  /// A parameter. An undefined one, such as a bias that was not asked for, is left out.
+  /// Adds a parameter. An undefined parameter, such as a bias that was not asked for, is left out.
   void add(std::string_view name, Shared& parameter);
-  /// State that no optimiser touches, such as a running mean.
+  /// Adds state that no optimiser touches, such as a running mean.
   void add_buffer(std::string_view name, Shared& buffer);
-  /// A random stream. Its state is in `state()`, and a clone gets a stream that is spawned from it.
+  /// Adds a random stream. The stream's state appears in `state()`, and a clone gets a new stream that is spawned from
+  /// this stream.
   void add_stream(std::string_view name, std::shared_ptr<RandomStreams>& stream);
 
-  /// The work of `clone`: gives `copy` variables of its own.
+  /// Implements `clone`, by giving `copy` variables of its own.
   static void detach(Module& copy, const Module& original, Location where);
 
  private:
@@ -82,8 +86,8 @@ class Members {
   std::vector<Entry> entries_;
 };
 
-/// A model with the same values in variables of its own. What was tied stays tied, within the clone.
-/// Its random streams are new ones, from `RandomStreams::spawn`.
+/// A copy of the model that has the same values in variables of its own. Parameters that are tied in the model are tied
+/// within the clone. The clone has new random streams, from `RandomStreams::spawn`.
 template <std::derived_from<Module> M>
 M clone(const M& model, Location where = Location::current()) {
   M copy = model;

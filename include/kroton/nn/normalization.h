@@ -1,5 +1,7 @@
 #pragma once
 
+// The normalisation layers: batch norm and layer norm.
+
 #include <kroton/nn/initializer.h>
 #include <kroton/nn/module.h>
 
@@ -7,27 +9,27 @@ namespace kroton::nn {
 
 struct BatchNormOptions {
   double epsilon = 1e-5;
-  /// How much of each batch's statistics goes into the running ones.
+  /// The weight of each batch's statistics in the running statistics.
   double momentum = 0.1;
 };
 
 /// Normalises each channel of [batch, channels, ...] over all the other axes, then scales and shifts it.
 ///
-/// Training uses the batch's statistics, and a function that uses its result updates the running ones by default.
+/// Training uses the batch's statistics, and a function that uses the result updates the running statistics by default.
 /// Evaluation uses the running statistics, and changes nothing.
 class BatchNorm : public Module {
  public:
   BatchNorm(Initializer& init, std::int64_t channels, const BatchNormOptions& options = {},
             Location where = Location::current());
 
-  /// Training on fewer than two values a channel is a ValueError.
+  /// Training on fewer than two values for each channel is a ValueError.
   Variable operator()(const Operand& x, Phase phase) const;
   void list(Members& members) override;
 
   Shared weight;
   Shared bias;
   Shared running_mean;
-  /// Of unbiased variances.
+  /// The running average of the batches' unbiased variances.
   Shared running_var;
 
  private:

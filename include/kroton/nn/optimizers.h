@@ -7,28 +7,30 @@
 
 namespace kroton::nn {
 
-/// Makes the updates of a training step. It holds the state that the steps share; a copy shares it too.
+/// Builds the updates of a training step. An optimiser holds the state that carries over between training steps. A copy
+/// of an optimiser uses the same state as the original.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// One step down the gradient of a scalar: `function({x, y}, loss, {.updates = adam.minimize(loss)})`.
+  /// The updates for one step down the gradient of a scalar:
+  /// `function({x, y}, loss, {.updates = adam.minimize(loss)})`.
   Updates minimize(const Operand& loss) const;
-  /// One step, given a gradient for each parameter, in their order.
+  /// The updates for one step, given a gradient for each parameter, in the order of `parameters()`.
   Updates updates(const Variables& gradients, Location where = Location::current()) const;
 
   const NamedList& parameters() const { return parameters_; }
-  /// All that there is to save: "rate", "step", and what each parameter has, such as "hidden.weight.exp_avg".
+  /// Everything that there is to save: "rate", "step", and each parameter's slots, such as "hidden.weight.exp_avg".
   const NamedList& state() const { return state_; }
 
-  /// The learning rate, a float64 scalar. Compiled functions follow it.
+  /// The learning rate, a float64 scalar. Functions that are already compiled see any change to it.
   const Shared& rate() const { return rate_; }
   void set_rate(double rate, Location where = Location::current()) const;
   /// How many steps have been taken, as an int64 scalar.
   const Shared& steps() const { return steps_taken_; }
 
  protected:
-  /// What the step of one parameter is built from. `rate` and `number`, which counts from 1, are float64.
+  /// The inputs of one parameter's update. `number` counts the training steps from 1. `rate` and `number` are float64.
   struct Step {
     Variable parameter;
     Variable gradient;
@@ -36,13 +38,14 @@ class Optimizer {
     Variable number;
   };
 
-  /// Each parameter gets a tensor of state, at first zeros, for each name in `slots`. `name` must outlive the graphs.
+  /// For each name in `slots`, each parameter gets a tensor of state that starts as zeros. `name` must outlive the
+  /// graphs.
   Optimizer(std::string_view name, NamedList parameters, double rate, const std::vector<std::string>& slots,
             Location where);
   Optimizer(const Optimizer&) = default;
   Optimizer& operator=(const Optimizer&) = default;
 
-  /// The parameter's next value. It also replaces each of the parameter's `slots` with its next value.
+  /// Returns the parameter's next value, and replaces each of the parameter's `slots` with that slot's next value.
   virtual Variable next_value(const Step& step, Variables& slots) const = 0;
 
  private:
@@ -80,7 +83,7 @@ struct AdamOptions {
   std::optional<double> weight_decay{};
 };
 
-/// Its weight decay is added to the gradient.
+/// Adam, which adds its weight decay to the gradient.
 class Adam : public Optimizer {
  public:
   explicit Adam(const NamedList& parameters, const AdamOptions& options = {}, Location where = Location::current());
@@ -91,7 +94,7 @@ class Adam : public Optimizer {
   AdamOptions options_;
 };
 
-/// Its weight decay shrinks the parameter itself.
+/// AdamW, whose weight decay shrinks the parameter itself.
 class AdamW : public Optimizer {
  public:
   explicit AdamW(const NamedList& parameters, const AdamOptions& options = {}, Location where = Location::current());
@@ -108,7 +111,7 @@ struct RMSPropOptions {
   double alpha = 0.99;
   double epsilon = 1e-8;
   double momentum = 0;
-  /// Divide by the gradient's deviation, and not by its root mean square.
+  /// Divide by the gradient's standard deviation, in place of its root mean square.
   bool centered = false;
   double weight_decay = 0;
 };

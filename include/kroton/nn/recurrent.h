@@ -8,8 +8,9 @@
 namespace kroton::nn {
 
 struct SequenceOptions {
-  /// Integers, [batch]; by default every sequence is whole. Each sequence gets the values and the gradients that it
-  /// would get alone, whatever its padding holds. A length below 0 or past the last step is a ValueError.
+  /// The sequences' lengths, as integers of shape [batch]. By default every sequence has all the steps. Each sequence
+  /// gets the values and the gradients that it would get alone, whatever its padding holds. A length below 0 or past
+  /// the last step is a ValueError.
   Variable lengths{};
   /// The state before the first step; zeros by default.
   Variables state{};
@@ -22,7 +23,8 @@ struct SequenceResults {
   Variables state;
 };
 
-/// A layer that steps through time. Its state is a list of [batch, hidden] matrices, of which the first is its output.
+/// A layer that steps through time. Its state is a list of [batch, hidden] matrices, and the first matrix is its
+/// output.
 class Recurrent : public Module {
  public:
   SequenceResults operator()(const Operand& x, const SequenceOptions& options = {}) const;
@@ -33,14 +35,15 @@ class Recurrent : public Module {
 
   void list(Members& members) override;
 
-  /// [gates * hidden, inputs] and [gates * hidden, hidden]. All start uniform within 1 / sqrt(hidden).
+  /// The weights are [gates * hidden, inputs] and [gates * hidden, hidden]. The weights and the biases are initialised
+  /// uniformly within 1 / sqrt(hidden) of 0.
   Shared weight_ih;
   Shared weight_hh;
   Shared bias_ih;
   Shared bias_hh;
 
  protected:
-  /// What a kind of layer consists of.
+  /// Describes a kind of layer: its name, its number of gates, and the number of matrices in its state.
   struct Kind {
     std::string_view name;
     int gates;
@@ -49,7 +52,8 @@ class Recurrent : public Module {
 
   Recurrent(Kind kind, Initializer& init, std::int64_t inputs, std::int64_t hidden, Location where);
 
-  /// Each gate gets a term from the input and a term from the last output, both [batch, hidden] and with their biases.
+  /// The state after a step. For each gate, `from_input` has a term from the step's input and `from_output` has a term
+  /// from the previous output. Each term is [batch, hidden], and includes its bias.
   virtual Variables next_state(const Variables& from_input, const Variables& from_output,
                                const Variables& state) const = 0;
 
@@ -62,11 +66,11 @@ class Recurrent : public Module {
 };
 
 struct LSTMOptions {
-  /// The input and forget gates also see the last cell, and the output gate the new one.
+  /// The input and forget gates also see the previous cell, and the output gate sees the new cell.
   bool peepholes = false;
 };
 
-/// Its state is the output and the cell. Its gates are input, forget, candidate and output.
+/// An LSTM's state is the output and the cell. Its gates are, in order: input, forget, candidate and output.
 class LSTM : public Recurrent {
  public:
   LSTM(Initializer& init, std::int64_t inputs, std::int64_t hidden, const LSTMOptions& options = {},
@@ -74,7 +78,7 @@ class LSTM : public Recurrent {
 
   void list(Members& members) override;
 
-  /// [3, hidden], for the input, forget and output gates; undefined unless asked for.
+  /// [3, hidden], for the input, forget and output gates. It is undefined unless `LSTMOptions::peepholes` is set.
   Shared peepholes;
 
  private:
@@ -82,7 +86,7 @@ class LSTM : public Recurrent {
                        const Variables& state) const override;
 };
 
-/// Its state is its output alone. Its gates are reset, update and candidate.
+/// A GRU's state is its output alone. Its gates are, in order: reset, update and candidate.
 class GRU : public Recurrent {
  public:
   GRU(Initializer& init, std::int64_t inputs, std::int64_t hidden, Location where = Location::current());
@@ -92,7 +96,7 @@ class GRU : public Recurrent {
                        const Variables& state) const override;
 };
 
-/// Bools, [time, batch], true at the steps of `x` that lie within its sequences: the mask for a loss.
+/// The mask for a loss: bools of shape [time, batch], true at the steps of `x` that lie within each sequence's length.
 Variable length_mask(const Operand& x, const Variable& lengths);
 
 }  // namespace kroton::nn

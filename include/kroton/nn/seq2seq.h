@@ -1,6 +1,7 @@
 #pragma once
 
-// From sequences to vectors and back. Sequences are [time, batch, features], and `lengths` is as in `SequenceOptions`.
+// Encoders from sequences to vectors, and decoders from vectors to sequences. Sequences are [time, batch, features],
+// and `lengths` is as in `SequenceOptions`.
 
 #include <kroton/nn/layers.h>
 #include <kroton/nn/recurrent.h>
@@ -18,7 +19,7 @@ struct CellOption {
 
 using AnyCell = std::variant<LSTM, GRU>;
 
-/// Reads sequences, and gives the output at the end of each: [batch, hidden].
+/// Reads sequences, and returns the output at the end of each sequence: [batch, hidden].
 class Encoder : public Module {
  public:
   Encoder(Initializer& init, std::int64_t inputs, std::int64_t hidden, CellOption option = {},
@@ -31,31 +32,33 @@ class Encoder : public Module {
 };
 
 struct GenerateOptions {
-  /// From a step's outputs to what the next step sees of them, such as `most_likely`; by default the outputs
+  /// Maps a step's outputs to what the next step sees, as `most_likely` does. By default the next step sees the outputs
   /// themselves.
   std::function<Variable(const Operand& outputs)> feedback{};
-  /// From a step's outputs to bools, [batch], true where a sequence ends with this step; by default none does.
+  /// Maps a step's outputs to bools of shape [batch], true where a sequence ends with this step. By default no sequence
+  /// ends early.
   std::function<Variable(const Operand& outputs)> stop{};
 };
 
 struct Generated {
   /// [steps of the longest sequence, batch, outputs], with zeros past each sequence's end.
   Variable outputs;
-  /// int64, [batch]. The step that stopped a sequence counts.
+  /// int64, [batch]. A length includes the step that stopped the sequence.
   Variable lengths;
 };
 
-/// Writes a sequence for each vector of [batch, inputs]. Every step sees the vector and what the step before it wrote,
-/// which is zeros at first; a linear head makes its outputs.
+/// Writes a sequence for each vector of [batch, inputs]. Every step sees the vector and what the previous step wrote.
+/// The first step sees zeros in place of the latter. A linear head computes each step's outputs.
 class Decoder : public Module {
  public:
   Decoder(Initializer& init, std::int64_t inputs, std::int64_t hidden, std::int64_t outputs, CellOption option = {},
           Location where = Location::current());
 
-  /// For training: each step sees the right answer of the step before it, from `targets`, [time, batch, outputs].
-  /// The result has that shape too, with zeros past each sequence's end.
+  /// Teacher forcing, for training: each step sees the previous step's right answer, from `targets`, which is [time,
+  /// batch, outputs]. The result has that shape too, with zeros past each sequence's end.
   Variable operator()(const Operand& vectors, const Variable& targets, const Variable& lengths = {}) const;
-  /// Runs on its own outputs until every sequence has stopped, and for at most `most_steps`, an integer scalar.
+  /// Runs the decoder on its own outputs until every sequence has stopped, or for at most `most_steps` steps.
+  /// `most_steps` is an integer scalar.
   Generated generate(const Operand& vectors, const Variable& most_steps, const GenerateOptions& options = {}) const;
   void list(Members& members) override;
 

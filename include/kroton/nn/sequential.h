@@ -1,5 +1,7 @@
 #pragma once
 
+// `Sequential`, a model that applies a list of layers in turn.
+
 #include <kroton/nn/module.h>
 
 #include <any>
@@ -14,8 +16,8 @@ concept TakesPhase = std::is_invocable_r_v<Variable, const F&, const Operand&, P
 template <class F>
 concept TakesNoPhase = std::is_invocable_r_v<Variable, const F&, const Operand&>;
 
-/// A copy of any module or function that is called as `f(x)` or as `f(x, phase)`.
-/// Only a module's parameters are listed, and not those that a lambda has captured.
+/// Holds a copy of any module or function that is called as `f(x)` or as `f(x, phase)`.
+/// Only a module's parameters are listed. Parameters that a lambda has captured are not.
 class Layer final : public Module {
  public:
   /// An empty `std::function` or a null pointer is a ValueError.
@@ -27,11 +29,11 @@ class Layer final : public Module {
     }
   }
 
-  /// A layer that needs a phase and is given none is a TypeError.
+  /// Calling a layer that needs a phase without giving it a phase is a TypeError.
   Variable operator()(const Operand& x, std::optional<Phase> phase = {}) const { return call_(held_, x, phase); }
   void list(Members& members) override { list_(held_, members); }
 
-  /// What it holds: `model[0].as<Linear>().weight`. Any other type is a TypeError.
+  /// The module or function that is held: `model[0].as<Linear>().weight`. Asking for another type is a TypeError.
   template <class F>
   const F& as(Location where = Location::current()) const {
     const F* layer = std::any_cast<F>(&held_);
@@ -64,13 +66,13 @@ class Layer final : public Module {
   void (*list_)(std::any&, Members&);
 };
 
-/// Layers, each applied to the result of the one before, and named by position: "0.weight".
+/// Applies each layer to the result of the layer before it. Layers are named by position: "0.weight".
 class Sequential : public Module {
  public:
   Sequential() = default;
   Sequential(std::initializer_list<Layer> layers) : layers_(layers) {}
 
-  /// The phase may be left out if no layer needs one.
+  /// The phase may be left out if no layer needs it.
   Variable operator()(const Operand& x, std::optional<Phase> phase = {}) const;
   void list(Members& members) override;
 

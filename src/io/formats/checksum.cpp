@@ -55,7 +55,7 @@ void take_checksum(const Input& file, SafetensorsHeader& header) {
     next += digits;
     std::from_chars(next, next + digits, stored.crc.emplace(), 16);
   }
-  // This also finds any digit that could not be read.
+  // Comparing the whole text also catches any digit that could not be parsed.
   if (text != checksum_of(header)) refuse_as_damaged(file, "the header");
 }
 

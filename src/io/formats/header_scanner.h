@@ -1,5 +1,7 @@
 #pragma once
 
+// The tokenizer for the headers of safetensors files (JSON) and of .npy files (a Python literal).
+
 #include <array>
 #include <cstdint>
 #include <string>
@@ -9,9 +11,10 @@
 
 namespace kroton::io {
 
-/// The tokens that JSON and Python's literals share, with any white space before each.
+/// Reads the tokens that JSON and Python's literals have in common, skipping any white space before each token.
 ///
-/// It reads a block at a time, so a header that is wrong from the start costs little however long it claims to be.
+/// The scanner reads a block at a time. So a header that is wrong from the start costs little, whatever length the file
+/// gives for it.
 class HeaderScanner {
  public:
   HeaderScanner(const Input& file, std::int64_t offset, std::int64_t length)
@@ -25,7 +28,7 @@ class HeaderScanner {
 
   /// A number or a keyword, which may be empty.
   std::string word();
-  /// From a quote to the next that no backslash precedes, with both.
+  /// The text from a quote to the next unescaped quote, including both quotes.
   std::string string_literal(char quote);
   /// A word's value as an extent or an offset.
   std::int64_t to_size(std::string_view word) const;

@@ -15,7 +15,7 @@
 
 namespace kroton::io {
 
-/// Bytes that are being loaded. Its errors name it.
+/// A source of bytes that is being loaded. Its errors include its name.
 class Input {
  public:
   Input(const Input&) = delete;
@@ -30,9 +30,9 @@ class Input {
   /// A little-endian unsigned integer of up to 8 bytes.
   std::uint64_t integer_at(std::int64_t offset, int bytes) const;
 
-  /// Refuses the input as truncated unless it has these bytes, which hold `what`.
+  /// Throws a FormatError for a truncated input unless these bytes exist. `what` names their content in the message.
   void require_bytes(std::int64_t offset, std::int64_t count, std::string_view what) const;
-  /// Refuses the input unless it ends here.
+  /// Throws a FormatError unless the input ends at `offset`.
   void require_end(std::int64_t offset) const;
 
   /// Throws a FormatError.
@@ -50,7 +50,7 @@ class Input {
   std::string name_;
 };
 
-/// A regular file. The pointer that Git LFS leaves in a file's place is refused as one.
+/// A regular file. A Git LFS pointer in the file's place is a FormatError that says so.
 class InputFile final : public Input {
  public:
   explicit InputFile(const std::filesystem::path& file);
@@ -67,7 +67,7 @@ class InputFile final : public Input {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
-/// Whether a file that begins so is a zip archive, as an .npz is, and what torch.save writes.
+/// Whether a file with this beginning is a zip archive. An .npz is a zip archive, and so is a file from torch.save.
 inline bool is_zip(std::string_view beginning) {
   return beginning.starts_with("PK\3\4") || beginning.starts_with("PK\5\6");
 }

@@ -16,7 +16,7 @@ std::optional<std::string> to_json_string(std::string_view text) {
 }
 
 std::optional<std::string> from_json_string(std::string_view literal) {
-  // A header may have millions of strings, and starting the parser costs more than all else that is done with one.
+  // A header may have millions of strings, and starting the parser costs more than all the other work on a string.
   const auto is_plain = [](unsigned char c) { return c >= ' ' && c < 0x80 && c != '\\'; };
   if (std::ranges::all_of(literal, is_plain)) return std::string(literal.substr(1, literal.size() - 2));
   Json value = Json::parse(literal, /*cb=*/nullptr, /*allow_exceptions=*/false);

@@ -1,3 +1,5 @@
+// Saving and loading NumPy's .npy files, each of which holds one tensor.
+
 #include <kroton/tensor_files.h>
 
 #include "io/formats/npy_header.h"

@@ -15,10 +15,10 @@ namespace {
 
 constexpr std::int64_t version_offset = 6;
 constexpr std::int64_t length_offset = 8;
-/// Only structured dtypes need more than a few hundred.
+/// Only the headers of structured dtypes need more than a few hundred bytes.
 constexpr std::int64_t max_header_bytes = 1'000'000;
 
-/// NumPy writes the code, and reads all three.
+/// The three spellings of a dtype. NumPy writes `code`, and reads all three.
 struct NpyType {
   std::string_view code;
   std::string_view letter;
@@ -84,7 +84,7 @@ class DictionaryParser {
   }
 
   std::string string() {
-    text_.accept('u');  // Python 2 marks Unicode so.
+    text_.accept('u');  // Python 2's prefix for a Unicode string.
     const std::string literal = text_.string_literal(text_.is_next('"') ? '"' : '\'');
     return literal.substr(1, literal.size() - 2);
   }
@@ -118,7 +118,7 @@ class DictionaryParser {
 
   void extent() {
     std::string word = text_.word();
-    if (word.ends_with('L')) word.pop_back();  // Python 2 marks long integers so.
+    if (word.ends_with('L')) word.pop_back();  // Python 2's suffix for a long integer.
     stored_.shape.push_back(text_.to_size(word));
   }
 
@@ -133,7 +133,8 @@ void check_magic(const Input& file) {
   if (!npy_magic.starts_with(beginning)) file.refuse("it is not an .npy file: its magic number is wrong");
 }
 
-/// The versions differ in this, and in how the names in structured dtypes are encoded.
+/// The size of the field that holds the header's length. The format's versions differ only in this size, and in how the
+/// names in structured dtypes are encoded.
 int bytes_of_length(const Input& file) {
   file.require_bytes(0, length_offset, "the magic number with the version");
   const std::uint64_t major = file.integer_at(version_offset, 1);

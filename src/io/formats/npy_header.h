@@ -1,6 +1,6 @@
 #pragma once
 
-// What comes before the elements in an .npy file: the magic number, a version, a length, and a Python dictionary.
+// Reads and writes the header of an .npy file: the magic number, a version, a length, and a Python dictionary.
 
 #include <string>
 
@@ -8,10 +8,10 @@
 
 namespace kroton::io {
 
-/// The tensor that it describes fills the rest of the file.
+/// Reads the header, and checks that the tensor which it describes exactly fills the rest of the file.
 StoredTensor read_npy_header(const Input& file);
 
-/// The very bytes that NumPy writes.
+/// The header, byte for byte as NumPy writes it.
 std::string npy_header(DType dtype, const Shape& shape);
 
 }  // namespace kroton::io

@@ -24,7 +24,7 @@ void check_name(const std::filesystem::path& file, const std::string& name) {
         file, fmt::format("the name {} has {} bytes, and the limit is {}", io::excerpt(name), name.size(), longest));
 }
 
-/// By the names of their arrays.
+/// The archive's members, by the names of their arrays.
 std::map<std::string, io::ZipEntry> members_of(const io::Input& archive) {
   const std::string beginning = archive.text_at(0, std::ssize(io::npy_magic));
   if (beginning == io::npy_magic) archive.refuse("it is an .npy file, and not an .npz; use load_npy");

@@ -43,7 +43,8 @@ void save(const fs::path& file, const TensorFile& content, bool adds_checksum) {
     for (const auto& [name, tensor] : content.tensors) {
       if (tensor.dtype() != type.dtype) continue;
       if (name == io::metadata_key) refuse_to_save(file, fmt::format("the format reserves the name \"{}\"", name));
-      const std::size_t begin = std::exchange(offset, offset + tensor.size() * size_of(tensor.dtype()));
+      const std::size_t begin = offset;
+      offset += tensor.size() * size_of(tensor.dtype());
       members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
                                     json_string(file, "name", name), dtype_name, fmt::join(tensor.shape(), ","), begin,
                                     offset));

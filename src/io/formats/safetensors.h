@@ -11,7 +11,7 @@ namespace kroton::io {
 /// `save_safetensors`, with a checksum in the metadata.
 void save_with_checksum(const std::filesystem::path& file, const TensorFile& content);
 
-/// Every tensor. If one has a dtype that Kroton lacks, none is read.
+/// Reads every tensor. If any tensor has a dtype that Kroton lacks, this throws before it reads anything.
 std::map<std::string, Tensor> read_tensors(const SafetensorsHeader& header);
 
 }  // namespace kroton::io

@@ -13,15 +13,17 @@
 namespace kroton::io {
 namespace {
 
-/// Of a field that the format does not define, which is skipped as the reference library skips it.
-constexpr int deepest_unknown_value = 32;
+/// The deepest nesting allowed in a field that the format does not define. Such a field is skipped, as it is by the
+/// reference library.
+constexpr int max_unknown_value_depth = 32;
 
 StoredType type_of(std::string_view dtype_name) {
   const auto* const found = std::ranges::find(safetensors_types, dtype_name, &SafetensorsType::name);
   return found != safetensors_types.end() ? found->type : StoredType{.encoding = Encoding::Unsupported};
 }
 
-/// It follows the format's structure and builds no JSON document, so it stops at the first token that does not belong.
+/// The parser follows the format's structure and builds no JSON document, so it stops at the first token that does not
+/// belong.
 class HeaderParser {
  public:
   HeaderParser(const Input& file, std::int64_t length)
@@ -33,7 +35,9 @@ class HeaderParser {
     object([&](const std::string& key) {
       if (key != metadata_key) return header.tensors.emplace(key, tensor(key)).second;
       header.metadata = metadata();
-      return !std::exchange(has_metadata, true);
+      const bool is_first = !has_metadata;
+      has_metadata = true;
+      return is_first;
     });
     text_.expect_end();
     return header;
@@ -50,7 +54,7 @@ class HeaderParser {
     text_.expect(close);
   }
 
-  /// `member` reads the value of a key, and tells whether the key is new.
+  /// `member` reads the value of a key, and returns false if the key is a duplicate.
   template <class Action>
   void object(const Action& member) {
     sequence('{', '}', [&] {
@@ -73,7 +77,7 @@ class HeaderParser {
   std::int64_t size() { return text_.to_size(text_.word()); }
 
   void skip_value(int depth) {
-    if (depth > deepest_unknown_value) file_.refuse("its header is nested too deeply");
+    if (depth > max_unknown_value_depth) file_.refuse("its header is nested too deeply");
     if (text_.is_next('{')) {
       object([&](const std::string& /*key*/) {
         skip_value(depth + 1);
@@ -154,7 +158,7 @@ class HeaderParser {
 };
 
 std::int64_t header_length(const Input& file) {
-  // The opening brace, which white space may precede, is all that the format has for a magic number.
+  // The format has no magic number. The nearest thing is the opening brace, which white space may precede.
   const std::string beginning = file.text_at(0, safetensors_length_bytes + 1);
   if (std::ssize(beginning) > safetensors_length_bytes && beginning.back() != '{' && !begins_as_safetensors(file)) {
     if (is_zip(beginning))
@@ -172,7 +176,8 @@ std::int64_t header_length(const Input& file) {
   return static_cast<std::int64_t>(length);
 }
 
-/// This is also what keeps a small file from asking for much memory.
+/// Checks that the tensors fill the data with no hole and no overlap. This also keeps a small file from asking for a
+/// lot of memory.
 void check_tiling(const Input& file, const SafetensorsHeader& header, std::int64_t data_offset) {
   std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> ranges;
   for (const auto& [name, stored] : header.tensors) ranges.emplace_back(stored.offset, stored.byte_count, name);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What comes before the elements in a safetensors file: a length of 8 bytes, and that many of JSON.
+// Reads the header of a safetensors file: an 8-byte length, and then that many bytes of JSON.
 
 #include <array>
 #include <map>
@@ -20,7 +20,8 @@ struct SafetensorsType {
   StoredType type;
 };
 
-/// In the order in which the reference library writes tensors: the widest first, so that each is aligned.
+/// The dtypes, in the order in which the reference library writes tensors. The widest come first, so that every tensor
+/// is aligned.
 inline constexpr std::array<SafetensorsType, 13> safetensors_types{{
     {"U64", {DType::UInt64}},
     {"I64", {DType::Int64}},
@@ -42,11 +43,11 @@ struct SafetensorsHeader {
   std::map<std::string, std::string> metadata;
 };
 
-/// Whether it begins with a length that a header may have. No text does.
+/// Whether the file begins with a plausible length for a header. No text file does.
 bool begins_as_safetensors(const Input& file);
 
-/// The tensors that it lists fill the rest of the file, with no hole and no overlap. If it has a checksum, that is
-/// checked, and is left out of the metadata.
+/// Reads the header, and checks that its tensors fill the rest of the file with no hole and no overlap. If the header
+/// has a checksum, the checksum is verified and left out of the metadata.
 SafetensorsHeader read_safetensors_header(const Input& file);
 
 }  // namespace kroton::io

@@ -37,7 +37,8 @@ Json parse_index(const Input& file) try {
   file.refuse("the index is not JSON in UTF-8: {:.300}", error.what());
 }
 
-/// The name is judged as it is written. Links are followed, since every file in Hugging Face's cache is one.
+/// Checks that a shard's name, as it is written, stays within the index's folder. Symbolic links are still followed,
+/// since every file in Hugging Face's cache is a link.
 fs::path checked_shard(const Input& index, const std::string& tensor, const Json& name) {
   if (!name.is_string()) index.refuse("the shard of {} is not a file's name", excerpt(tensor));
   const auto& text = name.get_ref<const std::string&>();
@@ -64,8 +65,11 @@ void Shards::read_index(const fs::path& folder) {
   const Json index = parse_index(file());
   std::map<std::string, fs::path> listed;
   std::set<fs::path> shards;
-  for (const auto& [tensor, name] : index["weight_map"].items())
-    shards.insert(listed[tensor] = checked_shard(file(), tensor, name));
+  for (const auto& [tensor, name] : index["weight_map"].items()) {
+    const fs::path shard = checked_shard(file(), tensor, name);
+    listed[tensor] = shard;
+    shards.insert(shard);
+  }
   if (const auto metadata = index.find("metadata"); metadata != index.end() && metadata->is_object()) {
     for (const auto& [key, value] : metadata->items()) {
       if (value.is_primitive())

@@ -9,15 +9,16 @@
 
 namespace kroton::io {
 
-/// The open files behind a path, and one header for them all.
+/// The open files behind a path, and one merged header for all of them.
 class Shards {
  public:
-  /// A safetensors file, an index whose name ends in ".json", or a folder that has one under Hugging Face's name.
+  /// `path` is a safetensors file, an index whose name ends in ".json", or a folder that holds either of those under
+  /// the name that Hugging Face gives it.
   explicit Shards(const std::filesystem::path& path);
 
   /// The only file, or the index.
   const Input& file() const { return files_.front(); }
-  /// Its tensors can be read while this object lives.
+  /// The header's tensors can be read only while this object lives.
   SafetensorsHeader& header() { return header_; }
 
  private:

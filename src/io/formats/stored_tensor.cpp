@@ -11,10 +11,10 @@
 namespace kroton::io {
 namespace {
 
-/// Few enough that a block stays in the cache from its reading to its decoding.
+/// A block is small enough to stay in the cache between being read and being decoded.
 constexpr std::int64_t block_elements = 1 << 15;
 
-/// It gives bits, since passing a float could change a NaN's.
+/// Returns the bits of the float32, since passing a float could change the bits of a NaN.
 std::uint32_t widen_float16(std::uint32_t half) {
   const std::uint32_t sign = (half & 0x8000) << 16;
   const std::uint32_t exponent = (half >> 10) & 0x1F;
@@ -23,7 +23,8 @@ std::uint32_t widen_float16(std::uint32_t half) {
   return sign | (exponent == 0x1F ? 0xFF : exponent - 15 + 127) << 23 | fraction << 13;
 }
 
-/// The halves fill the first half of `floats`. From the back, none is overwritten before it is read.
+/// The 16-bit values arrive in the first half of `floats`. Going from the back, no value is overwritten before it is
+/// read.
 void widen_in_place(std::span<std::byte> floats, Encoding encoding) {
   for (std::size_t i = floats.size() / sizeof(float); i-- > 0;) {
     std::uint16_t half = 0;
@@ -33,7 +34,8 @@ void widen_in_place(std::span<std::byte> floats, Encoding encoding) {
   }
 }
 
-/// Fills `block` with elements in the file's order, from the one numbered `first`. `crc` is that of those before.
+/// Fills `block` with elements in the file's order, starting at element number `first`. Extends `crc`, the CRC of the
+/// earlier elements, over this block.
 void read_block(const StoredTensor& stored, std::int64_t first, std::span<std::byte> block, std::uint32_t& crc) {
   const StoredType type = stored.type;
   const std::span<std::byte> raw = block.first(block.size() / size_of(type.dtype) * type.size());
@@ -104,7 +106,11 @@ void read_column_major(const StoredTensor& stored, Tensor& tensor, std::uint32_t
 Tensor read_tensor(const StoredTensor& stored) {
   Tensor tensor = Tensor::empty(stored.shape, stored.type.dtype);
   std::uint32_t crc = 0;
-  (stored.is_column_major ? read_column_major : read_row_major)(stored, tensor, crc);
+  if (stored.is_column_major) {
+    read_column_major(stored, tensor, crc);
+  } else {
+    read_row_major(stored, tensor, crc);
+  }
   if (stored.crc && crc != *stored.crc) refuse_as_damaged(*stored.file, "the tensor " + excerpt(stored.name));
   return tensor;
 }

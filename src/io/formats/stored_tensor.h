@@ -1,6 +1,6 @@
 #pragma once
 
-// A tensor's elements as files hold them.
+// How files store a tensor's elements, and the conversions between that form and a `Tensor`.
 
 #include <kroton/tensor.h>
 
@@ -13,11 +13,11 @@
 
 namespace kroton::io {
 
-/// `Unsupported` is any dtype that Kroton lacks. Such a tensor can be passed over, and not read.
+/// `Unsupported` is any dtype that Kroton lacks. Such a tensor can be skipped, but cannot be read.
 enum class Encoding : std::uint8_t { Plain, Float16, BFloat16, Unsupported };
 
 struct StoredType {
-  /// What it loads as: float32 for both kinds of half precision.
+  /// The dtype that the tensor loads as: float32 for both kinds of half precision.
   DType dtype = DType::Float32;
   Encoding encoding = Encoding::Plain;
 
@@ -26,7 +26,7 @@ struct StoredType {
 
 struct StoredTensor {
   const Input* file = nullptr;
-  /// As a safetensors header spells them.
+  /// The name and the dtype, as a safetensors header spells them.
   std::string name{};
   std::string dtype_name{};
   StoredType type{};
@@ -34,25 +34,27 @@ struct StoredTensor {
   /// From the start of the file.
   std::int64_t offset = 0;
   std::int64_t byte_count = 0;
-  /// Of its bytes, if the file has a checksum.
+  /// The CRC of the tensor's bytes, if the file has a checksum.
   std::optional<std::uint32_t> crc{};
   bool is_big_endian = false;
   bool is_column_major = false;
 
-  /// A ShapeError if no tensor can be so large.
+  /// Throws a ShapeError if no tensor can be so large.
   std::int64_t needed_bytes() const { return shape.element_count() * type.size(); }
 };
 
-/// Beside the result it needs one small block. The caller has checked that the file is long enough.
+/// Reads the elements, with only one small block of memory besides the result. The caller must have checked that the
+/// file is long enough.
 Tensor read_tensor(const StoredTensor& stored);
 
 /// Throws the FormatError for a part of a file that disagrees with the checksum in its metadata.
 [[noreturn]] void refuse_as_damaged(const Input& file, std::string_view part);
 
-/// A view, or else a copy of bools that are viewed in memory where true is not always 1.
+/// The elements as a file should hold them. The result is normally a view. It is a copy if the tensor is on a GPU, or
+/// if it views bools in which true is not always 1.
 Tensor ready_to_write(const Tensor& tensor);
 
-/// Throws the ValueError for what a format cannot hold.
+/// Throws the ValueError for content that a format cannot hold.
 [[noreturn]] void refuse_to_save(const std::filesystem::path& file, std::string_view cause);
 
 }  // namespace kroton::io

@@ -23,7 +23,7 @@ inline constexpr int encrypted_flag = 1;
 inline constexpr int utf8_flag = 1 << 11;
 
 inline constexpr int zip64_extra_field = 1;
-/// In a 4-byte field, it says that the number is in the zip64 extra field.
+/// In a 4-byte field, this value means that the real number is in the zip64 extra field.
 inline constexpr std::int64_t see_zip64 = 0xFFFFFFFF;
 
 }  // namespace kroton::io::zip

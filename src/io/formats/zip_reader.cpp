@@ -14,8 +14,8 @@
 namespace kroton::io {
 namespace {
 
-/// Deflate spends at least two bits on its longest match, of 258 bytes.
-constexpr std::int64_t greatest_compression = 1032;
+/// The highest ratio that deflate can reach: it spends at least two bits on its longest match, of 258 bytes.
+constexpr std::int64_t max_compression_ratio = 1032;
 
 /// Reads the fields of a record in turn.
 class Record {
@@ -69,17 +69,18 @@ Directory find_directory(const Input& archive) {
   const std::int64_t end = find_end_record(archive);
   if (end < locator_bytes || archive.text_at(end - locator_bytes, 4) != zip::zip64_locator) {
     Record record(archive, end, zip::end_record, "the end record");
-    record.skip(6);  // What an archive on several disks needs.
+    record.skip(6);  // Fields for archives that span several disks.
     return {record.integer(2), record.integer(4), record.integer(4)};
   }
   Record locator(archive, end - locator_bytes, zip::zip64_locator, "the zip64 locator");
   locator.skip(4);  // The number of a disk.
   Record record(archive, locator.integer(8), zip::zip64_end_record, "the zip64 end record");
-  record.skip(28);  // Its own size, two versions, and what an archive on several disks needs.
+  record.skip(28);  // The record's size, two versions, and fields for archives that span several disks.
   return {record.integer(8), record.integer(8), record.integer(8)};
 }
 
-/// Each field has a tag and a length. Zip64's holds those of the three numbers that need it.
+/// Each extra field has a tag and a length. The zip64 field holds the size, the compressed size and the offset, but
+/// only those of the three that did not fit in 4 bytes.
 void read_extra_fields(Record fields, std::int64_t length, ZipEntry& entry) {
   for (const std::int64_t end = fields.offset() + length; end - fields.offset() >= 4;) {
     const std::int64_t tag = fields.integer(2), field_length = fields.integer(2);
@@ -112,10 +113,11 @@ ZipEntry read_entry(Record& record) {
   return entry;
 }
 
-/// The local header repeats the directory's entry. Its name is compared, since no CRC covers a name.
+/// The offset of a member's data, after its local header. The local header repeats the directory's entry. The two names
+/// are compared, since no CRC covers a name.
 std::int64_t data_offset(const Input& archive, const ZipEntry& entry) {
   Record header(archive, entry.header_offset, zip::local_header, "a member");
-  header.skip(22);
+  header.skip(22);  // The version, flags, method, time, date, CRC and two sizes.
   const std::int64_t name_length = header.integer(2), extra_length = header.integer(2);
   if (const std::string name = header.text(name_length); name != entry.name)
     archive.refuse("it is damaged: one member is called both {} and {}", excerpt(entry.name), excerpt(name));
@@ -134,7 +136,7 @@ class Member final : public Input {
     if (entry.method != zip::stored && entry.method != zip::deflated)
       refuse("it is compressed by method {}, and only stored and deflated members are read", entry.method);
     if (entry.method == zip::stored ? entry.size != entry.compressed_size
-                                    : entry.size / greatest_compression > entry.compressed_size)
+                                    : entry.size / max_compression_ratio > entry.compressed_size)
       refuse("it is damaged: {} bytes in the archive cannot hold {}", entry.compressed_size, entry.size);
     if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw MemoryError("out of memory: zlib cannot start");
   }
@@ -192,7 +194,7 @@ class Member final : public Input {
   const Input& archive_;
   ZipEntry entry_;
   std::int64_t offset_;
-  /// How far it has been read: in its content, and in the archive.
+  /// How far the member has been read: in its content, and in its compressed bytes.
   mutable std::int64_t position_ = 0;
   mutable std::int64_t consumed_ = 0;
   mutable std::uint32_t crc_ = 0;
@@ -212,7 +214,7 @@ std::vector<ZipEntry> read_zip_directory(const Input& archive) {
     Record record(archive, offset, zip::directory_entry, "an entry of the directory");
     const ZipEntry& entry = entries.emplace_back(read_entry(record));
     offset = record.offset();
-    // Members that shared their bytes would let a small file ask for any amount of memory.
+    // Members that overlap would let a small file ask for any amount of memory.
     if (entry.compressed_size > room || offset > end)
       archive.refuse("it is damaged: the member {} overlaps what follows it", excerpt(entry.name));
     room -= entry.compressed_size;

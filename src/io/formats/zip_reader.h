@@ -23,8 +23,8 @@ struct ZipEntry {
 
 std::vector<ZipEntry> read_zip_directory(const Input& archive);
 
-/// The member's content, which is checked by its CRC when its last byte is read.
-/// Read it in order, since a step back starts again from the beginning.
+/// The member's content, whose CRC is checked when its last byte is read.
+/// Read the content in order, since seeking backwards starts again from the beginning.
 std::unique_ptr<Input> open_zip_member(const Input& archive, const ZipEntry& entry);
 
 }  // namespace kroton::io

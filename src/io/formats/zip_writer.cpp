@@ -11,7 +11,7 @@
 namespace kroton::io {
 namespace {
 
-/// Some readers take the 4-byte fields as signed.
+/// Some readers treat the 4-byte fields as signed.
 constexpr std::int64_t max_without_zip64 = 0x7FFFFFFF;
 constexpr std::int64_t max_entries_without_zip64 = 0xFFFF;
 constexpr int zip64_version = 45;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Writing a zip archive, with the fields that Python's zipfile gives one for NumPy.
+// Writing a zip archive, with the same field values that Python's zipfile writes for NumPy.
 
 #include <deque>
 #include <filesystem>
@@ -17,7 +17,7 @@ class ZipWriter {
 
   explicit ZipWriter(bool compresses) : compresses_(compresses) {}
 
-  /// The name is UTF-8. Content that is not compressed is not copied either, and must last until `save`.
+  /// The name is UTF-8. If the writer does not compress, `content` is not copied, and must last until `save`.
   void add(const std::string& name, std::vector<Bytes> content);
   /// Ends the archive, and writes it atomically.
   void save(const std::filesystem::path& file);
