@@ -1,5 +1,7 @@
 #pragma once
 
+// The nodes of a graph and their ops, for code that inspects or rewrites graphs.
+
 #include <kroton/variable.h>
 
 #include <memory>
@@ -10,7 +12,7 @@
 
 namespace kroton {
 
-/// An operation, apart from its operands. Two ops with the same name and attributes compute the same function.
+/// An operation, apart from its operands.
 class Op {
  public:
   Op() = default;
@@ -20,17 +22,18 @@ class Op {
 
   /// "add", "sum", "dot"
   virtual std::string_view name() const = 0;
-  /// Whatever else defines the op, such as "axis=[0]"; often empty.
+  /// The op's settings as a printed graph shows them, such as "axis=[0]". The text is often empty.
   virtual std::string attributes() const { return {}; }
   /// The types of the results. Throws if the inputs' types do not fit.
   virtual std::vector<Type> result_types(std::span<const Variable> inputs) const = 0;
   /// An application as a formula, given each input's text: "(a + b)". By default "name(a, b, attributes)".
   virtual std::string format(std::span<const std::string> inputs) const;
-  /// For the ops that begin and end a loop: changes the inputs' `Apply::open_loops` into the results'.
+  /// Turns the open loops of the inputs into those of the results: see `Apply::open_loops`. Only the ops that begin and
+  /// end a loop change the list.
   virtual void bind_loops(std::vector<const Op*>& /*open*/) const {}
 };
 
-/// A line of a program: of this one, or of the one that saved a function. It is 0 if there is none.
+/// A line of source code, in this program or in the program that saved a function. The line is 0 if it is unknown.
 class Place {
  public:
   Place() = default;
@@ -70,10 +73,10 @@ class Apply : public std::enable_shared_from_this<Apply> {
   Variable output(int index = 0) const;
   std::vector<Variable> outputs() const;
   const Origin& origin() const { return origin_; }
-  /// The loops whose bodies it is in, each as the op of its step.
+  /// The loops whose bodies contain this node. Each loop is identified by the op of its step.
   const std::vector<const Op*>& open_loops() const { return open_loops_; }
 
-  /// The same op, origin and names on other inputs.
+  /// A node with the same op, origin and result names, on other inputs.
   std::shared_ptr<const Apply> with_inputs(std::vector<Variable> inputs) const;
 
  private:

@@ -19,10 +19,10 @@ namespace {
 
 /// The formulas in one dtype.
 struct Trace {
-  /// Stand-ins for the operands, and last for the result.
+  /// Placeholders for the operands, and then a placeholder for the result.
   std::vector<Variable> arguments;
   Variable value;
-  /// Undefined where the gradient is.
+  /// The slope in each operand. It is undefined if the op has no gradient in that operand.
   std::vector<Variable> slopes;
 };
 
@@ -63,9 +63,9 @@ bool has_untaken_side(const Trace& trace) {
 }
 
 /// A copy of a traced formula on other arguments. Its nodes are all new, and have the current site as their origin.
-Variable copied(const Variable& formula, std::span<const Variable> stand_ins, std::span<const Variable> arguments) {
+Variable copied(const Variable& formula, std::span<const Variable> placeholders, std::span<const Variable> arguments) {
   VariableMap<Variable> copies;
-  for (std::size_t i = 0; i < arguments.size(); ++i) copies.emplace(stand_ins[i], arguments[i]);
+  for (std::size_t i = 0; i < arguments.size(); ++i) copies.emplace(placeholders[i], arguments[i]);
   for (const Variable& variable : post_order({&formula, 1})) {
     const Apply& node = variable.node();
     std::vector<Variable> inputs;
@@ -134,10 +134,10 @@ class ElementwiseOp::Impl final : public Composite {
     return grad(trace.value, trace.arguments[operand], {.disconnected_inputs = Policy::Ignore});
   }
 
-  /// Where a `where` in the formulas does not leave an operand out; undefined for everywhere.
+  /// The condition under which no `where` in the formulas leaves the operand out. Undefined means always.
   Variable where_it_takes_part(const Trace& trace, int operand) const {
     if (!trace.slopes.empty()) {
-      // A choice between two integers was cast to the op's dtype.
+      // If the `where` chose between two integers, a cast to the op's dtype lies around it.
       const Apply& outermost = trace.slopes[operand].node();
       const Apply& slope = is_op(outermost, "cast") ? outermost.inputs()[0].node() : outermost;
       const auto is_zero = [&](int side) {

@@ -1,4 +1,4 @@
-// A user's op with a callback. A variant calls out to it, as it does to a factorisation.
+// A user's op that a C++ callback computes. A variant calls out to the callback, as it does to a factorisation.
 
 #include <kroton/elementwise.h>
 #include <kroton/extend.h>
@@ -21,7 +21,8 @@ namespace {
 
 using Definition = std::shared_ptr<const ExternalOpDefinition>;
 
-/// Inputs: the user's, then the extents of each result. A scalar has one too, a 1 that keeps its shape checks alive.
+/// Inputs: the user's inputs, then the extents of each result. A scalar result has one such input too. Its value is 1,
+/// and it keeps the result's shape checks alive.
 class Callback final : public Primitive, public UniqueOp, public UserRules {
  public:
   Callback(Definition definition, int input_count, std::vector<Type> results)
@@ -41,7 +42,7 @@ class Callback final : public Primitive, public UniqueOp, public UserRules {
 
   const void* identity() const override { return definition_.get(); }
   std::string_view name() const override { return definition_->name; }
-  Fields fields() const override { return {{external_field, input_count_}}; }
+  Attributes attribute_list() const override { return {{external_field, input_count_, not_shown}}; }
   std::string format(std::span<const std::string> inputs) const override {
     return Op::format(inputs.first(input_count_));
   }
@@ -166,7 +167,7 @@ class Callback final : public Primitive, public UniqueOp, public UserRules {
     return results;
   }
 
-  /// The callback may have put another tensor in the place of the one that it was given.
+  /// Checks and copies a result. The callback may have replaced the tensor that it was given with another tensor.
   static void accept(const Tensor& given, std::size_t number, Tensor& result) {
     if (given.dtype() != result.dtype())
       reject<TypeError>("compute gives {} as result {}, but results_like says {}", given.dtype(), number,

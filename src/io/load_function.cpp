@@ -1,3 +1,6 @@
+// `load_function`: builds a function again from a saved file. The file is not trusted, so any mistake in it must become
+// a FormatError.
+
 #include <kroton/saved_function.h>
 #include <kroton/scan.h>
 
@@ -17,7 +20,7 @@ namespace {
 using Json = nlohmann::json;
 namespace format = function_format;
 
-/// The library would convert any number to any type.
+/// Checks the kind and the range, because the JSON library would silently convert any number to any type.
 template <std::integral T>
 T integer_in(const Json& json) {
   const bool fits = json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
@@ -47,15 +50,18 @@ void check_format(const io::Input& file, const std::map<std::string, std::string
                              format::version));
 }
 
+Field field_in(const Json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_array()) return integers_in<int>(json);
+  return integer_in<std::int64_t>(json);
+}
+
 Fields fields_of(const Json& record) {
   Fields fields;
   if (!record.contains("fields")) return fields;
-  for (const auto& [name, value] : record["fields"].get_ref<const Json::object_t&>()) {
-    fields.emplace_back(name, value.is_boolean()  ? Field(value.get<bool>())
-                              : value.is_string() ? Field(value.get<std::string>())
-                              : value.is_array()  ? Field(integers_in<int>(value))
-                                                  : Field(integer_in<std::int64_t>(value)));
-  }
+  for (const auto& [name, value] : record["fields"].get_ref<const Json::object_t&>())
+    fields.emplace(name, field_in(value));
   return fields;
 }
 
@@ -161,7 +167,7 @@ class FunctionReader {
     return op->call(inputs).front();
   }
 
-  /// Those that no node has taken yet.
+  /// The tensors that no node has taken yet.
   std::map<std::string, Tensor> tensors_;
   const LoadOptions& options_;
   std::vector<Origin> origins_;
@@ -173,7 +179,7 @@ class FunctionReader {
 }  // namespace
 
 Function load_function(const std::filesystem::path& file, const LoadOptions& options, Location where) {
-  config();  // A mistake in KROTON_FLAGS is not the file's.
+  config();  // Read KROTON_FLAGS now, so that a mistake in them is not blamed on the file.
   const io::InputFile input(file);
   const io::SafetensorsHeader header = io::read_safetensors_header(input);
   check_format(input, header.metadata);

@@ -1,3 +1,5 @@
+// `save_function`: writes a function's graph as JSON, and its leaves' values as tensors, into one safetensors file.
+
 #include <kroton/saved_function.h>
 #include <kroton/tensor_files.h>
 
@@ -55,7 +57,7 @@ class FunctionWriter {
     return numbers;
   }
 
-  /// For the variable that is about to be added.
+  /// Stores the value of the variable that will be added next.
   void add_value(const Tensor& value) { content_.tensors[format::value_tensor(numbers_.size())] = value.view(); }
 
   Json input_record(int input) {
@@ -84,8 +86,8 @@ class FunctionWriter {
       reject<GraphError>("a function with {} cannot be saved, because that belongs to this process", node.op().name());
     }
     record["inputs"] = numbers_of(node.inputs());
-    for (const auto& [name, field] : primitive_of(node).fields())
-      std::visit([&, &name = name](const auto& value) { record["fields"][name] = value; }, field);
+    for (const Attribute& attribute : primitive_of(node).attribute_list())
+      std::visit([&](const auto& value) { record["fields"][std::string(attribute.name)] = value; }, attribute.value);
     const bool is_external = record.contains("fields") && record["fields"].contains(external_field);
     if (is_external) check_name_is_its_own(node);
     if (!is_external && !all_loaders().contains(node.op().name()))
@@ -95,13 +97,14 @@ class FunctionWriter {
 
   void check_name_is_its_own(const Apply& node) {
     const void* const identity = identity_of(node.op());
-    if (external_ops_.emplace(node.op().name(), identity).first->second == identity) return;
+    external_ops_.try_emplace(node.op().name(), identity);
+    if (external_ops_.at(node.op().name()) == identity) return;
     const Site site(node.origin());
     reject<GraphError>("two ops are called \"{}\", and a saved function knows them by name alone", node.op().name());
   }
 
   std::size_t number_of(const Origin& origin) {
-    // The folder would tell only about the author's machine.
+    // Leave out the folder, which means nothing on another machine.
     const std::string file = std::filesystem::path(origin.where.file_name()).filename();
     const auto [entry, is_new] =
         origin_numbers_.try_emplace({file, origin.where.line(), origin.operation, origin.is_gradient}, origins_.size());

@@ -1,3 +1,5 @@
+// The table of algebraic rules, which replace an expression with a cheaper one. `optimize` applies them.
+
 #include <kroton/inputs.h>
 
 #include <cmath>
@@ -8,8 +10,8 @@
 namespace kroton {
 namespace {
 
-/// Rounding errors grow with the exponent, by about half a unit in the last place for each.
-constexpr int largest_multiplied_power = 32;
+/// The rounding error grows by about half a unit in the last place for each unit of the exponent.
+constexpr int max_multiplied_power = 32;
 
 Variable multiplied_out(const Variable& x, int power) {
   if (power == 1) return x;
@@ -23,8 +25,8 @@ Variable constant_power(const Apply& node, Matcher& matcher) {
   if (!power) return {};
   // pow differs from sqrt at -0 and at -infinity.
   if (*power == 0.5) return select(x == -HUGE_VAL, HUGE_VAL, abs(sqrt(x)));
-  if (*power != std::rint(*power) || std::abs(*power) > largest_multiplied_power) return {};
-  // Still a use of x, which might fail to compute.
+  if (*power != std::rint(*power) || std::abs(*power) > max_multiplied_power) return {};
+  // The result must still use x, because computing x might fail.
   if (*power == 0) return select(isnan(x), cast(1, x.dtype()), 1);
   if (*power > 0) return multiplied_out(x, static_cast<int>(*power));
   return is_float(x.dtype()) ? multiplied_out(reciprocal(x), static_cast<int>(-*power)) : Variable();
@@ -41,7 +43,8 @@ Variable division_by_power_of_two(const Apply& node, Matcher& matcher) {
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
-  // Not here, because they are false for NaN, infinities or -0: x * 0, x - x, x / x, x + 0, exp(log(x)).
+  // These are not simplified, because the results would be wrong for NaN, infinities or -0: x * 0, x - x, x / x, x + 0,
+  // exp(log(x)).
   // clang-format off
   return {
       {"times one",              x * 1,          x},

@@ -1,7 +1,8 @@
 #pragma once
 
-// A gradient that goes through a stable form skips some of the user's variables, so replacing one of them afterwards
-// would silently leave the gradient as it was. The gradient carries a mark that names them.
+// A gradient that goes through a stable form skips some of the user's variables. Replacing a skipped variable
+// afterwards would silently leave the gradient unchanged. So the gradient carries a mark that names the skipped
+// variables, and replacing one of them is an error.
 
 #include "graph/traversal.h"
 
@@ -13,11 +14,11 @@ Variable mark_skipped(const Variable& cotangent, std::span<const Variable> skipp
 /// The variables that a mark names; none for any other variable.
 std::span<const Variable> skipped_by(const Variable& variable);
 
-/// A GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
+/// Throws a GraphError if `roots` depend on a gradient that skipped one of the replaced variables.
 void check_replaceable(std::span<const Variable> roots, const VariableMap<Variable>& replaced);
 
-/// What is under a mark, a `stop_gradient` or a `custom_grad`, which mean nothing once no more derivatives will be
-/// taken. Undefined for any other variable.
+/// If the variable is a mark, a `stop_gradient` or a `custom_grad`, the variable beneath it. Otherwise undefined. Those
+/// ops mean nothing once no more derivatives will be taken.
 Variable unmarked(const Variable& variable);
 
 }  // namespace kroton

@@ -17,7 +17,8 @@
 namespace kroton {
 namespace {
 
-/// Variables and their replacements, which are searched for further ones. In the graph's order, for the reports.
+/// Variables and their replacements. Substitution goes on inside each replacement. The pairs are in the graph's order,
+/// so that the reports are too.
 using Detours = std::vector<std::pair<Variable, Variable>>;
 
 std::vector<Variable> with_detours(std::span<const Variable> results, const Detours& detours, std::string_view name,
@@ -31,7 +32,7 @@ std::vector<Variable> with_detours(std::span<const Variable> results, const Deto
   })(results);
 }
 
-/// A loop's inputs without its records, by identity.
+/// The identities of a loop's inputs, without the collected values that a gradient has added.
 std::vector<std::pair<const Apply*, int>> original_of(const Apply& node, const Loop& loop) {
   std::vector<std::pair<const Apply*, int>> inputs;
   for (const Variable& input : node.inputs()) inputs.emplace_back(&input.node(), input.index());
@@ -43,7 +44,7 @@ const Apply& with_most_states(std::span<const Apply* const> loops) {
   return *std::ranges::max(loops, {}, [](const Apply* loop) { return as_loop(*loop)->state_count; });
 }
 
-/// The states of each copy must be the first of those of the copy that has most.
+/// Merges copies of one loop. The states of each copy must be a prefix of the states of the copy that has the most.
 void merge(std::span<const Apply* const> copies, Detours& detours) {
   const Site site(copies.front()->origin());
   LoopParts merged = parts_of(with_most_states(copies));
@@ -78,7 +79,7 @@ std::vector<Variable> merge_groups(std::span<const Variable> results, const Grou
   return with_detours(results, detours, loop_merging, control);
 }
 
-/// Loops, each with the copies that record values for gradients.
+/// Groups each loop with its copies that record values for gradients.
 Groups with_recording_copies(std::span<const Apply* const> nodes) {
   std::map<std::vector<std::pair<const Apply*, int>>, std::size_t> numbers;
   Groups groups;
@@ -86,12 +87,13 @@ Groups with_recording_copies(std::span<const Apply* const> nodes) {
     const Loop* loop = as_loop(*node);
     if (loop == nullptr) continue;
     const auto [number, is_new] = numbers.emplace(original_of(*node, *loop), groups.size());
-    (is_new ? groups.emplace_back() : groups[number->second]).push_back(node);
+    if (is_new) groups.emplace_back();
+    groups[number->second].push_back(node);
   }
   return groups;
 }
 
-/// Whether two loops take the same steps, and agree on as many states as both have.
+/// Whether two loops take the same steps, and the states of one are a prefix of the states of the other.
 bool have_same_course(const Apply& a, const Apply& b) {
   const LoopParts first = parts_of(a);
   const LoopParts second = parts_of(b);
@@ -112,9 +114,10 @@ class LoopRegions {
     visit(0, nullptr);
   }
 
-  /// Whether the two can be merged without running anything in more circumstances than it did.
+  /// Whether the two loops can be merged without running anything in more circumstances than before.
   bool allows_merging(const Apply& a, const Apply& b) const {
-    // That there is a step is no condition on a body, but it is on first states, which the other loop must then have.
+    // One loop may run only under the condition that it has a step. Dropping that condition does not change when its
+    // body runs, but it does change when its initial states are computed. So the other loop must have those states too.
     const auto is_covered = [&](const Apply& loop, const Apply& other) {
       return as_loop(loop)->state_count <= as_loop(other)->state_count &&
              regions_around_.at(&loop) == regions_.at(&other);
@@ -136,16 +139,17 @@ class LoopRegions {
 
   NodeOrder order_;
   std::unordered_map<const Apply*, std::set<int>> regions_;
-  /// The same, less a last condition that the loop has a step.
+  /// The same regions, without an innermost condition that the loop has a step.
   std::unordered_map<const Apply*, std::set<int>> regions_around_;
 };
 
-/// Loops, each with the copies that carry its tangents, where those run just when it does and need none of its results.
+/// Groups each loop with its copies that carry tangents. A copy joins only if it runs exactly when the loop does, and
+/// needs none of the loop's results.
 Groups with_tangent_copies(std::span<const Variable> results) {
   const LoopRegions regions(results);
   Groups groups;
   std::unordered_map<const Op*, std::vector<int>> groups_by_step;
-  // A loop joins a group only if all that it depends on are earlier groups, so merging makes no cycle.
+  // A loop joins a group only if every loop that it depends on is in an earlier group, so merging makes no cycle.
   std::unordered_map<const Apply*, int> latest_group;
   for (const Apply* node : nodes_in_order(results)) {
     int latest = -1;
@@ -157,21 +161,27 @@ Groups with_tangent_copies(std::span<const Variable> results) {
       };
       std::vector<int>& candidates = groups_by_step[loop->step_op];
       const auto found = std::find_if(std::ranges::upper_bound(candidates, latest), candidates.end(), fits);
-      latest = found != candidates.end() ? *found : candidates.emplace_back(std::ssize(groups));
-      (latest == std::ssize(groups) ? groups.emplace_back() : groups[latest]).push_back(node);
+      if (found != candidates.end()) {
+        latest = *found;
+      } else {
+        latest = static_cast<int>(groups.size());
+        candidates.push_back(latest);
+        groups.emplace_back();
+      }
+      groups[latest].push_back(node);
     }
     latest_group.emplace(node, latest);
   }
   return groups;
 }
 
-bool share_a_step(const Groups& groups) {
+bool have_a_common_step(const Groups& groups) {
   std::unordered_set<const Op*> steps;
-  return std::ranges::any_of(
-      groups, [&](const auto& copies) { return !steps.insert(as_loop(*copies.front())->step_op).second; });
+  for (const std::vector<const Apply*>& copies : groups) steps.insert(as_loop(*copies.front())->step_op);
+  return steps.size() < groups.size();
 }
 
-/// A variable of a loop's body for all its steps, and the row that it comes from.
+/// The values that a variable of a loop's body has at all steps, and the row of a sequence that they come from.
 struct AllSteps {
   Variable values;
   Variable row;
@@ -187,7 +197,8 @@ class Precomputation {
       known_.emplace(variable, AllSteps{node.inputs()[0], variable});
       return;
     }
-    // None of these can fail on values, so no error loses its step.
+    // None of these ops can fail on values, so moving them out of the loop cannot take the step's number out of an
+    // error.
     const ScalarOp* scalar = variable.ndim() == 0 && is_float(variable.dtype()) ? scalar_op_of(node) : nullptr;
     const bool is_product = as_contraction(node) != nullptr;
     const bool is_view = is_op(node, "dimshuffle") || is_op(node, "cast");
@@ -234,10 +245,11 @@ bool has_loops(std::span<const Variable> results) {
 std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control) {
   const Groups recording = with_recording_copies(nodes_in_order(results));
   std::vector<Variable> merged = merge_groups(results, recording, control);
-  // Inner loops can be merged once those around them have been.
-  for (bool goes_on = control.is_enabled(loop_merging) && share_a_step(recording); goes_on;) {
+  // Inner loops can be merged only after the loops around them, so repeat.
+  for (bool goes_on = control.is_enabled(loop_merging) && have_a_common_step(recording); goes_on;) {
     const Groups groups = with_tangent_copies(merged);
-    goes_on = std::ranges::any_of(groups, [](const auto& copies) { return copies.size() > 1; }) && share_a_step(groups);
+    goes_on =
+        std::ranges::any_of(groups, [](const auto& copies) { return copies.size() > 1; }) && have_a_common_step(groups);
     merged = merge_groups(merged, groups, control);
   }
   return merged;

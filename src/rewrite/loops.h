@@ -1,5 +1,7 @@
 #pragma once
 
+// The two rewrites that work on whole loops: merging the copies of a loop, and moving work out of a loop's body.
+
 #include <kroton/variable.h>
 
 #include <span>
@@ -13,12 +15,13 @@ namespace kroton {
 inline constexpr std::string_view loop_merging = "merging loops";
 inline constexpr std::string_view row_precomputation = "precomputing rows";
 
-/// Makes one loop of a user's and the copies of it that record values for a gradient or carry tangents.
-/// Equal nodes must be merged.
+/// Merges a user's loop with its copies that record values for a gradient or carry tangents. Equal nodes in the graph
+/// must already have been merged.
 std::vector<Variable> merge_loops(std::span<const Variable> results, const RewriteControl& control);
 
-/// Computes for all steps at once what a loop's sequences alone decide, where that is faster: products with the
-/// rows, and functions of scalars. A loop that keeps nothing of its steps is left to run in constant memory.
+/// Computes for all steps at once the values that depend only on a loop's sequences, where that is faster. That applies
+/// to products with the rows, and to functions of scalars. A loop that stacks nothing is left alone, so that it still
+/// runs in constant memory.
 std::vector<Variable> precompute_rows(std::span<const Variable> results, const RewriteControl& control);
 
 }  // namespace kroton

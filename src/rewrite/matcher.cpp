@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/core/primitive.h"
 #include "ops/core/unique_op.h"
 
 namespace kroton {
@@ -34,19 +35,20 @@ bool Matcher::same(const Variable& a, const Variable& b, int depth) {
   if (depth == 0 || a.type() != b.type() || a.index() != b.index()) return false;
   const Apply* first = open(a);
   const Apply* second = first != nullptr ? open(b, first->op().name()) : nullptr;
-  // Two rules for a gradient cannot be compared.
+  // The rules of two `custom_grad` ops cannot be compared.
   if (second == nullptr || identity_of(first->op()) != nullptr || is_op(*first, "custom_grad")) return false;
   if (first->inputs().empty()) {
     const Tensor* value = constant_value(first->output());
-    // By their bits, since 0 and -0 are equal and yet not the same.
+    // Compare the bits, because 0 and -0 are equal as numbers but are not interchangeable.
     return value != nullptr && std::ranges::equal(value->bytes(), constant_value(second->output())->bytes());
   }
-  return first->op().attributes() == second->op().attributes() &&
+  return key_of(first->op()) == key_of(second->op()) &&
          std::ranges::equal(first->inputs(), second->inputs(),
                             [&](const Variable& x, const Variable& y) { return same(x, y, depth - 1); });
 }
 
 bool Matcher::match(const Apply& pattern, const Apply& node, VariableMap<Variable>& bindings) {
+  // Of the ops in a pattern only `cast` has an attribute, and its dtype stands for any float dtype.
   if (pattern.op().name() != node.op().name() || identity_of(pattern.op()) != identity_of(node.op())) return false;
   const int orders = is_op(pattern, "add") || is_op(pattern, "mul") ? 2 : 1;
   const std::size_t count = pattern.inputs().size();
@@ -71,7 +73,10 @@ bool Matcher::match(const Variable& pattern, const Variable& variable, VariableM
     const std::optional<double> found = number(variable);
     return found && *found == wanted && std::signbit(*found) == std::signbit(wanted);
   }
-  if (pattern.owner() == nullptr) return same(bindings.emplace(pattern, variable).first->second, variable);
+  if (pattern.owner() == nullptr) {
+    const auto [binding, is_new] = bindings.emplace(pattern, variable);
+    return is_new || same(binding->second, variable);
+  }
   const Apply* node = open(variable);
   return node != nullptr && match(pattern.node(), *node, bindings);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Pattern matching for rewrite rules.
+
 #include <kroton/graph.h>
 
 #include <functional>
@@ -13,32 +15,32 @@ namespace kroton {
 
 struct Rule;
 
-/// How a rule looks at what lies below the node that it is tried on.
+/// A rule uses a matcher to look at the nodes below the node that it is tried on.
 ///
-/// The optimiser looks at the graph as it is. `grad` may not look inside some variables, sees others in their stable
-/// forms, and needs to know which ones a rule looked through.
+/// The optimiser's matcher sees the graph as it is. The matcher of `grad` may not look inside some variables, sees
+/// other variables in their stable forms, and records which variables a rule has looked through.
 class Matcher {
  public:
-  /// What to see in a variable's place; undefined if it may not be looked into.
+  /// Gives what the matcher sees in a variable's place, or an undefined variable if it may not look inside.
   using Sight = std::function<Variable(const Variable&)>;
 
   explicit Matcher(const RewriteControl& control, Sight sight = {}) : control_(control), sight_(std::move(sight)) {}
 
   const RewriteControl& control() const { return control_; }
 
-  /// The node behind the variable, a leaf's too; null if it may not be looked into.
+  /// The node that defines the variable, even if that is a leaf. Null if the matcher may not look inside the variable.
   const Apply* open(const Variable& variable);
-  /// The same, but null unless the node's op is Kroton's own of this name.
+  /// Like `open`, but also null unless the node's op is Kroton's own op of this name.
   const Apply* open(const Variable& variable, std::string_view op);
   /// Whether a rule may bring a variable that it has not looked through into its result.
   bool may_use(const Variable& variable) const { return !sight_ || sight_(variable).defined(); }
   /// The value of a rank-0 constant, through any casts.
   std::optional<double> number(const Variable& variable);
-  /// Whether two variables are one, or are the same few ops on the same inputs.
+  /// Whether two variables are identical, or apply the same ops to identical inputs. It looks `depth` nodes deep.
   bool same(const Variable& a, const Variable& b, int depth = 4);
 
-  /// Whether `node` has the form of `pattern`, a graph of elementwise ops whose inputs stand for anything.
-  /// If so, `bindings` says for what.
+  /// Whether `node` has the form of `pattern`, which is a graph of elementwise ops whose inputs match any variable. If
+  /// so, `bindings` maps each of those inputs to the variable that it matched.
   bool match(const Apply& pattern, const Apply& node, VariableMap<Variable>& bindings);
 
   /// The variables that have been looked into.

@@ -1,6 +1,7 @@
 #pragma once
 
-// The passes over a function's graph, in order. Fusion and the memory plan follow for each variant, in lower/.
+// The passes over a function's graph, in order. Fusion and memory planning come later, once for each variant, in
+// src/lower.
 
 #include <kroton/rewrite.h>
 
@@ -16,13 +17,13 @@ namespace kroton {
 std::vector<Variable> apply_users_rules(std::span<const Variable> results, std::span<const RewriteRule> rules,
                                         const RewriteControl& control);
 
-/// What every mode does. The result is the function's meaning, which the reference evaluator computes.
+/// Every mode runs this pass. Its result defines the function's meaning, and is what the reference evaluator computes.
 std::vector<Variable> stabilize(std::span<const Variable> results, const RewriteControl& control);
 
-/// What FastRun does next.
+/// FastRun runs this pass after `stabilize`.
 std::vector<Variable> optimize(std::span<const Variable> results, const RewriteControl& control);
 
-/// All that these passes ask the control about.
+/// The names of all rewrites in these passes, as a `RewriteControl` knows them.
 std::vector<std::string> graph_rewrite_names();
 
 }  // namespace kroton

@@ -21,7 +21,7 @@ VariableMap<Variable> with_replacements(const VariableMap<Variable>& cuts, const
     if (cuts.contains(target)) reject<GraphError>("{} is an input, and cannot also have a {}", target, role);
     const Variable conforming = conform(value, target, fmt::format("the {} for", role));
     values.push_back(conforming);
-    // What was built on the target may rely on the extents that its type promised.
+    // Nodes that were built on the target may rely on the extents in the target's type.
     const bool keeps_promises = conforming.type() == target.type();
     const Variable replacement = keeps_promises ? cut(conforming) : specify_shape(cut(conforming), target.type().shape);
     if (!replacements.emplace(target, replacement).second) reject<GraphError>("{} has two {}s", target, role);

@@ -10,17 +10,19 @@
 namespace kroton {
 namespace {
 
-/// Larger constants are merged only with themselves, and folding makes none larger than its inputs.
+/// Equal constants are merged only up to this many elements. Folding makes a larger constant only if one of the node's
+/// inputs is at least as large.
 constexpr std::int64_t small_constant = 256;
-/// Rules that are still rewriting their own results at this depth are taken to go on for ever.
-constexpr int deepest_rewriting = 200;
+/// If rules are still rewriting their own results at this depth, they are assumed never to end.
+constexpr int max_rewrite_depth = 200;
 
 template <class T>
 void append_bytes(std::string& key, std::span<const T> items) {
   key.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
 }
 
-/// Equal for two variables only if they are sure to have equal values. Empty for one that is like no other.
+/// A key that is equal for two variables only if they are sure to have equal values. It is empty for a variable that
+/// must not be merged.
 std::string structure_of(const Variable& variable) {
   const Apply& node = variable.node();
   if (const Tensor* value = constant_value(variable)) {
@@ -30,9 +32,7 @@ std::string structure_of(const Variable& variable) {
     return key;
   }
   if (node.inputs().empty()) return {};
-  std::string key = fmt::format("{}({}){};", node.op().name(), node.op().attributes(), variable.index());
-  const void* const op = identity_of(node.op());
-  append_bytes<const void*>(key, {&op, 1});
+  std::string key = key_of(node.op()) + std::to_string(variable.index()) + ";";
   for (const Variable& input : node.inputs()) {
     const std::array<std::uintptr_t, 2> identity{reinterpret_cast<std::uintptr_t>(&input.node()),
                                                  static_cast<std::uintptr_t>(input.index())};
@@ -54,7 +54,7 @@ Variable folded(const Variable& variable) {
   try {
     return evaluate(NodeOrder({variable}), {}).front();
   } catch (const Error&) {
-    return {};  // It is for a call to report, if one needs the value.
+    return {};  // A call will report the error, if it needs the value.
   }
 }
 
@@ -96,7 +96,7 @@ Variable Rewriter::replacement_for(const Variable& variable) const {
   Variable replacement = rules_.apply(variable, matcher);
   if (!replacement.defined() || !matcher.applied->is_users) return replacement;
   const Site site(variable.node().origin());
-  if (depth_ >= deepest_rewriting) {
+  if (depth_ >= max_rewrite_depth) {
     reject<GraphError>("the rule \"{}\" never comes to an end: after {} rewrites in a row it still applies to {}",
                        matcher.applied->name, depth_, variable);
   }

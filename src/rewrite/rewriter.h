@@ -1,5 +1,7 @@
 #pragma once
 
+// The engine that applies a set of rules to a graph. It also merges equal nodes and folds constants.
+
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -10,12 +12,13 @@
 
 namespace kroton {
 
-/// One pass over a graph from the leaves up. Equal nodes are merged, and at each node the rules are tried until none
+/// One pass over a graph, from the leaves up. It merges equal nodes, and at each node it tries the rules until none
 /// applies.
 class Rewriter {
  public:
   struct Options {
-    /// Takes out what only derivatives and printing need: marks on gradients, and the names of composite ops.
+    /// Removes what only derivatives and printing need: it drops the marks on gradients, and replaces composite ops
+    /// with their formulas.
     bool unwraps = false;
     bool folds_constants = false;
   };
@@ -37,7 +40,8 @@ class Rewriter {
   const RewriteControl& control_;
   Options options_;
   Substitution substitution_;
-  /// What became of the first variable with each structure, and that variable, which keeps the key's addresses alive.
+  /// For each structure: what the first variable with that structure was rewritten to, and then that first variable.
+  /// Holding the variable keeps the addresses in the key from being reused.
   std::unordered_map<std::string, std::pair<Variable, Variable>> by_structure_;
   /// How many replacements are being rewritten, one inside another.
   int depth_ = 0;

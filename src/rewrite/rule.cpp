@@ -14,9 +14,9 @@
 namespace kroton {
 namespace {
 
-/// `dtype` stands for the float dtype that the pattern was written in.
+/// Builds the pattern on the bound variables. `dtype` replaces the float dtype that the pattern was written in.
 Variable instantiate(const Variable& pattern, const VariableMap<Variable>& bindings, DType dtype) {
-  // As a literal, a pattern's constant takes the dtype of what it ends up beside.
+  // A pattern's constant becomes a literal, so that it takes the dtype of the operand beside it.
   if (const Tensor* value = constant_value(pattern)) return value->item<double>();
   if (pattern.owner() == nullptr) return bindings.at(pattern);
   const Apply& node = pattern.node();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Rewrite rules, and the tables that find the rules for an op.
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -10,24 +12,24 @@
 
 namespace kroton {
 
-/// A local rewrite. The replacement has the dtype and shape of what it replaces, keeps each of its shape checks, and
-/// uses every value that it used, since computing one of them might fail.
+/// A local rewrite. The replacement must have the original's dtype and shape, and keep all of its shape checks. It must
+/// also use every value that the original used, because computing any of those values might fail.
 struct Rule {
   /// The replacement for a node's result; undefined if the rule does not apply.
   using Attempt = std::function<Variable(const Apply&, Matcher&)>;
 
-  /// From two graphs of elementwise ops, whose inputs stand for any float variables.
+  /// A rule from two graphs of elementwise ops, whose inputs match any float variables.
   Rule(std::string_view rule_name, const Variable& before, const Variable& after);
   Rule(std::string_view rule_name, std::string_view root_op, Attempt rule_attempt)
       : name(rule_name), op(root_op), attempt(std::move(rule_attempt)) {}
 
   std::string name;
-  /// The name of the op that it is tried on.
+  /// The name of the op that the rule is tried on.
   std::string op;
   Attempt attempt;
-  /// The graph that it looks for, if it was made from one.
+  /// The graph that the rule looks for, if the rule was made from two graphs.
   Variable pattern;
-  /// A user's rule is tried on users' ops too, and its mistakes are not Kroton's.
+  /// A user's rule is tried on users' ops too, and a mistake in it is reported as the user's error.
   bool is_users = false;
 };
 
@@ -41,8 +43,8 @@ class RuleSet {
 
   const std::vector<Rule>& rules() const { return rules_; }
 
-  /// The replacement that the first enabled rule to apply gives, built at the variable's own origin; undefined if none
-  /// does.
+  /// Tries the enabled rules in order, and returns the replacement from the first that applies. The replacement has the
+  /// variable's own origin. It is undefined if no rule applies.
   Variable apply(const Variable& variable, Matcher& matcher) const;
 
  private:

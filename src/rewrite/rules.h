@@ -1,5 +1,7 @@
 #pragma once
 
+// Kroton's own tables of rules, which stabilize.cpp and algebra.cpp define.
+
 #include "rewrite/rule.h"
 
 namespace kroton {
@@ -10,7 +12,7 @@ const RuleSet& stabilizing_rules();
 /// Cheaper forms that change no result beyond rounding.
 const RuleSet& algebraic_rules();
 
-/// Every table, for the list of names and for the test that each rule must pass.
+/// Every table. The list of rewrite names reads this, and so does the test that each rule must pass.
 inline std::vector<const RuleSet*> rule_tables() { return {&stabilizing_rules(), &algebraic_rules()}; }
 
 }  // namespace kroton

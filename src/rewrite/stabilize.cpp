@@ -1,3 +1,6 @@
+// The table of stabilising rules. Each replaces a formula that would overflow, underflow or cancel with a form that
+// gives the true value. Every mode applies them, and `grad` differentiates the stable forms.
+
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 #include <kroton/inputs.h>
@@ -48,10 +51,10 @@ bool restores_axes(const Apply& move, const SumOfExponentials& total) {
   }
   const bool shuffles = is_op(move, "dimshuffle");
   const Variable restored = shuffles ? dimshuffle(move.inputs()[0], pattern) : subtensor(move.inputs()[0], items);
-  return restored.node().op().attributes() == move.op().attributes();
+  return key_of(restored.node().op()) == key_of(move.op());
 }
 
-/// A sum of exponentials that broadcasts along just the axes that it was taken over.
+/// Matches a sum of exponentials that broadcasts along exactly the axes that were summed.
 std::optional<SumOfExponentials> as_normalizer(const Variable& divisor, Matcher& matcher) {
   const Apply* move = matcher.open(divisor, "dimshuffle");
   if (move == nullptr) move = matcher.open(divisor, "subtensor");
@@ -102,7 +105,8 @@ Variable log_of_mean_of_exponentials(const Apply& log_node, Matcher& matcher) {
   return straight_through(select(abs(difference) < 0.5, near_zero, difference), difference);
 }
 
-/// The logarithm of three or more added terms, which are exponentials but for at most one 1. log1p counts as adding 1.
+/// The logarithm of three or more added terms. All terms are exponentials, except that one may be the number 1. log1p
+/// counts as adding that 1.
 Variable log_of_added_exponentials(const Apply& node, Matcher& matcher) {
   constexpr int max_additions = 32;
   bool adds_one = is_op(node, "log1p");
@@ -111,12 +115,15 @@ Variable log_of_added_exponentials(const Apply& node, Matcher& matcher) {
   for (std::vector<Variable> terms = node.inputs(); !terms.empty();) {
     const Variable term = terms.back();
     terms.pop_back();
-    if (const Apply* add = matcher.open(term, "add"); add != nullptr && ++additions <= max_additions) {
+    if (const Apply* add = matcher.open(term, "add")) {
+      if (additions == max_additions) return {};
+      ++additions;
       terms.insert(terms.end(), add->inputs().rbegin(), add->inputs().rend());
     } else if (const Apply* exp = matcher.open(term, "exp")) {
       total = total.defined() ? logaddexp(total, exp->inputs()[0]) : exp->inputs()[0];
-    } else if (matcher.number(term) != 1 || std::exchange(adds_one, true)) {
-      return {};
+    } else {
+      if (matcher.number(term) != 1 || adds_one) return {};
+      adds_one = true;
     }
   }
   if (additions < (is_op(node, "log1p") ? 1 : 2)) return {};
@@ -148,7 +155,8 @@ Variable one_minus_softmax(const Apply& node, Matcher& matcher) {
   return log_p.defined() ? 0 - expm1(log_p) : Variable();
 }
 
-/// Beside a likely class, 1 - p is the sum of the other classes' probabilities, whose logarithm does not underflow.
+/// If one class is likely, its 1 - p is computed as the sum of the other classes' probabilities. The logarithm of that
+/// sum does not underflow.
 Variable log1mexp_of_log_softmax(const Apply& node, Matcher& matcher) {
   const Variable& log_p = node.inputs()[0];
   const Apply* difference = matcher.open(log_p, "sub");
@@ -156,13 +164,14 @@ Variable log1mexp_of_log_softmax(const Apply& node, Matcher& matcher) {
   const Apply* log = refined != nullptr ? matcher.open(refined->inputs()[1], "log_of_total") : nullptr;
   const auto total = log != nullptr ? as_sum_of_exponentials(log->inputs()[0], matcher) : std::nullopt;
   if (!total || !matcher.same(difference->inputs()[0], total->exponent)) return {};
-  // Above a probability of 0.6, which only one class can have.
+  // This means a probability above 0.6, which only one class can have.
   const Variable is_likely = log_p > -0.5;
   const Variable unlikely = select(is_likely, -HUGE_VAL, log_p);
   return select(is_likely, logsumexp(unlikely, total->options), log1mexp(unlikely));
 }
 
-/// log1p(-p) keeps its digits only for a small p. Where 1 - p has a stable form, its logarithm has one for every p.
+/// log1p(-p) keeps its digits only for a small p. If 1 - p has a stable form, the logarithm of that form is accurate
+/// for every p.
 Variable log1p_of_negation(const Apply& node, Matcher& matcher) {
   const Apply* negation = matcher.open(node.inputs()[0], "neg");
   const bool keeps_minus_zero = negation != nullptr;
@@ -182,7 +191,8 @@ Variable log_of_determinant(const Apply& node, Matcher& matcher) {
   if (determinant == nullptr) return {};
   const Variable& a = determinant->inputs()[0];
   const auto [sign, logarithm] = slogdet(a);
-  // At a singular matrix the formula's slopes are not finite, whereas those of `slogdet` are an error.
+  // At a singular matrix, the user's formula has slopes that are not finite, but the slopes of `slogdet` are an error.
+  // The surrogate keeps the first behaviour.
   const Variable surrogate = where(sign == 0, NAN * sum(a, {.axis = {-2, -1}}), logarithm);
   return straight_through(magnitude != nullptr ? logarithm : logarithm + log(sign), surrogate);
 }
@@ -193,7 +203,7 @@ bool keeps_values(const Apply& node) {
   return widens || primitive_of(node).only_moves_elements();
 }
 
-/// f(p[i]) as f(p)[i], and so for reshapes and widening casts, where f(p) has a stable form.
+/// Rewrites f(p[i]) as f(p)[i] if f(p) has a stable form. It looks through reshapes and widening casts in the same way.
 Variable before_moving(Variable source, Variable (*f)(const Operand&), Matcher& matcher) {
   constexpr std::size_t max_moves = 8;
   std::vector<const Apply*> moves;
@@ -225,7 +235,8 @@ Variable complement_before_moving(const Apply& node, Matcher& matcher) {
   return before_moving(node.inputs()[1], [](const Operand& p) { return 1 - p; }, matcher);
 }
 
-/// Without this the gradient of `states[-1]` would be a whole stack, of zeros but for one row.
+/// Reads `states[-1]` from the loop's last state. Otherwise its gradient would be a whole stack with only one nonzero
+/// row.
 Variable last_of_states(const Apply& gather, Matcher& matcher) {
   if (!picks_rows_by_position(gather) || matcher.number(gather.inputs()[1]) != -1) return {};
   const Variable& stack = gather.inputs()[0];
@@ -237,7 +248,7 @@ Variable last_of_states(const Apply& gather, Matcher& matcher) {
     if (!is(node->inputs()[loop.next(i)], node->inputs()[loop.next(0) + stack.index()])) continue;
     // The user holds the last state too, and may have named it.
     if (!matcher.may_use(node->output(i))) continue;
-    // No row if there was no step, which leaves the index out of range.
+    // If the loop took no step, this stack has no row, so the index is still out of range.
     Extents extents = shape(node->output(i));
     extents.insert(extents.begin(), minimum(shape(stack, 0), 1));
     std::vector<Variable> inputs = gather.inputs();
@@ -254,15 +265,15 @@ Variable log_of_difference(const Variable& x, const Variable& y) {
   return x + log1mexp(select(y == -HUGE_VAL, y, y - x)) + 0;
 }
 
-/// Far to the left, softplus is the exponential to the last digit. The `+ 0` keeps the rule from matching its own
-/// result.
+/// For a very negative x, softplus equals the exponential to the last digit. The `+ 0` keeps the rule from matching its
+/// own result.
 Variable log_softplus(const Variable& x) { return select(x < -40, x, log(softplus(clip(x, -40, HUGE_VAL)) + 0)); }
 
 /// log(1 - exp(-e^x)), the logarithm of a Gumbel distribution's tail. The `0 -` keeps the rule from matching its
 /// result.
 Variable log_gumbel_tail(const Variable& x) { return select(x < -40, x, log1mexp(0 - exp(clip(x, -40, 10)))); }
 
-/// log(1 + tanh(x)). Near 0 it is x - log(cosh(x)), and further out log(2 sigmoid(2 x)), each where it does not cancel.
+/// log(1 + tanh(x)). It uses x - log(cosh(x)) near 0 and log(2 sigmoid(2 x)) elsewhere, so that neither form cancels.
 Variable log1p_tanh(const Variable& x) {
   const Variable near = clip(x, -1, 1);
   return select(abs(x) < 1, near - log_cosh(near), std::numbers::ln2 - softplus(-2 * x));
@@ -276,7 +287,7 @@ Variable log_half_erfc(const Variable& x) {
 RuleSet make_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
-  // `0 - x` and `x + 0` give a zero result the sign that the formula gave it, as `-x` and `x` would not.
+  // `0 - x` and `x + 0` give a zero result the same sign as the original formula does. `-x` and `x` would not.
   // clang-format off
   return {
       {"logistic quotient",               exp(x) / (1 + exp(x)),      sigmoid(x)},
@@ -345,7 +356,8 @@ RuleSet make_rules() {
 }  // namespace
 
 const RuleSet& stabilizing_rules() {
-  // A child of `fork` would wait for ever for a table that another thread had begun.
+  // Block `fork` while the table is built. Otherwise the child would wait for ever for a table that another thread had
+  // begun.
   static std::atomic<bool> is_made = false;
   const auto against_fork = is_made ? nullptr : std::make_unique<ScopedLockSet>();
   static const RuleSet& rules = *new RuleSet(make_rules());

@@ -1,4 +1,4 @@
-// A user's rules, checked as far as they can be before they meet a graph.
+// Builds a user's rules, and checks them as far as is possible before they are applied to a graph.
 
 #include "rewrite/user_rule.h"
 
@@ -9,8 +9,8 @@
 namespace kroton {
 namespace {
 
-/// Matching and instantiating recurse, over the pattern as a tree.
-constexpr std::size_t largest_pattern = 1000;
+/// Matching and instantiating recurse over the pattern as a tree, so its size must be limited.
+constexpr std::size_t max_pattern_size = 1000;
 
 bool may_be_in_pattern(const Variable& variable) {
   const Apply& node = variable.node();
@@ -29,7 +29,7 @@ VariableSet inputs_of_pattern(const Variable& pattern) {
                         variable);
     std::size_t size = 1;
     for (const Variable& input : variable.node().inputs()) size += sizes.at(input);
-    if (size > largest_pattern) reject<ValueError>("a pattern may have at most {} terms", largest_pattern);
+    if (size > max_pattern_size) reject<ValueError>("a pattern may have at most {} terms", max_pattern_size);
     sizes.emplace(variable, size);
     if (is_input(variable)) inputs.insert(variable);
   }

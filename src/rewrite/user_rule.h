@@ -1,5 +1,7 @@
 #pragma once
 
+// What the public class `RewriteRule` holds.
+
 #include <kroton/rewrite.h>
 
 #include "rewrite/rule.h"

@@ -23,8 +23,9 @@ Extent Branch::result_extent(ShapeContext& context, int result, int axis, const 
   const int decided_at = std::max(first.decided_at(), second.decided_at());
   if (is_guard || context.decide(equals(first, second)))
     return (second.constant() ? second : first).decided_at(decided_at);
-  // The extent is then known without running the branch, as a loop with no step needs it to be. It is still
-  // data-dependent, so that whether it broadcasts does not depend on how the condition is written.
+  // If shapes decide the side, the extent is known without running the branch. A loop with no steps relies on that. The
+  // extent still counts as data-dependent, so that whether it broadcasts does not depend on how the condition is
+  // written.
   const Extent takes_first = context.takes_first_side(result);
   return takes_first.is_unknown() ? context.outcome(result, axis)
                                   : choose(takes_first, first, second).decided_at(std::max(decided_at, 1));
@@ -77,9 +78,9 @@ std::vector<Variable> ifelse(const Operand& condition, const Variables& if_true,
 Variable guard(const Variable& condition, const Variables& values) {
   Variables placeholders;
   for (const Variable& value : values) {
-    Extents fewest;
-    for (const std::int64_t extent : value.type().shape) fewest.emplace_back(extent == unknown ? 0 : extent);
-    placeholders.push_back(zeros(fewest, value.dtype()));
+    Extents smallest_shape;
+    for (const std::int64_t extent : value.type().shape) smallest_shape.emplace_back(extent == unknown ? 0 : extent);
+    placeholders.push_back(zeros(smallest_shape, value.dtype()));
   }
   return apply<Branch>(ifelse(condition, values, placeholders).front().node().inputs(), std::ssize(values), true);
 }

@@ -1,32 +1,33 @@
 #pragma once
 
+// The op of `ifelse`. A branch is an ordinary node, except that only one side's operands are computed.
+
 #include "ops/control/control_op.h"
 
 namespace kroton {
 
-/// Inputs: a bool, the results if it holds, and the results if it does not.
+/// Inputs: a bool condition, the results if it is true, and the results if it is false.
 class Branch final : public Control {
  public:
   explicit Branch(int results, bool guards = false) : result_count(results), is_guard(guards) {}
 
-  /// Side 0 is for a condition that holds.
+  /// Side 0 is taken if the condition is true.
   int input_for(int side, int result) const { return 1 + side * result_count + result; }
 
   std::string_view name() const override { return "ifelse"; }
-  std::string attributes() const override { return is_guard ? "guard" : ""; }
-  Fields fields() const override { return is_guard ? Fields{{"guard", true}} : Fields(); }
+  Attributes attribute_list() const override { return is_guard ? Attributes{{"guard", true}} : Attributes(); }
   Use use_of(int input) const override { return input == 0 ? Use::Extent : Use::Value; }
   std::vector<DType> result_dtypes(std::span<const Variable> inputs) const override;
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override;
   std::vector<Batched> batch(const Batching& batching) const override;
 
   int result_count;
-  /// Whether the results are read only if the condition holds. They then have the first side's shapes, as far as those
-  /// are known outside it, and the second side is a placeholder.
+  /// Whether the results are read only if the condition is true. The second side is then a placeholder, and the results
+  /// have the first side's shapes, as far as those shapes are known outside the branch.
   bool is_guard;
 
  private:
-  /// One extent of a result, from that extent on the two sides.
+  /// One extent of a result, given that extent on each of the two sides.
   Extent result_extent(ShapeContext& context, int result, int axis, const Extent& first, const Extent& second) const;
 };
 

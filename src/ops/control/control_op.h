@@ -1,13 +1,15 @@
 #pragma once
 
+// The base class of the ops that make up loops and branches.
+
 #include <kroton/errors.h>
 
 #include "ops/core/primitive.h"
 
 namespace kroton {
 
-/// The base of the ops that make up loops and branches. They decide what else runs, so the evaluator, the lowering
-/// and the reverse sweep each deal with them directly.
+/// A control op decides which other nodes run. So the evaluator, the lowering and the reverse sweep each handle it
+/// directly, and do not use its `evaluate`, `lower` or `pull_back`.
 class Control : public Primitive {
  public:
   bool always_depends_on_values() const final { return true; }

@@ -13,15 +13,14 @@
 namespace kroton {
 namespace {
 
-/// Input: the count. Each of these ops stands for one loop.
+/// Input: the number of steps. Each object of this class identifies one loop.
 class StepNumber final : public Control, public UniqueOp {
  public:
   explicit StepNumber(bool backwards) : backwards_(backwards) {}
 
   bool backwards() const { return backwards_; }
   std::string_view name() const override { return "step"; }
-  std::string attributes() const override { return backwards_ ? "backwards" : ""; }
-  Fields fields() const override { return {{"backwards", backwards_}}; }
+  Attributes attribute_list() const override { return {{"backwards", backwards_}}; }
   std::string format(std::span<const std::string> /*inputs*/) const override { return "step"; }
   void bind_loops(std::vector<const Op*>& open) const override { open.push_back(this); }
   Use use_of(int /*input*/) const override { return Use::Extent; }
@@ -41,8 +40,7 @@ class State final : public Control {
 
   int index() const { return index_; }
   std::string_view name() const override { return "state"; }
-  std::string attributes() const override { return std::to_string(index_); }
-  Fields fields() const override { return {{"index", index_}}; }
+  Attributes attribute_list() const override { return {{"index", index_, std::to_string(index_)}}; }
   std::string format(std::span<const std::string> inputs) const override { return fmt::format("state({})", inputs[0]); }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 
@@ -54,7 +52,7 @@ class State final : public Control {
   int index_;
 };
 
-/// Exchanges the axes of the steps and of the batch.
+/// Swaps the axis of the steps with the axis of the batch.
 Variable swap_first_axes(const Variable& x) {
   std::vector<int> axes = all_axes(x.ndim());
   std::swap(axes[0], axes[1]);
@@ -85,7 +83,8 @@ class Row final : public Primitive {
     })};
   }
 
-  /// The loop gathers its rows' gradients. To a derivative within the body, a row is given, as a state is.
+  /// The loop itself gathers the gradients of its rows. Within the body, a derivative treats a row as an independent
+  /// variable, as it does a state.
   std::vector<Derivative> pull_back(const Pullback& /*pullback*/) const override { return {}; }
 
   std::vector<Batched> batch(const Batching& batching) const override {
@@ -130,20 +129,13 @@ Loop::Loop(const LoopParts& parts)
       has_stop(parts.stop.defined()),
       options(parts.options) {}
 
-std::string Loop::attributes() const {
-  std::string text = fmt::format("states={}, stacks={}", state_count, stack_count);
-  if (has_stop) text += ", until";
-  if (options.truncate_gradient) text += fmt::format(", truncate_gradient={}", *options.truncate_gradient);
-  if (options.checkpoint_every) text += fmt::format(", checkpoint_every={}", *options.checkpoint_every);
-  if (options.recorded > 0) text += fmt::format(", recorded={}", options.recorded);
-  return text;
-}
-
-Fields Loop::fields() const {
-  Fields fields{{"states", state_count}, {"stacks", stack_count}, {"until", has_stop}, {"recorded", options.recorded}};
-  if (options.truncate_gradient) fields.emplace_back("truncate_gradient", *options.truncate_gradient);
-  if (options.checkpoint_every) fields.emplace_back("checkpoint_every", *options.checkpoint_every);
-  return fields;
+Attributes Loop::attribute_list() const {
+  Attributes list{{"states", state_count}, {"stacks", stack_count}, {"until", has_stop}};
+  if (options.truncate_gradient) list.push_back({"truncate_gradient", *options.truncate_gradient});
+  if (options.checkpoint_every) list.push_back({"checkpoint_every", *options.checkpoint_every});
+  list.push_back({"recorded", options.recorded});
+  if (options.recorded == 0) list.back().text = not_shown;
+  return list;
 }
 
 std::string Loop::format(std::span<const std::string> inputs) const {

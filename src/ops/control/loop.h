@@ -1,7 +1,8 @@
 #pragma once
 
-// Loops in the graph. A loop's body is no separate graph: it is whatever depends on the loop's step, so substitution
-// and rewriting reach it as they do any node, and what does not depend on the step is outside by construction.
+// Loops in the graph. A loop's body is not a separate graph: it is whatever depends on the loop's step. So substitution
+// and rewriting reach the body as they reach any other node, and whatever does not depend on the step is outside the
+// loop by construction.
 
 #include <cstdint>
 #include <memory>
@@ -12,20 +13,21 @@
 
 namespace kroton {
 
-/// The step of a new loop: 0 to `count` - 1, or the reverse.
+/// The step number of a new loop. It goes from 0 to `count` - 1, or the other way if `backwards`.
 Variable new_step(const Variable& count, bool backwards = false);
 const Variable& count_of(const Variable& step);
 bool goes_backwards(const Variable& step);
 /// Whether the variable is in the body of the step's loop.
 bool varies_with(const Variable& variable, const Variable& step);
 
-/// State number `index` as it is before the step. Its inputs are these two variables.
+/// The value that state number `index` has before the step. The node's inputs are `initial` and `step`.
 Variable state_at(const Variable& initial, const Variable& step, int index);
-/// The row for this step, of a sequence that must have one for each. Its inputs are the sequence and the step.
+/// The sequence's row for this step, with a check that the sequence has one row for each step. The node's inputs are
+/// the checked sequence and the step.
 Variable row_at(const Variable& sequence, const Variable& step);
-/// The same without the check, for a sequence that is checked already, or will be replaced before it runs.
+/// `row_at` without the check, for a sequence that is already checked or will be replaced before it runs.
 Variable bare_row_at(const Variable& sequence, const Variable& step);
-/// `value`, checked to have the shape of the state that it is the next value of.
+/// `value`, with a check that it has the shape of `state`, whose next value it is.
 Variable as_next(const Variable& value, const Variable& state);
 
 int index_of_state(const Variable& state);
@@ -37,30 +39,31 @@ bool is_row(const Apply& node);
 struct LoopOptions {
   std::optional<std::int64_t> truncate_gradient{};
   std::optional<std::int64_t> checkpoint_every{};
-  /// How many of the last collected values a gradient has added to a copy of the user's loop.
+  /// In a copy of a user's loop that a gradient has made, the number of collected values that the gradient added. They
+  /// are the last collected values.
   int recorded = 0;
 };
 
 struct LoopParts {
   Variable step;
   std::vector<Variable> states{};
-  /// Each made by `as_next`.
+  /// The next value of each state, made by `as_next`.
   std::vector<Variable> next{};
-  /// Each is stacked at the row of its step. A loop with a stop has at least one.
+  /// Each of these values is stacked, with a row for each step. A loop with a stop collects at least one value.
   std::vector<Variable> collected{};
-  /// If defined, a bool that ends the loop after its step. The loop then goes forwards.
+  /// If defined, a bool that ends the loop after the step in which it is true. Such a loop must go forwards.
   Variable stop{};
   LoopOptions options{};
-  /// Whether there is any step; by default a new comparison of the count with 0.
+  /// Whether the loop takes any step. If this is undefined, `make_loop` builds a new `count > 0`.
   Variable runs{};
 };
 
-/// Its results are the states after the last step, and then the stacks.
+/// The op of a whole loop. Its results are the states after the last step, and then the stacks of collected values.
 class Loop final : public Control {
  public:
   explicit Loop(const LoopParts& parts);
 
-  // Where the inputs and results are.
+  // The positions of the inputs. `stack` gives the position of a result.
   static constexpr int runs = 0;
   static constexpr int count = 1;
   static constexpr int step = 2;
@@ -73,8 +76,7 @@ class Loop final : public Control {
   bool is_in_body(int input) const { return input == step || input >= state(0); }
 
   std::string_view name() const override { return "scan"; }
-  std::string attributes() const override;
-  Fields fields() const override;
+  Attributes attribute_list() const override;
   std::string format(std::span<const std::string> inputs) const override;
   void bind_loops(std::vector<const Op*>& open) const override { std::erase(open, step_op); }
   Use use_of(int input) const override { return input < step || input == stop() ? Use::Extent : Use::Value; }
@@ -92,14 +94,14 @@ class Loop final : public Control {
 /// Null unless the node is a loop.
 inline const Loop* as_loop(const Apply& node) { return dynamic_cast<const Loop*>(&node.op()); }
 
-/// What to say if a collected value's extent is not what it was at the step before.
+/// The failure for a collected value whose extent differs from its extent at the step before.
 inline Failure changed_row(const Extent& now, const Extent& before) {
   return {Failure::Kind::Shape, "a collected value has the extent {}, and had {} at the step before", {now, before}};
 }
 
 std::shared_ptr<const Apply> make_loop(const LoopParts& parts);
 LoopParts parts_of(const Apply& loop);
-/// An extent, which for a loop without a stop is its count.
+/// The number of steps that the loop took, as an extent. For a loop without a stop, this is its count.
 Variable steps_taken(const Apply& loop);
 
 }  // namespace kroton

@@ -1,5 +1,5 @@
-// Generated code relies on the checks that `scan` puts around a loop's rows and states. A file may lack them, and then
-// gets them here.
+// The loaders of the ops that make up a loop. Generated code relies on the checks that `scan` puts around a loop's rows
+// and states, so the loaders add those checks if a file lacks them.
 
 #include <kroton/elementwise.h>
 
@@ -63,9 +63,9 @@ Variable load_loop(const SavedNode& node) {
   for (int i = 0; i < states; ++i) {
     const Variable& state = parts.states.emplace_back(rest[i]);
     const Variable& next = rest[states + i];
-    SavedNode::require(
-        is_state(state.node()) && is(state.node().inputs()[1], parts.step) && listed.insert(state).second,
-        "a state is not its own");
+    const bool is_new = listed.insert(state).second;
+    SavedNode::require(is_new && is_state(state.node()) && is(state.node().inputs()[1], parts.step),
+                       "a state is not its own");
     SavedNode::require(next.dtype() == state.dtype() && next.ndim() == state.ndim(),
                        "a state's next value is of another type");
     parts.next.push_back(is_checked_against(next, state) ? next : as_next(next, state));
@@ -75,7 +75,7 @@ Variable load_loop(const SavedNode& node) {
     parts.stop = inputs.back();
     SavedNode::require(parts.stop.type() == Type{DType::Bool} && !goes_backwards(parts.step), "its stop is not valid");
   }
-  // The steps of the loops that take something from this one, and so must end within it.
+  // The steps of the loops that use a value from this loop's body. Those loops must end inside this loop.
   VariableSet inner_steps;
   post_order(rest.subspan(states), [&](const Variable& variable) -> std::span<const Variable> {
     if (!varies_with(variable, parts.step)) return {};

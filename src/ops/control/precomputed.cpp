@@ -9,16 +9,19 @@ constexpr int max_growth = 16;
 
 class Precomputed final : public PassThrough {
  public:
+  enum Input : std::uint8_t { Value, AllSteps, Step, Row };
+
   std::string_view name() const override { return "precomputed"; }
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
-  Use use_of(int input) const override { return input == 3 ? Use::Shape : Use::Value; }
+  Use use_of(int input) const override { return input == Row ? Use::Shape : Use::Value; }
 
   std::vector<Array> lower(Lowering& lowering) const override {
     ShapeContext& shapes = lowering.shapes();
-    if (!shapes.prefer(product(shapes.shape(0)) <= max_growth * product(shapes.shape(3)))) return {lowering.input(0)};
+    if (!shapes.prefer(product(shapes.shape(Value)) <= max_growth * product(shapes.shape(Row))))
+      return {lowering.input(Value)};
     return {lowering.view(lowering.result_shape(), [&](Scalars position) {
-      position.insert(position.begin(), lowering.read(lowering.input(2), {}));
-      return lowering.read(lowering.input(1), position);
+      position.insert(position.begin(), lowering.read(lowering.input(Step), {}));
+      return lowering.read(lowering.input(AllSteps), position);
     })};
   }
 };

@@ -1,4 +1,4 @@
-// From the scan that a user writes to a loop.
+// Builds a loop from the `scan` that a user writes.
 
 #include "ops/control/scan.h"
 
@@ -18,12 +18,13 @@
 namespace kroton {
 namespace {
 
-/// A state has a copy for each step that it looks back.
+/// The limit on how far back a state looks. The loop has a copy of the state for each step that it looks back.
 constexpr int earliest_tap = -1024;
 
 thread_local std::span<const Variable> open_steps;
 
-/// While a user's body runs, its ops are the user's own calls, and its random draws belong to the step.
+/// Records the step of the scan whose body is being built, so that random draws in the body belong to that step. The
+/// body's ops count as the user's own calls.
 class BodyScope {
  public:
   explicit BodyScope(const Variable& step) {
@@ -55,7 +56,7 @@ std::vector<Variable> tapped_sequences(const ScanOptions& options) {
   return tapped;
 }
 
-/// An extent. Its graph holds the check, as the next one's does.
+/// The user's `steps` as an extent. The check on it is part of the extent's graph, as in `checked_count`.
 Variable checked_steps(const Variable& steps) {
   const Variable count = as_extent(steps);
   const Tensor* known = irreplaceable_value(count);
@@ -64,7 +65,7 @@ Variable checked_steps(const Variable& steps) {
   return shape(expect_rows(arange(bounded), bounded, "a scan takes at least {} steps, but `steps` is {}"), 0);
 }
 
-/// The count's graph holds the checks on the sequences, so that they are made even if no step reads a row.
+/// The number of steps. The checks on the sequences are part of its graph, so they run even if no step reads a row.
 Variable checked_count(const std::vector<Variable>& sequences, const Variable& steps) {
   if (sequences.empty()) return steps.defined() ? steps : checked_steps(max_elements);
   Variable checked = sequences.front();
@@ -141,7 +142,7 @@ class ScanBuilder {
     newest_.push_back(parts_.states.size() - 1);
   }
 
-  /// The older copies of a state each take over from the next.
+  /// Gives a state its next value. Each older copy of the state takes the value of the copy that is one step newer.
   void add_next(const Variable& value, std::size_t newest) {
     while (parts_.next.size() < newest) parts_.next.push_back(parts_.states[parts_.next.size() + 1]);
     const Variable& state = parts_.states[newest];

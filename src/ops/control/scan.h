@@ -1,5 +1,8 @@
 #pragma once
 
+// Tells an op which scans it is being built in. Random draws, prints and collectives must run at every step, even if
+// their operands do not change.
+
 #include <kroton/variable.h>
 
 #include <span>

@@ -15,13 +15,14 @@ namespace {
 
 using enum Convolution::Role;
 
-/// Something of the image, of the filter and of the output.
+/// One value for each role: the image, the filter and the output.
 template <class T>
 using ByRole = std::array<T, 3>;
 
 constexpr ByRole<std::string_view> op_names{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"};
 
-/// The tensor of the role that is solved for, from the other two. An output's extents follow from theirs.
+/// Computes the tensor of the role that is solved for, from the other two tensors. `extents` is the result's shape. It
+/// is left out for the output, whose shape follows from the other two.
 Variable convolve(const Convolution& convolution, const ByRole<Variable>& tensors, const Variable& groups,
                   const Extents& extents = {});
 
@@ -39,7 +40,7 @@ Variable find_terms(const Convolution& masked, const ByRole<Variable>& tensors, 
     return convolve(plain, counted, groups, masked.solved == Output ? Extents() : extents) > 0;
   }
 
-  // The channels of a group all meet the same pixels, so one channel can stand for them.
+  // All channels of a group meet the same pixels, so it is enough to count terms for one channel in each group.
   const Convolution::Role source = masked.solved == Output ? Image : Output;
   const auto in_a_group = [&](const Variable& x) { return floor_div(shape(x, 1), maximum(groups, 1)); };
   Extents by_group = shape(tensors[source]);
@@ -52,7 +53,8 @@ Variable find_terms(const Convolution& masked, const ByRole<Variable>& tensors, 
   return specify_shape(repeat(counts > 0, in_a_group(result), {1}), shape(result));
 }
 
-/// The same for tensors that may be masked. If one is, so is the result, unless `masks_result` is false.
+/// `convolve` for tensors that may be masked. If either tensor is masked, the result is too, unless `masks_result` is
+/// false.
 Derivative convolve(Convolution convolution, const ByRole<Derivative>& operands, const Variable& groups,
                     const Extents& extents, bool masks_result) {
   ByRole<Variable> tensors;
@@ -70,7 +72,7 @@ Derivative convolve(Convolution convolution, const ByRole<Derivative>& operands,
   return only_where(find_terms(convolution, tensors, groups, result), {result}, masking);
 }
 
-/// Merges a batch's leading axis into what would otherwise be `axis`, as its slower part.
+/// Merges the leading batch axis into a member's `axis`. The batch index varies more slowly along the merged axis.
 Variable fold_batch(const Variable& batch, int axis) {
   Extents extents = shape(batch);
   extents[axis + 1] = extents.front() * extents[axis + 1];
@@ -92,13 +94,7 @@ class Convolve final : public Primitive {
 
   std::string_view name() const override { return op_names[convolution_.solved]; }
 
-  std::string attributes() const override {
-    const auto& [rows, columns] = convolution_.sliding;
-    return fmt::format("stride=[{}, {}], padding=[{}, {}], dilation=[{}, {}]{}{}", rows.stride, columns.stride,
-                       rows.padding, columns.padding, rows.dilation, columns.dilation,
-                       is_masked(0) ? ", masked left" : "", is_masked(1) ? ", masked right" : "");
-  }
-  Fields fields() const override {
+  Attributes attribute_list() const override {
     const auto both = [&](std::int64_t Sliding::* member) {
       return std::vector{static_cast<int>(convolution_.sliding[0].*member),
                          static_cast<int>(convolution_.sliding[1].*member)};
@@ -162,7 +158,7 @@ class Convolve final : public Primitive {
     return {total};
   }
 
-  /// A batch that has one filter is more images. Any other is more groups.
+  /// If all members use the same filter, the batch becomes more images. Otherwise it becomes more groups.
   std::vector<Batched> batch(const Batching& batching) const override {
     const Convolution::Role solved = convolution_.solved;
     const bool has_one_filter = solved != Filter && !batching.is_batched[convolution_.input_of(Filter)];
@@ -290,7 +286,7 @@ Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTra
                        list_text(options.stride));
   }
 
-  // What the types tell goes in as a constant, so that the result's type has it too.
+  // Extents that the types already know go in as constants, so that the result's type knows them too.
   Extents extents = transposed_shape(shape(x), shape(filter), options);
   const ExtentList known = transposed_shape(to_extents(x.type().shape), to_extents(filter.type().shape), options);
   for (const int axis : {0, 1, 2, 3}) {

@@ -1,11 +1,13 @@
 #pragma once
 
-// A convolution and its two gradients are one sum, which is linear in each of three tensors:
+// The one primitive behind a convolution and its two gradients.
+
+// All three come from one sum, which is linear in each of three tensors:
 //
 //   sum of output[n, o, i, j] * filter[o, c, p, q] * image[n, first channel of o's group + c, row(i, p), column(j, q)]
 //
-// with row(i, p) = i * stride + p * dilation - padding. A node holds two of them, and gives the derivative of that sum
-// in the third. The image is 0 in its padding, and those zeros are multiplied like any others.
+// with row(i, p) = i * stride + p * dilation - padding. A node takes two of the tensors, and gives the derivative of
+// the sum with respect to the third. The image is 0 in its padding, and those zeros are multiplied like any others.
 
 #include <array>
 
@@ -14,17 +16,19 @@
 
 namespace kroton {
 
-/// A node's inputs are the two tensors that it does not solve for, in this order; the number of groups; and, unless it
-/// solves for the output, the result's four extents.
+/// A node's inputs are:
+/// - the two tensors that it does not solve for, in the order of `Role`;
+/// - the number of groups;
+/// - the result's four extents, unless it solves for the output.
 struct Convolution {
   enum Role : std::uint8_t { Image, Filter, Output };
   static constexpr int groups_input = 2;
 
   Role solved = Output;
-  /// Down the rows, and along the columns.
+  /// For the rows, then for the columns.
   std::array<Sliding, 2> sliding{};
   /// For each role, whether the tensor may have absent elements, whose terms are left out: see `Derivative`. The
-  /// padding of such an image is absent too.
+  /// padding of a masked image is absent too.
   std::array<bool, 3> is_masked{};
 
   Role role_of(int input) const { return static_cast<Role>(input < solved ? input : input + 1); }

@@ -1,5 +1,5 @@
-// Convolutions as sums of products over images with their channels last, which get the tiles of any matrix product.
-// Only margins are added to an image: the windows are index arithmetic.
+// Lowers convolutions to sums of products over channels-last images, so that they get the same tiles as any matrix
+// product. An image only gets margins. Its windows are index arithmetic, and are never stored.
 
 #include <numeric>
 
@@ -16,14 +16,14 @@ using enum Convolution::Role;
 /// Before and after the rows, then before and after the columns.
 using Margins = std::array<Scalar, 4>;
 
-/// The x for which `factor * x` leaves 1 when divided by `modulus`. The two have no common factor.
+/// The x for which `factor * x % modulus` is 1. `factor` and `modulus` must have no common divisor.
 std::int64_t inverse_modulo(std::int64_t factor, std::int64_t modulus) {
   factor %= modulus;
   return factor <= 1 ? factor : modulus - (inverse_modulo(modulus, factor) * modulus - 1) / factor;
 }
 
-/// Along one axis of an image's gradient. Pixel `place * stride + phase` gets terms from the same taps at every place,
-/// so each phase is a convolution of the output with a stride of 1.
+/// Splits one axis of an image's gradient by the phases of the stride. Pixel `place * stride + phase` gets terms from
+/// the same taps at every place, so each phase is a convolution of the output with a stride of 1.
 class Phases {
  public:
   Phases(const Sliding& sliding, Scalar pixels, Scalar taps, Scalar outputs)
@@ -41,7 +41,8 @@ class Phases {
 
   Scalar count;
   Scalar places;
-  /// The most taps that a phase has. They take turns from the last to the first, which is the output's order.
+  /// The largest number of taps in any phase. Turn 0 uses a phase's last tap and the last turn uses its first tap, so
+  /// that the turns read the output in ascending order.
   Scalar turns;
   /// The margins that the output needs.
   Scalar before;
@@ -54,7 +55,7 @@ class Phases {
     return ((phase + sliding_.padding) % common_ == 0) & (tap(phase, turn) < taps_);
   }
 
-  /// In the output with its margins.
+  /// The position that a turn reads, in the output with its margins.
   Scalar source(Scalar place, Scalar phase, Scalar turn) const {
     const Scalar of_first_tap =
         (phase + sliding_.padding - first_tap(phase) * sliding_.dilation + before * sliding_.stride) / sliding_.stride;
@@ -131,7 +132,7 @@ class ConvolutionLowering {
       const Scalar column = columns.source(at[3], at[4], turn[1]);
       const Scalar a = lowering_.read(output, {at[0], row, column, at[5] * filters_ + turn[2]});
       const Scalar b = lowering_.read(filter, {at[2], at[4], turn[0], turn[1], turn[2], at[5], at[6]});
-      // These zeros stand for terms that the sum does not have.
+      // A zero from the margins or from a missing tap is not a real term of the sum, so it must be left out.
       const Scalar is_padding = rows.is_in_margin(row) | columns.is_in_margin(column) |
                                 ~(rows.has_tap(at[2], turn[0]) & columns.has_tap(at[4], turn[1]));
       return product_unless((((a == 0) | (b == 0)) & is_padding) | is_absent({Output, a}, {Filter, b}), a, b);
@@ -186,8 +187,8 @@ class ConvolutionLowering {
     return images;
   }
 
-  /// (batch, row, column, channel). The nodes after this one read the operand from there too, so that the kernel which
-  /// computes it need store it nowhere else.
+  /// The operand with margins, as (batch, row, column, channel). Later nodes read the operand from this copy too, so
+  /// the kernel that computes the operand need not store it anywhere else.
   Array padded(Convolution::Role role, const Margins& margins) const {
     const Array source = operand(role);
     const Scalars& shape = source.shape;

@@ -13,7 +13,7 @@ using Matrix = Eigen::MatrixXd;
 
 constexpr std::int64_t in_padding = -1;
 
-/// Some elements of a tensor as a matrix. Each lies at the sum of its row's offset and its column's.
+/// Some elements of a tensor, seen as a matrix. An element's offset is its row's offset plus its column's offset.
 struct Section {
   std::vector<double>& elements;
   std::int64_t first;

@@ -15,20 +15,17 @@
 namespace kroton {
 namespace {
 
-/// What the view and its adjoint share. Images are (..., row, column), and their windows are
-/// (..., row of windows, column of windows, row in the window, column in the window).
+/// The base of the view and of its adjoint. Images are (..., row, column), and their windows are (..., row of windows,
+/// column of windows, row in the window, column in the window).
 class WindowOp : public Primitive {
  public:
   explicit WindowOp(const Pool2dOptions& options) : options_(options) {}
 
-  std::string attributes() const override {
-    return fmt::format("window={}, stride={}", list_text(options_.window), list_text(options_.stride));
-  }
-  Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
-  Fields fields() const override {
+  Attributes attribute_list() const override {
     const auto list = [](const Size2d& size) { return std::vector{size[0], size[1]}; };
     return {{"window", list(options_.window)}, {"stride", list(options_.stride)}};
   }
+  Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
 
  protected:
   const Pool2dOptions& options() const { return options_; }
@@ -118,8 +115,8 @@ class OverlapAdd final : public WindowOp {
     store(sums, evaluation.result());
   }
 
-  /// Each pixel adds up the windows that may lie over it, from the last backwards. Unless they overlap there is one,
-  /// and the sum is a plain read.
+  /// Each pixel adds up the windows that may lie over it, starting from the last window. If windows do not overlap,
+  /// there is only one, and the sum is a plain read.
   std::vector<Array> lower(Lowering& lowering) const override {
     const Array& windows = lowering.input(0);
     const Scalars images = lowering.result_shape();

@@ -1,6 +1,6 @@
 #pragma once
 
-// The geometry that convolutions and pooling share.
+// The geometry of a sliding window, for both convolutions and pooling.
 
 #include <kroton/convolution.h>
 
@@ -16,11 +16,11 @@ struct Sliding {
   std::int64_t padding = 0;
   std::int64_t dilation = 1;
 
-  /// At how many places a window of `taps` fits along `extent`. The node fails if there is none.
+  /// The number of places at which a window of `taps` fits along `extent`. The node fails if the window fits nowhere.
   Extent places(ShapeContext& context, const Extent& extent, const Extent& taps) const;
 };
 
-/// A ValueError that names the option, unless both of its numbers are `least` or more.
+/// Throws a ValueError that names the option, unless both of its numbers are `least` or more.
 void require_at_least(int least, const Size2d& option, std::string_view name);
 
 }  // namespace kroton

@@ -1,12 +1,14 @@
 #pragma once
 
+// The base class of a user's `ElementwiseOp`, through which the rewriter gets the op's formula.
+
 #include "ops/core/primitive.h"
 #include "ops/core/unique_op.h"
 
 namespace kroton {
 
-/// An elementwise op that stands for a formula. It is one node for printing, derivatives and a user's rules.
-/// `stabilize` puts the formula in its place, so that nothing ever has to compute it.
+/// An elementwise op that stands for a formula. Printing, derivatives and a user's rules see it as one node.
+/// `stabilize` then replaces it with the formula, so nothing ever has to compute the op itself.
 class Composite : public Primitive, public UniqueOp {
  public:
   virtual Variable formula(std::span<const Variable> operands) const = 0;

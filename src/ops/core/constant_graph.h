@@ -1,6 +1,7 @@
 #pragma once
 
-// Ops lie below the interpreter, and need this one thing from it. The interpreter defines it.
+// Evaluation of constant graphs, for the ops that need it while a graph is built. The interpreter defines the function.
+// It is declared here because ops lie below the interpreter, and may not include its headers.
 
 #include <kroton/tensor.h>
 #include <kroton/variable.h>

@@ -22,7 +22,7 @@ std::string text_of(const Failure& failure) {
 void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes) {
   std::vector<std::string> named;
   for (std::size_t i = 0; i < operands.size() && named.size() < max_operands_named; ++i) {
-    // Such a number is an extent or a position, which the message gives by its value.
+    // An unnamed int64 scalar is an extent or a position, and the message already gives its value.
     const bool is_bookkeeping = operands[i].type() == Type{DType::Int64} && operands[i].name().empty();
     if (!is_bookkeeping) named.push_back(describe(operands[i], shapes[i]));
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+// The errors that an op reports when its operands' shapes or values are wrong. A failure is plain data, so that a
+// compiled check can keep it and report it during a later call.
+
 #include <kroton/graph.h>
 
 #include <span>
@@ -9,22 +12,22 @@
 
 namespace kroton {
 
-/// What an op says when one of its requirements does not hold.
+/// What an op reports when one of its requirements does not hold.
 struct Failure {
   enum class Kind : std::uint8_t { Shape, Index, Value };
 
   Kind kind;
-  /// Text that outlives the node, with a "{}" for each value.
+  /// The text must outlive the node. It has a "{}" for each value.
   std::string_view message;
   ExtentList values{};
-  /// It is about one of Kroton's limits, and not about the op's meaning.
+  /// Whether the failure comes from one of Kroton's size limits, and not from the op's meaning.
   bool is_a_limit = false;
 };
 
 /// The message at the current site, with a "?" for each value that is not a constant.
 std::string text_of(const Failure& failure);
 
-/// Throws the failure's error at the current site, naming each tensor among `operands` with its shape.
+/// Throws the failure's error at the current site. The message names each tensor among `operands`, with its shape.
 [[noreturn]] void raise(const Failure& failure, std::span<const Variable> operands, std::span<const Shape> shapes);
 
 }  // namespace kroton

@@ -22,12 +22,8 @@ Variables SavedNode::inputs_from(int first) const {
   return std::span(inputs_).subspan(first);
 }
 
-bool SavedNode::has(std::string_view name) const {
-  return std::ranges::count(fields_, name, &Fields::value_type::first) != 0;
-}
-
 const Field& SavedNode::any_field(std::string_view name) const {
-  const auto found = std::ranges::find(fields_, name, &Fields::value_type::first);
+  const auto found = fields_.find(name);
   if (found == fields_.end()) throw FormatError(fmt::format("it lacks the field \"{}\"", name));
   return found->second;
 }
@@ -36,15 +32,15 @@ void SavedNode::refuse_field(std::string_view name) {
   throw FormatError(fmt::format("its field \"{}\" is of the wrong kind or out of range", name));
 }
 
-int SavedNode::integer(std::string_view name, int least, int most) const {
+int SavedNode::integer(std::string_view name, int min, int max) const {
   const std::int64_t value = long_integer(name);
-  if (value < least || value > most) refuse_field(name);
+  if (value < min || value > max) refuse_field(name);
   return static_cast<int>(value);
 }
 
-std::array<int, 2> SavedNode::pair(std::string_view name, int least) const {
+std::array<int, 2> SavedNode::pair(std::string_view name, int min) const {
   const std::vector<int>& values = integers(name);
-  if (values.size() != 2 || std::ranges::min(values) < least) refuse_field(name);
+  if (values.size() != 2 || std::ranges::min(values) < min) refuse_field(name);
   return {values[0], values[1]};
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Building each primitive again from what a saved function holds of it: its name, its inputs and its `fields`.
-// A loader trusts none of that. It goes through the functions that check a user's operands wherever there are any.
+// Loaders build a primitive's node again from what a saved function holds: the op's name, its inputs, and a field for
+// each of its attributes. A loader trusts none of these. Wherever possible, it calls the same function that checks a
+// user's operands.
 
 #include <kroton/variable.h>
 
@@ -11,30 +12,33 @@
 #include <span>
 #include <string_view>
 
-#include "ops/core/fields.h"
+#include "ops/core/attributes.h"
 
 namespace kroton {
 
-/// Asking for what is missing, or is of another kind or out of range, is a FormatError.
+using Fields = std::map<std::string, Field, std::less<>>;
+
+/// A node as a file describes it. Asking for an input or a field that is missing, of another kind or out of range is a
+/// FormatError.
 class SavedNode {
  public:
   static constexpr int unbounded = std::numeric_limits<int>::max();
 
   SavedNode(Variables inputs, Fields fields) : inputs_(std::move(inputs)), fields_(std::move(fields)) {}
 
-  /// There must be just so many.
+  /// The node must have exactly `count` inputs.
   const Variables& inputs(std::int64_t count) const;
   const Variable& only_input() const { return inputs(1).front(); }
   const Variable& input(int index) const;
   Variables inputs_from(int first) const;
 
-  bool has(std::string_view name) const;
-  /// False if it is missing.
+  bool has(std::string_view name) const { return fields_.contains(name); }
+  /// A missing flag is false.
   bool flag(std::string_view name) const { return has(name) && field<bool>(name); }
-  int integer(std::string_view name, int least = 0, int most = unbounded) const;
+  int integer(std::string_view name, int min = 0, int max = unbounded) const;
   std::int64_t long_integer(std::string_view name) const { return field<std::int64_t>(name); }
   const std::vector<int>& integers(std::string_view name) const { return field<std::vector<int>>(name); }
-  std::array<int, 2> pair(std::string_view name, int least) const;
+  std::array<int, 2> pair(std::string_view name, int min) const;
   const std::string& text(std::string_view name) const { return field<std::string>(name); }
 
   static void require(bool condition, std::string_view complaint);
@@ -57,14 +61,14 @@ class SavedNode {
 using Loader = std::function<Variable(const SavedNode&)>;
 using Loaders = std::map<std::string_view, Loader, std::less<>>;
 
-/// By the ops' names.
+/// Every loader, by the name of its op.
 const Loaders& all_loaders();
 
 struct ScalarOp;
-/// For a scalar op that is in no table, since only its own file uses it.
-Loaders loader_for(const ScalarOp& op);
+/// For scalar ops that are in no table, because only their own file uses them.
+Loaders loaders_for(const std::vector<const ScalarOp*>& ops);
 
-// Each is defined beside its ops.
+// Each of these is defined beside its ops.
 Loaders after_loaders();
 Loaders assertion_loaders();
 Loaders branch_loaders();

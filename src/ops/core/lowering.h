@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface through which an op tells the compiler what it computes. An op defines arrays by a formula for one
+// element, and leaves loops, fusion and memory to the compiler. src/lower implements the interface.
+
 #include <functional>
 #include <span>
 #include <vector>
@@ -13,10 +16,10 @@ namespace kroton {
 using codegen::Combine;
 using codegen::Scalar;
 
-/// Extents, or a position among them.
+/// The extents of an array, or a position in an array.
 using Scalars = std::vector<Scalar>;
 
-/// A tensor in a variant. Whether it is ever stored is for fusion to decide.
+/// A tensor in a variant. Fusion decides whether it is ever stored in memory.
 struct Array {
   codegen::BufferId id = -1;
   DType dtype = DType::Float64;
@@ -26,7 +29,7 @@ struct Array {
 /// The vocabulary in which a primitive says what it computes, for the extents of one variant.
 class Lowering {
  public:
-  /// An element, given its position.
+  /// Gives the element at a position.
   using Body = std::function<Scalar(const Scalars&)>;
   /// A value and where it goes.
   struct Placement {
@@ -34,7 +37,7 @@ class Lowering {
     Scalar value;
   };
   using PlacementBody = std::function<Placement(const Scalars&)>;
-  /// Whether a check fails at one point, and the int64 to blame.
+  /// Whether a check fails at one point, and the int64 that the error message then shows.
   struct Violation {
     Scalar happens;
     Scalar value;
@@ -50,54 +53,60 @@ class Lowering {
   virtual const Array& input(int index) = 0;
   virtual Scalars result_shape() = 0;
   virtual DType result_dtype() = 0;
-  /// Whether the variant has this extent at 1, so that it may stretch.
+  /// Whether this extent is 1 in the variant, so that it may broadcast.
   virtual bool is_one(Scalar extent) = 0;
 
   virtual Scalar read(const Array& array, const Scalars& position) = 0;
-  /// By row-major offset, for which the array is stored.
+  /// Reads by row-major offset. This forces the array to be stored.
   virtual Scalar read_flat(const Array& array, Scalar offset) = 0;
-  /// At a position in a shape that the array broadcasts to.
+  /// Reads at a position in a larger shape that the array broadcasts to.
   Scalar read_broadcast(const Array& array, std::span<const Scalar> position);
 
-  /// An array that is only index arithmetic, worked out afresh by each reader.
+  /// An array that is only index arithmetic. It is not stored, and each reader computes it again.
   virtual Array view(const Scalars& shape, const Body& body) = 0;
   virtual Array define(const Scalars& shape, const Body& body) = 0;
   /// Combines `body` along the axes of `domain` that `reduced` marks. The result has extents of 1 there.
   virtual Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) = 0;
-  /// Along `axis`, each element is `step` of its position and the element before it, which for the first is 0.
+  /// A recurrence along `axis`. Each element is `step` of its position and of the element before it. The first element
+  /// gets 0 for the element before it.
   virtual Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
                       const std::function<Scalar(const Scalars&, Scalar)>& step) = 0;
   /// The positions along `axis` that put the uint64 `key` in stable ascending order.
   virtual Array order(const Scalars& shape, int axis, const Body& key) = 0;
 
-  /// An array to be filled by `place`, which writes one piece of it. No two points of any pieces may meet.
+  /// An array that calls of `place` fill, one piece each. No two points may write the same element, whether they are in
+  /// one piece or in different pieces.
   virtual Array allocate(const Scalars& shape, DType dtype) = 0;
   virtual void place(const Array& target, const Scalars& domain, const PlacementBody& body) = 0;
-  /// A copy of `source` in which each point of `domain` assigns or adds a value. Points that differ only along
-  /// the axes that `meeting` marks may meet, and go in order.
+  /// A copy of `source` in which each point of `domain` assigns or adds a value. Two points may write the same element
+  /// if they differ only along the axes that `meeting` marks. Such points write in order.
   virtual Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
                         const PlacementBody& body) = 0;
 
-  /// The same elements, stored, so that nothing that they were computed from is read again.
+  /// Stores the array's elements, so that readers of the result never read what the elements were computed from.
   virtual Array snapshot(const Array& array) = 0;
-  /// Has `define` and `reduce` store what follows from the array with its axes in the same order as it has in memory.
+  /// Makes the array lead the layout: when `define` and `reduce` store a result that is computed from the array, they
+  /// order its axes in memory as the array's axes are ordered.
   virtual void lead_layout(const Array& array) = 0;
-  /// An input in another arrangement, and a view that finds the input's own elements there.
+  /// `whole` holds an input in another arrangement. `input` is a view that finds the input's own elements in `whole`.
   struct Copy {
     Array whole;
     Array input;
   };
-  /// Makes a copy unless an earlier node has made one with the same key. Later nodes read the input through its view.
+  /// Calls `make`, unless an earlier node has already copied this input with the same key, and returns `Copy::whole`.
+  /// Later nodes read the input through the view `Copy::input`.
   virtual Array copy_once(int input, const Scalars& key, const std::function<Copy()>& make) = 0;
   /// Whether every element is the same number, known without reading memory.
   virtual bool is_fill(const Array& array) = 0;
 
-  /// Fails the call, before any state changes, if an offence happens anywhere in `domain`. The failure's first value,
-  /// if any, is then that of an offence. Other kernels may run before the check, so they must be safe without it.
+  /// Fails the call, before any state changes, if a violation happens anywhere in `domain`. If the failure has values,
+  /// the first is replaced by the value of a violation. Other kernels may run before the check, so they must be safe
+  /// even when it will fail.
   virtual void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body,
                      const Failure& failure) = 0;
 
-  /// The node's results, for which the variant calls out to the op's `evaluate`. That must write them in place.
+  /// Has the variant call the op's `evaluate` to compute the node's results. `evaluate` must write into the result
+  /// tensors that it is given, and not replace them.
   virtual std::vector<Array> call_out() = 0;
 
   Scalars to_scalars(const ExtentList& extents);

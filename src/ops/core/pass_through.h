@@ -1,12 +1,13 @@
 #pragma once
 
+// The base class of ops whose result is their first input. Such an op exists to check, mark or print that input.
+
 #include <algorithm>
 
 #include "ops/core/primitive.h"
 
 namespace kroton {
 
-/// The base of ops that pass their first input on, and exist to say something about it.
 class PassThrough : public Primitive {
  public:
   bool always_pulls_back_to(int input) const override { return input == 0; }

@@ -3,7 +3,7 @@
 namespace kroton {
 
 Array presence_along(Lowering& lowering, const Array& masked, const std::vector<bool>& reduced) {
-  // As a signed integer -0 is the lowest of all, so this takes one instruction for each vector.
+  // Read as a signed integer, -0 is the lowest of all floats. So this test takes one instruction for each vector.
   const Array highest = lowering.reduce(masked.shape, reduced, Combine::Max, [&](const Scalars& position) {
     return bits_of(lowering.read(masked, position));
   });

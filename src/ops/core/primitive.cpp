@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "ops/core/unique_op.h"
+
 namespace kroton {
 namespace {
 
-/// Shapes as far as types tell them.
+/// The context of type inference, which knows only the extents that are in the inputs' types.
 class StaticShapes final : public ShapeContext {
  public:
   using ShapeContext::apply_rule;
@@ -22,6 +24,32 @@ class StaticShapes final : public ShapeContext {
     return node != nullptr ? primitive_of(*node).value_from_shapes(node->inputs()) : Extent();
   }
 };
+
+std::string value_text(const Field& value) {
+  if (const auto* number = std::get_if<std::int64_t>(&value)) return std::to_string(*number);
+  if (const auto* numbers = std::get_if<std::vector<int>>(&value)) return list_text(*numbers);
+  return std::get<std::string>(value);
+}
+
+std::string text_of(const Attribute& attribute) {
+  if (attribute.text) return *attribute.text;
+  const bool* flag = std::get_if<bool>(&attribute.value);
+  if (flag == nullptr) return fmt::format("{}={}", attribute.name, value_text(attribute.value));
+  std::string words(*flag ? attribute.name : "");
+  std::ranges::replace(words, '_', ' ');
+  return words;
+}
+
+/// Appends the bytes of a scalar, or the length and the items of a range.
+template <class T>
+void append_to_key(std::string& key, const T& value) {
+  if constexpr (std::is_scalar_v<T>) {
+    key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+  } else {
+    append_to_key(key, value.size());
+    key.append(reinterpret_cast<const char*>(value.data()), std::span(value).size_bytes());
+  }
+}
 
 }  // namespace
 
@@ -61,6 +89,13 @@ std::vector<Derivative> Primitive::push_forward(const Pushforward& pushforward) 
   return {{pushforward.applied_to(std::move(inputs)), masking}};
 }
 
+std::string Primitive::attributes() const {
+  std::vector<std::string> texts;
+  for (const Attribute& attribute : attribute_list()) texts.push_back(text_of(attribute));
+  std::erase(texts, not_shown);
+  return join(texts);
+}
+
 std::vector<Type> Primitive::result_types(std::span<const Variable> inputs) const {
   const std::vector<DType> dtypes = result_dtypes(inputs);
   const std::vector<ExtentList> shapes = StaticShapes().apply_rule(*this, inputs);
@@ -73,6 +108,21 @@ const Primitive& primitive_of(const Apply& node) {
   const auto* primitive = dynamic_cast<const Primitive*>(&node.op());
   if (primitive == nullptr) reject<GraphError>("the op {} is not one that Kroton can compute", node.op().name());
   return *primitive;
+}
+
+std::string key_of(const Op& op) {
+  // An op that is not a primitive declares no attributes, so it is equal only to itself.
+  const auto* primitive = dynamic_cast<const Primitive*>(&op);
+  const Attributes attributes = primitive != nullptr ? primitive->attribute_list() : Attributes();
+  std::string key;
+  append_to_key(key, op.name());
+  append_to_key(key, primitive != nullptr ? identity_of(op) : &op);
+  append_to_key(key, attributes.size());
+  for (const Attribute& attribute : attributes) {
+    append_to_key(key, attribute.name);
+    std::visit([&](const auto& value) { append_to_key(key, value); }, attribute.value);
+  }
+  return key;
 }
 
 }  // namespace kroton

@@ -1,6 +1,7 @@
 #pragma once
 
-// What each of the few ops that graphs are made of must define. Everything else is composed from them.
+// The interface of a primitive, which is one of the few ops that graphs are made of. Every other op is composed from
+// primitives.
 
 #include <kroton/graph.h>
 
@@ -8,8 +9,8 @@
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "ops/core/attributes.h"
 #include "ops/core/derivative.h"
-#include "ops/core/fields.h"
 #include "ops/core/lowering.h"
 #include "ops/core/shape_context.h"
 
@@ -17,7 +18,7 @@ namespace kroton {
 
 /// What an op needs of one of its inputs.
 enum class Use : std::uint8_t {
-  Value,   ///< Its elements, if the result's are needed.
+  Value,   ///< Its elements, if the result's elements are needed.
   Shape,   ///< Only its shape.
   Extent,  ///< An integer scalar that the result's shape depends on.
 };
@@ -27,38 +28,39 @@ struct Evaluation {
   ShapeContext& shapes;
   /// Null for an input of which only the shape is used.
   std::span<const Tensor* const> inputs;
-  /// Of the right dtypes and shapes, to be filled.
+  /// They already have the right dtypes and shapes, and the op fills them.
   std::span<Tensor> results;
 
   const Tensor& input(int index) const { return *inputs[index]; }
   Tensor& result() const { return results.front(); }
 };
 
-/// One node's step of reverse-mode differentiation.
+/// What reverse-mode differentiation gives the rule of one node.
 struct Pullback {
   const Apply& node;
   /// The cost's gradient with respect to each result.
   std::span<const Derivative> cotangents;
   /// For each input, whether its gradient is asked for.
   const std::vector<bool>& wanted;
-  /// For each input, whether its gradient will meet a further slope. If not, absent elements need no marks.
+  /// For each input, whether its gradient will be multiplied by a further slope. If not, the gradient's absent elements
+  /// need no marks.
   const std::vector<bool>& meets_slope;
 
   const Derivative& cotangent() const { return cotangents.front(); }
   const Variable& input(int index) const { return node.inputs()[index]; }
 };
 
-/// One node's step of forward-mode differentiation.
+/// What forward-mode differentiation gives the rule of one node.
 struct Pushforward {
   const Apply& node;
-  /// One for each input. At least one is defined.
+  /// A tangent for each input. At least one tangent is defined.
   std::span<const Derivative> tangents;
 
   const Derivative& tangent() const { return tangents.front(); }
   const Variable& input(int index) const { return node.inputs()[index]; }
-  /// The node's op on other inputs.
+  /// Applies the node's op to other inputs.
   Variable applied_to(std::vector<Variable> inputs) const;
-  /// The same with only the first input changed.
+  /// Applies the node's op with only the first input changed.
   Variable applied_to_first(const Variable& first) const;
 };
 
@@ -72,24 +74,25 @@ enum class Linearity : std::uint8_t {
 /// `value` with a new leading axis, along which it is repeated.
 Variable repeated_for_batch(const Variable& value, const Variable& count);
 
-/// One node's step of `vectorize`. At least one input has a new leading axis, and none of those is an extent.
+/// What `vectorize` gives the rule of one node. At least one input is batched, which means that it has a new leading
+/// axis. An input that the op uses as an extent is never batched.
 struct Batching {
   const Apply& node;
-  /// What stands for each input.
+  /// The replacement for each of the node's inputs.
   std::span<const Variable> inputs;
   const std::vector<bool>& is_batched;
   /// The extent of the new axis.
   Variable count;
 
-  /// The input with the new axis, along which it is repeated if it had none.
+  /// The input with the new axis. An input that is not batched is repeated along that axis.
   Variable spread(int input) const {
     return is_batched[input] ? inputs[input] : repeated_for_batch(inputs[input], count);
   }
-  /// The input as it broadcasts against others of `rank` axes and the new one.
+  /// The input in a shape that broadcasts against batched operands whose members have `rank` axes.
   Variable aligned(int input, int rank) const;
 };
 
-/// What stands for a node's result under `vectorize`.
+/// The replacement for a node's result under `vectorize`.
 struct Batched {
   Variable value;
   bool has_new_axis = true;
@@ -100,15 +103,17 @@ class Primitive : public Op {
   std::vector<Type> result_types(std::span<const Variable> inputs) const final;
 
   virtual Use use_of(int /*input*/) const { return Use::Value; }
-  /// Whether each element of the result is a copy of one of the first input, so that elementwise ops commute with it.
+  /// Whether each element of the result is a copy of an element of the first input, so that elementwise ops commute
+  /// with this op.
   virtual bool only_moves_elements() const { return false; }
-  /// Whether its result counts as decided by values even when its inputs are constants.
+  /// Whether the result counts as data-dependent even when the inputs are constants.
   virtual bool always_depends_on_values() const { return false; }
-  /// How it masks the derivatives that pass through it, even those that were not masked before.
+  /// How the op masks the derivatives that pass through it, even derivatives that were not masked before.
   virtual Masking masking() const { return Masking::None; }
-  /// Whether parts of its result may have no derivative while others do. Indexing after it then masks what it drops.
+  /// Whether some parts of the result may have no derivative while other parts do. If so, indexing the result masks the
+  /// elements that the index drops.
   virtual bool has_separate_parts() const { return false; }
-  /// Whether a cotangent of any result is sure to be passed back to an input, if that is a float.
+  /// Whether a cotangent of any result is sure to be passed back to this input, provided that the input is a float.
   virtual bool always_pulls_back_to(int input) const { return use_of(input) == Use::Value; }
   /// Whether `push_forward` reads the input's tangent.
   virtual bool pushes_forward_from(int input) const { return always_pulls_back_to(input); }
@@ -116,24 +121,27 @@ class Primitive : public Op {
     return input == 0 && only_moves_elements() ? Linearity::Term : Linearity::None;
   }
 
-  /// What a saved function records of it beside its name, for its loader.
-  virtual Fields fields() const { return {}; }
+  /// Must list every member that affects what the op does, except those that the op's name or its inputs determine.
+  virtual Attributes attribute_list() const { return {}; }
+  /// The printed form of `attribute_list`.
+  std::string attributes() const override;
 
-  /// By default one result, of the first input's dtype.
+  /// By default there is one result, of the first input's dtype.
   virtual std::vector<DType> result_dtypes(std::span<const Variable> inputs) const { return {inputs.front().dtype()}; }
-  /// Checks the inputs' shapes, and gives each result's.
+  /// Checks the inputs' shapes, and gives each result's shape.
   virtual std::vector<ExtentList> result_shapes(ShapeContext& context) const = 0;
-  /// The result's one element, if shapes alone give it.
+  /// The value of a scalar result, if the inputs' types alone determine it.
   virtual Extent value_from_shapes(std::span<const Variable> /*inputs*/) const { return {}; }
 
   /// The reference: plain C++ that shares no arithmetic with generated code.
   virtual void evaluate(const Evaluation& evaluation) const = 0;
-  /// The results as array definitions, from which kernels are made.
+  /// Defines the results as arrays, from which kernels are made.
   virtual std::vector<Array> lower(Lowering& lowering) const = 0;
-  /// The gradients of the inputs, each of its input's type. One that is undefined, or missing at the end, is absent.
+  /// The gradients of the inputs, each of its input's type. A gradient that is undefined, or missing from the end of
+  /// the list, is absent.
   virtual std::vector<Derivative> pull_back(const Pullback& pullback) const = 0;
-  /// The tangents of the results, in the same way. By default the op is applied to the tangents of its terms, which is
-  /// right for an op that does nothing but move or pair up their elements.
+  /// The tangents of the results, with the same conventions. By default the op is applied to the tangents of its terms.
+  /// That is right for an op that only moves the terms' elements or pairs them up.
   virtual std::vector<Derivative> push_forward(const Pushforward& pushforward) const;
   /// The results for a whole batch at once.
   virtual std::vector<Batched> batch(const Batching& batching) const = 0;
@@ -142,10 +150,14 @@ class Primitive : public Op {
 /// The op of a node that is not a leaf.
 const Primitive& primitive_of(const Apply& node);
 
-/// The result of a new node with a new `Kind` of op.
-template <class Kind, class... Attributes>
-Variable apply(std::vector<Variable> inputs, Attributes&&... attributes) {
-  return make_node(std::make_shared<const Kind>(std::forward<Attributes>(attributes)...), std::move(inputs));
+/// Bytes that are equal for two ops only if the ops do the same: they have one name, one identity (see `UniqueOp`) and
+/// equal values for all attributes. No op's key is a prefix of another op's key.
+std::string key_of(const Op& op);
+
+/// The first result of a new node, whose op is a new `Kind` that is constructed from `arguments`.
+template <class Kind, class... Arguments>
+Variable apply(std::vector<Variable> inputs, Arguments&&... arguments) {
+  return make_node(std::make_shared<const Kind>(std::forward<Arguments>(arguments)...), std::move(inputs));
 }
 
 }  // namespace kroton

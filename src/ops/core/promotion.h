@@ -8,22 +8,22 @@
 
 namespace kroton {
 
-/// Literals count only by their kind, and only if it is higher than that of every tensor.
+/// A literal counts only by its kind (bool, integer or float), and only if that kind is higher than every tensor's.
 DType common_dtype(std::span<const Variable> operands);
 
 /// The smallest float dtype that holds `dtype`.
 DType float_for(DType dtype);
 
-/// A float as it is, and anything else as float64: what NumPy's means, norms and factorisations work in.
+/// Leaves a float as it is, and casts anything else to float64. NumPy's means, norms and factorisations do the same.
 Variable float_or_float64(const Variable& x);
 
-/// Bools and integers in the 64-bit dtype that their sums and products have.
+/// Casts bools and integers to the 64-bit dtype that their sums and products have. A float stays as it is.
 Variable widened_for_totals(const Variable& x);
 
 /// The operand in `dtype`. A literal becomes a constant of that dtype, and is a ValueError if it does not fit.
 Variable promoted(const Variable& operand, DType dtype);
 
-/// Each of them in their common dtype.
+/// Converts each operand to the operands' common dtype.
 std::vector<Variable> promoted(std::vector<Variable> operands);
 
 }  // namespace kroton

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tools for reference evaluation, which favours being plainly right over being fast.
+// Helpers for the ops' `evaluate`. Reference evaluation favours being plainly right over being fast.
 
 #include <kroton/tensor.h>
 
@@ -17,7 +17,7 @@ using Offsets = std::vector<std::int64_t>;
 std::vector<std::int64_t> strides_of(const Shape& shape);
 /// For each position of `domain` in row-major order, the sum of its coordinates times `strides`.
 Offsets strided_offsets(const Shape& domain, std::span<const std::int64_t> strides);
-/// For each element of a tensor of shape `to`, the offset of the one in `from` that broadcasts to it.
+/// For each element of a tensor of shape `to`, the offset of the element in shape `from` that broadcasts to it.
 Offsets broadcast_offsets(const Shape& from, const Shape& to);
 /// The offset of the first element of each line along `axis`.
 Offsets line_starts(const Shape& shape, int axis);
@@ -39,7 +39,7 @@ void with_wide_type(DType dtype, const Action& action) {
   }
 }
 
-/// The type to add and multiply a wide type in: integers wrap, and long sums of floats keep their digits.
+/// The type in which to add and multiply a wide type, so that integers wrap and long sums of floats keep their digits.
 template <class Wide>
 using Accumulator = std::conditional_t<std::is_integral_v<Wide>, std::uint64_t, long double>;
 

@@ -74,7 +74,7 @@ Extent ShapeContext::equal_unless_broadcast(const Extent& a, const Extent& b) {
 }
 
 Extent ShapeContext::broadcast(const Extent& a, const Extent& b) {
-  // A constant 1 goes first: it stretches without a guard.
+  // Try a constant 1 first, because it broadcasts without a guard.
   if (b.constant() == 1 && !b.is_data_dependent()) return a;
   if (broadcasts(a, b)) return b;
   return broadcasts(b, a) ? a : equal_unless_broadcast(a, b);

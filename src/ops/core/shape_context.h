@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface between an op's shape rule and whoever runs it. Type inference, the reference evaluator and lowering
+// each derive a context, which supplies the inputs' extents and decides how a requirement is checked.
+
 #include <kroton/graph.h>
 
 #include <span>
@@ -28,58 +31,59 @@ class ShapeContext {
 
   /// The node fails unless the condition holds.
   void require(const Extent& condition, const Failure& failure);
-  /// The same for `within_element_limit`, which every result gets unasked.
+  /// Requires `within_element_limit`. Every result is checked in this way without the op asking.
   void require_within_limit(std::span<const Extent> shape, std::string_view message);
-  /// Requires that two extents be equal, and returns the better known. `message` gets both.
+  /// Requires that two extents be equal, and returns the better known of them. `message` has a "{}" for each.
   Extent equal(const Extent& a, const Extent& b, std::string_view message, Failure::Kind kind = Failure::Kind::Shape);
   /// NumPy's broadcasting.
   Extent broadcast(const Extent& a, const Extent& b);
   ExtentList broadcast(const ExtentList& a, const ExtentList& b);
-  /// Requires that `from` broadcast to `to`, which has at least its rank.
+  /// Requires that `from` broadcast to `to`, which must have at least as many axes.
   void broadcast_to(const ExtentList& from, const ExtentList& to);
 
-  /// Whether a condition is known to hold. A variant then serves only calls that give the same answer.
+  /// Whether a condition is known to hold. A variant that asks this serves only the calls that give the same answer.
   bool decide(const Extent& condition);
-  /// The same for a choice that affects only speed.
+  /// Like `decide`, for a choice that affects only speed.
   bool prefer(const Extent& condition);
-  /// False for an extent that only running one of the node's own blocks would tell.
+  /// False for an unknown extent, and for an extent that is known only after running one of the node's own blocks.
   bool is_known_here(const Extent& extent) const { return !extent.is_unknown() && extent.decided_at() <= depth(); }
-  /// An extent of a loop's or a branch's result, as running it turns out.
+  /// An extent of a loop's or a branch's result that is found only by running the loop or the branch.
   Extent outcome(int result, int axis) { return outcome_of(result, axis).decided_at(depth()); }
 
-  /// Whether a branch takes this result from its first side. It is unknown unless shapes alone decide that.
+  /// Whether a branch takes this result from its first side. The answer is unknown unless shapes alone decide it.
   virtual Extent takes_first_side(int /*result*/) { return {}; }
 
-  /// The same extent; a variant gives a long expression a short name, so that none grows with the graph.
+  /// Returns an equal extent. A variant replaces a long expression with a symbol, so that expressions do not grow with
+  /// the graph.
   virtual Extent settle(const Extent& extent) { return extent; }
 
-  /// Throws for the present node.
+  /// Throws the failure's error for the current node.
   [[noreturn]] void fail(const Failure& failure);
 
  protected:
-  /// Runs the op's shape rule. `inputs` stay the present node's until the next call.
+  /// Runs the op's shape rule. The node with these `inputs` is the current node until the next call.
   std::vector<ExtentList> apply_rule(const Primitive& op, std::span<const Variable> inputs);
   std::span<const Variable> inputs() const { return inputs_; }
 
   virtual ExtentList shape_of(int input) = 0;
   virtual Extent value_of(int input) = 0;
-  /// See `NodeOrder::Entry`.
+  /// The depth of the current node's region: see `NodeOrder::Entry`.
   virtual int depth() const { return 1; }
   virtual Extent outcome_of(int /*result*/, int /*axis*/) { return {}; }
 
-  // Only a variant has extents that are expressions, so only it overrides these.
+  // Only a variant has extents that are expressions, so only a variant's context overrides the rest.
 
-  /// Sees to it that a condition is checked.
+  /// Makes sure that the condition will be checked.
   virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
   virtual bool decide_expression(codegen::Scalar /*condition*/) { return false; }
   virtual bool prefer_expression(codegen::Scalar /*condition*/) { return false; }
-  /// Has the last word on what a shape rule gives.
+  /// May change the shapes that a shape rule has returned.
   virtual void settle_results(std::vector<ExtentList>& /*shapes*/) {}
-  /// Hears of a failure before it is thrown.
+  /// Is called before a failure is thrown.
   virtual void note_failure(const Failure& /*failure*/) {}
-  /// Decides whether `from` is a 1 that stretches to `to`.
+  /// Decides whether `from` is a 1 that broadcasts to `to`.
   virtual bool expression_broadcasts(const Extent& /*from*/, const Extent& /*to*/) { return false; }
-  /// An extent as it is in the call at hand, for a message.
+  /// The value that an extent has in the current call, for an error message.
   virtual Extent in_this_call(const Extent& extent) { return extent; }
 
  private:

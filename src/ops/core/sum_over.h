@@ -1,5 +1,7 @@
 #pragma once
 
+// The lowering of a sum of terms, which products, convolutions and pooling have in common.
+
 #include "ops/core/lowering.h"
 
 namespace kroton {

@@ -14,7 +14,7 @@ class After final : public PassThrough {
   std::string format(std::span<const std::string> inputs) const override { return inputs[0]; }
   bool pushes_forward_from(int /*input*/) const override { return true; }
 
-  /// The others' tangents need the same care as the others do.
+  /// The tangents of the other inputs must be kept out of branches, just as those inputs are.
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
     Variables others = std::span(pushforward.node.inputs()).subspan(1);
     Masking masking = Masking::None;

@@ -1,11 +1,13 @@
 #pragma once
 
+// An op that orders computations without changing any value.
+
 #include <kroton/variable.h>
 
 namespace kroton {
 
-/// `value`, but the others count as needed wherever it is, and come first. That keeps them from moving into a branch
-/// that alone reads them. It costs native code nothing.
+/// Equal to `value`, but `others` count as needed wherever the result is needed, and are computed first. This keeps
+/// them from moving into a branch that is their only reader. It costs native code nothing.
 Variable after(const Variable& value, const Variables& others);
 
 }  // namespace kroton

@@ -1,3 +1,5 @@
+// The op of `assert_that`, which fails a call if a condition is false anywhere.
+
 #include <fmt/format.h>
 #include <kroton/assertion.h>
 #include <kroton/elementwise.h>
@@ -16,8 +18,7 @@ class Assertion final : public PassThrough {
   explicit Assertion(std::string message) : message_(std::move(message)) {}
 
   std::string_view name() const override { return "assert_that"; }
-  std::string attributes() const override { return fmt::format("{:?}", message_); }
-  Fields fields() const override { return {{"message", message_}}; }
+  Attributes attribute_list() const override { return {{"message", message_, fmt::format("{:?}", message_)}}; }
 
   void evaluate(const Evaluation& evaluation) const override {
     if (std::ranges::count(evaluation.input(1).data<bool>(), false) != 0) evaluation.shapes.fail(failure());
@@ -33,7 +34,7 @@ class Assertion final : public PassThrough {
     return PassThrough::lower(lowering);
   }
 
-  /// A gradient that does not read the value must not escape the check.
+  /// The gradient is checked too, because it may not read the value.
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {
     return {pullback.cotangent().with_value(assert_that(pullback.cotangent().value, pullback.input(1), message_))};
   }

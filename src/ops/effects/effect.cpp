@@ -13,7 +13,7 @@ namespace {
 std::atomic<std::int64_t> next_turn = 0;
 thread_local Recording* open_recording = nullptr;
 
-/// Over the elements that are finite in both.
+/// The sum of absolute differences, over the elements that are finite in both tensors.
 double distance(const Tensor& a, const Tensor& b) {
   const std::vector<double> from = a.to_vector<double>();
   const std::vector<double> to = b.to_vector<double>();

@@ -17,16 +17,15 @@
 namespace kroton {
 namespace {
 
-/// Inputs: the value, and the steps of the scans that it is built in, which keep it inside them.
+/// Inputs: the value, then the steps of the scans that the print is built in. The steps keep it inside those scans.
 class Print final : public PassThrough, public UniqueOp {
  public:
   explicit Print(std::string label) : label_(std::move(label)) {}
 
   std::string_view name() const override { return "print"; }
-  std::string attributes() const override { return fmt::format("{:?}", label_); }
-  Fields fields() const override { return {{"label", label_}}; }
+  Attributes attribute_list() const override { return {{"label", label_, fmt::format("{:?}", label_)}}; }
   std::string format(std::span<const std::string> inputs) const override { return Op::format(inputs.first(1)); }
-  /// A constant, too, is printed by each call, and not by the compiler.
+  /// Even a constant must be printed by each call, and not once by the compiler.
   bool always_depends_on_values() const override { return true; }
 
   void evaluate(const Evaluation& evaluation) const override {

@@ -6,8 +6,8 @@
 
 namespace kroton {
 
-/// While one lives, `print` ops on this thread say nothing, and effects are replayed. It is for runs that repeat a call
-/// in order to check it.
+/// While a `Silence` exists, `print` ops on this thread print nothing, and effects replay their recorded answers. It is
+/// for runs that repeat a call in order to check it.
 class Silence {
  public:
   Silence();
@@ -21,7 +21,8 @@ class Silence {
   bool was_silent_;
 };
 
-/// Carries what a user's callback threw to the end of the call, so that nothing on the way takes it for Kroton's own.
+/// Carries an exception from a user's callback to the end of the call, so that no handler on the way mistakes it for
+/// one of Kroton's own errors.
 struct CallbackFailure : std::exception, std::nested_exception {};
 
 }  // namespace kroton

@@ -14,7 +14,7 @@ class WithUpdate final : public PassThrough {
   std::string_view name() const override { return "with_update"; }
   Use use_of(int input) const override { return input == 1 ? Use::Shape : Use::Value; }
 
-  /// Copies of a node share it, and so update once between them.
+  /// Copies of a node have the same turn, and so make only one update between them.
   std::uint64_t turn() const { return turn_; }
 
  private:

@@ -39,7 +39,7 @@ Variable slope_in_base(V x, V y) {
   return power == 2 ? 2 * x : power * pow(x, power - 1);
 }
 
-/// 1 where `x` wins, a half at a tie.
+/// 1 where `x` is larger, and a half at a tie.
 Variable slope_of_larger(V x, V y) { return select(x == y, 0.5, cast(x > y, x.dtype())); }
 
 constexpr ScalarOp table[]{
@@ -76,7 +76,8 @@ constexpr ScalarOp table[]{
         .linearity = {Factor, Factor},
         .value = [](Scalar x, Scalar y) { return absorbing_mul(x, y); },
         .slopes = {[](V, V y, V) { return y; }, [](V x, V, V) { return x; }},
-        // Elsewhere a factor of 0 may be one by chance, and must keep its second derivative.
+        // Only a zero x beside a y that is not finite is left out. Any other factor may be 0 by chance, and must keep
+        // its second derivative.
         .takes_part = {Formula<Variable>(), [](V x, V y, V) { return x != 0 || isfinite(y); }},
         .reference = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; },
     },
@@ -101,7 +102,7 @@ constexpr ScalarOp table[]{
     {
         .name = "floor_div",
         .domain = Domain::BoolsAsInt8,
-        .refuses = zero_divisor,
+        .invalid = zero_divisor,
         .value = [](Scalar x, Scalar y) { return math::floor_div(x, y); },
         .reference = [](auto x, auto y) { return floored_division(x, y).quotient; },
     },
@@ -109,7 +110,7 @@ constexpr ScalarOp table[]{
         .name = "mod",
         .symbol = "%",
         .domain = Domain::BoolsAsInt8,
-        .refuses = zero_divisor,
+        .invalid = zero_divisor,
         .value = [](Scalar x, Scalar y) { return math::mod(x, y); },
         .slopes = {[](V, V, V) { return 1; }, [](V x, V y, V) { return -floor_div(x, y); }},
         .reference = [](auto x, auto y) { return floored_division(x, y).remainder; },
@@ -123,7 +124,7 @@ constexpr ScalarOp table[]{
     {
         .name = "pow",
         .domain = Domain::BoolsAsInt8,
-        .refuses = {InvalidOperand::When::Negative, "an integer cannot be raised to the negative power {}"},
+        .invalid = {InvalidOperand::When::Negative, "an integer cannot be raised to the negative power {}"},
         .value = [](Scalar x, Scalar y) { return is_float(x.dtype()) ? math::pow(x, y) : math::integer_pow(x, y); },
         .slopes = {[](V x, V y, V) { return slope_in_base(x, y); },
                    [](V x, V y, V z) { return slope_in_exponent(x, y, z); }},
@@ -259,7 +260,7 @@ Variable to_whole(std::string_view op, const Operand& x) {
   return is_float(x.dtype()) ? elementwise(op, {x}) : Variable(x);
 }
 
-/// NumPy lets a literal bound lie outside an integer dtype, where it binds nothing.
+/// NumPy allows a literal bound outside the range of an integer dtype, if the bound then clips nothing.
 Variable bound_within(const Variable& bound, DType dtype, bool is_lower) {
   if (!is_literal(bound) || !is_integer(bound.dtype()) || !is_integer(dtype)) return bound;
   const Tensor& value = *constant_value(bound);

@@ -1,3 +1,5 @@
+// The op of `cast`, which converts a tensor to another dtype.
+
 #include <kroton/elementwise.h>
 
 #include "codegen/math/math.h"
@@ -15,8 +17,10 @@ class Cast final : public Primitive {
   explicit Cast(DType dtype) : dtype_(dtype) {}
 
   std::string_view name() const override { return "cast"; }
-  std::string attributes() const override { return std::string(name_of(dtype_)); }
-  Fields fields() const override { return {{"dtype", attributes()}}; }
+  Attributes attribute_list() const override {
+    const std::string dtype(name_of(dtype_));
+    return {{"dtype", dtype, dtype}};
+  }
   Linearity linearity(int /*input*/) const override { return is_float(dtype_) ? Linearity::Term : Linearity::None; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {dtype_}; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
@@ -44,7 +48,7 @@ class Cast final : public Primitive {
  private:
   static Derivative converted(const Derivative& derivative, DType dtype) {
     const Variable value = cast(derivative.value, dtype);
-    // A tiny negative number must not round to an absent one.
+    // A tiny negative number must not round to -0, which would mean absent.
     const bool may_underflow = derivative.is_masked() && size_of(dtype) < size_of(derivative.value.dtype());
     return may_underflow ? only_where(!is_absent(derivative.value), {value}, derivative.masking)
                          : derivative.with_value(value);

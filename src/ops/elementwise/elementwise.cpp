@@ -19,7 +19,7 @@ const Formula<Wide>& formula_for(const Reference& reference) {
   return std::get<const Formula<Wide>&>(std::tie(reference.on_floats, reference.on_signed, reference.on_unsigned));
 }
 
-/// Whether the types leave room for another operand to stretch this one.
+/// Whether, as far as the types tell, another operand may make this operand broadcast.
 bool may_broadcast(const Variable& operand, const Apply& node) {
   const Shape& own = operand.type().shape;
   if (own.ndim() < node.output().ndim()) return true;
@@ -82,15 +82,15 @@ class Elementwise final : public Primitive {
     const Scalars shape = lowering.result_shape();
     const int count = lowering.shapes().input_count();
     const Array& last = lowering.input(count - 1);
-    if (op_.refuses.when != InvalidOperand::When::Never && !is_float(last.dtype)) {
+    if (op_.invalid.when != InvalidOperand::When::Never && !is_float(last.dtype)) {
       const auto violation = [&](const Scalars& position) {
         const Scalar value = lowering.read_broadcast(last, position);
-        return Lowering::Violation{op_.refuses.when == InvalidOperand::When::Zero ? value == 0 : value < 0,
+        return Lowering::Violation{op_.invalid.when == InvalidOperand::When::Zero ? value == 0 : value < 0,
                                    cast(value, DType::Int64)};
       };
-      lowering.check(shape, violation, {Failure::Kind::Value, op_.refuses.message, {0}});
+      lowering.check(shape, violation, {Failure::Kind::Value, op_.invalid.message, {0}});
     }
-    // Arithmetic on bools is that of 0 and 1, with any other result true.
+    // Arithmetic on bools treats them as 0 and 1, and any result other than 0 is true.
     const bool widens = last.dtype == DType::Bool && op_.domain != Domain::Bits && !op_.has_condition;
     return {lowering.define(shape, [&](const Scalars& position) {
       Scalars operands;
@@ -133,11 +133,11 @@ class Elementwise final : public Primitive {
 
   template <class Integer>
   void check_reference(const std::vector<Integer>& last, ShapeContext& context) const {
-    if (op_.refuses.when == InvalidOperand::When::Never) return;
+    if (op_.invalid.when == InvalidOperand::When::Never) return;
     const auto violation = std::ranges::find_if(
-        last, [&](Integer x) { return op_.refuses.when == InvalidOperand::When::Zero ? x == 0 : std::cmp_less(x, 0); });
+        last, [&](Integer x) { return op_.invalid.when == InvalidOperand::When::Zero ? x == 0 : std::cmp_less(x, 0); });
     if (violation == last.end()) return;
-    context.fail({Failure::Kind::Value, op_.refuses.message, {static_cast<std::int64_t>(*violation)}});
+    context.fail({Failure::Kind::Value, op_.invalid.message, {static_cast<std::int64_t>(*violation)}});
   }
 
   const ScalarOp& op_;
@@ -191,15 +191,18 @@ Variable detail::elementwise(std::string_view name, std::initializer_list<Operan
   throw InternalError(fmt::format("there is no scalar op called {}", name));
 }
 
-Loaders loader_for(const ScalarOp& op) {
-  return {{op.name, [&op](const SavedNode& node) { return kroton::apply(op, node.inputs(op.value.arity())); }}};
+Loaders loaders_for(const std::vector<const ScalarOp*>& ops) {
+  Loaders loaders;
+  for (const ScalarOp* op : ops)
+    loaders[op->name] = [op](const SavedNode& node) { return kroton::apply(*op, node.inputs(op->value.arity())); };
+  return loaders;
 }
 
 Loaders elementwise_loaders() {
-  // The op `invert` is not for bools.
+  // `~` sends a bool to another op, because the op `invert` is not for bools.
   Loaders loaders{{"invert", [](const SavedNode& node) { return ~node.only_input(); }}};
   for (const std::span<const ScalarOp> family : families()) {
-    for (const ScalarOp& op : family) loaders.merge(loader_for(op));
+    for (const ScalarOp& op : family) loaders.merge(loaders_for({&op}));
   }
   return loaders;
 }

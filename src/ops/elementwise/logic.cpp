@@ -137,7 +137,7 @@ constexpr ScalarOp table[]{
     choice("where", Masking::Lasting),
 };
 
-/// A literal that its neighbour's integer dtype cannot hold compares as the 64-bit number that it is.
+/// A literal that does not fit in its neighbour's integer dtype is compared as a 64-bit number.
 Variable comparable(const Variable& x, const Variable& neighbour) {
   const bool overflows = is_literal(x) && is_integer(x.dtype()) && is_integer(neighbour.dtype()) &&
                          (is_literal(neighbour) || !fits(*constant_value(x), neighbour.dtype()));
@@ -153,7 +153,7 @@ Variable compare(std::string_view op, const Operand& left, const Operand& right)
   const Site site(left, op);
   const Variable x = comparable(left, right);
   const Variable y = comparable(right, left);
-  // A signed integer and a uint64 compare exactly: a negative one is below them all, as -1 is below 0.
+  // A signed integer and a uint64 compare exactly. A negative number compares with any uint64 as -1 does with 0.
   if (meet_only_as_floats(x, y)) {
     return select(x < 0, elementwise(op, {-1, 0}), elementwise(op, {cast(x, DType::UInt64), y}));
   }

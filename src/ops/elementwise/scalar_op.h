@@ -71,32 +71,33 @@ enum class Domain : std::uint8_t {
   Bits,         ///< Floats are a TypeError.
 };
 
-/// Values of an integer op's last operand for which it has no result.
+/// The values of an integer op's last operand for which the op has no result.
 struct InvalidOperand {
   enum class When : std::uint8_t { Never, Zero, Negative };
   When when = When::Never;
-  /// With a "{}" for the value.
+  /// It may have a "{}" for the value.
   std::string_view message{};
 };
 
 struct ScalarOp {
   std::string_view name;
-  /// Its operator, if it has one.
+  /// The operator that formulas show for the op, if it has one.
   std::string_view symbol{};
   Domain domain = Domain::Floats;
   bool gives_bool = false;
   /// The first operand is a condition, and takes no part in promotion.
   bool has_condition = false;
-  /// How it masks derivatives where an operand takes no part.
+  /// How the op masks derivatives where an operand takes no part.
   Masking masking = Masking::None;
   std::array<Linearity, 3> linearity{};
-  InvalidOperand refuses{};
-  /// Generated code, from the operands.
+  InvalidOperand invalid{};
+  /// Builds the generated code from the operands.
   Formula<Scalar> value;
-  /// The partial derivative in each operand, from the operands and then the result. None means 0.
-  /// A bool slope is 1 where it holds and 0 elsewhere.
+  /// The partial derivative in each operand, given the operands and then the result. An empty formula means 0. A bool
+  /// slope is 1 where it is true and 0 elsewhere.
   std::array<Formula<Variable>, 3> slopes{};
-  /// For an op that masks: where each operand takes part, from the operands and the result. None means everywhere.
+  /// For an op that masks: where each operand takes part, given the operands and then the result. An empty formula
+  /// means everywhere.
   std::array<Formula<Variable>, 3> takes_part{};
   Reference reference;
 };
@@ -120,11 +121,12 @@ std::vector<Derivative> push_forward_elementwise(const Pushforward& pushforward,
 
 // Ops that only Kroton itself builds.
 
-/// `where` for formulas whose two sides are both safe: it masks nothing.
+/// Like `where`, but it masks no derivative. Use it in formulas whose two sides are both safe to differentiate.
 Variable select(const Operand& condition, const Operand& x, const Operand& y);
-/// `log` of a sum of exponentials. Its slope is finite at 0, so that if they are all 0 their gradients are too.
+/// `log` of a sum of exponentials. Its slope is finite at 0, so that if all the exponentials are 0, their gradients are
+/// 0 too.
 Variable log_of_total(const Operand& x);
-/// y / (1 + e^x), whose value and slopes hold where the exponential overflows.
+/// y / (1 + e^x). Its value and slopes stay right where the exponential overflows.
 Variable scaled_logistic(const Operand& y, const Operand& x);
 /// x * y, but 0 if either is 0, even beside an infinity or a NaN.
 Variable absorbing_mul(const Operand& x, const Operand& y);

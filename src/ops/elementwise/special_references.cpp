@@ -91,7 +91,7 @@ double scaled_erfc(double x) {
 double log_of_erfc(double x) { return x < 0.5 ? std::log1p(-std::erf(x)) : std::log(scaled_erfc(x)) - x * x; }
 
 double ratio_of_erfc_integrals(double order, double x) {
-  // The integrals' recurrence is stable downwards, and soon forgets where it started.
+  // The integrals' recurrence is stable downwards, so the starting value soon stops mattering.
   Real ratio = 0;
   for (int step = 200; step > 0; --step) ratio = 1 / (2 * (x + (order + step) * ratio));
   return static_cast<double>(ratio);
@@ -100,7 +100,7 @@ double ratio_of_erfc_integrals(double order, double x) {
 double inverse_erf(double x) {
   const Real a = std::abs(x);
   if (!(a < 1)) return a == 1 ? x * HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-  // Newton's method on log(erfc(y)), which is concave, so that from a start above the root it only falls.
+  // Newton's method on log(erfc(y)). That function is concave, so from a start above the root the iterates only fall.
   const Real target = std::log1p(-a);
   Real y = std::min(std::sqrt(-target), -target);
   while (true) {

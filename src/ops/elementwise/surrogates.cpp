@@ -35,10 +35,6 @@ Variable reduction_with_slopes(const Variable& value, const Variable& x, const V
   return straight_through(value, sum(apply(with_slope_op, {x, slopes}), options));
 }
 
-Loaders surrogate_loaders() {
-  Loaders loaders = loader_for(straight_through_op);
-  loaders.merge(loader_for(with_slope_op));
-  return loaders;
-}
+Loaders surrogate_loaders() { return loaders_for({&straight_through_op, &with_slope_op}); }
 
 }  // namespace kroton

@@ -1,14 +1,14 @@
 #pragma once
 
-// A composed op can take its value from one formula and its derivatives from another, where no single formula is
+// A composed op can take its value from one formula and its derivatives from another, when no single formula is
 // accurate for both. `straight_through` is the public form of this.
 
 #include <kroton/reductions.h>
 
 namespace kroton {
 
-/// `value`, which reduces `x` as the options say, with `slopes` for its derivative in each element of `x`. Derivatives
-/// of a higher order are those of `slopes`.
+/// Equal to `value`, which is a reduction of `x` as the options describe. Its derivative in each element of `x` is
+/// taken from `slopes`, and its higher derivatives are the derivatives of `slopes`.
 Variable reduction_with_slopes(const Variable& value, const Variable& x, const Variable& slopes,
                                const ReduceOptions& options);
 

@@ -37,14 +37,14 @@ Scalar cube_root(Scalar x) {
   return select((x == 0) | (abs(x) == math::infinity), x, root);
 }
 
-/// y e^-x is taken in two halves, so that a large y is not lost with an exponential that underflows.
+/// e^-x is applied as two factors e^(-x/2), so that a large y is not lost to an exponential that underflows.
 Scalar scaled_logistic_value(Scalar y, Scalar x) {
   const Scalar half = math::exp(-0.5 * abs(x));
   return select(x > 0, y * half * half, y) / (1 + half * half);
 }
 
-/// Two equal infinities have no difference, and share evenly.
-Variable share_of_sum(V x, V y) { return sigmoid(select(isinf(x) && x == y, 0, x - y)); }
+/// e^x / (e^x + e^y). Two equal infinities have no defined difference, and get a half each.
+Variable fraction_of_sum(V x, V y) { return sigmoid(select(isinf(x) && x == y, 0, x - y)); }
 
 /// x / (x^2 + y^2), scaled so that the squares neither overflow nor vanish.
 Variable over_squared_radius(V x, V y) {
@@ -59,8 +59,8 @@ Variable asinh_slope(V x) {
   return reciprocal(select(abs(x) > large, abs(x), sqrt(1 + square(clip(x, -large, large)))));
 }
 
-/// The textbook slopes of erfcx and log(erfc) cancel or underflow for a large x. From here on they use `erfc_ratio`.
-/// Each formula gets x clipped to its own side, so that the formula that is not selected stays finite.
+/// The textbook slopes of erfcx and log(erfc) cancel or underflow for a large x, so above this x the slopes use
+/// `erfc_ratio`. Each formula gets x clipped to its own side, so that the formula that is not selected stays finite.
 constexpr double erfc_tail_start = 2;
 
 Variable before_erfc_tail(V x) { return clip(x, -HUGE_VAL, erfc_tail_start); }
@@ -303,7 +303,8 @@ constexpr ScalarOp table[]{
     {
         .name = "logaddexp",
         .value = [](Scalar x, Scalar y) { return max(x, y) + math::softplus(select(x == y, 0, -abs(x - y))); },
-        .slopes = {[](V x, V y, V) { return share_of_sum(x, y); }, [](V x, V y, V) { return share_of_sum(y, x); }},
+        .slopes = {[](V x, V y, V) { return fraction_of_sum(x, y); },
+                   [](V x, V y, V) { return fraction_of_sum(y, x); }},
         .reference =
             [](double x, double y) {
               return x == y ? x + ln2 : std::max(x, y) + std::log1p(std::exp(-std::abs(x - y)));

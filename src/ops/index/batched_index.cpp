@@ -33,7 +33,7 @@ BatchedIndex::BatchedIndex(const IndexPattern& original, const Batching& batchin
     if (original.positions_first) std::rotate(axis, axis + positions_rank, axis + positions_rank + 1);
     return;
   }
-  // The new axis is the first of the positions', and a batched source is indexed along it too.
+  // The batch axis becomes the first axis of the positions. A batched source is also indexed along its batch axis.
   pattern.positions_first = true;
   if (source_is_batched) {
     std::vector<int> along_new_axis(1 + positions_rank, 'x');

@@ -29,7 +29,7 @@ constexpr std::array spellings{
     Spelling{"_:_:_", {.has_start = true, .has_stop = true, .has_step = true}},
 };
 
-/// Labels are the only positions that do not wrap.
+/// Class labels are the only positions that do not wrap, so their message speaks of classes.
 Failure out_of_range(const Extent& position, int axis, const Extent& extent, bool wraps) {
   return {Failure::Kind::Index,
           wraps ? "index {} is out of range for axis {}, which has extent {}"
@@ -64,15 +64,11 @@ std::string IndexPattern::format(std::span<const std::string> operands) const {
   return fmt::format("[{}]", join(texts));
 }
 
-std::string IndexPattern::signature() const {
-  return format(std::vector<std::string>(3 * items.size(), "_")) + (positions_first ? ", positions first" : "") +
-         (wraps ? "" : ", labels");
-}
-
-Fields IndexPattern::fields() const {
+Attributes IndexPattern::attribute_list() const {
   std::vector<std::string> texts;
   for (const Item& item : items) texts.emplace_back(std::ranges::find(spellings, item, &Spelling::item)->text);
-  return {{"index", join(texts, ",")}, {"positions_first", positions_first}, {"labels", !wraps}};
+  const std::vector<std::string> blanks(3 * items.size(), "_");
+  return {{"index", join(texts, ","), format(blanks)}, {"positions_first", positions_first}, {"labels", !wraps}};
 }
 
 std::pair<IndexPattern, Variables> IndexPattern::load(const SavedNode& node, int first_operand) {
@@ -125,13 +121,14 @@ Selection::Selection(const IndexPattern& pattern, ShapeContext& context, int fir
   }
 }
 
-/// Python's rules: bounds count from the end if negative and are then clamped, to where the direction allows.
+/// Follows Python's rules. A negative bound counts from the end, and each bound is then clamped to the range that the
+/// direction allows.
 Extent Selection::read_slice(const IndexPattern::Item& item, ShapeContext& context, int input, Axis& axis) {
   if (item.operand_count() == 0) return axis.extent;
   if (item.has_step) {
     const Extent step = context.value(input + item.operand_count() - 1);
     context.require(differs(step, 0), {Failure::Kind::Value, "a slice's step is 0"});
-    // Any longer step takes one element as well, and this one cannot overflow.
+    // Every step beyond the limit takes just one element, so clamping changes nothing, and it prevents overflow.
     axis.step = context.settle(larger(smaller(step, max_elements), -max_elements));
   }
   const Extent backwards = axis.step < 0;
@@ -215,7 +212,7 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
     return select(is_in_range(position), wrapped(position), 0);
   };
   const Array coordinates = lowering.view(given.shape, coordinate);
-  // Stored, so that addresses take them from memory.
+  // Store the coordinates, so that address computations load them from memory.
   return is_in_memory ? lowering.snapshot(coordinates) : coordinates;
 }
 
@@ -227,7 +224,7 @@ void Selection::check_positions(Lowering& lowering) {
     // An empty axis has no coordinate that is safe to read, so this much is checked before any kernel runs.
     lowering.shapes().require(either(0 < axis.extent, equals(product(positions), 0)),
                               {Failure::Kind::Index, "an index is out of range for axis {}, which is empty", {number}});
-    // Every gather and scatter by the same positions shares the check and the coordinates.
+    // All gathers and scatters with the same positions reuse one check and one array of coordinates.
     Scalars key = lowering.to_scalars(positions);
     key.insert(key.end(), {axis.extent.in(lowering.pool()), lowering.pool().constant(DType::Bool, wraps_)});
     axis.coordinates = lowering.copy_once(axis.positions_input, key, [&] {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of a tensor that an index picks out: common ground for reading it and for writing it.
+// The part of a tensor that an index picks out. The ops that read such a part and the ops that write it both use this.
 
 #include <string>
 #include <vector>
@@ -11,7 +11,7 @@
 
 namespace kroton {
 
-/// An index with its variables taken out. They are a node's last inputs, in the order written.
+/// The form of an index, without its variables. Those variables are the node's last inputs, in the order written.
 struct IndexPattern {
   struct Item {
     enum class Kind : std::uint8_t { Slice, NewAxis, Positions };
@@ -29,21 +29,20 @@ struct IndexPattern {
     }
   };
 
-  /// They cover every axis of the source.
+  /// The items cover every axis of the source.
   std::vector<Item> items;
-  /// NumPy puts the position arrays' axes where the arrays stand, but first if anything stands between them.
+  /// NumPy puts the axes of the position arrays where those arrays stand in the index. If anything else stands between
+  /// two of the arrays, it puts their axes first.
   bool positions_first = false;
-  /// Whether a negative position counts from the end, as an index does and a class label does not.
+  /// Whether a negative position counts from the end. It does in an index, but not in a class label.
   bool wraps = true;
 
   Use use_of(int operand) const;
   /// "[1:, i]", given the operands' texts.
   std::string format(std::span<const std::string> operands) const;
-  /// The same with a "_" for each operand.
-  std::string signature() const;
 
-  Fields fields() const;
-  /// The pattern of a saved node, whose source is its first input, and its checked operands.
+  Attributes attribute_list() const;
+  /// Reads the pattern of a saved node, and returns it with the checked operands. The source is the node's first input.
   static std::pair<IndexPattern, Variables> load(const SavedNode& node, int first_operand);
 };
 
@@ -61,13 +60,15 @@ class Selection {
   /// Each point's offset in the source. Throws for a position out of range.
   Offsets offsets(const Evaluation& evaluation) const;
 
-  /// Has every position checked against its axis.
+  /// Adds the checks that every position is in range for its axis.
   void check_positions(Lowering& lowering);
-  /// After that, a point's coordinates in the source. They stay in range even before the check has run.
+  /// A point's coordinates in the source. Call `check_positions` first. The coordinates are in range even if a kernel
+  /// runs before the check does.
   Scalars locate(Lowering& lowering, const Scalars& point) const;
 
  private:
-  /// One axis of the source: a run of it along one axis of the selection, or the positions in one input.
+  /// One axis of the source. Either a slice of it runs along one axis of the selection, or one input gives positions in
+  /// it.
   struct Axis {
     Extent extent;
     int positions_input = -1;

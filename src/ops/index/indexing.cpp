@@ -1,4 +1,4 @@
-// From the index that a user writes to a pattern and its operands.
+// Turns the index that a user writes into a pattern and its operands.
 
 #include <kroton/reductions.h>
 
@@ -17,7 +17,8 @@ namespace {
 
 using Kind = IndexPattern::Item::Kind;
 
-/// Values decide a mask's count even if it follows from shapes, which would otherwise cost a variant for each shape.
+/// Makes the count of a mask's true elements data-dependent, even if the mask follows from shapes alone. Otherwise each
+/// shape would need a variant of its own.
 class MaskCount final : public PassThrough {
  public:
   std::string_view name() const override { return "mask_count"; }
@@ -36,9 +37,10 @@ int axes_consumed(const Index& index) {
 class PatternBuilder {
  public:
   PatternBuilder(const Variable& source, const std::vector<Index>& items) : source_(source) {
-    spare_axes_ = source.ndim();
-    for (const Index& item : items) spare_axes_ -= axes_consumed(item);
-    if (spare_axes_ < 0) reject<IndexError>("the index covers {} axes of {}", source.ndim() - spare_axes_, source);
+    ellipsis_axes_ = source.ndim();
+    for (const Index& item : items) ellipsis_axes_ -= axes_consumed(item);
+    if (ellipsis_axes_ < 0)
+      reject<IndexError>("the index covers {} axes of {}", source.ndim() - ellipsis_axes_, source);
     for (const Index& item : items) {
       const bool gives_positions = std::holds_alternative<Variable>(item.item());
       if (gives_positions && positions_ended_) pattern_.positions_first = true;
@@ -54,8 +56,9 @@ class PatternBuilder {
   void add(NewAxis /*item*/) { pattern_.items.push_back({Kind::NewAxis}); }
 
   void add(Ellipsis /*item*/) {
-    if (std::exchange(has_ellipsis_, true)) reject<IndexError>("the index of {} has more than one ellipsis", source_);
-    for (int i = 0; i < spare_axes_; ++i) add(slice());
+    if (has_ellipsis_) reject<IndexError>("the index of {} has more than one ellipsis", source_);
+    has_ellipsis_ = true;
+    for (int i = 0; i < ellipsis_axes_; ++i) add(slice());
   }
 
   void add(const Slice& range) {
@@ -104,7 +107,7 @@ class PatternBuilder {
   IndexPattern pattern_;
   std::vector<Variable> operands_;
   int axis_ = 0;
-  int spare_axes_ = 0;
+  int ellipsis_axes_ = 0;
   bool has_ellipsis_ = false;
   bool has_positions_ = false;
   bool positions_ended_ = false;
@@ -122,7 +125,8 @@ Variable Variable::operator[](const Index& item) const { return subtensor(Operan
 std::vector<Variable> nonzero(const Operand& x) {
   const Site site(x, "nonzero");
   if (x.ndim() == 0) reject<TypeError>("{} has no axis to give positions along", x);
-  // Each element that counts goes to its place in the result, and every other to a spare place after the end.
+  // The position of each nonzero element goes to its place in the result. All other positions go to one extra place
+  // after the end.
   const Variable counts = flatten(cast(x, DType::Bool));
   const Variable count = apply<MaskCount>({sum(counts)});
   const Variable places = select(counts, cumsum(counts) - 1, count);

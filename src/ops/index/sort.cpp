@@ -1,3 +1,5 @@
+// `argsort`, which is a primitive, and `sort`, which gathers by its result.
+
 #include <kroton/indexing.h>
 #include <kroton/reductions.h>
 
@@ -14,7 +16,7 @@
 namespace kroton {
 namespace {
 
-/// A uint64 that orders as `x` does, with -0 equal to 0 and NaN above all.
+/// A uint64 that sorts in the same order as `x`. -0 is equal to 0, and NaN comes last.
 Scalar sort_key(Scalar x) {
   constexpr std::uint64_t top_bit = std::uint64_t{1} << 63;
   if (is_signed_integer(x.dtype())) return cast(x, DType::UInt64) ^ top_bit;
@@ -28,8 +30,7 @@ class ArgSort final : public Primitive {
   explicit ArgSort(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "argsort"; }
-  std::string attributes() const override { return fmt::format("axis={}", axis_); }
-  Fields fields() const override { return {{"axis", axis_}}; }
+  Attributes attribute_list() const override { return {{"axis", axis_}}; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {DType::Int64}; }
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override { return {context.shape(0)}; }
 

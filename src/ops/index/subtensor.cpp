@@ -26,8 +26,7 @@ class Gather final : public Primitive {
 
   const IndexPattern& pattern() const { return pattern_; }
   std::string_view name() const override { return "subtensor"; }
-  std::string attributes() const override { return pattern_.signature(); }
-  Fields fields() const override { return pattern_.fields(); }
+  Attributes attribute_list() const override { return pattern_.attribute_list(); }
   std::string format(std::span<const std::string> inputs) const override {
     return inputs[0] + pattern_.format(inputs.subspan(1));
   }
@@ -76,8 +75,7 @@ class Scatter final : public Primitive {
 
   bool adds() const { return combine_ == Combine::Add; }
   std::string_view name() const override { return adds() ? "inc_subtensor" : "set_subtensor"; }
-  std::string attributes() const override { return pattern_.signature(); }
-  Fields fields() const override { return pattern_.fields(); }
+  Attributes attribute_list() const override { return pattern_.attribute_list(); }
   std::string format(std::span<const std::string> inputs) const override {
     return fmt::format("{}({}{}, {})", name(), inputs[0], pattern_.format(inputs.subspan(2)), inputs[1]);
   }
@@ -107,7 +105,8 @@ class Scatter final : public Primitive {
   std::vector<Array> lower(Lowering& lowering) const override {
     Selection selection(pattern_, lowering.shapes(), 2);
     selection.check_positions(lowering);
-    // With the values worked out first, the source is dead once it is copied, and the copy can take its memory.
+    // If the values are stored first, nothing reads the source after it is copied, so the copy can reuse the source's
+    // memory.
     const Array& source = lowering.input(0);
     const Array values = lowering.is_fill(source) ? lowering.input(1) : lowering.snapshot(lowering.input(1));
     const auto placement = [&](const Scalars& point) {
@@ -125,7 +124,7 @@ class Scatter final : public Primitive {
     if (adds()) return {cotangent, sum_to(cotangent.with_value(picked), values_shape)};
 
     const Variable nothing = filler(picked.dtype(), cotangent.masking);
-    // With the part picked out first, it can be cleared in place.
+    // If the part is read first, it can then be cleared in place.
     const Variable cleared =
         scatter(cotangent.value, after(nothing, pullback.wanted[1] ? Variables(picked) : Variables()), pattern_,
                 operands, Combine::Assign);

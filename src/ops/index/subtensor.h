@@ -1,5 +1,7 @@
 #pragma once
 
+// Building gathers from a pattern, and recognising gathers and scatters in a graph.
+
 #include <kroton/indexing.h>
 
 #include <optional>
@@ -14,13 +16,14 @@ Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const 
 bool is_gather(const Apply& node);
 bool is_scatter(const Apply& node);
 
-/// Rows `first` up to `stop`. If `first` is negative both count from the end, where a `stop` of 0 is.
+/// The rows from `first` up to but not including `stop`. If `first` is negative, both count from the end, and a `stop`
+/// of 0 means the end.
 struct RowRange {
   std::int64_t first;
   std::int64_t stop;
 };
 
-/// If the node picks from rows of its first input that constants name, a range that holds them all.
+/// If the node is a gather whose rows of the source are given by constants, a range that contains all those rows.
 std::optional<RowRange> rows_picked(const Apply& node);
 
 /// Whether the node gathers with an index whose first item is a slice with a bound.

@@ -18,7 +18,7 @@
 namespace kroton {
 namespace {
 
-/// Those of `labels` that are, or are not, in `other`.
+/// The labels that are in `other` if `present`, and otherwise the labels that are not.
 std::string filter(std::string labels, std::string_view other, bool present) {
   std::erase_if(labels, [&](char label) { return has_label(other, label) != present; });
   return labels;
@@ -78,16 +78,14 @@ class Contract final : public Primitive {
   bool has_separate_parts() const override { return has_masks(); }
   Linearity linearity(int /*input*/) const override { return Linearity::Factor; }
 
-  std::string attributes() const override {
-    return fmt::format("{},{}->{}{}{}{}{}", labels_.left, labels_.right, labels_.result,
-                       labels_.summed_axes_broadcast ? ", stretching" : "", labels_.is_masked[0] ? ", masked left" : "",
-                       labels_.is_masked[1] ? ", masked right" : "", labels_.masks_result ? ", masked result" : "");
-  }
-  Fields fields() const override {
+  Attributes attribute_list() const override {
     const auto codes = [](std::string_view labels) { return std::vector<int>(labels.begin(), labels.end()); };
-    return {{"left", codes(labels_.left)},          {"right", codes(labels_.right)},
-            {"result", codes(labels_.result)},      {"stretching", labels_.summed_axes_broadcast},
-            {"masked_left", labels_.is_masked[0]},  {"masked_right", labels_.is_masked[1]},
+    return {{"left", codes(labels_.left), fmt::format("{},{}->{}", labels_.left, labels_.right, labels_.result)},
+            {"right", codes(labels_.right), not_shown},
+            {"result", codes(labels_.result), not_shown},
+            {"stretching", labels_.summed_axes_broadcast},
+            {"masked_left", labels_.is_masked[0]},
+            {"masked_right", labels_.is_masked[1]},
             {"masked_result", labels_.masks_result}};
   }
 
@@ -131,7 +129,8 @@ class Contract final : public Primitive {
       const Contraction labels{labels_.result, labels_of(1 - input), labels_of(input)};
       Derivative product =
           contract(pullback.cotangent(), operand(pullback.node, 1 - input), labels, pullback.meets_slope[input]);
-      // If it was the other operand that stretched along a summed axis, the product must stretch the same way.
+      // If the other operand was the one that broadcast along a summed axis, the product must broadcast in the same
+      // way.
       if (labels_.summed_axes_broadcast) product.value = product.value - zeros_like(own);
       return sum_to(product, shape(own));
     };
@@ -139,7 +138,7 @@ class Contract final : public Primitive {
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
-    // A sum with a term that is not masked has no use for marks.
+    // If any term of the total is not masked, the total is not masked either, so no term needs marks.
     std::array<std::array<Derivative, 2>, 2> terms;
     bool masks_result = true;
     for (const int input : {0, 1}) {
@@ -244,7 +243,7 @@ class Contract final : public Primitive {
       multiply(a.data() + i * m * k, b.data() + i * k * n, c.data() + i * m * n, {m, k, n}, labels_);
     }
     if (labels_.masks_result && result.dtype() == DType::Float32) {
-      // A tiny negative sum must not round to an absent one.
+      // A tiny negative sum must not round to -0, which would mean absent.
       for (Wide& sum : c) sum = sum != 0 && static_cast<float>(sum) == 0 ? 0 : sum;
     }
     const std::string computed = batch + rows + columns;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The primitive behind `dot`, `matmul`, `tensordot` and `einsum`. Its op is called "dot".
+
 #include <kroton/variable.h>
 
 #include <array>
@@ -10,23 +12,23 @@
 
 namespace kroton {
 
-/// A sum of products of two tensors, with a character for each axis as in `einsum`.
-/// Each character stands in two or three of the lists, and once in each. Those in all three broadcast.
+/// A sum of products of two tensors, with a character to label each axis as in `einsum`. Each label is in two or three
+/// of the lists, and at most once in each. An axis whose label is in all three lists broadcasts.
 struct Contraction {
   std::string left;
   std::string right;
   std::string result;
-  /// Whether a summed axis of extent 1 stretches too, as it does in `einsum` and not in `dot`.
+  /// Whether a summed axis of extent 1 broadcasts too. It does in `einsum`, but not in `dot`.
   bool summed_axes_broadcast = false;
   /// Which operands may have absent elements, whose terms are left out: see `Derivative`.
   std::array<bool, 2> is_masked{};
-  /// Whether a sum with no term left is absent too, and not 0.
+  /// Whether a sum whose terms are all absent is absent too. Otherwise it is +0.
   bool masks_result = false;
 };
 
 inline bool has_label(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 
-/// With a new first axis in each of the three that is named.
+/// Adds one new label at the front of each list whose flag is true.
 Contraction with_leading_axis(Contraction labels, bool in_left, bool in_right, bool in_result);
 
 /// Null unless the node is a contraction.
@@ -34,11 +36,11 @@ const Contraction* as_contraction(const Apply& node);
 
 /// The operands are promoted to one dtype.
 Variable contract(const Variable& left, const Variable& right, Contraction contraction);
-/// The same for operands that may be masked. If one is, so is the result, unless `masks_result` is false.
+/// `contract` for operands that may be masked. If either is masked, the result is too, unless `masks_result` is false.
 Derivative contract(const Derivative& left, const Derivative& right, Contraction contraction, bool masks_result = true);
 Derivative matmul(const Derivative& left, const Derivative& right);
 
-/// What an operand of a saved `absorbing` product stands for: every 0 is absent.
+/// Makes every 0 absent. This converts an operand of an `absorbing` product, which only older saved functions have.
 Variable with_zeros_absent(const Variable& x);
 
 }  // namespace kroton

@@ -57,7 +57,7 @@ std::vector<Term> parse_operands(std::string_view text, const Variables& operand
   return terms;
 }
 
-/// Without "->", the result has the dots and then the letters that stand once, in alphabetical order.
+/// The result's labels. Without "->", they are the dots and then, in alphabetical order, the letters that occur once.
 std::string parse_result(std::optional<std::string_view> text, const std::string& used, std::string_view spec) {
   const auto dot_count =
       static_cast<int>(std::ranges::count_if(dot_labels, [&](char c) { return has_label(used, c); }));

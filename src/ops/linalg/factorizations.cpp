@@ -15,12 +15,12 @@ using Result = Eigen::Map<RowMajor>;
 
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
-/// One layout for every factorisation, so that Eigen's templates are compiled once.
+/// Converts to the one layout that every factorisation uses, so that Eigen's templates are compiled only once.
 Matrix load(Square a) { return Eigen::Map<const RowMajor>(a.data, a.size, a.size); }
 Matrix lower_triangle(Square a) { return load(a).triangularView<Eigen::Lower>(); }
 bool has_zero_pivot(const Matrix& triangle) { return (triangle.diagonal().array() == 0).any(); }
 
-/// A product whose power of 2 is kept apart, so that it overflows or underflows only if its value does.
+/// A product that keeps its exponent separately, so that it overflows or underflows only if its final value does.
 class WideProduct {
  public:
   WideProduct(double sign, const Eigen::VectorXd& factors) : fraction_(sign) {
@@ -93,8 +93,8 @@ SignAndLog log_determinant(Square a) {
   return result;
 }
 
-// With full pivoting, a = P' L U Q' and only the last pivots can be 0. If two are, so is every cofactor; otherwise the
-// adjugate of U follows from its leading block without dividing by the last pivot.
+// With full pivoting, a = P' L U Q', and only the last pivots can be 0. If two pivots are 0, every cofactor is 0.
+// Otherwise the adjugate of U follows from U's leading block, without a division by the last pivot.
 void cofactors(Square a, double* result) {
   if (a.size == 0) return;
   Result out(result, a.size, a.size);
@@ -114,8 +114,8 @@ void cofactors(Square a, double* result) {
   Matrix factors = lu.matrixLU();
   Matrix rows = lu.permutationP();
   factors.triangularView<Eigen::UnitLower>().solveInPlace(rows);
-  // The last row's share lacks the last pivot. It is solved apart, as a column, since the two may differ hugely in
-  // size.
+  // The part that comes from the last row is not multiplied by the last pivot. It is solved separately, as a column,
+  // because it may differ hugely in size from the rest.
   const Eigen::RowVectorXd last_row = rows.row(last);
   rows.row(last).setZero();
   Matrix column = Eigen::VectorXd::Unit(a.size, last);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Dense factorisations of one row-major float64 matrix, through Eigen. NaNs in give NaNs out.
+// Dense factorisations of one row-major float64 matrix, through Eigen. A NaN in the matrix gives NaN in the result.
 
 #include <cstdint>
 

@@ -1,4 +1,4 @@
-// The factorisations as ops. They are not generated code: a variant calls out to their `evaluate`.
+// The factorisations as ops. Kroton generates no code for them: a variant calls their `evaluate`.
 
 #include <kroton/elementwise.h>
 #include <kroton/grad.h>
@@ -33,11 +33,12 @@ std::pair<ExtentList, Extent> split_square(ShapeContext& context) {
 /// A function of one square matrix.
 struct MatrixFunction {
   std::string_view name;
-  /// Of each result: 0 for a number, 1 for a vector, 2 for a matrix. The second is negative if there is none.
+  /// The rank of each result: 0 for a number, 1 for a vector, 2 for a matrix. The second rank is negative if there is
+  /// only one result.
   std::array<int, 2> ranks;
-  /// False if there is no answer.
+  /// Returns false if the matrix has no result. The call then fails with `failure_message`.
   bool (*compute)(Square a, double* first, double* second);
-  std::string_view refusal{};
+  std::string_view failure_message{};
   Derivative (*gradient)(const Pullback&);
   std::vector<Derivative> (*tangents)(const Pushforward&);
   /// See `Primitive::has_separate_parts`.
@@ -57,7 +58,10 @@ class OfSquareMatrices final : public Primitive {
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     const auto [batch, size] = split_square(context);
     std::vector<ExtentList> shapes;
-    for (const int rank : ranks()) shapes.emplace_back(batch).resize(batch.size() + rank, size);
+    for (const int rank : ranks()) {
+      ExtentList& shape = shapes.emplace_back(batch);
+      shape.insert(shape.end(), rank, size);
+    }
     return shapes;
   }
 
@@ -73,7 +77,7 @@ class OfSquareMatrices final : public Primitive {
       const auto part_of = [&](std::vector<double>& result) { return result.data() + std::ssize(result) / count * i; };
       if (function_.compute({matrices.data() + i * side * side, side}, part_of(results[0]), part_of(results[1])))
         continue;
-      evaluation.shapes.fail({Failure::Kind::Value, function_.refusal});
+      evaluation.shapes.fail({Failure::Kind::Value, function_.failure_message});
     }
     for (std::size_t k = 0; k < ranks().size(); ++k) store(results[k], evaluation.results[k]);
   }
@@ -108,7 +112,7 @@ constexpr MatrixFunction cholesky_function{
     .name = "cholesky",
     .ranks = {2, -1},
     .compute = [](Square a, double* factor, double*) { return dense::cholesky(a, factor); },
-    .refusal = "the matrix is not positive definite",
+    .failure_message = "the matrix is not positive definite",
     .gradient = cholesky_gradient,
     .tangents = cholesky_tangents,
 };
@@ -177,10 +181,9 @@ class Solve final : public Primitive {
   explicit Solve(Part part) : part_(part) {}
 
   std::string_view name() const override { return "solve"; }
-  std::string attributes() const override {
-    return std::array{"", "lower", "upper"}.at(static_cast<std::size_t>(part_));
+  Attributes attribute_list() const override {
+    return {{"lower", part_ == Part::Lower}, {"upper", part_ == Part::Upper}};
   }
-  Fields fields() const override { return {{"lower", part_ == Part::Lower}, {"upper", part_ == Part::Upper}}; }
   Linearity linearity(int input) const override { return input == 1 ? Linearity::Factor : Linearity::None; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -223,7 +226,7 @@ class Solve final : public Primitive {
   std::vector<Batched> batch(const Batching& batching) const override {
     const int rank = batching.node.output().ndim();
     if (batching.is_batched[0]) return {{solve_matrices(batching.aligned(0, rank), batching.aligned(1, rank), part_)}};
-    // One factorisation serves the whole batch, as further columns.
+    // Only the right-hand sides are batched. They become further columns, so that one factorisation serves them all.
     std::vector<int> last = all_axes(rank + 1);
     std::vector<int> first = last;
     std::ranges::rotate(last, last.begin() + 1);
@@ -295,10 +298,9 @@ Eigenpairs eigh(const Operand& a) {
 
 Loaders linalg_loaders() {
   const auto load_solve = [](const SavedNode& node) {
-    return solve_matrices(node.inputs(2)[0], node.input(1),
-                          node.flag("lower")   ? Part::Lower
-                          : node.flag("upper") ? Part::Upper
-                                               : Part::Whole);
+    const Variables& inputs = node.inputs(2);
+    if (node.flag("lower")) return solve_matrices(inputs[0], inputs[1], Part::Lower);
+    return solve_matrices(inputs[0], inputs[1], node.flag("upper") ? Part::Upper : Part::Whole);
   };
   Loaders loaders{{"solve", load_solve}};
   for (const auto* function :

@@ -24,7 +24,7 @@ using LinearMap = std::function<Variable(const Variable&)>;
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 Variable transposed(const Variable& a) { return matrix_transpose(a); }
-/// A number for each matrix, as it broadcasts against them.
+/// Reshapes one number for each matrix so that the numbers broadcast against the matrices.
 Variable for_each_matrix(const Variable& numbers) { return expand_dims(expand_dims(numbers, -1), -1); }
 Derivative for_each_matrix(const Derivative& numbers) { return numbers.with_value(for_each_matrix(numbers.value)); }
 
@@ -32,7 +32,7 @@ Derivative sum_each_matrix(const Derivative& a) {
   return add_up(a, [](const Variable& x) { return sum(x, {.axis = {-2, -1}}); });
 }
 
-/// Applies a linear map that mixes the elements along `axes`. Its results are absent where all of those are.
+/// Applies a linear map that mixes the elements along `axes`. A result is absent if all the mixed elements are absent.
 Derivative mixed_along(const Axes& axes, const Derivative& a, const LinearMap& map) {
   const Derivative result{map(a.value)};
   return a.is_masked() ? only_where(any(!is_absent(a.value), {axes, true}), result, a.masking) : result;
@@ -40,7 +40,13 @@ Derivative mixed_along(const Axes& axes, const Derivative& a, const LinearMap& m
 Derivative by_matrices(const Derivative& a, const LinearMap& map) { return mixed_along({-2, -1}, a, map); }
 Derivative by_columns(const Derivative& a, const LinearMap& map) { return mixed_along(-2, a, map); }
 
-/// Leaves out what lies outside the part.
+/// The same part of the transposed matrix.
+Part mirrored(Part part) {
+  if (part == Part::Whole) return part;
+  return part == Part::Lower ? Part::Upper : Part::Lower;
+}
+
+/// Leaves out the elements that lie outside the triangle that `part` names.
 Derivative within(Part part, const Derivative& a) {
   if (part == Part::Whole) return a;
   if (!a.is_masked()) return {part == Part::Lower ? tril(a.value) : triu(a.value)};
@@ -68,7 +74,7 @@ Variable cofactors_derivative(const Apply& node, const Variable& direction) {
   const Variable result = node.output();
   const Variable& a = node.inputs()[0];
   const Variable unchecked = transposed(inv(a));
-  // The two terms cancel by as much as the condition number, and past this bound most of the digits would go.
+  // The two terms cancel by a factor of up to the condition number. Past this bound, most of the digits would be lost.
   const double worst_condition = detail::by_precision(a.dtype(), 4e4, 3e10);
   const NormOptions whole{.axis = {-2, -1}};
   const Variable inverse = assert_that(unchecked, !(norm(a, whole) * norm(unchecked, whole) > worst_condition),
@@ -76,14 +82,15 @@ Variable cofactors_derivative(const Apply& node, const Variable& direction) {
   return sum(direction * result, {{-2, -1}, true}) * inverse - matmul(matmul(result, transposed(direction)), inverse);
 }
 
-/// 1 / (value of the column - value of the row), and 0 on the diagonal. It is NaN for two eigenvalues that only
-/// rounding tells apart, since the vectors then have no derivative, and dividing by that gap would give a finite wrong
-/// one.
+/// 1 / (the column's eigenvalue - the row's eigenvalue), and 0 on the diagonal. It is NaN for two eigenvalues that
+/// differ only by rounding. Their eigenvectors have no derivative, and dividing by such a gap would give a finite but
+/// wrong derivative.
 Variable inverse_gaps(const Apply& eigh) {
   const Variable values = eigh.output(0);
   const Variable gaps =
       select(on_diagonal(eigh.output(1)), HUGE_VAL, expand_dims(values, -2) - expand_dims(values, -1));
-  // The error of an eigenvalue is a few roundings of the largest. Only a float64 is factorised in its own precision.
+  // The error of an eigenvalue is a few roundings of the largest eigenvalue. A float32 matrix is factorised in float64,
+  // so it needs less allowance.
   const double rounding = detail::by_precision<double>(values.dtype(), 16 * std::numeric_limits<float>::epsilon(),
                                                        1024 * std::numeric_limits<double>::epsilon());
   const Variable largest = for_each_matrix(max_or_lowest(abs(values), {.axis = -1}));
@@ -136,12 +143,13 @@ Derivative logabsdet_gradient(const Pullback& pullback) {
 }
 
 std::vector<Derivative> logabsdet_tangents(const Pushforward& pushforward) {
-  // Forward mode cannot know yet whether the result will take part, so a singular matrix gives NaN and no error.
+  // Forward mode cannot know yet whether the result will take part, so a singular matrix gives NaN instead of an error.
   const Variable slopes = logabsdet_slopes(pushforward.input(0), isinf(pushforward.node.output()));
   return {sum_each_matrix(chain(pushforward.tangent(), slopes))};
 }
 
-// Only the vectors' derivative divides by the gaps, so the values' is finite where some are repeated.
+// Only the eigenvectors' derivative divides by the gaps, so the eigenvalues' derivative is finite even if some
+// eigenvalues are repeated.
 Derivative eigh_gradient(const Pullback& pullback) {
   const Variable vectors = pullback.node.output(1);
   Derivative inner;
@@ -164,9 +172,8 @@ std::vector<Derivative> eigh_tangents(const Pushforward& pushforward) {
 
 std::vector<Derivative> solve_gradients(const Pullback& pullback, Part part) {
   const Variable& a = pullback.input(0);
-  const Part mirrored = std::array{Part::Whole, Part::Upper, Part::Lower}.at(static_cast<std::size_t>(part));
-  const Derivative of_sides =
-      by_columns(pullback.cotangent(), [&](const Variable& x) { return solve_matrices(transposed(a), x, mirrored); });
+  const Derivative of_sides = by_columns(
+      pullback.cotangent(), [&](const Variable& x) { return solve_matrices(transposed(a), x, mirrored(part)); });
   const Derivative of_matrix = within(part, -matmul(of_sides, Derivative{transposed(pullback.node.output())}));
   return {sum_to(of_matrix, shape(a)), sum_to(of_sides, shape(pullback.input(1)))};
 }

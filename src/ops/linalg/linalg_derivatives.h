@@ -7,7 +7,7 @@
 
 namespace kroton {
 
-// The ops of linalg.cpp that these build on, beside the public ones.
+// The derivatives use these two ops of linalg.cpp, as well as the public ops.
 Variable solve_matrices(const Variable& a, const Variable& b, dense::Part part);
 Variable cofactors(const Variable& a);
 

@@ -21,7 +21,7 @@ Variable diagonal_numbers(const Variable& a) {
   return positions_along(a, a.ndim() - 1) - positions_along(a, a.ndim() - 2);
 }
 
-/// What is left out is never read, so not even a NaN there reaches a derivative.
+/// Uses `where`, so that not even a NaN among the dropped elements reaches a derivative.
 Variable kept_where(const Variable& is_kept, const Variable& a) { return where(is_kept, a, cast(0, a.dtype())); }
 
 }  // namespace

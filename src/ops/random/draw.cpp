@@ -26,7 +26,7 @@ Variable mark_draw(const Variable& key, const Variables& dependencies) {
 
 bool is_draw(const Apply& node) { return is_op(node, "draw"); }
 
-// The member's number comes after the mark, so that an outer `vectorize` finds the key as it was.
+// The member's number is mixed in after the mark, so that an outer `vectorize` finds the original key.
 Variable draw_for(const Apply& draw, const Variable& member) {
   return threefry(draw.with_inputs(draw.inputs())->output(), member);
 }

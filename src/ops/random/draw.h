@@ -1,15 +1,16 @@
 #pragma once
 
-// The mark by which `vectorize` knows a random draw. `function` takes it out.
+// The mark by which `vectorize` recognises a random draw. `function` removes the mark.
 
 #include <kroton/graph.h>
 
 namespace kroton {
 
-/// The key of a draw, marked with what the draw depends on besides: its extents, its parameters and its loops' steps.
+/// Marks the key of a draw. `dependencies` are the other things that the draw depends on: its extents, its parameters
+/// and the steps of its loops.
 Variable mark_draw(const Variable& key, const Variables& dependencies);
 bool is_draw(const Apply& node);
-/// The key of one member's own draw, given that member's number. It is built on a copy of the mark.
+/// The key for the draw of one member of a batch, given that member's number. It is built on a copy of the mark.
 Variable draw_for(const Apply& draw, const Variable& member);
 
 }  // namespace kroton

@@ -77,16 +77,16 @@ DType float_or_default(std::optional<DType> dtype) {
   return chosen;
 }
 
-/// A number in [0, 1) from as many bits as the float holds exactly, by way of the signed integer that hardware converts
-/// fastest.
+/// A number in [0, 1), made from as many bits as the float holds exactly. It goes through a signed integer, because
+/// hardware converts those fastest.
 Variable fraction_of(const Variable& bits, DType dtype) {
   const int digits = detail::by_precision(dtype, 24, 53);
   const Variable whole = cast(bits, integer_dtype(size_of(dtype), true)) & ((std::int64_t{1} << digits) - 1);
   return cast(whole, dtype) * std::ldexp(1.0, -digits);
 }
 
-/// The digits that follow a float32 fraction's, from bits that it leaves unused. Without them, no event could be rarer
-/// than 2^-24.
+/// The digits that come after those of a float32 fraction, made from bits that the fraction does not use. Without them,
+/// no event could be rarer than 2^-24.
 Variable further_digits_of(const Variable& bits, DType dtype) {
   return cast(cast(floor_div(bits, std::uint64_t{1} << 35), DType::Int32), dtype) * 0x1p-53;
 }
@@ -137,10 +137,12 @@ Variable RandomStreams::uniform(const Extents& extents, std::optional<DType> dty
 
 Variable RandomStreams::normal(const Extents& extents, std::optional<DType> dtype, Location where) {
   const Site site(where, "normal");
-  // Box and Muller's transform. The draws are named in turn, so that their order is the same with every compiler.
+  // Box and Muller's transform. Each draw has a statement of its own, so that every compiler makes them in the same
+  // order.
   const DType chosen = float_or_default(dtype);
   const Variable radius_bits = bits(extents);
-  // The chance of a larger radius. Far out, a float32 fraction is too coarse for it, and would end at 5.8 deviations.
+  // The probability of a larger radius. In the far tail a float32 fraction is too coarse for it, and the distribution
+  // would end at 5.8 standard deviations.
   const Variable coarse = 1 - fraction_of(radius_bits, chosen);
   const Variable chance = select(coarse > 0x1p-12, coarse, cast(1 - fine_fraction_of(radius_bits, chosen), chosen));
   const Variable radius = sqrt(-2 * log(chance));
@@ -170,7 +172,8 @@ Variable RandomStreams::integers(const Extents& extents, const Operand& low, con
 
 Variable RandomStreams::categorical(const Operand& weights) {
   const Site site(weights, "categorical");
-  // The first to arrive, when each comes after an exponential time at the rate of its weight. No time is quite 0.
+  // Each class arrives after an exponentially distributed time, with its weight as the rate, and the first to arrive is
+  // drawn. The small offset keeps every time above 0.
   const Variable times = 0x1p-60 - log(1 - fraction_of(bits_for(shape(weights), {weights}), DType::Float64));
   const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
   const Variable checked =

@@ -15,7 +15,7 @@ RandomStreams RandomStreams::spawn(Location where) {
   if (now.size() != 2)
     reject<ShapeError>("a stream's state is a seed and a count of calls, and this one has {} numbers", now.size());
   const std::uint64_t number = count_spawn(state_);
-  // The keys of draws count up from 0, and these down from the top, so that the two never meet.
+  // Draws count their keys up from 0 and spawns count down from the top, so that the two never use the same key.
   const Variable seed = threefry(threefry(constant(now[0]), constant(now[1])), constant(~number));
   return RandomStreams(evaluate_constant_graph(seed).item<std::uint64_t>());
 }

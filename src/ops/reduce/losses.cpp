@@ -52,7 +52,7 @@ Variable categorical_crossentropy(const Operand& probabilities, const Operand& t
   if (targets.ndim() != probabilities.ndim()) {
     reject<TypeError>("{} is neither a distribution nor an integer label for each row of {}", targets, probabilities);
   }
-  // A column of labels would otherwise stretch across the classes.
+  // Without this check, a column of labels would broadcast across the classes.
   Extents classes = std::vector(targets.ndim(), unknown);
   if (!classes.empty()) classes.back() = shape(probabilities, -1);
   return -sum(absorbing_mul(specify_shape(targets, classes), log(probabilities)), {.axis = -1});

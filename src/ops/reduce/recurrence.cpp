@@ -1,4 +1,4 @@
-// Running sums, and the linear recurrence that they and running products are cases of.
+// Running sums, and the linear recurrence of which running sums and running products are special cases.
 
 #include "ops/reduce/recurrence.h"
 
@@ -21,33 +21,30 @@ enum class Factors : std::uint8_t {
   None,
   Plain,
   Masked,     ///< The terms and the results are masked derivatives.
-  Absorbing,  ///< A 0 wins over an infinity or a NaN. Only saved functions have these.
+  Absorbing,  ///< 0 times an infinity or a NaN is 0. Only older saved functions have such factors.
 };
 
 Variable recur(std::vector<Variable> inputs, int axis, bool backwards, Factors factors = Factors::None);
 
-/// Each element moved one step along the direction of travel, with a filler in the first place.
+/// Moves each element one place in the direction of travel, and puts a filler in the first place.
 Variable delayed(const Variable& x, int axis, bool backwards, Masking masking = Masking::None) {
   std::vector<Index> from(axis + 1, slice());
   std::vector<Index> to = from;
-  (backwards ? to : from).back() = slice(none, -1);
-  (backwards ? from : to).back() = slice(1, none);
+  from.back() = slice(none, -1);
+  to.back() = slice(1, none);
+  if (backwards) std::swap(from, to);
   return set_subtensor(subtensor(filler_like(x, masking).value, to), subtensor(x, from));
 }
 
-/// y[i] = term[i] + factor[i] * y[i - 1]. Inputs: the terms, and unless they are all 1 the factors, of the same shape.
-/// Its gradient is the same recurrence run the other way.
+/// y[i] = term[i] + factor[i] * y[i - 1]. Inputs: the terms, then the factors, which have the same shape. A running sum
+/// has no factors, since they would all be 1. The gradient is the same recurrence, run the other way.
 class Recurrence final : public Primitive {
  public:
   Recurrence(int axis, bool backwards, Factors factors)
       : axis_(axis), backwards_(backwards), factors_(factors), has_factors_(factors != Factors::None) {}
 
   std::string_view name() const override { return has_factors_ ? "recurrence" : "cumsum"; }
-  std::string attributes() const override {
-    return fmt::format("axis={}{}{}{}", axis_, backwards_ ? ", backwards" : "", is_masked() ? ", masked" : "",
-                       factors_ == Factors::Absorbing ? ", absorbing" : "");
-  }
-  Fields fields() const override {
+  Attributes attribute_list() const override {
     return {{"axis", axis_},
             {"backwards", backwards_},
             {"masked", is_masked()},
@@ -157,7 +154,7 @@ Variable recur(std::vector<Variable> inputs, int axis, bool backwards, Factors f
   return apply<Recurrence>(std::move(inputs), axis, backwards, factors);
 }
 
-/// The product of the elements before each one.
+/// For each element, the product of the elements before it.
 Variable product_so_far(const Variable& x, int axis, bool backwards) {
   const Variable is_first = positions_along(x, axis) == (backwards ? shape(x, axis) - 1 : Variable(0));
   return recur({broadcast_to(cast(is_first, x.dtype()), shape(x)), delayed(x, axis, backwards)}, axis, backwards,

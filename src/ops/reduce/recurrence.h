@@ -1,10 +1,13 @@
 #pragma once
 
+// What other ops need from the linear recurrence, which is the primitive behind `cumsum`.
+
 #include <kroton/variable.h>
 
 namespace kroton {
 
-/// For each element, the product of the others along `axis`. It divides nothing, so zeros are safe at every order.
+/// For each element, the product of the other elements along `axis`. It does not divide, so zeros are safe in
+/// derivatives of every order.
 Variable product_of_others(const Variable& x, int axis);
 
 }  // namespace kroton

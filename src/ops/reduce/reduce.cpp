@@ -72,14 +72,15 @@ Array masked_totals(Lowering& lowering, const std::vector<bool>& reduced) {
   });
 }
 
-/// In order along the axis. Split among lanes, one partial product could overflow while another is 0.
+/// Multiplies in order along the axis. If the product were split among lanes, one partial product could overflow while
+/// another is 0.
 Array multiply_in_order(Lowering& lowering, const std::vector<bool>& reduced, int axis) {
   const Array& source = lowering.input(0);
   const Array running =
       lowering.recur(source.shape, axis, source.dtype, DType::Float64, [&](const Scalars& position, Scalar carried) {
         return cast(lowering.read(source, position), DType::Float64) * select(position[axis] == 0, 1, carried);
       });
-  // The last of each line, which an empty one lacks.
+  // Pick the last element of each line with a reduction, because an empty line has no last element.
   return lowering.reduce(source.shape, reduced, Combine::Multiply, [&](const Scalars& position) {
     return select(position[axis] == source.shape[axis] - 1, lowering.read(running, position), 1);
   });
@@ -103,8 +104,9 @@ class Reduce final : public Primitive {
   Combine combine() const { return reduction_.combine; }
   ReduceOptions options() const { return {axes_, keepdims_}; }
   std::string_view name() const override { return reduction_.name; }
-  std::string attributes() const override { return "axis=" + list_text(axes_) + (keepdims_ ? ", keepdims" : ""); }
-  Fields fields() const override { return {{"axes", axes_}, {"keepdims", keepdims_}}; }
+  Attributes attribute_list() const override {
+    return {{"axes", axes_, "axis=" + list_text(axes_)}, {"keepdims", keepdims_}};
+  }
   Linearity linearity(int /*input*/) const override {
     return combine() == Combine::Add ? Linearity::Term : Linearity::None;
   }
@@ -173,11 +175,11 @@ class Reduce final : public Primitive {
                  wins);
   }
 
-  /// Clears all but the first, in row-major order, of the flags that go into each result.
+  /// Of the flags that go into each result, keeps only the first that is set, in row-major order.
   Variable only_first(const Variable& flags) const {
     Variable rank = 0;
     for (const int axis : axes_) rank = rank * shape(flags, axis) + positions_along(flags, axis);
-    // As narrow as a float, so that the two share their vectors' lanes.
+    // An int32 is no wider than a float, so the ranks and the values fit in vectors with the same number of lanes.
     rank = cast(rank, DType::Int32);
     return rank == min(select(flags, rank, std::numeric_limits<std::int32_t>::max()), {axes_, true});
   }
@@ -201,8 +203,7 @@ class SumTo final : public Primitive {
   explicit SumTo(bool is_masked) : is_masked_(is_masked) {}
 
   std::string_view name() const override { return "sum_to"; }
-  std::string attributes() const override { return is_masked_ ? "masked" : ""; }
-  Fields fields() const override { return is_masked_ ? Fields{{"masked", true}} : Fields(); }
+  Attributes attribute_list() const override { return is_masked_ ? Attributes{{"masked", true}} : Attributes(); }
   Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
 
@@ -281,7 +282,8 @@ Variable sum(const Operand& x, const ReduceOptions& options) {
 
 Variable prod(const Operand& x, const ReduceOptions& options) {
   const Site site(x, "prod");
-  // An axis at a time, which is what the gradient needs; the last first, so that the others keep their numbers.
+  // Reduce one axis at a time, as the gradient requires. Start with the last, so that the other axes keep their
+  // numbers.
   std::vector<int> axes = checked_axes(options.axis, x);
   std::ranges::sort(axes, std::greater());
   Variable product = widened_for_totals(x);

@@ -1,6 +1,6 @@
-// Norms, variances and standardisation. Each sums powers of its elements, which would overflow or underflow long before
-// the result does, so a first pass finds a scale that brings the elements near 1. Slopes are given in closed form,
-// since the chain rule would multiply a cotangent by that scale on the way.
+// Norms, variances and standardisation. Each sums powers of its elements, and those powers would overflow or underflow
+// long before the result does. So a first reduction finds a scale that brings the elements near 1. The slopes are given
+// in closed form, because the chain rule would multiply a cotangent by that scale on the way.
 
 #include <kroton/grad.h>
 #include <kroton/losses.h>
@@ -33,8 +33,8 @@ constexpr ScalarOp unit_scale_op{
     .reference = [](double x) { return std::exp2(-std::logb(x)); },
 };
 
-/// A power of two, so that scaling is exact, that takes `magnitude` or else `least` near 1. Both it and its
-/// reciprocal are normal numbers.
+/// A scale that brings the larger of `magnitude` and `least` near 1. It is a power of two, so that scaling is exact.
+/// Both the scale and its reciprocal are normal numbers.
 Variable scale_for(const Variable& magnitude, double least = 0) {
   const double limit = detail::by_precision(magnitude.dtype(), 0x1p126, 0x1p1022);
   const Variable nonzero = least > 0 ? magnitude : select(magnitude == 0, 1, magnitude);
@@ -43,7 +43,8 @@ Variable scale_for(const Variable& magnitude, double least = 0) {
 
 Variable highest(const Variable& x, const Axes& axes) { return stop_gradient(highest_number(x, axes)); }
 
-/// Elements less their mean, times `scale`, and the sum of their squares over `divisor`. Reduced axes are kept.
+/// `scaled` is the elements minus their mean, times `scale`. `mean_square` is the sum of its squares, divided by
+/// `divisor`. The reduced axes are kept.
 struct Deviations {
   Variable scaled;
   Variable scale;
@@ -51,8 +52,9 @@ struct Deviations {
   Variable mean_square;
 };
 
-// The rounding error of a mean is in proportion to the mean, and can dwarf the spread. So the elements first move
-// towards 0 until the nearest is there, which is exact where they lie close together, and cannot overflow.
+// The rounding error of a mean is proportional to the mean, and can be far larger than the spread. So all elements are
+// first shifted towards 0, until the nearest element reaches 0. The shift is exact if the elements lie close together,
+// and it cannot overflow.
 Deviations deviations_of(const Variable& x, const Axes& axes, int ddof, double min_spread = 0) {
   const Variable high = highest(x, axes);
   const Variable low = -highest(-x, axes);
@@ -65,7 +67,8 @@ Deviations deviations_of(const Variable& x, const Axes& axes, int ddof, double m
   return {scaled, scale, divisor, sum(square(scaled), {axes, true}) / divisor};
 }
 
-/// 1 / x, but 0 at 0, with derivatives that are 0 there too. It gives a norm the slope 0 at the origin, as `abs` has.
+/// 1 / x, except that the value and the derivatives are 0 at 0. This gives a norm the slope 0 at the origin, as `abs`
+/// has.
 Variable reciprocal_or_zero(const Variable& x) { return where(x == 0, 0, reciprocal(x)); }
 
 Variable euclidean_norm(const Variable& x, const ReduceOptions& along) {
@@ -86,7 +89,8 @@ Variable high_order_norm(const Variable& x, double order, const ReduceOptions& a
   return reduction_with_slopes(with_reduced_shape(root * unit, along), x, slopes, along);
 }
 
-/// For an order below 1. The powers stay in range, but the last one magnifies rounding errors, so float32 is widened.
+/// For an order below 1. The powers stay in range, but raising their sum to 1 / order magnifies rounding errors, so
+/// float32 is widened.
 Variable low_order_norm(const Variable& x, double order, const ReduceOptions& along) {
   const Variable wide = cast(x, DType::Float64);
   const Variable total = sum(where(wide == 0, 0, pow(abs(wide), order)), along);
@@ -134,6 +138,6 @@ Variable norm(const Operand& x, const NormOptions& options) {
   return options.ord > 1 ? high_order_norm(values, options.ord, along) : low_order_norm(values, options.ord, along);
 }
 
-Loaders spread_loaders() { return loader_for(unit_scale_op); }
+Loaders spread_loaders() { return loaders_for({&unit_scale_op}); }
 
 }  // namespace kroton

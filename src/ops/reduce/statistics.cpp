@@ -26,7 +26,7 @@ constexpr ScalarOp nan_to_lowest_op{
     .reference = [](double x) { return std::isnan(x) ? -HUGE_VAL : x; },
 };
 
-// An infinite maximum would turn itself into NaN.
+// Subtracting an infinite maximum from itself would give NaN, so the shift is 0 in that case.
 constexpr ScalarOp exponent_shift_op{
     .name = "exponent_shift",
     .value = [](Scalar x) { return select(abs(x) < HUGE_VAL, x, 0); },
@@ -38,13 +38,14 @@ Variable exponent_shift(const Variable& x, const Axes& axes) {
   return apply(exponent_shift_op, {highest_number(x, axes)});
 }
 
-// A softmax does not depend on the shift, and yet its derivatives go through it. That gives the largest element the
-// negated sum of the others' slopes, in place of a slope with the factor 1 - p, which cancels as p nears 1.
+// The value of a softmax does not depend on the shift, but its derivatives deliberately go through the shift. The slope
+// of the largest element is then the negated sum of the other elements' slopes. The direct slope would have the factor
+// 1 - p, which cancels as p nears 1.
 Variable shifted_for_softmax(const Variable& x, const Axes& axes) { return x - exponent_shift(x, axes); }
 
-/// log(sum(exp(shifted))) with the axes kept, where the largest of `shifted` is 0. Beside that one's weight of 1, the
-/// sum rounds small weights away. A second sum of the others tells how much was lost, and near 1 the logarithm's slope
-/// is 1.
+/// log(sum(exp(shifted))) with the axes kept, where the largest element of `shifted` is 0. That element has the weight
+/// 1, so the sum rounds small weights away. A second sum, of only the other weights, tells how much was lost. The loss
+/// is added to the result as it is, because the logarithm's slope is 1 near 1.
 Variable log_of_total_weight(const Variable& shifted, const Axes& axes) {
   const Variable weights = exp(shifted);
   const Variable total = sum(weights, {axes, true});
@@ -53,10 +54,11 @@ Variable log_of_total_weight(const Variable& shifted, const Axes& axes) {
   return straight_through(rounded + select(total < 2, others - (total - 1), 0), rounded);
 }
 
-/// Up to 2^40 terms that are scaled by this cannot overflow their sum.
+/// A sum of up to 2^40 terms cannot overflow if each term is scaled by this.
 constexpr double headroom = 0x1p-40;
 
-// The mean from the sum, from the sum of the scaled terms in case the first has overflowed, and from the count.
+// The mean, given the plain sum, the sum of the scaled terms, and the count. The scaled sum is used only if the plain
+// sum is not finite.
 constexpr ScalarOp mean_of_sums_op{
     .name = "mean_of_sums",
     .value =
@@ -148,11 +150,6 @@ Variable log_softmax(const Operand& x, AxisOption option) {
   return log_softmax_over(as_float(x), option.axis.value_or(-1));
 }
 
-Loaders statistics_loaders() {
-  Loaders loaders = loader_for(exponent_shift_op);
-  loaders.merge(loader_for(mean_of_sums_op));
-  loaders.merge(loader_for(nan_to_lowest_op));
-  return loaders;
-}
+Loaders statistics_loaders() { return loaders_for({&exponent_shift_op, &mean_of_sums_op, &nan_to_lowest_op}); }
 
 }  // namespace kroton

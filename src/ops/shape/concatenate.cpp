@@ -1,3 +1,5 @@
+// `concatenate` and `stack`, which join tensors along an axis.
+
 #include <kroton/elementwise.h>
 #include <kroton/indexing.h>
 
@@ -15,15 +17,14 @@ class Concatenate final : public Primitive {
   explicit Concatenate(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "concatenate"; }
-  std::string attributes() const override { return fmt::format("axis={}", axis_); }
-  Fields fields() const override { return {{"axis", axis_}}; }
+  Attributes attribute_list() const override { return {{"axis", axis_}}; }
   Linearity linearity(int /*input*/) const override { return Linearity::Term; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
     for (int input = 1; input < context.input_count(); ++input) {
       const ExtentList part = context.shape(input);
-      // So few extents within the limit cannot overflow their sum.
+      // A sum of 1024 extents that are within the limit cannot overflow, so checking this often is enough.
       if (input % 1024 == 0) context.require_within_limit(shape, "the result would have over 2^48 elements");
       for (int axis = 0; axis < std::ssize(shape); ++axis) {
         shape[axis] = axis == axis_ ? context.settle(shape[axis] + part[axis])
@@ -67,7 +68,7 @@ class Concatenate final : public Primitive {
     for (const Variable& part : pullback.node.inputs()) {
       const Variable stop = start + shape(part, axis_);
       items.back() = slice(start, stop);
-      // Values may decide the slice's bounds, and yet not the part's own extent.
+      // The slice's bounds may be data-dependent even if the part's own extent is not, so restore the part's shape.
       gradients.push_back(cotangent.with_value(specify_shape(subtensor(cotangent.value, items), shape(part))));
       start = stop;
     }

@@ -21,8 +21,7 @@ class Pad final : public Primitive {
   explicit Pad(double value) : value_(value) {}
 
   std::string_view name() const override { return "pad"; }
-  std::string attributes() const override { return fmt::format("value={}", value_); }
-  Fields fields() const override { return {{"value", fmt::format("{}", value_)}}; }
+  Attributes attribute_list() const override { return {{"value", fmt::format("{}", value_)}}; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
   Linearity linearity(int input) const override {
     return input == 0 && value_ == 0 ? Linearity::Term : Linearity::None;
@@ -108,7 +107,8 @@ Array lower_pad(Lowering& lowering, const Array& source, const Scalars& before, 
   }
   if (std::ranges::equal(shape, source.shape, [](Scalar a, Scalar b) { return a.is(b); })) return source;
 
-  // The box that is left to write, from which the margins are cut an axis at a time.
+  // `corner` and `extents` describe the box that is still to be written. The margins are cut from it one axis at a
+  // time.
   Scalars corner(shape.size(), lowering.pool().integer(0));
   Scalars extents = shape;
   Array padded = lowering.allocate(shape, source.dtype);

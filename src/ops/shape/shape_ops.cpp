@@ -28,8 +28,7 @@ class ShapeOf final : public Primitive {
 
   int axis() const { return axis_; }
   std::string_view name() const override { return "shape"; }
-  std::string attributes() const override { return fmt::format("axis={}", axis_); }
-  Fields fields() const override { return {{"axis", axis_}}; }
+  Attributes attribute_list() const override { return {{"axis", axis_}}; }
   Use use_of(int /*input*/) const override { return Use::Shape; }
   std::vector<DType> result_dtypes(std::span<const Variable> /*inputs*/) const override { return {DType::Int64}; }
   std::vector<ExtentList> result_shapes(ShapeContext& /*context*/) const override { return {{}}; }
@@ -56,7 +55,7 @@ class ShapeOf final : public Primitive {
   int axis_;
 };
 
-/// Inputs: the tensor, then an extent for each of the axes.
+/// Inputs: the tensor, then the expected extent of each axis in `axes_`.
 class SpecifyShape final : public PassThrough {
  public:
   SpecifyShape(std::vector<int> axes, Failure::Kind kind, std::string_view message)
@@ -64,8 +63,9 @@ class SpecifyShape final : public PassThrough {
 
   const std::vector<int>& axes() const { return axes_; }
   std::string_view name() const override { return kind_ == Failure::Kind::Shape ? "specify_shape" : "check_mask"; }
-  std::string attributes() const override { return "axes=" + list_text(axes_); }
-  Fields fields() const override { return {{"axes", axes_}, {"message", std::string(message_)}}; }
+  Attributes attribute_list() const override {
+    return {{"axes", axes_}, {"message", std::string(message_), not_shown}};
+  }
 
   /// A formula shows only the checks that the user wrote.
   std::string format(std::span<const std::string> inputs) const override {
@@ -77,8 +77,10 @@ class SpecifyShape final : public PassThrough {
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     ExtentList shape = context.shape(0);
-    int input = 1;
-    for (const int axis : axes_) shape[axis] = context.equal(shape[axis], context.value(input++), message_, kind_);
+    for (int i = 0; i < std::ssize(axes_); ++i) {
+      Extent& extent = shape[axes_[i]];
+      extent = context.equal(extent, context.value(1 + i), message_, kind_);
+    }
     return {shape};
   }
 
@@ -132,7 +134,7 @@ class FillLike final : public Primitive {
   double value_;
 };
 
-/// 0, 1, ..., up to a count. A negative count means that `arange` was given bounds with no meaning.
+/// 0, 1, ..., count - 1. A negative count means that the bounds given to `arange` describe no range.
 class Iota final : public Primitive {
  public:
   std::string_view name() const override { return "arange"; }
@@ -161,7 +163,8 @@ class Iota final : public Primitive {
   }
 };
 
-/// 0, 1, ... up to a count that follows from some bounds. If they are literals, the type gets the length.
+/// 0, 1, ..., count - 1, where `count` is computed from `bounds`. If the bounds are literals, the result's type has the
+/// length.
 Variable count_up(const Variable& count, std::span<const Variable> bounds) {
   const bool is_known = std::ranges::all_of(bounds, irreplaceable_value);
   return apply<Iota>({is_known ? Variable(evaluate_constant_graph(count)) : count});
@@ -172,8 +175,8 @@ Variable count_of_range(const Variable& start, const Variable& stop, const Varia
   if (is_float(start.dtype())) {
     const auto wide = [](const Variable& x) { return cast(x, DType::Float64); };
     const Variable count = ceil((wide(stop) - wide(start)) / wide(step));
-    // The quotient may underflow to 0 though the range holds `start`.
-    const Variable holds_start = select(step > 0, start<stop, start> stop);
+    // The quotient may underflow to 0 even though the range contains `start`.
+    const Variable holds_start = select(step > 0, (start < stop), (start > stop));
     return cast(select(isfinite(count) && isfinite(step), maximum(count, holds_start), -1), DType::Int64);
   }
   // Unsigned, because the distance between two int64 may not fit in one.

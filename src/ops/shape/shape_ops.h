@@ -1,5 +1,7 @@
 #pragma once
 
+// Shape checks and other helpers around the ops on extents, for Kroton's own use.
+
 #include <kroton/graph.h>
 #include <kroton/shaping.h>
 
@@ -12,10 +14,11 @@ namespace kroton {
 /// If the node is `shape(x, axis)`, the axis.
 std::optional<int> measured_axis(const Apply& node);
 
-/// `specify_shape`, with another kind of error and its own message, which gets the extent found and the one expected.
+/// `specify_shape` with a chosen kind of error and message. The message has a "{}" for the extent that was found, and
+/// then a "{}" for the extent that was expected.
 Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind kind, std::string_view message);
 
-/// The same for the first axis alone, and a ShapeError.
+/// Checks only the first axis, in the same way. A mismatch is a ShapeError.
 Variable expect_rows(const Variable& x, const Variable& count, std::string_view message);
 
 /// A derivative of which every element is absent: see `Derivative`.
@@ -24,7 +27,7 @@ Variable absent_like(const Variable& x);
 /// 0, 1, ... along one axis of `x`, in a shape that broadcasts to that of `x`.
 Variable positions_along(const Variable& x, int axis);
 
-/// What the variable's own node checks this extent against; undefined if it does not.
+/// If `x` is the result of a shape check on this axis, the extent that the check expects. Otherwise undefined.
 Variable expected_extent(const Variable& x, int axis);
 
 }  // namespace kroton

@@ -1,4 +1,4 @@
-// Ops that give the same elements other coordinates.
+// Views: ops that keep a tensor's elements and give them new coordinates.
 
 #include <kroton/elementwise.h>
 
@@ -23,15 +23,12 @@ class DimShuffle final : public Primitive {
   std::string_view name() const override { return "dimshuffle"; }
   bool only_moves_elements() const override { return true; }
 
-  std::string attributes() const override {
+  Attributes attribute_list() const override {
     std::vector<std::string> items;
     for (const int axis : pattern_) items.push_back(axis == new_axis ? "x" : std::to_string(axis));
-    return fmt::format("pattern=[{}]", join(items));
-  }
-  Fields fields() const override {
-    std::vector<int> pattern = pattern_;
-    std::ranges::replace(pattern, new_axis, -1);
-    return {{"pattern", pattern}};
+    std::vector<int> saved = pattern_;
+    std::ranges::replace(saved, new_axis, -1);
+    return {{"pattern", saved, fmt::format("pattern=[{}]", join(items))}};
   }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -80,7 +77,8 @@ class DimShuffle final : public Primitive {
   std::vector<int> pattern_;
 };
 
-/// The source's coordinates, if each of its axes is a run of the result's. Otherwise they would take division.
+/// The source's coordinates, if each source axis splits into consecutive axes of the result. Otherwise nothing, because
+/// the coordinates would need a division.
 std::optional<Scalars> coordinates_by_splitting(Lowering& lowering, const Scalars& source, const Scalars& shape,
                                                 const Scalars& position) {
   Scalars from;
@@ -104,8 +102,9 @@ class Reshape final : public Primitive {
   explicit Reshape(std::optional<int> inferred_axis) : inferred_axis_(inferred_axis) {}
 
   std::string_view name() const override { return "reshape"; }
-  std::string attributes() const override { return inferred_axis_ ? fmt::format("inferred={}", *inferred_axis_) : ""; }
-  Fields fields() const override { return inferred_axis_ ? Fields{{"inferred", *inferred_axis_}} : Fields(); }
+  Attributes attribute_list() const override {
+    return inferred_axis_ ? Attributes{{"inferred", *inferred_axis_}} : Attributes();
+  }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
   bool only_moves_elements() const override { return true; }
 
@@ -146,7 +145,7 @@ class Reshape final : public Primitive {
   std::vector<Batched> batch(const Batching& batching) const override {
     Extents extents = batching.inputs.subspan(1);
     if (inferred_axis_) {
-      // It cannot be inferred from a batch that may be empty.
+      // The batch may be empty, so infer the extent from the shape of one member.
       Extents one = shape(batching.inputs[0]);
       one.erase(one.begin());
       const Variable reshaped = apply<Reshape>(with_extents(zeros(one), extents), inferred_axis_);
@@ -197,7 +196,8 @@ class BroadcastTo final : public Primitive {
 
 Variable filled(int value, const Extents& extents, DType dtype) { return broadcast_to(cast(value, dtype), extents); }
 
-/// Makes `copies` of the elements along `axis`: of the whole run of them, or of each in its place.
+/// Repeats the elements along `axis`, `copies` times.
+/// [a, b] becomes [a, a, b, b] if `in_place`, and otherwise [a, b, a, b].
 Variable replicate(const Variable& x, int axis, const Variable& copies, bool in_place) {
   if (is_literal(copies) && *constant_value(copies) == Tensor(std::int64_t{1})) return x;
   const int added = in_place ? axis + 1 : axis;
@@ -217,7 +217,9 @@ Variable dimshuffle(const Operand& x, const std::vector<int>& pattern) {
   named = checked_axes(named, x);
   std::vector<int> checked = pattern;
   auto next = named.begin();
-  for (int& axis : checked) axis = axis == new_axis ? axis : *next++;
+  for (int& axis : checked) {
+    if (axis != new_axis) axis = *next++;
+  }
   return checked == all_axes(x.ndim()) ? Variable(x) : apply<DimShuffle>({x}, std::move(checked));
 }
 
@@ -252,8 +254,9 @@ Variable reshape(const Operand& x, const Extents& extents) {
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
     if (!is_literal(extents[axis]) || *constant_value(extents[axis]) != Tensor(std::int64_t{-1})) {
       given.push_back(extents[axis]);
-    } else if (std::exchange(inferred_axis, axis)) {
-      reject<ShapeError>("only one extent of the new shape of {} may be -1", x);
+    } else {
+      if (inferred_axis) reject<ShapeError>("only one extent of the new shape of {} may be -1", x);
+      inferred_axis = axis;
     }
   }
   return apply<Reshape>(with_extents(x, given), inferred_axis);
