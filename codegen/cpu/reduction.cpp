@@ -1,8 +1,3 @@
-// Reductions. A short one is accumulated in registers and stored. A long one is cut into blocks of fixed size, whose
-// totals are gathered in a wider type, a run of blocks to each task; a second nest then combines the runs' totals.
-// That keeps long float32 sums accurate, keeps a column sum inside a few pages at a time, and makes the order of
-// additions depend on the extents alone.
-
 #include "codegen/cpu/reduction.h"
 
 #include <algorithm>
@@ -19,7 +14,7 @@ Scalar restrict_to_block(const Kernel& kernel, const ScheduleContext& context, W
   // The axis that runs through memory takes its fill first: the vectors', then from the innermost out.
   std::ranges::reverse(axes);
   std::ranges::stable_partition(axes, [&](int axis) { return walk.vectorizes(axis_bit(axis)); });
-  std::int64_t terms_left = max_terms_per_lane / (walk.vectorizes(kernel.inner) ? 2 : 4);
+  std::int64_t terms_left = max_terms_per_total / (walk.vectorizes(kernel.inner) ? 2 : 4);
   // Each row of a block is a stream from memory, and a core follows only so many.
   constexpr std::int64_t max_streams = 8;
   if (!walk.vectorizes(kernel.inner) && !walk.far_loads().empty() &&
@@ -46,11 +41,25 @@ bool divides_by_blocks(std::int64_t results, std::int64_t blocks, bool goes_down
   return goes_down_columns ? blocks >= 4 && results <= 16'384 : results < std::min<std::int64_t>(blocks, 16);
 }
 
+/// Accumulates each result in registers, however long the inner axes are. With no inner axis it is a map.
+void schedule_in_registers(const Kernel& kernel, const ScheduleContext& context) {
+  NestBuilder nest(kernel.pool(), context);
+  Walk walk(kernel, context, nest, kernel.all_axes());
+  const Scalar tasks = walk.divide(kernel.outer());
+  if (kernel.inner == 0) {
+    walk.store_everywhere();
+  } else {
+    Reduction(kernel, context, nest, walk).store_results();
+  }
+  nest.finish(tasks, walk.is_tiny());
+}
+
 }  // namespace
 
 Reduction::Reduction(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, Walk& walk)
     : kernel_(kernel), context_(context), nest_(nest), walk_(walk) {
-  for (const Store& store : kernel.stores) (store.combine == Combine::Assign ? maps_ : reductions_).push_back(store);
+  std::ranges::partition_copy(kernel.stores, std::back_inserter(maps_), std::back_inserter(reductions_),
+                              [](const Store& store) { return store.combine == Combine::Assign; });
 }
 
 /// Along an inner axis: the widest vector, or the power of two that holds all the terms if they are fewer.
@@ -100,51 +109,45 @@ void Reduction::store_results() {
   });
 }
 
-Kernel Reduction::add_to_totals(const Run& run) {
-  ScalarPool& pool = kernel_.pool();
-  // Whole cache lines for each run, so that no two threads write to one.
-  const Scalar run_stride = ceil_div(kernel_.count(kernel_.outer()), 16) * 16;
-  const auto offset_in = [&](Scalar number) { return number * run_stride + kernel_.position(kernel_.outer()); };
-
-  const int run_axis = std::countr_zero(kernel_.inner);
-  Kernel combining{.extents = kernel_.extents, .inner = axis_bit(run_axis), .stores = reductions_};
-  for (const int axis : axes_in(kernel_.inner))
-    combining.extents[axis] = axis == run_axis ? run.count : pool.integer(1);
-  for (Store& store : combining.stores) {
-    const DType dtype =
-        store.combine == Combine::Add && is_float(store.value.dtype()) ? DType::Float64 : store.value.dtype();
-    store.value =
-        pool.load(dtype, context_.program.add_buffer(dtype, run.count * run_stride), offset_in(pool.index(run_axis)));
+Kernel Reduction::add_to_totals(const Part& part) {
+  std::vector<PartialSums> sums;
+  for (const Store& store : reductions_) {
+    sums.emplace_back(context_.program, store.combine, total_dtype(store.combine, store.value.dtype()),
+                      kernel_.count(kernel_.outer()), part.count);
   }
-
-  const Scalar offset = walk_.for_lanes(offset_in(run.number));
+  const Scalar position = walk_.for_lanes(kernel_.position(kernel_.outer()));
   accumulate([&](std::size_t i, Scalar block_total) {
-    const BufferId totals = combining.stores[i].value.buffer();
-    const Scalar before = nest_.reload(totals, offset);
-    const Scalar own = cast(block_total, before.dtype());
-    return Assignment{totals, offset, select(run.is_first_block, own, combine(reductions_[i].combine, before, own))};
+    const Scalar offset = sums[i].offset(part.number, position);
+    const Scalar before = nest_.reload(sums[i].buffer(), offset);
+    return Assignment{sums[i].buffer(), offset, sums[i].accumulated(before, block_total, part.is_first_block)};
   });
-  simplify_axes(combining);
-  return combining;
+  return combining_kernel(kernel_, sums);
 }
 
-void schedule_short_reduction(const Kernel& kernel, const ScheduleContext& context) {
-  NestBuilder nest(kernel.pool(), context);
-  Walk walk(kernel, context, nest, kernel.all_axes());
-  const Scalar tasks = walk.divide(kernel.outer());
-  Reduction(kernel, context, nest, walk).store_results();
-  nest.finish(tasks, walk.is_tiny());
+void schedule_combining(Kernel kernel, const ScheduleContext& context) {
+  simplify_axes(kernel);
+  schedule_in_registers(kernel, context);
+}
+
+PartialSums with_few_parts(const PartialSums& sums, const ScheduleContext& context) {
+  if (sums.has_few_parts()) return sums;
+  ScalarPool& pool = sums.parts().pool();
+  const PartialSums combined(context.program, sums.combine(), sums.dtype(), sums.results(), pool.integer(1));
+  const Store store{combined.buffer(), pool.index(0), sums.load(pool.integer(0), pool.index(0)), sums.combine()};
+  schedule_combining(combining_kernel({.extents = {sums.results()}, .stores = {store}}, {&sums, 1}), context);
+  return combined;
 }
 
 void schedule_reduction(const Kernel& kernel, const ScheduleContext& context) {
   ScalarPool& pool = kernel.pool();
   NestBuilder nest(pool, context);
   Walk walk(kernel, context, nest, kernel.all_axes());
-  const std::int64_t max_terms = max_terms_per_lane * (walk.vectorizes(kernel.inner) ? walk.widest() : 1);
+  const std::int64_t max_terms = max_terms_per_total * (walk.vectorizes(kernel.inner) ? walk.widest() : 1);
   if (kernel.count(kernel.inner).as_integer().value_or(max_terms + 1) <= max_terms) {
-    schedule_short_reduction(kernel, context);
-    return;
+    context.choices.push_back(walk.description());
+    return schedule_in_registers(kernel, context);
   }
+  context.choices.push_back(walk.description() + ", in blocks with partial sums");
 
   const int block_axis = nest.new_axis();
   const Scalar block = pool.index(block_axis);
@@ -152,19 +155,19 @@ void schedule_reduction(const Kernel& kernel, const ScheduleContext& context) {
   const Scalar results = kernel.count(kernel.outer());
   const bool by_blocks =
       divides_by_blocks(context.estimate(results), context.estimate(blocks), walk.vectorizes(kernel.outer()));
-  // Each run leaves a total for every result, so it must have many terms for each.
-  const Scalar max_runs = min(2 * max(kernel.count(kernel.inner) / max_terms_per_lane, 1), blocks);
-  const Scalar runs = min(by_blocks ? walk.affordable_tasks() : pool.integer(1), max_runs);
-  const Scalar run = by_blocks ? nest.task() : pool.integer(0);
-  const Range own_blocks = by_blocks ? even_part(blocks, runs, run) : Range{run, blocks};
-  const Scalar tasks = runs * (by_blocks ? cast(results > 0, DType::Int64) : walk.divide(kernel.outer()));
+  // Each part leaves a partial sum for every result, so it must have many terms for each.
+  const Scalar max_parts = min(2 * max(kernel.count(kernel.inner) / max_terms_per_total, 1), blocks);
+  const Scalar parts = min(by_blocks ? walk.affordable_tasks() : pool.integer(1), max_parts);
+  const Scalar part = by_blocks ? nest.task() : pool.integer(0);
+  const Range own_blocks = by_blocks ? even_part(blocks, parts, part) : Range{part, blocks};
+  const Scalar tasks = parts * (by_blocks ? cast(results > 0, DType::Int64) : walk.divide(kernel.outer()));
 
   Kernel combining;
   nest.loop(block_axis, own_blocks, 1, [&] {
-    combining = Reduction(kernel, context, nest, walk).add_to_totals({runs, run, block == own_blocks.begin});
+    combining = Reduction(kernel, context, nest, walk).add_to_totals({parts, part, block == own_blocks.begin});
   });
   nest.finish(tasks, false);
-  if (!combining.stores.empty()) schedule_short_reduction(combining, context);
+  if (!combining.stores.empty()) schedule_combining(combining, context);
 }
 
 }  // namespace kroton::codegen

@@ -1,18 +1,21 @@
 #pragma once
 
+// Reductions on a CPU. A short one is accumulated in registers and stored. A long one is cut into blocks of fixed size.
+// Each task adds the totals of some consecutive blocks to a partial sum in a wider type, and a second nest combines the
+// partial sums. That keeps long float32 sums accurate, keeps a column sum inside a few pages at a time, and makes the
+// order of additions depend on the extents alone.
+
 #include "codegen/cpu/walk.h"
+#include "codegen/schedule/partial_sums.h"
 
 namespace kroton::codegen {
-
-/// How many terms one lane of an accumulator may take before a float32 sum would lose digits.
-inline constexpr std::int64_t max_terms_per_lane = 256;
 
 /// The loops of a kernel that reduces, over whatever part of its domain the walk is restricted to.
 class Reduction {
  public:
-  /// Consecutive blocks of the inner axes, whose totals are gathered in one place.
-  struct Run {
-    /// How many runs there are, and which this is.
+  /// The consecutive blocks whose totals go into one partial sum.
+  struct Part {
+    /// How many parts there are, and which this is.
     Scalar count;
     Scalar number;
     Scalar is_first_block;
@@ -22,8 +25,8 @@ class Reduction {
 
   /// For a walk that covers the inner axes whole.
   void store_results();
-  /// For a walk over one block. Returns the kernel that combines the runs' totals, for `schedule_short_reduction`.
-  Kernel add_to_totals(const Run& run);
+  /// For a walk over one block. Returns the kernel that combines the partial sums, for `schedule_combining`.
+  Kernel add_to_totals(const Part& part);
 
  private:
   using Finish = std::function<Assignment(std::size_t reduction, Scalar total)>;
@@ -39,7 +42,10 @@ class Reduction {
   std::vector<Store> reductions_;
 };
 
-/// Accumulates each result in registers, however long the inner axes are.
-void schedule_short_reduction(const Kernel& kernel, const ScheduleContext& context);
+/// The same sums if their parts are few enough for `PartialSums::total`. Otherwise it combines them into one part.
+PartialSums with_few_parts(const PartialSums& sums, const ScheduleContext& context);
+
+/// For a kernel that `combining_kernel` has made.
+void schedule_combining(Kernel kernel, const ScheduleContext& context);
 
 }  // namespace kroton::codegen

@@ -25,7 +25,7 @@ std::optional<std::int64_t> row_points(const Kernel& kernel) {
 /// As many rows as keep two of the longest in half the first-level cache, in float64.
 std::int64_t block_rows_for(std::int64_t points, const Target& target) {
   const std::int64_t fitting = target.l1_bytes / (4 * std::int64_t{size_of(DType::Float64)} * points);
-  const std::int64_t rows = std::clamp(fitting, min_rows_per_block, max_terms_per_lane / 2);
+  const std::int64_t rows = std::clamp(fitting, min_rows_per_block, max_terms_per_total / 2);
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows)));
 }
 
@@ -79,7 +79,7 @@ class RowSchedule {
       }
     });
     nest_.finish(tasks, false);
-    for (const Kernel& kernel : combining) schedule_short_reduction(kernel, context_);
+    for (const Kernel& kernel : combining) schedule_combining(kernel, context_);
   }
 
  private:
@@ -204,7 +204,7 @@ class RowSchedule {
   ScalarPool& pool_;
   NestBuilder nest_;
   Scalar rows_;
-  std::int64_t block_rows_ = max_terms_per_lane;
+  std::int64_t block_rows_ = max_terms_per_total;
   std::deque<Walk> walks_;
 };
 
@@ -221,7 +221,7 @@ bool fits_one_nest(const Kernel& kernel, const Target& target, const Estimator& 
   constexpr std::int64_t usual_lanes = 8;
   const std::int64_t block_rows = block_rows_for(points, target);
   const std::int64_t terms = block_rows * kernel.count(kernel.inner & ~axis_bit(0)).as_integer().value();
-  if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_lane) return false;
+  if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_total) return false;
   return estimate(kernel.extents[0]) >= 2 * min_rows_per_block;
 }
 

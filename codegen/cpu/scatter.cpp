@@ -38,7 +38,7 @@ class WideScatter {
 
   void build() {
     const Scalar size = context_.program.buffers[store_.buffer].count;
-    const Scalar has_many = points_ > max_terms_per_lane;
+    const Scalar has_many = points_ > max_terms_per_total;
     // Counting marks each place with the 32-bit number of a point.
     const Scalar is_small = (size <= 2 * points_) | (points_ > std::numeric_limits<std::uint32_t>::max());
     const Scalar copies = has_many & is_small & !context_.is_in_fork;
@@ -71,7 +71,7 @@ class WideScatter {
     nest_.when(has_many, [&] { count_points(counted); });
     const Scalar is_crowded = nest_.reload(crowded_, zero_) > 0;
     nest_.when(~is_crowded, [&] { store_in_order(kernel_, context_, nest_); });
-    nest_.when(is_crowded, [&] { add_with_totals(counted / max_terms_per_lane); });
+    nest_.when(is_crowded, [&] { add_with_totals(counted / max_terms_per_total); });
   }
 
   /// The first element of each place is borrowed for a mark, so that no table of the target's size is needed.
@@ -94,7 +94,7 @@ class WideScatter {
       const Scalar last = cast(bitcast(borrowed, DType::UInt32), DType::Int64);
       const Scalar count = cast(nest_.reload(counts_, last), DType::Int64);
       const Scalar crowded = nest_.reload(crowded_, zero_);
-      const Scalar overflows = count == max_terms_per_lane;
+      const Scalar overflows = count == max_terms_per_total;
       nest_.write(1, {{last_points_, point, last},
                       {counts_, last, select(overflows, ~crowded, select(count < 0, count, count + 1))},
                       {crowded_, zero_, crowded + cast(overflows, DType::Int64)}});
@@ -153,7 +153,7 @@ class WideScatter {
 
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
   if (kernel.inner == 0) return schedule_map(kernel, context);
-  const bool has_few_points = (kernel.count(kernel.inner) <= max_terms_per_lane).as_integer() == 1;
+  const bool has_few_points = (kernel.count(kernel.inner) <= max_terms_per_total).as_integer() == 1;
   Kernel plain = kernel;
   plain.stores.clear();
   for (const Store& store : kernel.stores) {

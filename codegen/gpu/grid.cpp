@@ -5,24 +5,6 @@
 #include <ranges>
 
 namespace kroton::codegen::gpu {
-namespace {
-
-void add_expressions(const Block& block, std::vector<Scalar>& list) {
-  for (const Statement& statement : block) {
-    if (const auto* loop = std::get_if<Loop>(&statement)) {
-      list.insert(list.end(), {loop->begin, loop->end});
-      add_expressions(loop->body, list);
-    } else if (const auto* when = std::get_if<When>(&statement)) {
-      list.push_back(when->condition);
-      add_expressions(when->body, list);
-    } else {
-      for (const Assignment& one : std::get<Write>(statement).assignments)
-        list.insert(list.end(), {one.offset, one.value});
-    }
-  }
-}
-
-}  // namespace
 
 BufferId Grid::shared(DType dtype, std::int64_t count) {
   return context_.program.add_buffer(dtype, pool_.integer(count), Buffer::Storage::Shared);
@@ -40,7 +22,8 @@ void Grid::launch(Scalar blocks) {
 
   DeviceKernel kernel{threads_, std::move(phases_), written_buffers(), {}, std::min(context_.effort, Effort::Compact)};
   std::vector<Scalar> expressions;
-  for (const Block& phase : kernel.phases) add_expressions(phase, expressions);
+  for (const Block& phase : kernel.phases)
+    std::ranges::copy(contents_of(phase).expressions, std::back_inserter(expressions));
   std::vector<Scalar> values{blocks};
   for (const Scalar node : nodes_of(expressions)) {
     if (node.accesses_buffer()) kernel.buffers.push_back(node.buffer());

@@ -1,11 +1,13 @@
 // A block takes a few results, and a team of its threads takes turns at each one's terms. The team then combines what
-// its threads have found, in shared memory. Where that would leave most of the GPU idle, several blocks take a share of
-// the terms each, and a second kernel combines the shares.
+// its threads have found, in shared memory. Where that would leave most of the GPU idle, several blocks take a part of
+// the terms each, and a second kernel combines the parts.
 
 #include <algorithm>
 #include <bit>
 
 #include "codegen/gpu/schedules.h"
+#include "codegen/schedule/axes.h"
+#include "codegen/schedule/partial_sums.h"
 
 namespace kroton::codegen::gpu {
 namespace {
@@ -33,23 +35,26 @@ class Reduction {
         teams_(block_threads / team_),
         groups_(ceil_div(results_, teams_)),
         member_(terms_are_neighbours_ ? grid_.thread() & (team_ - 1) : grid_.thread() / teams_) {
-    for (const Store& store : kernel.stores) (store.combine == Combine::Assign ? maps_ : reductions_).push_back(store);
+    std::ranges::partition_copy(kernel.stores, std::back_inserter(maps_), std::back_inserter(reductions_),
+                                [](const Store& store) { return store.combine == Combine::Assign; });
   }
 
-  Scalar affordable_shares() const {
+  Scalar affordable_parts() const {
     return max(min(terms_ / (team_ * min_terms_per_part), blocks_wanted / max(groups_, 1)), 1);
   }
 
-  /// Returns the kernel that combines the shares, which has no stores if there is just one.
-  Kernel build(Scalar shares) {
-    const bool has_shares = shares.as_integer() != 1;
-    const Scalar share = has_shares ? grid_.task() / max(groups_, 1) : zero_;
-    const Scalar result = (grid_.task() - share * groups_) * teams_ +
+  /// Returns the kernel that combines the parts, which has no stores if there is just one.
+  Kernel build(Scalar parts) {
+    const bool has_parts = parts.as_integer() != 1;
+    const Scalar part = has_parts ? grid_.task() / max(groups_, 1) : zero_;
+    const Scalar result = (grid_.task() - part * groups_) * teams_ +
                           (terms_are_neighbours_ ? grid_.thread() / team_ : grid_.thread() & (teams_ - 1));
     const std::vector<Scalar> positions = locate(kernel_, kernel_.outer(), result);
-    const Kernel combining = has_shares ? combining_kernel(shares) : Kernel();
+    std::vector<PartialSums> sums;
+    for (const Store& store : has_parts ? reductions_ : std::vector<Store>())
+      sums.emplace_back(context_.program, store.combine, total_dtype(store), results_, parts);
     const auto finish = [&](std::size_t i, Scalar total) {
-      if (has_shares) return Assignment{combining.stores[i].value.buffer(), share * results_ + result, total};
+      if (has_parts) return Assignment{sums[i].buffer(), sums[i].offset(part, result), total};
       return Assignment{reductions_[i].buffer, index_replacer(positions)(reductions_[i].offset), total};
     };
 
@@ -64,7 +69,7 @@ class Reduction {
     };
 
     grid_.when(result < results_, [&] {
-      const std::vector<BufferId> totals = take_terms(positions, even_part(terms_, shares, share));
+      const std::vector<BufferId> totals = take_terms(positions, even_part(terms_, parts, part));
       hand_on(team_, [&](std::size_t i) { return grid_.reload(totals[i], zero_); });
     });
     for (int members = team_; members > 1;) {
@@ -81,8 +86,8 @@ class Reduction {
         });
       });
     }
-    grid_.launch(groups_ * shares);
-    return combining;
+    grid_.launch(groups_ * parts);
+    return has_parts ? combining_kernel(kernel_, sums) : Kernel();
   }
 
  private:
@@ -98,22 +103,8 @@ class Reduction {
   /// A long float32 sum is gathered in float64.
   DType total_dtype(const Store& store) const {
     constexpr std::int64_t short_sum = 64;
-    const bool widens = store.combine == Combine::Add && is_float(store.value.dtype()) &&
-                        terms_.as_integer().value_or(short_sum + 1) > short_sum;
-    return widens ? DType::Float64 : store.value.dtype();
-  }
-
-  Kernel combining_kernel(Scalar shares) const {
-    ScalarPool& pool = kernel_.pool();
-    Kernel combining{.extents = {shares, results_}, .inner = axis_bit(0), .stores = reductions_};
-    ScalarRewriter there = index_replacer(locate(kernel_, kernel_.outer(), pool.index(1)));
-    for (Store& store : combining.stores) {
-      const DType dtype = total_dtype(store);
-      store.offset = there(store.offset);
-      store.value = pool.load(dtype, context_.program.add_buffer(dtype, shares * results_),
-                              combining.position(combining.all_axes()));
-    }
-    return combining;
+    const bool is_long = terms_.as_integer().value_or(short_sum + 1) > short_sum;
+    return is_long ? codegen::total_dtype(store.combine, store.value.dtype()) : store.value.dtype();
   }
 
   /// Returns the locals that hold this thread's totals.
@@ -155,7 +146,7 @@ class Reduction {
   Scalar results_;
   Scalar terms_;
   bool terms_are_neighbours_;
-  /// The threads for one result, the results of one block, and the blocks for one share.
+  /// The threads for one result, the results of one block, and the blocks for one part.
   int team_;
   int teams_;
   Scalar groups_;
@@ -169,8 +160,11 @@ class Reduction {
 
 void schedule_reduction(const Kernel& kernel, const ScheduleContext& context) {
   Reduction first(kernel, context);
-  const Kernel combining = first.build(first.affordable_shares());
-  if (!combining.stores.empty()) Reduction(combining, context).build(kernel.pool().integer(1));
+  Kernel combining = first.build(first.affordable_parts());
+  if (combining.stores.empty()) return;
+  simplify_axes(combining);
+  if (combining.inner == 0) return gpu::schedule_map(combining, context);
+  Reduction(combining, context).build(kernel.pool().integer(1));
 }
 
 }  // namespace kroton::codegen::gpu

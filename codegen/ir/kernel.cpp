@@ -61,7 +61,10 @@ Scalar Kernel::count(AxisSet axes) const {
 
 Scalar Kernel::position(AxisSet axes) const {
   Scalar number = pool().integer(0);
-  for (const int axis : axes_in(axes)) number = number * extents[axis] + pool().index(axis);
+  for (const int axis : axes_in(axes)) {
+    // A schedule need not make a loop for an axis of extent 1, so its index must not appear.
+    if (extents[axis].as_integer() != 1) number = number * extents[axis] + pool().index(axis);
+  }
   return number;
 }
 

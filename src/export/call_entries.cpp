@@ -315,7 +315,7 @@ class CallEntry {
   Scalar call_;
   Scalar state_;
   Scalar prepared_;
-  Workspace workspace_;
+  WorkspaceLayout workspace_;
   std::vector<Result> results_;
   /// Maps the table slot of each data-dependent output that goes straight into the caller's memory to the output's
   /// number.
@@ -343,7 +343,7 @@ std::optional<std::int64_t> fixed_workspace_bytes(const ExportPlan& plan) {
     for (const Scalar extent : lowered.result_shapes[i]) back_buffer = back_buffer * extent;
     bytes = bytes + aligned(back_buffer);
   }
-  return (bytes + Workspace::slack).as_integer();
+  return (bytes + WorkspaceLayout::slack).as_integer();
 }
 
 }  // namespace kroton

@@ -4,7 +4,7 @@
 
 namespace kroton {
 
-Workspace::Workspace(EntryBuilder& builder, Scalar call, const CInterface& interface)
+WorkspaceLayout::WorkspaceLayout(EntryBuilder& builder, Scalar call, const CInterface& interface)
     : address(builder.read_pointer(call + interface.at.workspace)),
       bytes(builder.read_integer(call + interface.at.workspace_bytes)),
       builder_(builder),
@@ -12,26 +12,26 @@ Workspace::Workspace(EntryBuilder& builder, Scalar call, const CInterface& inter
       start_(builder.variable(aligned(address))),
       taken_(builder.variable(builder.integer(0))) {}
 
-Scalar Workspace::take(Scalar block_bytes) {
+Scalar WorkspaceLayout::take(Scalar block_bytes) {
   const Scalar block = builder_.variable(start_ + taken_);
   builder_.set(taken_, taken_ + aligned(block_bytes));
   return block;
 }
 
-void Workspace::report() { builder_.write_integer(needed_at_, taken_ + slack); }
+void WorkspaceLayout::report() { builder_.write_integer(needed_at_, taken_ + slack); }
 
-void Workspace::check() {
+void WorkspaceLayout::check() {
   builder_.require((taken_ == 0) | ((address != 0) & (taken_ + slack <= bytes)), Status::Workspace,
                    "the workspace is smaller than workspace_needed");
 }
 
-void Workspace::add_growing(int slot) {
+void WorkspaceLayout::add_growing(int slot) {
   if (growing_.contains(slot)) return;
   growing_[slot] = {builder_.variable(start_), builder_.variable(builder_.integer(0))};
   builder_.add(codegen::Point{slot, start_});
 }
 
-void Workspace::grow(int slot, Scalar wanted) {
+void WorkspaceLayout::grow(int slot, Scalar wanted) {
   const Block& block = growing_.at(slot);
   builder_.when(wanted > block.bytes, [&] {
     const Scalar is_last = builder_.variable(cast(block.address + block.bytes == start_ + taken_, DType::Int64)) != 0;

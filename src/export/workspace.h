@@ -7,12 +7,12 @@
 namespace kroton {
 
 /// Generates the code of a bump allocator over the caller's workspace. Nothing is freed during a call.
-class Workspace {
+class WorkspaceLayout {
  public:
   /// The workspace may start at any address, so this many bytes can be lost to alignment.
   static constexpr std::int64_t slack = aligned(1) - 1;
 
-  Workspace(EntryBuilder& builder, Scalar call, const CInterface& interface);
+  WorkspaceLayout(EntryBuilder& builder, Scalar call, const CInterface& interface);
 
   /// The address of a new block, which may be used only after `check`.
   Scalar take(Scalar bytes);

@@ -47,10 +47,9 @@ class Collective final : public Effect {
     if (exchange_.kind == Kind::Broadcast) return "broadcast";
     return exchange_.kind == Kind::Gather ? "all_gather" : "all_reduce";
   }
-  std::string attributes() const override {
-    if (exchange_.kind == Kind::Broadcast) return fmt::format("root={}", exchange_.root);
-    if (exchange_.kind == Kind::Max) return "max";
-    return exchange_.kind == Kind::Min ? "min" : "";
+  Attributes attribute_list() const override {
+    if (exchange_.kind == Kind::Broadcast) return {{"root", exchange_.root}};
+    return {{"max", exchange_.kind == Kind::Max}, {"min", exchange_.kind == Kind::Min}};
   }
   std::string format(std::span<const std::string> inputs) const override { return Op::format(inputs.first(1)); }
   Masking masking() const override {

@@ -30,7 +30,7 @@ bool try_doubling(Cut& cut) {
 /// Enough blocks to keep a few threads evenly busy.
 void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
   if (blocks_wanted < 2) return;
-  (by_columns ? tiling.columns : tiling.rows).share();
+  (by_columns ? tiling.columns : tiling.rows).divide_among_threads();
   // Cutting columns repeats no packing.
   while (static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts) <= blocks_wanted) {
     if (!try_doubling(tiling.columns) && !try_doubling(tiling.rows)) return;
@@ -43,15 +43,15 @@ void Cut::limit_parts_to(std::int64_t length) {
   parts = into(units, static_cast<int>(std::max<std::int64_t>(length / unit, 1))).units;
 }
 
-void Cut::share() {
+void Cut::divide_among_threads() {
   parts = std::min(parts + parts % 2, units);
-  is_shared = true;
+  is_divided = true;
 }
 
 Scalar Cut::parts_of(Scalar extent) const {
   if (extent.is_constant()) return extent.like(parts);
   const Scalar fewest = ceil_div(extent, longest_part());
-  return is_shared ? min(fewest + (fewest & 1), ceil_div(extent, unit)) : fewest;
+  return is_divided ? min(fewest + (fewest & 1), ceil_div(extent, unit)) : fewest;
 }
 
 Range Cut::part_of(Scalar extent, Scalar part) const {
@@ -104,8 +104,8 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
       runs >= 4) {
     const double affordable =
         std::min({cycles / min_parallel_cycles, static_cast<double>(runs) / 2, max_blocks_wanted});
-    tiling.shares = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(affordable, 1.0))));
-    if (tiling.shares > 1) return tiling;
+    tiling.partial_sums = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(affordable, 1.0))));
+    if (tiling.partial_sums > 1) return tiling;
   }
   cut_for_threads(tiling,
                   std::min(2 * cycles / min_parallel_cycles, max_blocks_wanted / static_cast<double>(size.batches)),

@@ -21,13 +21,13 @@ struct Cut {
   int unit = 1;
   std::int64_t units = 1;
   std::int64_t parts = 1;
-  bool is_shared = false;
+  bool is_divided = false;
 
   static Cut into(std::int64_t extent, int unit) { return {unit, (extent + unit - 1) / unit}; }
   /// Takes as few parts as leave none longer than this, or than a unit.
   void limit_parts_to(std::int64_t length);
   /// Takes an even number of parts, to keep two threads equally busy.
-  void share();
+  void divide_among_threads();
 
   /// A free extent gets as many parts as it needs, none longer than was planned.
   Scalar parts_of(Scalar extent) const;
@@ -46,8 +46,8 @@ struct Tiling {
   Cut depth;
   /// A panel takes several laps if the depth is short.
   Cut outer_depth;
-  /// Into how many shares tasks divide each sum. It is 1 unless the results are few and the depth great.
-  int shares = 1;
+  /// Into how many partial sums tasks divide each sum. It is 1 unless the results are few and the depth is great.
+  int partial_sums = 1;
 
   RegisterTile register_tile(DType dtype) const { return {dtype, rows.unit, columns.unit, lanes}; }
 };

@@ -6,7 +6,9 @@
 //       the cache
 //
 // Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
-// A right operand that many blocks, steps or calls share is packed whole beforehand.
+// A right operand that many blocks, steps or calls use is packed whole beforehand.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -42,9 +44,10 @@ class ProductSchedule {
   }
 
   void build() {
-    const Kernel adding = tiling_.shares > 1 ? leave_shares() : Kernel();
+    context_.choices.push_back(description());
+    const Kernel combining = tiling_.partial_sums > 1 ? store_partial_sums() : Kernel();
     const Scalar blocks = kernel_.count(roles_.batches) * tiling_.rows.parts_of(extent(roles_.rows)) *
-                          tiling_.columns.parts_of(extent(roles_.columns)) * tiling_.shares;
+                          tiling_.columns.parts_of(extent(roles_.columns)) * tiling_.partial_sums;
     const std::int64_t min_parallel_products = min_parallel_cycles * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / min_parallel_products), 1));
     // Stray bits in the padding could be denormals, which are slow.
@@ -57,7 +60,7 @@ class ProductSchedule {
       store_block();
     });
     nest_.finish(tasks, false);
-    if (tiling_.shares > 1) schedule(adding, context_);
+    if (partial_sums_) schedule_combining(combining, context_);
   }
 
  private:
@@ -143,24 +146,30 @@ class ProductSchedule {
     return whole;
   }
 
-  /// Has the tasks store their shares of the sums. Returns the kernel that adds those up and runs the stores.
-  Kernel leave_shares() {
-    const Scalar results = kernel_.count(kernel_.outer());
-    const Scalar position = kernel_.position(kernel_.outer());
-    const BufferId shares = context_.program.add_buffer(dtype_, results * tiling_.shares);
-    Scalar total = pool_.load(dtype_, shares, position);
-    for (int share = 1; share < tiling_.shares; ++share)
-      total = total + pool_.load(dtype_, shares, position + results * share);
-    Kernel adding{.extents = {kernel_.extents.begin(), kernel_.extents.begin() + std::popcount(kernel_.outer())},
-                  .stores = kernel_.stores};
-    adding.transform_expressions(carried_replacer(total));
-    kernel_.stores = {{shares, position, pool_.carried(dtype_)}};
-    return adding;
+  /// Has the tasks store partial sums. Returns the kernel that adds those up and runs the product's own stores.
+  Kernel store_partial_sums() {
+    partial_sums_.emplace(context_.program, Combine::Add, dtype_, kernel_.count(kernel_.outer()),
+                          pool_.integer(tiling_.partial_sums));
+    Kernel combining = combining_kernel(kernel_, {&*partial_sums_, 1});
+    kernel_.stores = {{partial_sums_->buffer(), kernel_.position(kernel_.outer()), pool_.carried(dtype_)}};
+    return combining;
+  }
+
+  std::string description() const {
+    std::string text = fmt::format("register tiles of {} x {}", tiling_.rows.unit, tiling_.columns.unit);
+    if (packed_) text += ", packed beforehand";
+    if (tiling_.partial_sums > 1) text += fmt::format(", {} partial sums", tiling_.partial_sums);
+    return text;
   }
 
   /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
   void locate_block(Scalar number) {
-    const auto next_digit = [&](Scalar base) { return std::exchange(number, number / base) % base; };
+    const auto next_digit = [&](Scalar base) {
+      const Scalar rest = number / base;
+      const Scalar digit = number % base;
+      number = rest;
+      return digit;
+    };
     const auto next_part = [&](int axis, const Cut& cut) {
       return cut.part_of(extent(axis), next_digit(cut.parts_of(extent(axis))));
     };
@@ -171,7 +180,7 @@ class ProductSchedule {
     std::vector<int> batch_axes = axes_in(roles_.batches);
     std::ranges::reverse(batch_axes);
     for (const int axis : batch_axes) batch_position_[axis] = next_digit(extent(axis));
-    share_ = tiling_.shares > 1 ? number : pool_.integer(0);
+    partial_sum_ = tiling_.partial_sums > 1 ? number : pool_.integer(0);
   }
 
   /// Rewrites the kernel's expressions for this block's batch, with one more axis at a given position.
@@ -205,15 +214,16 @@ class ProductSchedule {
 
   void along_panel(const Panel& panel, const NestBuilder::Body& body) {
     const auto along_inner_depth = [&] { nest_.loop(roles_.depth, panel.depth, 1, body); };
-    roles_.outer_depth ? nest_.loop(*roles_.outer_depth, panel.outer_depth, 1, along_inner_depth) : along_inner_depth();
+    if (!roles_.outer_depth) return along_inner_depth();
+    nest_.loop(*roles_.outer_depth, panel.outer_depth, 1, along_inner_depth);
   }
 
   void multiply_block(bool skipping) {
     const Scalar runs_per_outer_index = tiling_.depth.parts_of(extent(roles_.depth));
     const Scalar runs = tiling_.outer_depth.parts_of(outer_depth_) * runs_per_outer_index;
-    const bool accumulates = runs.as_integer() != 1 || tiling_.shares > 1;
+    const bool accumulates = runs.as_integer() != 1 || tiling_.partial_sums > 1;
     if (accumulates) nest_.clear(block_, tiling_.lanes);
-    const Range own_runs = even_part(runs, pool_.integer(tiling_.shares), share_);
+    const Range own_runs = even_part(runs, pool_.integer(tiling_.partial_sums), partial_sum_);
     nest_.loop(own_runs, 1, [&](Scalar run) {
       const Range outer_depth = tiling_.outer_depth.part_of(outer_depth_, run / runs_per_outer_index);
       const Range depth =
@@ -221,14 +231,14 @@ class ProductSchedule {
       if (left_) pack_left({columns_.begin, outer_depth, depth});
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, outer_depth, depth};
-        if (!packed_) right_lies_across() ? pack_transposed(panel) : pack(panel);
+        if (!packed_) pack(panel);
         nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
           prefetch_next_panel(panel);
           if (!accumulates) prefetch_for_stores(panel);
           multiply_tile(panel, skipping, accumulates);
         });
       });
-      if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > max_terms_per_lane * tiling_.shares);
+      if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > max_terms_per_total * tiling_.partial_sums);
     });
   }
 
@@ -236,22 +246,26 @@ class ProductSchedule {
   void gather_in_float64(Scalar run, Range own_runs, Scalar is_deep) {
     const Scalar done = run + 1 - own_runs.begin;
     const Scalar is_last = run + 1 == own_runs.end;
-    nest_.when(is_deep & (is_last | (done % max_terms_per_lane == 0)), [&] {
+    nest_.when(is_deep & (is_last | (done % max_terms_per_total == 0)), [&] {
       const Scalar results = kernel_.count(kernel_.outer());
-      if (!totals_) totals_ = context_.program.add_buffer(DType::Float64, select(is_deep, results * tiling_.shares, 0));
-      const Scalar position =
-          share_ * results + kernel_.position(kernel_.outer() & ~axis_bit(roles_.columns)) * extent(roles_.columns);
-      const Scalar offset = at(roles_.columns, index(roles_.columns) + nest_.lane())(position + index(roles_.columns));
-      const Scalar own = cast(result(), DType::Float64);
-      const Scalar total = select(done <= max_terms_per_lane, own, nest_.reload(*totals_, offset) + own);
+      if (!totals_)
+        totals_.emplace(context_.program, Combine::Add, DType::Float64, select(is_deep, results, 0),
+                        pool_.integer(tiling_.partial_sums));
+      const Scalar position = kernel_.position(kernel_.outer() & ~axis_bit(roles_.columns)) * extent(roles_.columns) +
+                              index(roles_.columns);
+      const Scalar offset =
+          at(roles_.columns, index(roles_.columns) + nest_.lane())(totals_->offset(partial_sum_, position));
+      const Scalar total =
+          totals_->accumulated(nest_.reload(totals_->buffer(), offset), result(), done <= max_terms_per_total);
       for_each_result([&](int lanes) {
-        nest_.write(lanes, {{*totals_, offset, total},
+        nest_.write(lanes, {{totals_->buffer(), offset, total},
                             {block_, block_offset(index(roles_.columns)), select(is_last, total, 0)}});
       });
     });
   }
 
   void pack(const Panel& panel) {
+    if (right_lies_across()) return pack_transposed(panel);
     const Scalar column = index(roles_.columns);
     const Assignment copy{panel_, panel_offset(panel) + (column - panel.first_column),
                           at(roles_.columns, column + nest_.lane())(roles_.factors.right)};
@@ -310,11 +324,11 @@ class ProductSchedule {
     if (packed_ || roles_.outer_depth || !needs_prefetching(roles_.factors.right)) return;
     const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
     const Scalar column = select(wraps, columns_.begin, panel.first_column + panel_width_);
-    const std::int64_t share = tiling_.depth.max_units() / tiling_.rows.max_units() + 1;
+    const std::int64_t rows_per_tile = tiling_.depth.max_units() / tiling_.rows.max_units() + 1;
     const Scalar first = select(wraps, panel.depth.end, panel.depth.begin) +
-                         (index(roles_.rows) - rows_.begin) / tiling_.rows.unit * share;
+                         (index(roles_.rows) - rows_.begin) / tiling_.rows.unit * rows_per_tile;
     const Scalar load = at(roles_.columns, column)(roles_.factors.right);
-    nest_.loop(roles_.depth, {first, min(first + share, extent(roles_.depth))}, 1,
+    nest_.loop(roles_.depth, {first, min(first + rows_per_tile, extent(roles_.depth))}, 1,
                [&] { nest_.prefetch(load, panel_width_); });
   }
 
@@ -372,8 +386,8 @@ class ProductSchedule {
     ScalarRewriter with_result = carried_replacer(result());
     std::vector<Assignment> assignments;
     for (const Store& store : kernel_.stores) {
-      assignments.push_back({store.buffer, for_lanes(store.offset) + share_ * kernel_.count(kernel_.outer()),
-                             with_result(for_lanes(store.value))});
+      const Scalar offset = partial_sums_ ? partial_sums_->offset(partial_sum_, store.offset) : store.offset;
+      assignments.push_back({store.buffer, for_lanes(offset), with_result(for_lanes(store.value))});
     }
     for_each_result([&](int lanes) { nest_.write(lanes, assignments); });
   }
@@ -392,11 +406,12 @@ class ProductSchedule {
   BufferId panel_;
   BufferId block_;
   std::optional<BufferId> left_;
-  std::optional<BufferId> totals_;
+  std::optional<PartialSums> partial_sums_;
+  std::optional<PartialSums> totals_;
   /// The present block.
   Range rows_;
   Range columns_;
-  Scalar share_;
+  Scalar partial_sum_;
   std::vector<Scalar> batch_position_;
 };
 

@@ -24,11 +24,8 @@ constexpr DType dtype = DType::Float32;
 constexpr std::int64_t max_channels_per_task = 80;
 constexpr std::int64_t block_tiles = 64;
 constexpr std::int64_t tasks_wanted = 8;
-/// The totals have the places of a transformed tile, and then one for a bound on the terms of them all.
-constexpr int bound_place = side * side;
-constexpr int places = bound_place + 1;
-/// A tap is suspect below this share of the largest transformed sum, or of the largest term that a sum may have had.
-/// Once a huge term is in a sum, each later one rounds, even if another huge term then cancels it.
+/// A tap is suspect below this fraction of the largest transformed sum, or of the largest term that a sum may have had.
+/// Once a huge term is in a sum, each later term rounds, even if another huge term then cancels the first.
 constexpr double suspect_fraction = 0x1p-9;
 
 class FilterSchedule {
@@ -52,8 +49,10 @@ class FilterSchedule {
     blocks_ = ceil_div(tiles_.count(), block_tiles);
     runs_ =
         min(max(blocks_ / 2, 1), std::max<std::int64_t>(tasks_wanted / (channels_.parts * tiling_.columns.parts), 1));
-    runs_ = max(runs_, ceil_div(blocks_, max_terms_per_lane));
-    totals_ = context.program.add_buffer(dtype, runs_ * (channels_.parts * places * part_channels_ * padded_filters_));
+    runs_ = max(runs_, ceil_div(blocks_, max_terms_per_total));
+    const Scalar pairs = pool_.integer(channels_.parts * part_channels_ * padded_filters_);
+    totals_.emplace(context.program, Combine::Add, dtype, pairs * (side * side), runs_);
+    bounds_.emplace(context.program, Combine::Max, dtype, pairs, runs_);
   }
 
   void build() {
@@ -63,8 +62,11 @@ class FilterSchedule {
 
  private:
   /// Of a channel's first total, by its part and its number within that.
-  Scalar total_offset(Scalar run, Scalar part, Scalar place, Scalar channel) const {
-    return (((run * channels_.parts + part) * places + place) * part_channels_ + channel) * padded_filters_;
+  Scalar total_position(Scalar part, Scalar place, Scalar channel) const {
+    return ((part * (side * side) + place) * part_channels_ + channel) * padded_filters_;
+  }
+  Scalar bound_position(Scalar part, Scalar channel) const {
+    return (part * part_channels_ + channel) * padded_filters_;
   }
 
   /// One row of a tile of the output's gradient, transformed.
@@ -139,10 +141,11 @@ class FilterSchedule {
                       total);
                 },
                 [&](int i, int first, Scalar total) {
-                  const Scalar offset = total_offset(run, part, row * side + column, first_channel) + first_filter +
-                                        lane + (i * padded_filters_ + first);
-                  return Assignment{totals_, offset,
-                                    select(block == own_blocks.begin, total, nest.reload(totals_, offset) + total)};
+                  const Scalar offset = totals_->offset(run, total_position(part, row * side + column, first_channel)) +
+                                        first_filter + lane + (i * padded_filters_ + first);
+                  return Assignment{
+                      totals_->buffer(), offset,
+                      totals_->accumulated(nest.reload(totals_->buffer(), offset), total, block == own_blocks.begin)};
                 });
           });
         });
@@ -153,13 +156,15 @@ class FilterSchedule {
         const Scalar bound =
             nest.reload(largest_pixels, channel) * nest.reload(largest_gradients, filter - filters.begin + lane);
         nest.write(lanes_,
-                   {{totals_, total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane, bound}});
+                   {{bounds_->buffer(), bounds_->offset(run, bound_position(part, channel) + filter + lane), bound}});
       });
     });
     nest.finish(runs_ * parts, false);
   }
 
   void transform_back() {
+    const PartialSums totals = with_few_parts(*totals_, context_);
+    const PartialSums bounds = with_few_parts(*bounds_, context_);
     NestBuilder nest(pool_, context_);
     const Scalar lane = nest.lane();
     const BufferId sums = nest.local(dtype, side * side * lanes_);
@@ -178,48 +183,42 @@ class FilterSchedule {
 
     nest.loop(
         even_part(part_channels.end - part_channels.begin, pool_.integer(2), nest.task() % 2), 1, [&](Scalar channel) {
-          nest.sweep(
-              convolution_.filter, {pool_.integer(0), filter_count_}, filter_count_, std::array{lanes_},
-              [&](int lanes) {
-                nest.clear(sums, lanes_);
-                nest.loop({pool_.integer(0), runs_ * (side * side)}, 1, [&](Scalar turn) {
-                  const Scalar offset = (turn & 15) * lanes_ + lane;
-                  nest.write(lanes,
-                             {{sums, offset,
-                               nest.reload(sums, offset) +
-                                   pool_.load(dtype, totals_,
-                                              total_offset(turn >> 4, part, turn & 15, channel) + filter + lane)}});
-                });
-                std::vector<Assignment> assignments;
-                for (int tap = 0; tap < 9; ++tap) {
-                  const auto in_row = [&](int row) {
-                    return back(
-                        [&](int column) { return nest.reload(sums, lane + (row * side + column) * lanes_); })[tap % 3];
-                  };
-                  assignments.push_back({taps, lane + tap * lanes_, back(in_row)[tap / 3]});
-                }
-                Scalar largest = pool_.constant(dtype, 0);
-                for (int place = 0; place < side * side; ++place)
-                  largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
-                assignments.push_back({least, lane, largest * suspect_fraction});
-                nest.write(lanes_, std::move(assignments));
-                nest.loop({pool_.integer(0), runs_}, 1, [&](Scalar run) {
-                  const Scalar offset = total_offset(run, part, pool_.integer(bound_place), channel) + filter + lane;
-                  const Scalar bound = pool_.load(dtype, totals_, offset) * suspect_fraction;
-                  nest.write(lanes, {{least, lane, max(bound, nest.reload(least, lane))}});
-                });
-                nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
-                  std::vector<Scalar> positions(kernel_.rank());
-                  positions[convolution_.tap[0]] = tap / 3;
-                  positions[convolution_.tap[1]] = tap % 3;
-                  positions[convolution_.channel] = part_channels.begin + channel;
-                  positions[convolution_.filter] = filter + lane;
-                  const Scalar term = index_replacer(positions)(kernel_.term);
-                  DirectSum{lanes, taps, tap * lanes_, kernel_, term, checked_axes, {last_axis}}.redo_suspects(
-                      nest, nest.reload(least, lane));
-                  tiles_.store(nest, lanes, positions, nest.reload(taps, tap * lanes_ + lane));
-                });
-              });
+          nest.sweep(convolution_.filter, {pool_.integer(0), filter_count_}, filter_count_, std::array{lanes_},
+                     [&](int lanes) {
+                       nest.clear(sums, lanes_);
+                       nest.loop({pool_.integer(0), pool_.integer(side * side)}, 1, [&](Scalar place) {
+                         nest.write(lanes, {{sums, place * lanes_ + lane,
+                                             totals.total(total_position(part, place, channel) + filter + lane)}});
+                       });
+                       std::vector<Assignment> assignments;
+                       for (int tap = 0; tap < 9; ++tap) {
+                         const auto in_row = [&](int row) {
+                           return back([&](int column) {
+                             return nest.reload(sums, lane + (row * side + column) * lanes_);
+                           })[tap % 3];
+                         };
+                         assignments.push_back({taps, lane + tap * lanes_, back(in_row)[tap / 3]});
+                       }
+                       Scalar largest = pool_.constant(dtype, 0);
+                       for (int place = 0; place < side * side; ++place)
+                         largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
+                       assignments.push_back({least, lane, largest * suspect_fraction});
+                       nest.write(lanes_, std::move(assignments));
+                       const Scalar bound =
+                           bounds.total(bound_position(part, channel) + filter + lane) * suspect_fraction;
+                       nest.write(lanes, {{least, lane, max(bound, nest.reload(least, lane))}});
+                       nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
+                         std::vector<Scalar> positions(kernel_.rank());
+                         positions[convolution_.tap[0]] = tap / 3;
+                         positions[convolution_.tap[1]] = tap % 3;
+                         positions[convolution_.channel] = part_channels.begin + channel;
+                         positions[convolution_.filter] = filter + lane;
+                         const Scalar term = index_replacer(positions)(kernel_.term);
+                         DirectSum{lanes, taps, tap * lanes_, kernel_, term, checked_axes, {last_axis}}.redo_suspects(
+                             nest, nest.reload(least, lane));
+                         tiles_.store(nest, lanes, positions, nest.reload(taps, tap * lanes_ + lane));
+                       });
+                     });
         });
     nest.finish(tasks, false);
   }
@@ -240,7 +239,9 @@ class FilterSchedule {
   std::int64_t part_channels_ = 0;
   Scalar blocks_;
   Scalar runs_;
-  BufferId totals_ = 0;
+  /// Each run's sums at the places of a transformed tile, and a bound on the terms of those sums.
+  std::optional<PartialSums> totals_;
+  std::optional<PartialSums> bounds_;
 };
 
 }  // namespace

@@ -94,7 +94,7 @@ class OutputSchedule {
     const std::int64_t bytes_per_tile =
         side * (tiling.columns.longest_part() + tiling.depth.longest_part()) * size_of(dtype);
     tiling.rows.limit_parts_to(context_.target.l2_bytes * 3 / 8 / bytes_per_tile);
-    if (tiling.columns.parts % 2 == 1) tiling.rows.share();
+    if (tiling.columns.parts % 2 == 1) tiling.rows.divide_among_threads();
     return tiling;
   }
 
@@ -258,9 +258,9 @@ class OutputSchedule {
   /// clears nearly all the outputs of suspicion.
   void redo_suspects(Scalar tile) {
     const Scalar lane = nest_.lane();
-    const double share = suspect_fraction(context_.estimate(channel_count_));
+    const double fraction = suspect_fraction(context_.estimate(channel_count_));
     const BufferId pixels = nest_.local(dtype, lanes_);
-    nest_.write(lanes_, {{pixels, lane, nest_.reload(largest_pixels_, largest_offset(tile)) * share}});
+    nest_.write(lanes_, {{pixels, lane, nest_.reload(largest_pixels_, largest_offset(tile)) * fraction}});
     const Scalar for_tile = largest_lane(pixels);
     nest_.loop(own_filters_, lanes_, [&](Scalar filter) {
       const Scalar largest_tap = pool_.load(dtype, filters_.largest, filter + lane);
@@ -279,7 +279,7 @@ class OutputSchedule {
           std::vector<Scalar> positions = tiles_.output_of(tile, number >> 1, number & 1);
           const Scalar is_inside = tiles_.clamp(positions);
           nest_.when_any(lanes_, is_suspect(output(number), for_tile * largest_tap) & is_inside, [&] {
-            const Scalar least = largest_in_window(positions) * share * largest_tap;
+            const Scalar least = largest_in_window(positions) * fraction * largest_tap;
             direct_sum(positions, filter, output_offset(tile, number, filter)).redo_suspects(nest_, least);
           });
         });

@@ -124,7 +124,7 @@ class Primitive : public Op {
   /// Must list every member that affects what the op does, except those that the op's name or its inputs determine.
   virtual Attributes attribute_list() const { return {}; }
   /// The printed form of `attribute_list`.
-  std::string attributes() const override;
+  std::string attributes() const final;
 
   /// By default there is one result, of the first input's dtype.
   virtual std::vector<DType> result_dtypes(std::span<const Variable> inputs) const { return {inputs.front().dtype()}; }
