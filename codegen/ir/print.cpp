@@ -183,12 +183,15 @@ void Printer::print(const Kernel& kernel, std::string_view note) {
   const std::string header = fmt::format("{}{}{}:{}{}", kind_name(kernel), ranges(" ", kernel.outer()),
                                          ranges(" over ", kernel.inner), note.empty() ? "" : "  # ", note);
   block(header, [&] {
-    const std::vector<std::string> texts = texts_of(kernel.expressions());
-    if (kernel.kind == Kernel::Kind::Product) line("carried += " + texts.back());
-    if (kernel.kind == Kernel::Kind::Recurrence) line("carried = " + texts.back());
+    const std::string term = kernel.term.defined() ? text_of(kernel.term) : "";
+    if (kernel.kind == Kernel::Kind::Product) line("carried += " + term);
+    if (kernel.kind == Kernel::Kind::Recurrence) line("carried = " + term);
+    std::vector<Scalar> expressions;
+    for (const Store& store : kernel.stores) expressions.insert(expressions.end(), {store.offset, store.value});
+    const std::vector<std::string> texts = texts_of(expressions);
     for (std::size_t i = 0; i < kernel.stores.size(); ++i) {
       const Store& store = kernel.stores[i];
-      const std::string value = kernel.kind == Kernel::Kind::Sort ? "argsort(" + texts.back() + ")" : texts[2 * i + 1];
+      const std::string value = kernel.kind == Kernel::Kind::Sort ? "argsort(" + term + ")" : texts[2 * i + 1];
       line(fmt::format("{}[{}] {} {}", name_of(store.buffer), texts[2 * i], assignment_symbol(store.combine), value));
     }
   });

@@ -78,7 +78,7 @@ struct TiledBlock {
   /// If defined, the blocks are divided into this many parts, which may run on different threads.
   Scalar parts{};
   /// For an outermost region that is blocked by size: roughly how much memory each part would need to itself.
-  double scratch_bytes = 0;
+  Scalar scratch_bytes{};
   /// `expand_regions` finds these roots: those that need memory for one block only, and those that no later stage uses.
   std::vector<BufferId> locals{};
   std::vector<BufferId> unneeded{};
@@ -91,6 +91,8 @@ struct ParallelBlock {
   StageList body{};
   /// Each part has its own copy of these arrays.
   std::vector<BufferId> private_arrays{};
+  /// If set, a call in which there is one part has threads divide each of its kernels.
+  bool has_large_kernels = false;
 };
 
 struct Stage {

@@ -95,6 +95,7 @@ class Expansion {
     if (!has_parts_) return body;
 
     ParallelBlock parallel{{static_cast<int>(part_.payload()), parts_}, std::move(body), region_.locals};
+    parallel.has_large_kernels = region_.blocking == Blocking::BySize;
     for (BufferId id = first_private; id < std::ssize(variant_.arrays); ++id) parallel.private_arrays.push_back(id);
     stages.push_back({std::move(parallel)});
     append(stages, std::move(gathering));

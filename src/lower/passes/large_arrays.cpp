@@ -11,10 +11,12 @@ namespace kroton {
 namespace {
 
 /// How many times the size of its inputs an array must be. A product also counts if later calls may make it large. The
-/// bar is then higher, so that it is met only by a product that grows faster than its inputs do. Other kernels are judged
-/// by the call at hand, since a region would slow every small broadcast of free extents.
+/// bar is then higher, so that it is met only by a product that grows faster than its inputs do. Other kernels are
+/// judged by the call at hand, since a region would slow every small broadcast of free extents.
 constexpr double min_growth = 4;
 constexpr double min_growth_if_large = 16;
+/// The rows of a smaller array fit in the cores' own caches, once threads have divided them.
+constexpr double min_large_bytes = 2 << 20;
 /// A smaller array stays in the last-level cache, where reading it again is quicker than computing it again.
 constexpr double min_recomputed_bytes = 32 << 20;
 /// Recomputing may take this many times as long as writing the array to memory and reading it back.
@@ -92,8 +94,7 @@ bool LargeArrays::is_large(const Stage& stage, const codegen::Store& store) cons
   const bool is_plain = (kernel.kind == Kernel::Kind::Loops || is_product) &&
                         store.combine == codegen::Combine::Assign && !array.is_pieced && !array.is_state &&
                         !array.is_cached && buffer.storage != codegen::Buffer::Storage::Table;
-  const double cache_bytes = variant_.options.target.l2_bytes;
-  if (!is_plain || array.extents.size() < 2 || bytes_if_large(variant_, store.buffer) <= cache_bytes ||
+  if (!is_plain || array.extents.size() < 2 || bytes_if_large(variant_, store.buffer) <= min_large_bytes ||
       variant_.symbols.is_data_dependent(buffer.count))
     return false;
   if (std::ranges::any_of(elementwise_inputs(kernel, store), [&](BufferId input) { return contains(input); }))
@@ -104,7 +105,7 @@ bool LargeArrays::is_large(const Stage& stage, const codegen::Store& store) cons
     double input_bytes = 0;
     for (const BufferId input : inputs) input_bytes += bytes(variant_, input);
     const double own = bytes(variant_, store.buffer);
-    return own > cache_bytes && own >= growth * input_bytes;
+    return own > min_large_bytes && own >= growth * input_bytes;
   };
   return has_grown(likely_bytes, min_growth) || (is_product && has_grown(bytes_if_large, min_growth_if_large));
 }

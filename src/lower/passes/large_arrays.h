@@ -9,7 +9,7 @@
 
 namespace kroton {
 
-/// An array is *large* if it does not fit in the second-level cache, and is several times the size of the arrays that
+/// An array is *large* if it does not fit in the cores' own caches, and is several times the size of the arrays that
 /// it is computed from, as the scores of attention are. What follows from it element by element is large too.
 class LargeArrays {
  public:

@@ -133,7 +133,7 @@ class MemoryTiling {
     }
     const std::size_t length = mark_sources(stages, joins, is_needed);
 
-    Candidate candidate{RegionBuilder(variant_, rows, level.depth), length};
+    Candidate candidate{RegionBuilder(variant_, rows, level.depth), stages.size()};
     for (std::size_t i = 0; i < length; ++i) {
       const bool is_reader = reads_large(candidate.builder, stages[i]) && !large_.is_recomputation(stages[i]);
       if (is_needed[i] && try_inside(candidate.builder, i)) {
@@ -142,8 +142,27 @@ class MemoryTiling {
         candidate.builder.put_outside(stages[i]);
       }
     }
+    for (const Stage& later : stages.subspan(length)) {
+      if (frees_memory(later)) {
+        candidate.builder.put_outside(later);
+      } else {
+        candidate.builder.put_after(later);
+      }
+    }
     if (!is_needed[0]) candidate.readers = 0;
     return candidate;
+  }
+
+  /// Whether the stage reads far more than it writes, as a weight's gradient does. Memory is scarcest during a region,
+  /// so such a stage should come before it, and let go of what it reads.
+  bool frees_memory(const Stage& stage) {
+    const auto bytes_of = [&](const std::set<BufferId>& roots) {
+      double bytes = 0;
+      for (const BufferId root : roots) bytes += bytes_if_large(variant_, root);
+      return bytes;
+    };
+    return stage.kernel() != nullptr &&
+           bytes_of(variant_.roots_read(stage)) >= 8 * bytes_of(variant_.roots_written(stage));
   }
 
   /// Marks as needed each stage that could join and that a needed stage reads. Returns where the needed stages end.
@@ -237,39 +256,40 @@ class MemoryTiling {
     region.block_rows = max(block_elements / max(row, 1), min_rows);
     if (const auto rows = rows_of(region, level.depth).as_integer(); rows && region.block_rows.is_constant())
       region.block_rows = row.like(even_block(*rows, region.block_rows.as_integer().value()));
-    const double scratch = scratch_bytes(region, level.depth);
+    const Scalar scratch = scratch_bytes(region, level.depth);
 
     if (min_rows == 1 && variant_.symbols.if_large(row) > 2 * block_elements) {
       region.block_rows = row.like(1);
       region.body = tile(std::move(region.body), {level.depth + 1, level.escaping});
     }
-    double inner_scratch = 0;
+    Scalar inner_scratch;
     for (Stage& stage : region.body) {
-      if (auto* inner = stage.as<TiledBlock>()) inner_scratch += std::exchange(inner->scratch_bytes, 0);
+      auto* inner = stage.as<TiledBlock>();
+      if (inner == nullptr) continue;
+      inner_scratch = inner_scratch.defined() ? inner_scratch + inner->scratch_bytes : inner->scratch_bytes;
+      inner->scratch_bytes = {};
     }
-    region.scratch_bytes = std::max(inner_scratch > 0 ? inner_scratch : scratch, 1.0);
+    region.scratch_bytes = inner_scratch.defined() ? inner_scratch : scratch;
   }
 
   /// A block of each large array, a packed copy of each operand that every block multiplies by, and the partial sums.
-  double scratch_bytes(const TiledBlock& region, std::size_t depth) {
-    const auto likely = [&](Scalar extent) { return static_cast<double>(variant_.symbols.likely(extent).value_or(0)); };
-    double bytes = 0;
+  Scalar scratch_bytes(const TiledBlock& region, std::size_t depth) {
+    Scalar bytes = variant_.pool().integer(0);
     for (const Stage& stage : region.body) {
       const Kernel& kernel = *stage.kernel();
       const int row_axis = stage.row_axes[depth].value();
       AxisSet axes = kernel.all_axes();
       for (const std::optional<int> axis : stage.row_axes) axes &= ~codegen::axis_bit(axis.value());
-      const auto row_bytes = [&](Scalar x, AxisSet along) {
-        return size_of(x.dtype()) * likely(kernel.count(along & axes));
-      };
+      const auto row_bytes = [&](Scalar x, AxisSet along) { return kernel.count(along & axes) * size_of(x.dtype()); };
       for (const codegen::Store& store : kernel.stores) {
-        if (large_.contains(store.buffer))
-          bytes += row_bytes(store.value, store.offset.axes()) * likely(region.block_rows);
-        if (!codegen::contains(store.offset.axes(), row_axis)) bytes += row_bytes(store.value, store.offset.axes());
+        const Scalar row = row_bytes(store.value, store.offset.axes());
+        if (large_.contains(store.buffer)) bytes = bytes + row * region.block_rows;
+        if (!codegen::contains(store.offset.axes(), row_axis)) bytes = bytes + row;
       }
       for (const Scalar load : kernel.kind == Kernel::Kind::Product ? stage.accesses() : std::vector<Scalar>()) {
-        if (!codegen::contains(load.axes(), row_axis)) bytes += row_bytes(load, load.axes());
+        if (!codegen::contains(load.axes(), row_axis)) bytes = bytes + row_bytes(load, load.axes());
       }
+      bytes = variant_.symbols.named(bytes);
     }
     return bytes;
   }

@@ -160,8 +160,8 @@ void tile_small_kernels(StagedVariant& variant, StageList& list) {
 /// A region that is blocked by size is divided if a part's memory stays near its own core. Otherwise its blocks run
 /// one after another, and the threads divide each of its kernels, which are then large.
 void divide_blocks(StagedVariant& variant, TiledBlock& region) {
-  constexpr int max_scratch_in_l2_caches = 4;
-  if (region.scratch_bytes > max_scratch_in_l2_caches * variant.options.target.l2_bytes) return;
+  constexpr int max_scratch_in_l2_caches = 8;
+  const Scalar stays_near = region.scratch_bytes <= max_scratch_in_l2_caches * variant.options.target.l2_bytes;
   const Scalar blocks = ceil_div(rows_of(region, 0), region.block_rows);
   // Three parts would keep one of two threads idle for a third of the time.
   if (blocks.as_integer() == 3) return;
@@ -169,7 +169,8 @@ void divide_blocks(StagedVariant& variant, TiledBlock& region) {
   const Scalar points = first.count(first.all_axes());
   const Scalar tasks = codegen::affordable_tasks(
       points, cycles_of(variant, first) / static_cast<double>(variant.symbols.estimate(points)));
-  region.parts = max(min(min(tasks, max_parts), blocks & ~1), 1);
+  const Scalar parts = select(stays_near, max(min(min(tasks, max_parts), blocks & ~1), 1), 1);
+  if (parts.as_integer() != 1) region.parts = parts;
 }
 
 }  // namespace
@@ -179,7 +180,7 @@ void tile_for_threads(StagedVariant& variant) {
   variant.for_each_stage([&](Stage& stage) {
     auto* region = stage.as<TiledBlock>();
     // Only the outermost region has a size of scratch, and only that one can have parts.
-    if (region != nullptr && region->scratch_bytes > 0) divide_blocks(variant, *region);
+    if (region != nullptr && region->scratch_bytes.defined()) divide_blocks(variant, *region);
   });
   tile_small_kernels(variant, variant.body);
 }

@@ -101,6 +101,24 @@ class StageScheduler {
     append(std::move(open_.back().before));
     open_.pop_back();
     if (inside.empty()) return;
+    const auto* parallel = stage.as<ParallelBlock>();
+    if (parallel != nullptr && parallel->has_large_kernels && !parallel->parts.count.is_constant())
+      return append_with_or_without_fork(parallel->parts, inside);
+    append_block(std::move(opening), std::move(inside), end);
+  }
+
+  /// Within a fork, nests get no threads of their own, so a single part runs outside it. LLVM merges the two copies of
+  /// each nest.
+  void append_with_or_without_fork(const codegen::Fork& fork, const Steps& inside) {
+    Steps alone = inside;
+    alone.insert(alone.begin(), codegen::Bind{fork.symbol, variant_.pool().integer(0)});
+    append_block(codegen::If{fork.count == 1}, std::move(alone));
+    program_.steps.emplace_back(codegen::If{fork.count != 1});
+    append_block(fork, inside);
+    program_.steps.emplace_back(codegen::End());
+  }
+
+  void append_block(codegen::Step opening, Steps inside, const codegen::End& end = {}) {
     program_.steps.push_back(std::move(opening));
     append(std::move(inside));
     program_.steps.emplace_back(end);
