@@ -1,6 +1,6 @@
 // Profiles. Counts are exact; of times, only what must hold on any machine is checked.
 
-#include "support/helpers.h"
+#include "support/listings.h"
 
 namespace kroton::testing {
 namespace {
@@ -83,9 +83,28 @@ TEST_CASE("A profile times call-outs, and leaves out a call that fails") {
   CHECK_ERROR(f(four, 5), IndexError, "5");
   const Profile profile = f.profile();
   CHECK(profile.calls == 1);
-  const auto call_out = std::ranges::find(profile.kernels, "call out", &Profile::Kernel::title);
+  const auto call_out = std::ranges::find(profile.kernels, "call out: cholesky", &Profile::Kernel::title);
   REQUIRE(call_out != profile.kernels.end());
   CHECK(call_out->calls == 1);
+}
+
+TEST_CASE("A profile says which schedule each kernel got") {
+  const ScopedConfig narrow("vector_bits=128");
+  const Variable m = fmatrix("m");
+  const auto schedule_of = [&](const Variable& output) {
+    const Function f = function({m}, output, {.profile = true});
+    f(Tensor::ones({100, 100}, DType::Float32));
+    const Profile profile = f.profile();
+    CHECK_THAT(to_string(profile), ContainsSubstring("(" + profile.kernels.front().schedule + ")"));
+    std::string all;
+    for (const Profile::Kernel& kernel : profile.kernels) all += kernel.schedule + "\n";
+    return all;
+  };
+  CHECK_THAT(schedule_of(m + 1), StartsWith("vectors of 16 along axis 0\n"));
+  CHECK_THAT(schedule_of(sum(m)), ContainsSubstring("in blocks with partial sums"));
+  CHECK_THAT(schedule_of(dot(m, m)), ContainsSubstring("register tiles of "));
+  CHECK_THAT(schedule_of(softmax(m)), StartsWith("one nest, in blocks of "));
+  CHECK_THAT(schedule_of(argsort(m)), ContainsSubstring("merge sort"));
 }
 
 TEST_CASE("A profile lists the passes of compilation in order") {
@@ -108,8 +127,11 @@ TEST_CASE("A profile lists the passes of compilation in order") {
 TEST_CASE("Only a profiled function reads the clock") {
   const Variable x = dvector("x");
   const Function plain = function({x}, exp(x));
-  CHECK_THAT(plain.llvm_ir(), !ContainsSubstring("readcyclecounter"));
-  CHECK_THAT(function({x}, exp(x), {.profile = true}).llvm_ir(), ContainsSubstring("readcyclecounter"));
+  CHECK_THAT(listing_after("scheduling", {x}, exp(x)), ContainsSubstring("exp(") && !ContainsSubstring("clock()"));
+  {
+    const ScopedConfig profiled("profile=true");
+    CHECK_THAT(listing_after("scheduling", {x}, exp(x)), ContainsSubstring("clock()"));
+  }
   CHECK_ERROR(plain.profile(), GraphError, "not profiled");
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "support/helpers.h"
+#include "support/listings.h"
 
 namespace kroton::testing {
 namespace {
@@ -215,9 +215,8 @@ TEST_CASE("The code is the same size for ten steps as for a million") {
   const Variable x = dvector("x");
   const auto code_for = [&](int steps) {
     const auto body = [](const ScanStep& at) { return StepResults{.next = sin(at.states[0])}; };
-    const Function f = function({x}, grad(sum(scan({.states = {x}, .steps = steps}, body).last[0]), x));
-    f.compile({{64}});
-    return std::ranges::count(f.llvm_ir(), '\n');
+    const Variable slope = grad(sum(scan({.states = {x}, .steps = steps}, body).last[0]), x);
+    return std::ranges::count(listing_after("memory plan", {x}, slope, {{64}}), '\n');
   };
   CHECK(code_for(1'000'000) < code_for(10) * 3 / 2);
 }

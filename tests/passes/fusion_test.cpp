@@ -1,8 +1,11 @@
 // What FastRun makes of a graph: its kernels, its in-place updates and its vector code.
 
+#include <regex>
+
 #include "function/description.h"
 #include "support/ballast.h"
 #include "support/helpers.h"
+#include "support/listings.h"
 #include "support/targets.h"
 
 namespace kroton::testing {
@@ -14,9 +17,6 @@ int kernels(const List<In>& inputs, const Variables& outputs, const std::vector<
   UNSCOPED_INFO(debugprint(f));
   return f.stats().kernels;
 }
-
-/// Before the first call, this is the code for free extents.
-std::string ir_of(const List<In>& inputs, const Variables& outputs) { return function(inputs, outputs).llvm_ir(); }
 
 TEST_CASE("Elementwise work, views and a reduction make one kernel") {
   const Variable m = fmatrix("m"), v = fvector("v");
@@ -137,18 +137,27 @@ TEST_CASE("An update goes in place unless its old value is still needed") {
 TEST_CASE("Maps, math, reductions and products are explicit vectors at any width") {
   const int bits = GENERATE(128, 256, 512);
   const ScopedConfig width("vector_bits=" + std::to_string(bits));
-  const std::string singles = "<" + std::to_string(bits / 32) + " x float>";
+  const auto check_lanes = [&](const Variable& input, const Variable& output, const std::string& operation) {
+    const std::regex line(".*" + operation + ".*# " + std::to_string(bits / 8 / size_of(input.dtype())) + " lanes");
+    std::istringstream lines(listing_after("scheduling", {input}, output));
+    int found = 0;
+    for (std::string one; std::getline(lines, one);) found += one.size() < 200 && std::regex_match(one, line) ? 1 : 0;
+    INFO(operation);
+    CHECK(found > 0);
+  };
   const Variable x = fvector("x"), m = fmatrix("m"), y = dvector("y");
-  CHECK_THAT(ir_of({x}, x + 1), ContainsSubstring("fadd " + singles));
-  CHECK_THAT(ir_of({y}, y + 1), ContainsSubstring("fadd <" + std::to_string(bits / 64) + " x double>"));
-  CHECK_THAT(ir_of({x}, exp(x)), ContainsSubstring("fmul " + singles));
-  CHECK_THAT(ir_of({x}, sum(x)), ContainsSubstring("fadd " + singles));
-  CHECK_THAT(ir_of({m}, dot(m, m)), ContainsSubstring("load " + singles));
+  check_lanes(x, x + 1, R"(\+ 1\.0)");
+  check_lanes(y, y + 1, R"(\+ 1\.0)");
+  check_lanes(x, exp(x), R"(exp\(x\[)");
+  check_lanes(x, sum(x), R"(\+ x\[)");
+  check_lanes(m, dot(m, m), R"(= m\[)");
 }
 
 TEST_CASE("Generated code calls no library, and sets no fast-math flag") {
   const Variable x = dvector("x");
-  const std::string ir = ir_of({x}, exp(x) + log(x) + tanh(x) + sin(x) + erf(x) + pow(x, x) + floor(x) + dot(x, x));
+  // This is about the LLVM IR itself, so it is the one test that reads that.
+  const std::string ir =
+      function({x}, exp(x) + log(x) + tanh(x) + sin(x) + erf(x) + pow(x, x) + floor(x) + dot(x, x)).llvm_ir();
   int declarations = 0;
   for (std::size_t at = ir.find("\ndeclare "); at != std::string::npos; at = ir.find("\ndeclare ", at + 1)) {
     CHECK_THAT(ir.substr(ir.find('@', at), 40), StartsWith("@llvm."));
@@ -168,7 +177,8 @@ TEST_CASE("A product uses FMA and the widest vectors where the CPU has them") {
     const ScopedConfig host("cpu=native, vector_bits=0");
     const bool is_wide = __builtin_cpu_supports("avx512f");
     const Function product = function({m}, dot(m, m));
-    CHECK_THAT(product.llvm_ir(), ContainsSubstring(is_wide ? "@llvm.fma.v16f32" : "@llvm.fma.v8f32"));
+    CHECK_THAT(listing_after("scheduling", {m}, dot(m, m)),
+               ContainsSubstring("fma(") && ContainsSubstring(is_wide ? "# 16 lanes" : "# 8 lanes"));
     CHECK_THAT(product.assembly(), ContainsSubstring("vfmadd") && ContainsSubstring(is_wide ? "zmm" : "ymm"));
   }
   const ScopedConfig oldest("cpu=x86-64");
@@ -182,18 +192,12 @@ TEST_CASE("A product uses FMA and the widest vectors where the CPU has them") {
 TEST_CASE("Only work that pays for threads is handed to them") {
   const ScopedConfig threads("threads=2");
   const Variable x = fvector("x");
-  const auto ir_for = [&](std::int64_t extent) {
-    const Function f = function({x}, tanh(x));
-    f.compile({{extent}});
-    return f.llvm_ir();
-  };
-  // The entry reaches the threads through its table of services, and calls a kernel of its own by name.
-  const std::string indirect_call = "call void %";
-  CHECK_THAT(ir_for(1'000'000), ContainsSubstring(indirect_call));
-  CHECK_THAT(ir_for(100), !ContainsSubstring(indirect_call));
+  CHECK_THAT(listing_after("scheduling", {x}, tanh(x), {{1'000'000}}), ContainsSubstring("nest, for task < "));
+  CHECK_THAT(listing_after("scheduling", {x}, tanh(x), {{100}}),
+             ContainsSubstring("nest:") && !ContainsSubstring("task"));
 }
 
-TEST_CASE("Passes over the same rows make one kernel") {
+TEST_CASE("Kernels over the same rows make one kernel") {
   const Variable m = fmatrix("m"), v = fvector("v");
   CHECK(kernels({m}, softmax(m), {{100, 100}}) == 1);
   CHECK(kernels({m, v}, grad(sum(tanh(dot(m, v))), v), {{400, 300}, {300}}) == 1);
@@ -204,8 +208,13 @@ TEST_CASE("A product stays optimised in a program too large to optimise") {
   const Function f = function({m}, {dot(m, m), ballast(Effort::Minimal)});
   f.compile({{48, 48}});
   REQUIRE(effort_of(f) == Effort::Minimal);
-  // Unoptimised, the accumulators would stay in memory and no vector would go round a loop.
-  CHECK_THAT(f.llvm_ir(), ContainsSubstring("phi <"));
+  f.impl().inspect([](const LoweredVariant& variant, const auto&) {
+    const auto is_optimised = [](const codegen::Step& step) {
+      const auto* nest = std::get_if<codegen::Nest>(&step);
+      return nest != nullptr && nest->effort != Effort::Minimal;
+    };
+    CHECK(std::ranges::count_if(variant.program.steps, is_optimised) == 1);
+  });
 }
 
 }  // namespace

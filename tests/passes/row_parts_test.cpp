@@ -4,13 +4,14 @@
 
 #include "export_driver/exported_function.h"
 #include "support/guarded_memory.h"
+#include "support/listings.h"
 #include "support/random_data.h"
 #include "support/targets.h"
 
 namespace kroton::testing {
 namespace {
 
-bool is_divided(const Function& function) { return function.llvm_ir().find("@part") != std::string::npos; }
+bool is_divided(const Function& function) { return has_kernel(function, " parts: "); }
 
 void check_near(const Outputs& got, const Outputs& want) {
   for (std::size_t i = 0; i < want.size(); ++i) {

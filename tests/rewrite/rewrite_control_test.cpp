@@ -98,7 +98,12 @@ TEST_CASE("A trace gives the rewrite, the user's line, and the variable before a
     });
   };
   CHECK_THAT(rows_trace({}), ContainsSubstring("(3 grouped"));
+  CHECK_THAT(rows_trace({}), ContainsSubstring("\n  tile rows in one nest:\n    reduce i0 < 2000 over i1 < 100:"));
   CHECK(rows_trace({"grouping by rows"}).empty());
+  // A pass that always runs can be traced, and cannot be switched off.
+  CHECK_THAT(printed_by([&] { function({m}, -m, {.trace_rewrites = {"memory plan"}})(counting({2, 3})); }),
+             ContainsSubstring("m: float64[6] at table[0]"));
+  CHECK_ERROR(function({m}, -m, {.disable_rewrites = {"memory plan"}}), ValueError, "unknown rewrite");
 }
 
 TEST_CASE("A user's rule from two graphs applies to any float dtype and rank, in its own function alone") {

@@ -6,6 +6,7 @@
 #include "codegen/cpu/matmul/blocking.h"
 #include "codegen/schedule/cost.h"
 #include "lower/analysis/lifetimes.h"
+#include "lower/analysis/overwriting.h"
 
 namespace kroton {
 namespace {
@@ -15,10 +16,11 @@ namespace {
 /// judged by the call at hand, since a region would slow every small broadcast of free extents.
 constexpr double min_growth = 4;
 constexpr double min_growth_if_large = 16;
-/// The rows of a smaller array fit in the cores' own caches, once threads have divided them.
-constexpr double min_large_bytes = 2 << 20;
-/// A smaller array stays in the last-level cache, where reading it again is quicker than computing it again.
-constexpr double min_recomputed_bytes = 32 << 20;
+/// In second-level caches. The rows of a smaller array fit in the cores' own caches, once threads have divided them.
+constexpr double min_large_size = 8;
+/// In the same unit. A smaller array stays in the last-level cache, where reading it again is quicker than computing it
+/// again.
+constexpr double min_recomputed_size = 128;
 /// Recomputing may take this many times as long as writing the array to memory and reading it back.
 constexpr double max_recomputing_slowdown = 8;
 
@@ -58,11 +60,17 @@ double bytes_if_large(StagedVariant& variant, BufferId array) {
 
 LargeArrays::LargeArrays(StagedVariant& variant) : variant_(variant) {
   const std::vector<bool> is_update = variant.update_roots();
-  std::unordered_set<BufferId> bases;
-  variant.for_each_stage([&](const Stage& stage) { bases.insert(stage.continues.begin(), stage.continues.end()); });
+  // These become another array's memory: a scatter changes its base in place, and a copy of a whole array is dropped.
+  std::unordered_set<BufferId> handed_on;
+  variant.for_each_stage([&](const Stage& stage) {
+    handed_on.insert(stage.continues.begin(), stage.continues.end());
+    for (const codegen::Store& store : stage.stores()) {
+      if (is_plain_copy(*stage.kernel(), store)) handed_on.insert(store.value.buffer());
+    }
+  });
   variant.for_each_stage([&](const Stage& stage) {
     for (const codegen::Store& store : stage.stores()) {
-      if (!is_update[store.buffer] && !bases.contains(store.buffer) && is_large(stage, store))
+      if (!is_update[store.buffer] && !handed_on.contains(store.buffer) && is_large(stage, store))
         producers_.emplace(store.buffer, with_only_store(stage, store));
     }
   });
@@ -90,6 +98,7 @@ bool LargeArrays::is_large(const Stage& stage, const codegen::Store& store) cons
   const Kernel& kernel = *stage.kernel();
   const ArrayInfo& array = variant_.arrays[store.buffer];
   const codegen::Buffer& buffer = variant_.buffer(store.buffer);
+  const double min_large_bytes = min_large_size * variant_.options.target.l2_bytes;
   const bool is_product = kernel.kind == Kernel::Kind::Product;
   const bool is_plain = (kernel.kind == Kernel::Kind::Loops || is_product) &&
                         store.combine == codegen::Combine::Assign && !array.is_pieced && !array.is_state &&
@@ -131,7 +140,8 @@ double LargeArrays::cycles_to_recompute(BufferId array) {
 
 bool LargeArrays::is_worth_recomputing(BufferId array) {
   const double round_trip = 2 * size_of(variant_.buffer(array).dtype) * codegen::cycles_per_byte_of_memory;
-  return contains(array) && !needed_whole_.contains(array) && bytes_if_large(variant_, array) >= min_recomputed_bytes &&
+  return contains(array) && !needed_whole_.contains(array) &&
+         bytes_if_large(variant_, array) >= min_recomputed_size * variant_.options.target.l2_bytes &&
          cycles_to_recompute(array) <= max_recomputing_slowdown * round_trip;
 }
 

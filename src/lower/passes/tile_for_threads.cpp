@@ -157,11 +157,10 @@ void tile_small_kernels(StagedVariant& variant, StageList& list) {
   }
 }
 
-/// A region that is blocked by size is divided if a part's memory stays near its own core. Otherwise its blocks run
-/// one after another, and the threads divide each of its kernels, which are then large.
+/// A region that is blocked by size is divided if the parts' own memory stays modest. Otherwise its blocks run one
+/// after another, and the threads divide each of its kernels, which are then large.
 void divide_blocks(StagedVariant& variant, TiledBlock& region) {
-  constexpr int max_scratch_in_l2_caches = 8;
-  const Scalar stays_near = region.scratch_bytes <= max_scratch_in_l2_caches * variant.options.target.l2_bytes;
+  constexpr std::int64_t max_scratch_bytes = 32 << 20;
   const Scalar blocks = ceil_div(rows_of(region, 0), region.block_rows);
   // Three parts would keep one of two threads idle for a third of the time.
   if (blocks.as_integer() == 3) return;
@@ -169,7 +168,8 @@ void divide_blocks(StagedVariant& variant, TiledBlock& region) {
   const Scalar points = first.count(first.all_axes());
   const Scalar tasks = codegen::affordable_tasks(
       points, cycles_of(variant, first) / static_cast<double>(variant.symbols.estimate(points)));
-  const Scalar parts = select(stays_near, max(min(min(tasks, max_parts), blocks & ~1), 1), 1);
+  const Scalar wanted = max(min(min(tasks, max_parts), blocks & ~1), 1);
+  const Scalar parts = select(region.scratch_bytes * wanted <= max_scratch_bytes, wanted, 1);
   if (parts.as_integer() != 1) region.parts = parts;
 }
 

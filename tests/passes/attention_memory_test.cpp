@@ -1,0 +1,68 @@
+// The working memory of attention over many tokens, which follows from tiling regions and from no pattern of its own.
+
+#include <kroton/nn.h>
+
+#include "support/heap.h"
+#include "support/listings.h"
+
+namespace kroton::testing {
+namespace {
+
+using V = const Variable&;
+
+constexpr std::int64_t tokens = 8192, heads = 4, depth = 64;
+
+Variable by_hand(V q, V k, V v) {
+  const Variable scores = matmul(q, matrix_transpose(k)) / 8;
+  const Variable raised = exp(scores - max(scores, {.axis = -1, .keepdims = true}));
+  return matmul(raised / sum(raised, {.axis = -1, .keepdims = true}), v);
+}
+
+/// What compiling for these shapes sets aside, beyond the outputs. That includes the code.
+double working_megabytes(const List<In>& inputs, const Variables& outputs, const std::vector<Shape>& shapes) {
+  const Function f = function(inputs, outputs, {.mode = Mode::FastRun});
+  const std::int64_t before = heap_bytes_in_use();
+  f.compile(shapes);
+  return static_cast<double>(heap_bytes_in_use() - before) / 1e6;
+}
+
+TEST_CASE("Attention over 8,192 tokens, and its gradient, each take under 100 MB") {
+  const std::vector<Variable (*)(V, V, V)> spellings{
+      [](V q, V k, V v) { return nn::attention(q, k, v); },
+      [](V q, V k, V v) { return nn::attention(q, k, v, {.causal = true}); }, by_hand};
+  for (const auto& attend : spellings) {
+    CAPTURE(&attend - spellings.data());
+    const Variable q = ftensor3("q"), k = ftensor3("k"), v = ftensor3("v"), y = attend(q, k, v);
+    const std::vector<Shape> shapes(3, Shape{heads, tokens, depth});
+    const double forward = working_megabytes({q, k, v}, y, shapes);
+    // A block of scores is megabytes, so less would mean that the memory is not being measured.
+    CHECK((forward > 2 && forward < 20));
+    CHECK(working_megabytes({q, k, v}, grad(sum(square(y)), Variables{q, k, v}), shapes) < 50);
+
+    nn::Initializer init;
+    const nn::Linear to_q(init, 256, 256), to_k(init, 256, 256), to_v(init, 256, 256), out(init, 256, 256);
+    const Variable x = fmatrix("x");
+    const auto split = [](V rows) { return transpose(reshape(rows, {-1, heads, depth}), {1, 0, 2}); };
+    const Variable joined =
+        reshape(transpose(attend(split(to_q(x)), split(to_k(x)), split(to_v(x))), {1, 0, 2}), {-1, 256});
+    const Variable z = tanh(out(joined)), loss = sum(square(z - mean(z, {.axis = 0})));
+    const Variables parameters{x, to_q.weight, to_k.weight, to_v.weight, out.weight, to_q.bias, out.bias};
+    CHECK(working_megabytes({x}, z, {{tokens, 256}}) < 100);
+    CHECK(working_megabytes({x}, grad(loss, parameters), {{tokens, 256}}) < 100);
+  }
+}
+
+TEST_CASE("The two names switch off a region's blocking and its threading") {
+  const Variable q = ftensor3("q");
+  const auto without = [&](const std::vector<std::string>& names) {
+    const Function f = function({q}, by_hand(q, q, q), {.mode = Mode::FastRun, .disable_rewrites = names});
+    f.compile({{4, 1024, 16}});
+    return std::pair(has_kernel(f, "in blocks: "), has_kernel(f, " parts: "));
+  };
+  CHECK(without({}) == std::pair(true, true));
+  CHECK(without({"splitting by rows"}) == std::pair(true, false));
+  CHECK_FALSE(without({"grouping by rows"}).first);
+}
+
+}  // namespace
+}  // namespace kroton::testing
