@@ -23,6 +23,12 @@ struct Text {
   Precedence precedence = Precedence::Atom;
 };
 
+/// The order of two commutative operands. The longer text comes first, so that an offset reads `i0 * 8 + i1`. The
+/// nodes' own order would not do, since it depends on the order in which a C++ compiler evaluates arguments.
+bool comes_first(const Text& a, const Text& b) {
+  return a.text.size() != b.text.size() ? a.text.size() > b.text.size() : a.text < b.text;
+}
+
 std::string index_name(int axis) {
   if (axis == lane_axis) return "lane";
   if (axis == thread_axis) return "thread";
@@ -149,6 +155,7 @@ std::vector<std::string> Printer::texts_of(std::span<const Scalar> expressions) 
     if (uses[node.node()] == 0) continue;
     std::vector<Text> operands;
     for (const Scalar operand : node.operands()) operands.push_back(texts[operand.node()]);
+    if (commutes(node.opcode()) && !node.operand(1).is_constant()) std::ranges::sort(operands, comes_first);
     Text text = node_text(node, operands, *this);
     const bool is_root = std::ranges::any_of(expressions, [&](Scalar root) { return root.is(node); });
     const bool is_repeated = uses[node.node()] > 1 && text.text.size() > max_repeated_length;

@@ -70,6 +70,13 @@ enum class Opcode : std::uint8_t {
   Rarely,    ///< (condition, usual, arguments...): the routine's result where the condition holds, else `usual`.
 };
 
+/// Whether swapping the two operands leaves the result the same.
+constexpr bool commutes(Opcode opcode) {
+  using enum Opcode;
+  return opcode == Add || opcode == Mul || opcode == And || opcode == Or || opcode == Xor || opcode == Eq ||
+         opcode == Ne;
+}
+
 /// A named piece of arithmetic, which the emitter may inline or call. The result has the first argument's dtype.
 struct Routine {
   /// How the emitter turns a call of the routine into code.

@@ -149,11 +149,6 @@ Scalar simplify_integers(Scalar x, Scalar a, Scalar b) {
   }
 }
 
-bool commutes(Opcode opcode) {
-  constexpr std::array opcodes{Opcode::Add, Opcode::Mul, Opcode::And, Opcode::Or, Opcode::Xor, Opcode::Eq, Opcode::Ne};
-  return std::ranges::find(opcodes, opcode) != opcodes.end();
-}
-
 /// A result of `masked_mul`, which is `absent` where `is_absent` holds, and elsewhere `product` + 0.
 struct MaskedProduct {
   Scalar is_absent;

@@ -24,7 +24,17 @@ TEST_CASE("A state and its next value become one memory, unless a step reads ele
   add_loop(reversing, reversed);
   CHECK_THAT(pointwise.after({merge_copies}), ContainsSubstring("t2: float32[100] in the memory of t1\n"));
   CHECK_THAT(reversing.after({merge_copies}), ContainsSubstring("t2: float32[100]\n"));
-  CHECK(pointwise.after({reuse_memory}) == R"(@)");
+  CHECK(pointwise.after({reuse_memory}) == R"(
+x: float32[100]
+t1: float32[100] state in the memory of out0
+t2: float32[100] in the memory of out0
+t3: float32[100] state in the memory of out0
+map i0 < 100:
+  t1[i0] = x[i0]
+for s0 < 10:
+  map i0 < 100:
+    t2[i0] = t1[i0] * 2.0
+)");
 }
 
 TEST_CASE("A result reuses the memory of what it is the last to read, and an update that of its variable") {
@@ -38,7 +48,18 @@ TEST_CASE("A result reuses the memory of what it is the last to read, and an upd
     if (can_fail_afterwards) made.variant.body.push_back({codegen::Check{length == 1, 0}});
     return made.after({reuse_memory});
   };
-  CHECK(listing(false) == R"(@)");
+  CHECK(listing(false) == R"(
+w: float32[100]
+t1: float32[100] in the memory of out0
+out0: float32[100]
+out1: float32[100] in the memory of w
+map i0 < 100:
+  t1[i0] = sqrt(w[i0])
+map i0 < 100:
+  out0[i0] = -t1[i0]
+map i0 < 100:
+  out1[i0] = w[i0] * 2.0
+)");
   CHECK_THAT(listing(true), ContainsSubstring("out1: float32[100]\n"));
 }
 
@@ -82,7 +103,16 @@ TEST_CASE("Scheduling writes vector loops with a short tail, and drops a block t
   const BufferId x = made.input("x", {10});
   const Scalar flag = made.variant.pool().symbol(made.variant.symbols.add_data_dependent());
   made.variant.body = {{IfBlock{flag != 0}}, {IfBlock{flag == 0, {made.map(made.result({10}), made.at(x, {0}) + 1)}}}};
-  CHECK(made.after({expand_regions, schedule_stages}) == R"(@)");
+  CHECK(made.after({expand_regions, schedule_stages}) == R"(
+x: float32[10] at table[0]
+out0: float32[10] at table[1]
+if s0 == 0:
+  nest:
+    for i0 from 0 to 8 by 4:
+      out0[lane + i0] = x[lane + i0] + 1.0  # 4 lanes
+    for i0 from 8 to 10 by 2:
+      out0[lane + i0] = x[lane + i0] + 1.0  # 2 lanes
+)");
 }
 
 TEST_CASE("Scheduling packs a loop's unchanging matrix before the loop, unless a check guards its reads") {

@@ -12,9 +12,9 @@ TEST_CASE("A scalar prints as code, with a name for each long part that it repea
   codegen::ScalarPool pool({.fused_multiply_add = true});
   const Scalar i = pool.index(0), n = pool.symbol(2), x = pool.load(DType::Float64, 1, i * n + 3),
                y = pool.load(DType::Float64, 4, i);
-  CHECK(to_string((x + y) * (x - (y - 0.5))) == "(b1[s2 * i0 + 3] + b4[i0]) * (b1[s2 * i0 + 3] - (b4[i0] - 0.5))");
+  CHECK(to_string((x + y) * (x - (y - 0.5))) == "(b1[i0 * s2 + 3] - (b4[i0] - 0.5)) * (b1[i0 * s2 + 3] + b4[i0])");
   CHECK(to_string(select((i < n) & ~(y == 0), min(y, 1), mul_add(y, y, cast(i, DType::Float64)))) ==
-        "(i0 < s2) & !(b4[i0] == 0.0) ? min(b4[i0], 1.0) : fma(b4[i0], b4[i0], float64(i0))");
+        "!(b4[i0] == 0.0) & (i0 < s2) ? min(b4[i0], 1.0) : fma(b4[i0], b4[i0], float64(i0))");
   Scalar doubling = x / y;
   for (int level = 0; level < 40; ++level) doubling = doubling * doubling;
   // Written out in full, it would have 2^40 terms.

@@ -83,6 +83,7 @@ class StagePrinter {
     if (array.constant != nullptr) text += " constant";
     if (array.is_state) text += " state";
     if (array.is_cached) text += " cached";
+    if (buffer.part_stride.defined()) text += fmt::format(", {} for each part", printer_.text_of(buffer.part_stride));
     if (buffer.root != id) text += " in the memory of " + printer_.name_of(buffer.root);
     printer_.line(text);
   }
