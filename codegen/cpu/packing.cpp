@@ -1,3 +1,6 @@
+// Packing for maps and reductions. If a kernel would read a strided operand many times, the operand is first copied
+// into an order in which vectors can load it whole.
+
 #include <algorithm>
 
 #include "codegen/cpu/schedules.h"
@@ -17,7 +20,8 @@ ScalarRewriter load_replacer(ScalarMap<Scalar> replacements) {
           [](Scalar x) { return x.reads_memory(); }};
 }
 
-/// The axis that vectors would take if these loads were in order along every one; -1 if none.
+/// The axis that vectors would run along if these loads were contiguous along every axis. It is -1 if scalar code would
+/// be the cheapest.
 int best_axis_without(Kernel kernel, std::span<const Scalar> loads, const ScheduleContext& context) {
   ScalarPool& pool = kernel.pool();
   ScalarMap<Scalar> in_order;
@@ -51,7 +55,7 @@ Scalar pack(const Kernel& kernel, Scalar load, int last_axis, const ScheduleCont
   const BufferId copy = context.program.add_buffer(load.dtype(), kernel.count(load.axes()));
   ScalarRewriter rename = index_replacer(renamed);
   packing.stores = {{copy, rename(offset), rename(load)}};
-  // The kernel reads nothing if it has no point, and then neither may this.
+  // A kernel with no points reads nothing, so its packing kernel must not read anything either.
   const Scalar has_points = cast(kernel.count(kernel.all_axes() & ~load.axes()) > 0, DType::Int64);
   packing.extents.front() = packing.extents.front() * has_points;
   if (!context.hoist(packing)) schedule(packing, context);

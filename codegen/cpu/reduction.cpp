@@ -11,11 +11,12 @@ namespace {
 /// Narrows each inner axis to its part of block number `block`, and returns the number of blocks.
 Scalar restrict_to_block(const Kernel& kernel, const ScheduleContext& context, Walk& walk, Scalar block) {
   std::vector<int> axes = axes_in(kernel.inner);
-  // The axis that runs through memory takes its fill first: the vectors', then from the innermost out.
+  // The axes that run through memory get their terms first: the vector axis, and then the others from the innermost
+  // outwards.
   std::ranges::reverse(axes);
   std::ranges::stable_partition(axes, [&](int axis) { return walk.vectorizes(axis_bit(axis)); });
   std::int64_t terms_left = max_terms_per_total / (walk.vectorizes(kernel.inner) ? 2 : 4);
-  // Each row of a block is a stream from memory, and a core follows only so many.
+  // Each row of a block is a separate stream from memory, and a core can prefetch only a few streams.
   constexpr std::int64_t max_streams = 8;
   if (!walk.vectorizes(kernel.inner) && !walk.far_loads().empty() &&
       context.estimate(kernel.count(kernel.outer())) >= 256)
@@ -37,7 +38,7 @@ Scalar restrict_to_block(const Kernel& kernel, const ScheduleContext& context, W
 
 /// Whether tasks take different blocks, and not different results.
 bool divides_by_blocks(std::int64_t results, std::int64_t blocks, bool goes_down_columns) {
-  // Down columns, blocks of rows keep each thread in its own part of memory.
+  // When summing down columns, blocks of rows keep each thread in its own part of memory.
   return goes_down_columns ? blocks >= 4 && results <= 16'384 : results < std::min<std::int64_t>(blocks, 16);
 }
 
@@ -62,7 +63,8 @@ Reduction::Reduction(const Kernel& kernel, const ScheduleContext& context, NestB
                               [](const Store& store) { return store.combine == Combine::Assign; });
 }
 
-/// Along an inner axis: the widest vector, or the power of two that holds all the terms if they are fewer.
+/// The accumulator's width when vectors run along an inner axis. It is the widest vector, or a smaller power of two if
+/// that holds all the terms.
 int Reduction::accumulator_width() const {
   const auto terms = kernel_.count(kernel_.inner).as_integer().value_or(walk_.widest());
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(terms, walk_.widest()))));
@@ -155,7 +157,7 @@ void schedule_reduction(const Kernel& kernel, const ScheduleContext& context) {
   const Scalar results = kernel.count(kernel.outer());
   const bool by_blocks =
       divides_by_blocks(context.estimate(results), context.estimate(blocks), walk.vectorizes(kernel.outer()));
-  // Each part leaves a partial sum for every result, so it must have many terms for each.
+  // Each part leaves a partial sum for every result, so a part is worthwhile only if it has many terms for each result.
   const Scalar max_parts = min(2 * max(kernel.count(kernel.inner) / max_terms_per_total, 1), blocks);
   const Scalar parts = min(by_blocks ? walk.affordable_tasks() : pool.integer(1), max_parts);
   const Scalar part = by_blocks ? nest.task() : pool.integer(0);

@@ -15,7 +15,7 @@ class Reduction {
  public:
   /// The consecutive blocks whose totals go into one partial sum.
   struct Part {
-    /// How many parts there are, and which this is.
+    /// How many parts there are, and which part this is.
     Scalar count;
     Scalar number;
     Scalar is_first_block;
@@ -23,9 +23,10 @@ class Reduction {
 
   Reduction(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, Walk& walk);
 
-  /// For a walk that covers the inner axes whole.
+  /// Reduces and stores the results. The walk must cover the whole of the inner axes.
   void store_results();
-  /// For a walk over one block. Returns the kernel that combines the partial sums, for `schedule_combining`.
+  /// Adds the totals of one block to the part's partial sums. The walk must cover just that block. Returns the kernel
+  /// that combines the partial sums, for `schedule_combining`.
   Kernel add_to_totals(const Part& part);
 
  private:
@@ -42,10 +43,11 @@ class Reduction {
   std::vector<Store> reductions_;
 };
 
-/// The same sums if their parts are few enough for `PartialSums::total`. Otherwise it combines them into one part.
+/// Returns `sums` itself if it has few enough parts for `PartialSums::total`. Otherwise it schedules a kernel that
+/// combines the parts into one, and returns that result.
 PartialSums with_few_parts(const PartialSums& sums, const ScheduleContext& context);
 
-/// For a kernel that `combining_kernel` has made.
+/// Schedules a kernel that `combining_kernel` has made.
 void schedule_combining(Kernel kernel, const ScheduleContext& context);
 
 }  // namespace kroton::codegen

@@ -22,7 +22,8 @@ std::optional<std::int64_t> row_points(const Kernel& kernel) {
   return kernel.count(kernel.all_axes() & ~axis_bit(0)).as_integer();
 }
 
-/// As many rows as keep two of the longest in half the first-level cache, in float64.
+/// The rows in a block: as many as let two float64 arrays with rows of `points` elements fit in half the first-level
+/// cache.
 std::int64_t block_rows_for(std::int64_t points, const Target& target) {
   const std::int64_t fitting = target.l1_bytes / (4 * std::int64_t{size_of(DType::Float64)} * points);
   const std::int64_t rows = std::clamp(fitting, min_rows_per_block, max_terms_per_total / 2);
@@ -54,7 +55,7 @@ class RowSchedule {
     for (Kernel& kernel : kernels_) {
       const std::int64_t points = row_points(kernel).value();
       simplify_axes(kernel);
-      // The rows may now be one axis with those after them.
+      // `simplify_axes` may have merged the row axis with the axes after it.
       const std::int64_t scale = points / row_points(kernel).value();
       Walk& walk = walks_.emplace_back(kernel, context_, nest_, kernel.all_axes());
       walk.restrict_to_multiples(0, {first_row * scale, min(first_row + block_rows_, rows_) * scale},
@@ -104,7 +105,9 @@ class RowSchedule {
     return is_plain && stores == 1;
   }
 
-  /// Inlining has each kernel compute again what would be expensive to store whole. For a block of rows it is cheap.
+  /// After inlining, several kernels may compute the same value, because storing the whole array would have been
+  /// expensive. Storing it for one block of rows is cheap, so the first kernel stores the value and later kernels load
+  /// it.
   void keep_repeated_values(std::vector<BufferId>& locals) {
     std::int64_t bytes = 0;
     for (const Kernel& kernel : kernels_) {
@@ -129,7 +132,8 @@ class RowSchedule {
     }
   }
 
-  /// Undefined if none costs more than a store and a load.
+  /// The most expensive value that both kernels compute. It is undefined if no such value costs more than a store and a
+  /// load.
   static Scalar costliest_in_common(const Kernel& first, const Kernel& later) {
     const auto is_at_every_point = [&](Scalar x) { return x.axes() == first.all_axes() && is_float(x.dtype()); };
     ScalarMap<int> costs;
@@ -141,16 +145,16 @@ class RowSchedule {
       costs.emplace(x.node(), cost);
     }
     Scalar costliest;
-    int most = 3;
+    int max_cost = 3;
     for (const Scalar x : nodes_of(later.expressions())) {
-      if (!costs.contains(x.node()) || costs.at(x.node()) <= most) continue;
-      most = costs.at(x.node());
+      if (!costs.contains(x.node()) || costs.at(x.node()) <= max_cost) continue;
+      max_cost = costs.at(x.node());
       costliest = x;
     }
     return costliest;
   }
 
-  /// Whether some kernel goes through an array in memory along its rows.
+  /// Whether some kernel walks along the rows of an array that is not one of the `locals`.
   bool runs_along_rows(std::span<const BufferId> locals) const {
     const auto does = [&](BufferId buffer, Scalar offset) {
       return contains(offset.axes(), 0) && offset.axes() != axis_bit(0) && std::ranges::count(locals, buffer) == 0;
@@ -167,7 +171,7 @@ class RowSchedule {
       BufferId local;
       std::int64_t row_size;
     };
-    // Short rows are better laid side by side, so that vectors run across them.
+    // Short rows are better stored transposed, so that each lane of a vector takes a different row.
     const bool may_transpose = !runs_along_rows(locals);
     const auto offset_in = [&](const Window& window, Scalar offset) {
       if (!may_transpose || window.row_size > longest_transposed_row) return offset - first_row * window.row_size;
@@ -184,7 +188,8 @@ class RowSchedule {
         bytes += block_rows_ * row_size * size_of(dtype);
         if (bytes > max_stack_bytes) break;
         const Window window{nest_.local(dtype, block_rows_ * row_size), row_size};
-        windows.emplace(std::exchange(store.buffer, window.local), window);
+        windows.emplace(store.buffer, window);
+        store.buffer = window.local;
         store.offset = offset_in(window, store.offset);
       }
     }

@@ -10,8 +10,8 @@ namespace kroton::codegen {
 /// Whether the kernel's first axis is long enough, and its rows short enough, for `schedule_in_one_nest`.
 bool fits_one_nest(const Kernel& kernel, const Target& target, const Estimator& estimate);
 
-/// The kernels have the same first axis, and read only their own row of what the others write. Nothing else uses the
-/// `locals`.
+/// The kernels must have the same first axis, and each must read only its own row of what the other kernels write.
+/// `locals` are the arrays that nothing outside the region uses.
 void schedule_in_one_nest(std::vector<Kernel> kernels, std::span<const BufferId> locals,
                           const ScheduleContext& context);
 

@@ -1,10 +1,10 @@
-// Scatters whose points may meet. One task takes them, which keeps them in order.
+// Scatters whose points may collide. A single task takes all the points, which keeps them in order.
 //
-// A float32 element that receives many terms would lose digits, and at last stop growing. So its total is kept in
-// float64, in one of two ways that both take time and memory in proportion to the points:
+// A float32 element that receives many terms would lose digits, and in the end stop growing. So its total is kept in
+// float64, in one of two ways. Both take time and memory in proportion to the number of points:
 //
-// - A target that is small beside the number of points is copied to float64, and back at the end.
-// - For a larger one, a first pass counts the points that go to each place. Only the crowded places get float64 totals.
+// - A target that is small compared with the number of points is copied to float64, and copied back at the end.
+// - For a larger target, the points that go to each place are counted first. Only crowded places get float64 totals.
 //
 // A *place* is what one point along the inner axes writes to: an element for each point along the outer axes.
 
@@ -17,14 +17,14 @@
 namespace kroton::codegen {
 namespace {
 
-/// Vectors go only along the last axis, or the points would leave their order.
+/// Vectors may run only along the last axis, because any other axis would change the order of the points.
 void store_in_order(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest) {
   Walk(kernel, context, nest, axis_bit(kernel.rank() - 1)).store_everywhere();
 }
 
 Scalar one_task_if_any_points(const Kernel& kernel) { return cast(kernel.count(kernel.all_axes()) > 0, DType::Int64); }
 
-/// For a kernel with one store, which adds float32.
+/// The schedule with float64 totals. The kernel must have one store, which adds float32 values.
 class WideScatter {
  public:
   WideScatter(const Kernel& kernel, const ScheduleContext& context)
@@ -74,7 +74,7 @@ class WideScatter {
     nest_.when(is_crowded, [&] { add_with_totals(counted / max_terms_per_total); });
   }
 
-  /// The first element of each place is borrowed for a mark, so that no table of the target's size is needed.
+  /// The first element of each place temporarily holds a mark, so that no table of the target's size is needed.
   void count_points(Scalar counted) {
     std::vector<Scalar> first(kernel_.rank());
     std::vector<Scalar> backwards(kernel_.rank());
@@ -99,7 +99,7 @@ class WideScatter {
                       {counts_, last, select(overflows, ~crowded, select(count < 0, count, count + 1))},
                       {crowded_, zero_, crowded + cast(overflows, DType::Int64)}});
     });
-    // Of the points that meet, the first has saved the element itself, so it must put that back last.
+    // Among points that collide, only the first has saved the original element. So restore in reverse order.
     ScalarRewriter reversed = index_replacer(backwards);
     walk.loops(kernel_.inner, 1,
                [&](int) { nest_.write(1, {{store_.buffer, reversed(place), nest_.reload(saved, reversed(point))}}); });
@@ -141,9 +141,10 @@ class WideScatter {
   const Store& store_;
   Scalar points_;
   Scalar zero_;
-  /// For each point, the last that goes to its place.
+  /// For each point, the last point that goes to the same place.
   BufferId last_points_ = 0;
-  /// By that last point: how many go there, or for a crowded place the complement of its number among those.
+  /// Indexed by that last point: how many points go to the place. For a crowded place, it is instead the bitwise
+  /// complement of the place's number among the crowded places.
   BufferId counts_ = 0;
   /// How many places are crowded.
   BufferId crowded_ = 0;

@@ -9,8 +9,8 @@ namespace kroton::codegen {
 /// Chooses among the schedules below. For a GPU, see `gpu::schedule`.
 void schedule(Kernel kernel, const ScheduleContext& context);
 
-/// Has the kernel read a copy, in the order of its vectors, of each array that it would otherwise pick apart
-/// again and again.
+/// Finds the arrays that the kernel would read many times with strided loads. Makes the kernel read a copy of each,
+/// which is contiguous along the vector axis.
 void pack_reused_operands(Kernel& kernel, const ScheduleContext& context);
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);

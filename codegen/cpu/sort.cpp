@@ -29,13 +29,13 @@ class MergeSort {
       nest_.write(1, {{scratch_, key_at(zero, here), kernel_.term}, {scratch_, position_at(zero, here), here}});
     });
 
-    const Scalar passes = doublings_to_reach(length_);
-    const int pass_axis = nest_.new_axis();
-    nest_.loop(pass_axis, {zero, passes}, 1, [&] { merge_runs(pool_.index(pass_axis)); });
+    const Scalar rounds = doublings_to_reach(length_);
+    const int round_axis = nest_.new_axis();
+    nest_.loop(round_axis, {zero, rounds}, 1, [&] { merge_runs(pool_.index(round_axis)); });
 
     const Store& result = kernel_.stores.front();
     nest_.loop(axis_, {zero, length_}, 1, [&] {
-      nest_.write(1, {{result.buffer, result.offset, nest_.reload(scratch_, position_at(passes & 1, here))}});
+      nest_.write(1, {{result.buffer, result.offset, nest_.reload(scratch_, position_at(rounds & 1, here))}});
     });
   }
 
@@ -43,10 +43,10 @@ class MergeSort {
   Scalar key_at(Scalar side, Scalar place) const { return line_ + side * length_ * 2 + place; }
   Scalar position_at(Scalar side, Scalar place) const { return key_at(side, place) + length_; }
 
-  void merge_runs(Scalar pass) {
-    const Scalar from = pass & 1;
+  void merge_runs(Scalar round) {
+    const Scalar from = round & 1;
     const Scalar to = from ^ 1;
-    const Scalar run = 1 << pass;
+    const Scalar run = 1 << round;
     const int pair_axis = nest_.new_axis();
     const Scalar begin = pool_.index(pair_axis) * run * 2;
     const Scalar middle = min(begin + run, length_);

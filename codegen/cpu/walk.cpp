@@ -117,7 +117,8 @@ Assignment Walk::assignment(const Store& store) {
   return {store.buffer, for_lanes(store.offset), for_lanes(store.value), store.combine == Combine::Add};
 }
 
-/// The axis along which an access runs through memory, if the inner loop goes `along` another and both are long.
+/// Finds an axis along which some access is contiguous, although the inner loop runs `along` another axis. Both axes
+/// must be long.
 std::optional<int> Walk::axis_across(int along) const {
   const auto is_long = [&](int axis) { return context_.estimate(kernel_.extents[axis]) >= 4 * transposed_strip; };
   if (along < 0 || kernel_.inner != 0 || !is_long(along)) return std::nullopt;
@@ -141,7 +142,7 @@ void Walk::store_everywhere() {
     loops(kernel_.all_axes(), 1, store);
     return;
   }
-  // In square tiles, so that every cache line of either layout is used whole before it is evicted.
+  // Work in square tiles, so that every cache line of either layout is used whole before it is evicted.
   const AxisSet tiled = axis_bit(*across) | axis_bit(along);
   const auto in_strips = [&](int axis, const NestBuilder::Body& body) {
     const Range whole = ranges_[axis];

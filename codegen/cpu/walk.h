@@ -9,39 +9,42 @@
 
 namespace kroton::codegen {
 
-/// The way through a kernel's domain: which axis is the vectors', how wide they are, and what one task covers.
+/// A traversal of a kernel's domain: which axis is the vector axis, how wide the vectors are, and what one task covers.
 class Walk {
  public:
   /// The vector axis is the cheapest among `candidates`.
   Walk(const Kernel& kernel, const ScheduleContext& context, NestBuilder& nest, AxisSet candidates);
 
-  /// Whether one of these axes is the vectors'.
+  /// Whether one of these axes is the vector axis.
   bool vectorizes(AxisSet axes) const { return vector_axis_ >= 0 && contains(axes, vector_axis_); }
   int widest() const { return widths_.front(); }
-  /// The positions along an axis that go together: a range begins at a multiple of this.
+  /// How many positions along an axis are processed together. A range must begin at a multiple of this.
   int granule(int axis) const { return axis == vector_axis_ ? widest() : 1; }
   bool is_tiny() const { return is_tiny(kernel_); }
   static bool is_tiny(const Kernel& kernel);
 
-  /// "vectors of 16 along axis 1"
+  /// For example, "vectors of 16 along axis 1".
   std::string description() const;
   double cycles_per_point() const { return cycles_per_point_; }
   Scalar affordable_tasks() const {
     return codegen::affordable_tasks(kernel_.count(kernel_.all_axes()), cycles_per_point_);
   }
-  /// Gives each task a part of one of these axes, and returns the number of tasks: 0 if they have no point.
+  /// Gives each task a part of one of these axes, and returns the number of tasks. That number is 0 if the axes have no
+  /// points.
   Scalar divide(AxisSet axes);
   void restrict(int axis, Range range) { ranges_[axis] = range; }
-  /// For a range that begins at a multiple of `multiple`, whatever the granule was.
+  /// Like `restrict`, for a range that begins at a multiple of `multiple`. The vectors are narrowed if `multiple` is
+  /// not a multiple of their width.
   void restrict_to_multiples(int axis, Range range, std::int64_t multiple);
 
-  /// Loops over the axes, outermost first. The body gets the vector width, or `lanes` if none of them is the vectors'.
+  /// Loops over the axes, outermost first. The body gets the vector width if one of the axes is the vector axis, and
+  /// otherwise gets `lanes`.
   void loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body);
-  /// One of the kernel's expressions, for each lane.
+  /// Rewrites one of the kernel's expressions so that each lane computes its own position along the vector axis.
   Scalar for_lanes(Scalar expression) { return add_lane_(expression); }
-  /// The loads that run along the vectors' axis through more memory than the caches near a core hold.
+  /// The loads that run along the vector axis through more memory than a core's own caches hold.
   std::vector<Scalar> far_loads() const;
-  /// Asks for what those loads will need a little later.
+  /// Prefetches what the far loads will need a little later.
   void prefetch(int lanes);
   Assignment assignment(const Store& store);
   /// Loops over every axis and runs every store.

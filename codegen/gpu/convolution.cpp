@@ -1,4 +1,5 @@
-// Convolutions, for cuDNN. The gradient in the image is a convolution too, whose groups are the phases of its stride.
+// Convolutions, for cuDNN. The gradient with respect to the image is a convolution too, whose groups are the phases of
+// the stride.
 
 #include "codegen/gpu/library.h"
 

@@ -48,9 +48,8 @@ void for_each_number(Scalar count, const ScheduleContext& context, const std::fu
 std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions) {
   positions.resize(kernel.rank());
   // A GPU has no instruction for 64-bit division, so use 32 bits where the count allows.
-  constexpr std::int64_t most_in_32_bits = std::numeric_limits<std::int32_t>::max();
-  const DType dtype =
-      kernel.count(axes).as_integer().value_or(most_in_32_bits) < most_in_32_bits ? DType::UInt32 : DType::UInt64;
+  constexpr std::int64_t max_int32 = std::numeric_limits<std::int32_t>::max();
+  const DType dtype = kernel.count(axes).as_integer().value_or(max_int32) < max_int32 ? DType::UInt32 : DType::UInt64;
   const std::vector<int> list = axes_in(axes);
   Scalar rest = cast(number, dtype);
   for (const int axis : std::views::reverse(list)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Compiles a program's GPU kernels to the text that NVIDIA's driver loads. codegen/llvm/ptx.cpp implements it.
+
 #include <string>
 #include <vector>
 
@@ -10,7 +12,7 @@ namespace kroton::codegen::gpu {
 /// A program's kernels, as a driver loads them.
 struct Image {
   std::string text;
-  /// By the commands' numbers, each kernel's name. Kernels that are alike have the same.
+  /// Each kernel's name, indexed by its command's number. Identical kernels have the same name.
   std::vector<std::string> names;
 };
 

@@ -9,7 +9,7 @@ LibraryProduct::LibraryProduct(const Kernel& product, const ScheduleContext& sch
     : kernel(product), context(schedule_context), factors(factors_of(product.term).value()) {}
 
 BufferId LibraryProduct::pack(std::vector<Scalar> extents, Scalar element) const {
-  // The product reads nothing if it has no point, and then neither may this.
+  // A product with no points reads nothing, so its packing kernel must not read anything either.
   extents.front() = extents.front() * cast(kernel.count(kernel.all_axes()) > 0, DType::Int64);
   Kernel packing{.extents = std::move(extents), .stores = {{0, element, element}}};
   Store& store = packing.stores.front();
@@ -48,11 +48,12 @@ bool LibraryProduct::is_stored_as_it_is(Scalar offset) const {
          std::ranges::all_of(axes_in(kernel.outer()), has_same_stride);
 }
 
-/// Only a NaN among the sums shows that a skipped term may have counted.
+/// The library includes the terms that should be skipped. Such a term is 0 or NaN, so only the sums that are NaN are
+/// computed again.
 void LibraryProduct::redo_nans(BufferId sums, Scalar offset) const {
   const Scalar zero = offset.like(0);
   for_each_number(kernel.count(kernel.outer()), context, [&](Grid& grid, Scalar number) {
-    // In the sums' own order, which `offset` gives as a permutation of the axes.
+    // `number` counts the sums in memory order, and the strides of `offset` tell which permutation of the axes that is.
     std::vector<Scalar> positions(kernel.rank());
     for (const int axis : axes_in(kernel.outer()))
       positions[axis] = number / max(stride_along(offset, axis).value(), 1) % max(kernel.extents[axis], 1);

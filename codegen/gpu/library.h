@@ -1,7 +1,7 @@
 #pragma once
 
-// What cuBLAS and cuDNN are given. They read plain arrays and write one, so factors are copied where they are not such,
-// and a kernel's stores follow in a map.
+// What the cuBLAS and cuDNN schedules have in common. The libraries read plain arrays and write one plain array. So a
+// factor that is not a plain array is packed first, and the kernel's stores follow in a separate map.
 
 #include "codegen/gpu/schedules.h"
 #include "codegen/schedule/product_axes.h"
@@ -13,13 +13,14 @@ class LibraryProduct {
  public:
   LibraryProduct(const Kernel& product, const ScheduleContext& schedule_context);
 
-  /// A new array of these extents. The element is in terms of its own axes.
+  /// Fills a new array of these extents. `element` is written in terms of the new array's own axes.
   BufferId pack(std::vector<Scalar> extents, Scalar element) const;
-  /// A factor as an array that runs through the sets of axes in turn, with the last fastest.
+  /// Packs a factor into a row-major array whose axes are the sets in `order`, outermost first.
   BufferId pack(Scalar factor, std::initializer_list<AxisSet> order) const;
-  /// Of a point in such an array.
+  /// The offset of a point in such an array.
   Scalar offset_in(std::initializer_list<AxisSet> order) const;
-  /// Has `compute` give the command that fills an array in this order with the sums, and then runs the stores.
+  /// Calls `compute`, which must give the command that fills an array of this order with the sums. Then runs the
+  /// kernel's stores.
   void finish(std::initializer_list<AxisSet> order, const std::function<void(BufferId sums)>& compute) const;
 
   const Kernel& kernel;
@@ -31,7 +32,7 @@ class LibraryProduct {
   void redo_nans(BufferId sums, Scalar offset) const;
 };
 
-/// Says whether the product is a convolution whose windows overlap, and has then been given to cuDNN.
+/// If the product is a convolution whose windows overlap, gives it to cuDNN and returns true.
 bool schedule_convolution(const LibraryProduct& product);
 
 }  // namespace kroton::codegen::gpu

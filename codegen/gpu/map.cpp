@@ -49,7 +49,8 @@ std::vector<Scalar> loads_across(const Kernel& kernel, int across) {
   return loads;
 }
 
-/// A block reads a square of each of the loads into shared memory in their order, and then works in that of the stores.
+/// A block first copies a square of each such load into shared memory, in the load's memory order. The block then
+/// computes its points in the stores' memory order.
 void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext& context) {
   const int along = kernel.rank() - 1;
   Kernel squares = kernel;
@@ -65,7 +66,7 @@ void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext
       std::vector<Scalar> positions = corner;
       positions[across] = corner[across] * tile_side + row;
       positions[along] = corner[along] * tile_side + column;
-      // A row of one more element puts each of a column's in another bank.
+      // Padding each row by one element puts the elements of a column in different banks.
       body(positions, row * (tile_side + 1) + column);
     }
   };

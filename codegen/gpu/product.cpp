@@ -7,7 +7,7 @@
 namespace kroton::codegen::gpu {
 namespace {
 
-/// One step through some axes as if they were one, if every step is the same.
+/// The stride of these axes when they are treated as one axis. Returns nothing if that stride is not uniform.
 std::optional<Scalar> stride_through(const Kernel& kernel, Scalar offset, AxisSet axes) {
   std::optional<Scalar> step = offset.like(0);
   Scalar expected;

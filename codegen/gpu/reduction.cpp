@@ -1,6 +1,6 @@
-// A block takes a few results, and a team of its threads takes turns at each one's terms. The team then combines what
-// its threads have found, in shared memory. Where that would leave most of the GPU idle, several blocks take a part of
-// the terms each, and a second kernel combines the parts.
+// Reductions on a GPU. A block takes a few results, and each result gets a team of threads that take turns at its
+// terms. The team then combines its threads' totals in shared memory. If that would leave most of the GPU idle, several
+// blocks each take a part of the terms, and a second kernel combines the partial sums.
 
 #include <algorithm>
 #include <bit>
@@ -17,8 +17,8 @@ constexpr int terms_at_once = 4;
 constexpr std::int64_t blocks_wanted = 1024;
 constexpr std::int64_t min_terms_per_part = 16;
 
-int power_of_two(std::int64_t count, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+int power_of_two(std::int64_t count, int limit) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, limit))));
 }
 
 class Reduction {
@@ -43,7 +43,7 @@ class Reduction {
     return max(min(terms_ / (team_ * min_terms_per_part), blocks_wanted / max(groups_, 1)), 1);
   }
 
-  /// Returns the kernel that combines the parts, which has no stores if there is just one.
+  /// Returns the kernel that combines the parts. That kernel has no stores if there is only one part.
   Kernel build(Scalar parts) {
     const bool has_parts = parts.as_integer() != 1;
     const Scalar part = has_parts ? grid_.task() / max(groups_, 1) : zero_;
@@ -73,7 +73,8 @@ class Reduction {
       hand_on(team_, [&](std::size_t i) { return grid_.reload(totals[i], zero_); });
     });
     for (int members = team_; members > 1;) {
-      const int before = std::exchange(members, std::max(members / 8, 1));
+      const int before = members;
+      members = std::max(before / 8, 1);
       grid_.barrier();
       grid_.when((result < results_) & (member_ < members), [&] {
         hand_on(members, [&](std::size_t i) {
@@ -100,7 +101,7 @@ class Reduction {
     return results >= plenty ? 1 : power_of_two(terms / terms_at_once, block_threads / power_of_two(results, warp));
   }
 
-  /// A long float32 sum is gathered in float64.
+  /// A long float32 sum is accumulated in float64.
   DType total_dtype(const Store& store) const {
     constexpr std::int64_t short_sum = 64;
     const bool is_long = terms_.as_integer().value_or(short_sum + 1) > short_sum;
@@ -146,9 +147,11 @@ class Reduction {
   Scalar results_;
   Scalar terms_;
   bool terms_are_neighbours_;
-  /// The threads for one result, the results of one block, and the blocks for one part.
+  /// The number of threads for one result.
   int team_;
+  /// The number of results in one block.
   int teams_;
+  /// The number of blocks for one part.
   Scalar groups_;
   /// This thread's number in its team.
   Scalar member_;

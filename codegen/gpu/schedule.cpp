@@ -1,4 +1,4 @@
-// Chooses a GPU's schedule for a kernel, and runs checks there.
+// Chooses a GPU's schedule for a kernel, and turns checks into GPU kernels.
 
 #include "codegen/gpu/schedules.h"
 #include "codegen/schedule/axes.h"

@@ -9,7 +9,8 @@ namespace kroton::codegen::gpu {
 
 void schedule(Kernel kernel, const ScheduleContext& context);
 
-/// The check as a kernel, which notes the first failure of a run, and these symbols beside it, without stopping it.
+/// Schedules the check as a kernel. If the check is the run's first failure, the kernel records it in the status
+/// buffer, along with the `reported` symbols. The run itself goes on.
 void schedule_check(const Check& check, std::span<const Bind> reported, const ScheduleContext& context);
 
 /// Whether the kernel is small enough for several copies of its body.

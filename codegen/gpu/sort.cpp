@@ -27,7 +27,7 @@ class SortedLines {
  public:
   SortedLines(const Kernel& kernel, Scalar key, const ScheduleContext& context)
       : length(kernel.count(kernel.inner)),
-        passes(max(doublings_to_reach(length), 1)),
+        rounds(max(doublings_to_reach(length), 1)),
         count_(kernel.count(kernel.all_axes())),
         keys_(context.program.add_buffer(DType::UInt64, 2 * count_)),
         positions_(context.program.add_buffer(DType::Int64, 2 * count_)) {
@@ -35,10 +35,10 @@ class SortedLines {
       grid.write(
           1, {{keys_, number, index_replacer(point_of(kernel, number))(key)}, {positions_, number, place_of(number)}});
     });
-    const int pass = context.new_symbol();
-    context.program.steps.emplace_back(Repeat{pass, passes, false});
+    const int round = context.new_symbol();
+    context.program.steps.emplace_back(Repeat{round, rounds, false});
     for_each_number(count_, context,
-                    [&](Grid& grid, Scalar number) { merge(grid, number, length.pool().symbol(pass)); });
+                    [&](Grid& grid, Scalar number) { merge(grid, number, length.pool().symbol(round)); });
     context.program.steps.emplace_back(End());
   }
 
@@ -47,31 +47,31 @@ class SortedLines {
     return locate(kernel, kernel.inner, place_of(number), locate(kernel, kernel.outer(), number / max(length, 1)));
   }
   /// The sorted results. `number` counts the places of all the lines, one line after another.
-  Scalar key_at(Scalar number) const { return read(keys_, DType::UInt64, passes, number); }
-  Scalar position_at(Scalar number) const { return read(positions_, DType::Int64, passes, number); }
+  Scalar key_at(Scalar number) const { return read(keys_, DType::UInt64, rounds, number); }
+  Scalar position_at(Scalar number) const { return read(positions_, DType::Int64, rounds, number); }
 
   const Scalar length;
-  const Scalar passes;
+  const Scalar rounds;
 
  private:
-  Scalar offset_before(Scalar pass, Scalar number) const { return (pass & 1) * count_ + number; }
-  Scalar read(BufferId buffer, DType dtype, Scalar pass, Scalar number) const {
-    return length.pool().load(dtype, buffer, offset_before(pass, number));
+  Scalar offset_before(Scalar round, Scalar number) const { return (round & 1) * count_ + number; }
+  Scalar read(BufferId buffer, DType dtype, Scalar round, Scalar number) const {
+    return length.pool().load(dtype, buffer, offset_before(round, number));
   }
 
-  void merge(Grid& grid, Scalar number, Scalar pass) const {
+  void merge(Grid& grid, Scalar number, Scalar round) const {
     const Scalar place = place_of(number);
     const Scalar line = number - place;
-    const Scalar run = 1 << pass;
+    const Scalar run = 1 << round;
     const Scalar is_right = (place & run) != 0;
     const Scalar other_run = min((place & -run) ^ run, length);
-    const Scalar key = read(keys_, DType::UInt64, pass, number);
-    const Scalar end = bisect(grid, {other_run, min(other_run + run, length)}, pass + 1, [&](Scalar other) {
-      const Scalar other_key = read(keys_, DType::UInt64, pass, line + other);
+    const Scalar key = read(keys_, DType::UInt64, round, number);
+    const Scalar end = bisect(grid, {other_run, min(other_run + run, length)}, round + 1, [&](Scalar other) {
+      const Scalar other_key = read(keys_, DType::UInt64, round, line + other);
       return select(is_right, other_key <= key, other_key < key);
     });
-    const Scalar to = offset_before(pass + 1, line + (place & ~run) + (end - other_run));
-    grid.write(1, {{keys_, to, key}, {positions_, to, read(positions_, DType::Int64, pass, number)}});
+    const Scalar to = offset_before(round + 1, line + (place & ~run) + (end - other_run));
+    grid.write(1, {{keys_, to, key}, {positions_, to, read(positions_, DType::Int64, round, number)}});
   }
 
   Scalar count_;
@@ -104,7 +104,7 @@ void scatter_sorted(const Kernel& kernel, const Store& store, const SortedLines&
                                    locate(kernel, kernel.outer(), number - first * width)));
     };
     grid.when((first == 0) | (sorted.key_at(max(first - 1, 0)) != sorted.key_at(first)), [&] {
-      const Scalar end = bisect(grid, {first, sorted.length}, sorted.passes + 1,
+      const Scalar end = bisect(grid, {first, sorted.length}, sorted.rounds + 1,
                                 [&](Scalar place) { return sorted.key_at(place) == sorted.key_at(first); });
       const Scalar offset = at(first)(store.offset);
       if (store.combine == Combine::Assign) return grid.write(1, {{store.buffer, offset, at(end - 1)(store.value)}});
@@ -128,17 +128,21 @@ void schedule_sort(const Kernel& kernel, const ScheduleContext& context) {
 }
 
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr std::int64_t most_in_order = 64;
-  if (kernel.count(kernel.inner).as_integer().value_or(most_in_order + 1) <= most_in_order)
+  constexpr std::int64_t max_points_in_order = 64;
+  if (kernel.count(kernel.inner).as_integer().value_or(max_points_in_order + 1) <= max_points_in_order)
     return scatter_in_order(kernel, context);
 
   // Whether two points collide does not depend on their position along the outer axes, so one line is enough to sort.
   Kernel one_line = kernel;
   for (const int axis : axes_in(kernel.outer())) one_line.extents[axis] = kernel.pool().integer(1);
   std::optional<SortedLines> sorted;
-  for (Scalar sorted_by; const Store& store : kernel.stores) {
-    if (!std::exchange(sorted_by, store.offset).is(store.offset))
+  Scalar sorted_by;
+  for (const Store& store : kernel.stores) {
+    // Consecutive stores with the same offset use one sort.
+    if (!sorted_by.is(store.offset)) {
       sorted.emplace(one_line, cast(store.offset, DType::UInt64), context);
+      sorted_by = store.offset;
+    }
     scatter_sorted(kernel, store, *sorted, context);
   }
 }

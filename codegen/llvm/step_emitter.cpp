@@ -171,7 +171,7 @@ void StepEmitter::emit(const Allocate& allocate) {
   Value* const bytes = values_.emit(allocate.bytes);
   Value* const held = builder_.CreateLoad(size, capacity);
   open_if(builder_.CreateICmpSGT(bytes, held));
-  // Doubling keeps the calls few for a stack that grows with every step.
+  // Doubling the capacity keeps allocations rare for a loop's stack that grows with every step.
   Value* const wanted = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, bytes, builder_.CreateAdd(held, held));
   Value* const address =
       call_service(offsetof(Services, allocate), builder_.getPtrTy(), {builder_.getInt64(allocate.slot), wanted});
@@ -181,19 +181,22 @@ void StepEmitter::emit(const Allocate& allocate) {
   emit(End());
 }
 
-/// How many bytes this run has asked for; at first -1.
+/// The address of a counter that holds how many bytes this run has allocated for the slot. The counter starts at -1.
 Value* StepEmitter::capacity_of(int slot) {
   Value*& capacity = capacities_[slot];
   if (capacity != nullptr) return capacity;
   auto* const memory = llvm::cast<llvm::Instruction>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
   llvm::IRBuilder<>(memory->getParent(), std::next(memory->getIterator()))
       .CreateStore(llvm::ConstantInt::getSigned(builder_.getInt64Ty(), -1), memory);
-  return capacity = memory;
+  capacity = memory;
+  return capacity;
 }
 
 void StepEmitter::open_if(Value* condition) {
   llvm::BasicBlock* const taken = new_block(builder_);
-  builder_.CreateCondBr(condition, taken, open_.emplace_back(Open{new_block(builder_)}).after);
+  llvm::BasicBlock* const after = new_block(builder_);
+  open_.push_back({after});
+  builder_.CreateCondBr(condition, taken, after);
   builder_.SetInsertPoint(taken);
 }
 
@@ -208,7 +211,7 @@ void StepEmitter::emit(const Repeat& repeat) {
   llvm::PHINode* const done = builder_.CreatePHI(builder_.getInt64Ty(), 2);
   done->addIncoming(builder_.getInt64(0), before);
   Value* const step = repeat.backwards ? builder_.CreateAdd(count, builder_.CreateNot(done)) : done;
-  // The caller reads it there if the step fails.
+  // If this iteration fails, the caller finds its number in the symbol.
   set_symbol(repeat.symbol, step);
   steps_[repeat.symbol] = step;
   open_.push_back({new_block(builder_), done, count, repeat.symbol});
@@ -254,7 +257,8 @@ void StepEmitter::emit(const Command& command) {
 }
 
 void StepEmitter::emit(const Nest& nest) {
-  // LLVM's time grows faster than a function's size, so only so many nests go into the entry itself.
+  // LLVM's compile time grows faster than a function's size, so only a limited number of nests are inlined into the
+  // entry.
   const int max_inlined = module_.program().effort != Effort::Full ? 0 : steps_.empty() ? 64 : 256;
   const bool is_one_task = nest.tasks.as_integer() == 1;
   if (is_one_task && nest.is_tiny && inlined_ < max_inlined) {
@@ -269,7 +273,8 @@ void StepEmitter::emit(const Nest& nest) {
   launch(kernel, nest.tasks);
 }
 
-/// One frame serves every call.
+/// Stores the words in the frame, and returns the frame's address. All calls reuse one frame, which grows to fit the
+/// largest.
 Value* StepEmitter::frame_of(std::span<Value* const> words) {
   if (frame_ == nullptr) frame_ = llvm::cast<llvm::AllocaInst>(emit_stack_memory(builder_, builder_.getInt64Ty(), 1));
   if (words.size() > frame_->getAllocatedType()->getArrayNumElements()) {

@@ -1,13 +1,16 @@
 #pragma once
 
+// Emits a program's steps as LLVM IR: its control flow, checks and calls to the host's services, and the launch of each
+// nest. The emitter of each entry that runs program steps derives from this class.
+
 #include "codegen/llvm/task_function.h"
 
 namespace kroton::codegen {
 
-/// Fills an entry of a module with steps, and defines the functions that their nests become.
+/// Fills one entry of a module with program steps, and defines a function for each nest that is not inlined.
 class StepEmitter : Environment {
  protected:
-  /// Begins a public function that takes so many pointers and returns an int32.
+  /// Begins a public function that takes `pointers` pointer arguments and returns an int32.
   StepEmitter(ModuleEmitter& module, std::string_view name, std::size_t pointers);
 
   void emit_steps(std::span<const Step> steps);
@@ -23,7 +26,7 @@ class StepEmitter : Environment {
   llvm::IRBuilder<> builder_;
   ValueEmitter values_;
   llvm::Function* function_;
-  // For the entry to set, as far as its steps use them.
+  // The derived class sets whichever of these its program steps use.
   llvm::Value* table_ = nullptr;
   llvm::Value* symbols_ = nullptr;
   llvm::Value* arena_ = nullptr;
@@ -33,13 +36,13 @@ class StepEmitter : Environment {
   /// An `If` or a `Repeat` whose end is still to come.
   struct Open {
     llvm::BasicBlock* after;
-    /// Of a `Repeat`: how many steps are done, and how many there are.
+    /// For a `Repeat`: how many iterations are done, and how many there are in all.
     llvm::PHINode* done = nullptr;
     llvm::Value* count = nullptr;
     int symbol = 0;
   };
 
-  /// For the steps of a `Fork`.
+  /// An emitter for the program steps inside a `Fork`.
   StepEmitter(ModuleEmitter& module, TaskFunction& part);
 
   void emit_fork(const Fork& fork, std::span<const Step> steps);

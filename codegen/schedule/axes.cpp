@@ -29,7 +29,7 @@ class RunsAsOne {
   std::unordered_set<const ScalarNode*> visited_;
 };
 
-/// Pins an axis at 0 and takes it out.
+/// Fixes the index along an axis at 0, and removes the axis.
 void remove_axis(Kernel& kernel, int removed) {
   ScalarPool& pool = kernel.pool();
   std::vector<Scalar> positions(kernel.rank());
@@ -76,7 +76,7 @@ int flatten_axes(Kernel& kernel, AxisSet axes) {
   if (list.size() == 1) return list.back();
   const Scalar count = kernel.count(axes);
   std::vector<Scalar> positions(kernel.rank());
-  // Unsigned, which divides in fewer instructions.
+  // Unsigned division takes fewer instructions.
   Scalar rest = cast(kernel.pool().index(list.back()), DType::UInt64);
   for (const int axis : std::views::reverse(list)) {
     const Scalar extent = cast(max(kernel.extents[axis], 1), DType::UInt64);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Choosing a kernel's axes: their order, and which of them are really one.
+// Reshapes a kernel's domain before it is scheduled, by reordering, merging and dropping axes.
 
 #include "codegen/schedule/schedule.h"
 
@@ -9,14 +9,14 @@ namespace kroton::codegen {
 /// Drops axes of extent 1, and joins neighbouring axes that every access runs through as one.
 void simplify_axes(Kernel& kernel);
 
-/// Makes the last of some axes run through the points of them all, and leaves the others an extent of 1. Returns that
-/// last axis.
+/// Flattens the axes into the last of them, which then runs through the points of them all. The other axes get an
+/// extent of 1. Returns that last axis.
 int flatten_axes(Kernel& kernel, AxisSet axes);
 
-/// Reorders a reduction's axes to those of the array that it reads, outermost first.
+/// Reorders a reduction's axes to match the memory order of the array that it reads, outermost first.
 void follow_memory_order(Kernel& reduction, const Estimator& estimate);
 
-/// Whether a step along the axis moves the offset by one element at most.
+/// Whether advancing by 1 along the axis moves the offset by at most one element.
 bool is_contiguous(Scalar offset, int axis);
 
 }  // namespace kroton::codegen

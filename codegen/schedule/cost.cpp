@@ -14,12 +14,12 @@ namespace {
 constexpr double instructions_per_cycle = 2;
 /// Putting one element into a vector, or taking one out.
 constexpr double cycles_per_strided_access = 1;
-/// Two comparisons, an or and a blend.
+/// A float maximum or minimum takes two comparisons, an or and a blend.
 constexpr int instructions_per_float_extreme = 4;
 /// Combining the lanes of a reduction.
 constexpr double cycles_across_lanes = 4;
 
-/// One register holds a vector of the widest float; other types take as many as they need.
+/// One register holds a vector of the widest float type. Other types take as many registers as they need.
 int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar> nodes) {
   int widest_float = 0;
   int widest_stored = 1;

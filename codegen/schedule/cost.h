@@ -1,8 +1,8 @@
 #pragma once
 
-// The one cost model: roughly how many cycles one core of a current CPU takes for a kernel, and for the overheads
-// around it. The schedules and the tiling passes all decide by it. Its figures steer only speed, and no choice that it
-// makes depends on the number of threads.
+// The cost model: roughly how many cycles one core of a current CPU takes for a kernel, and for the overheads around
+// the kernel. The schedules and the tiling passes all decide by this model. Its figures affect only speed, and no
+// choice that it makes depends on the number of threads.
 
 #include "codegen/schedule/schedule.h"
 
@@ -22,9 +22,9 @@ inline constexpr double cycles_per_byte_of_memory = 0.25;
 struct PointCost {
   PointCost(const Kernel& kernel, const Target& target);
 
-  /// Address arithmetic aside.
+  /// The number of instructions, not counting address arithmetic.
   int instructions = 0;
-  /// Of a vector that fills one register with the kernel's widest float.
+  /// The lanes of a vector that fills one register with the kernel's widest float type.
   int lanes = 1;
   /// The offset of each load and store.
   std::vector<Scalar> offsets;
@@ -40,20 +40,21 @@ struct Vectorization {
 Vectorization cheapest_vectorization(const Kernel& kernel, const PointCost& cost, AxisSet candidates,
                                      const Estimator& estimate);
 
-/// One step along the depth, for a register tile of so many rows and vectors.
+/// The cycles for one index along the depth, in a register tile of this many rows and vectors.
 double cycles_per_tile_step(int rows, int vectors);
 
-/// The whole kernel.
+/// The estimated cycles for the whole kernel.
 double likely_cycles(const Kernel& kernel, const Target& target, const Estimator& estimate);
 
-/// How many tasks so many pieces of work pay for.
+/// How many tasks are worth starting for this many pieces of work.
 Scalar affordable_tasks(Scalar pieces, double cycles_per_piece);
 
-/// Where the row axis is the one that runs through memory, fewer rows than this would waste most of each cache line and
-/// vector. It is 1 for any other row axis.
+/// The minimum number of rows in a block. If the row axis is the contiguous axis in memory, fewer rows would waste most
+/// of each cache line and vector. For any other row axis the minimum is 1.
 std::int64_t min_contiguous_rows(const Kernel& kernel, int row_axis);
 
-/// How many rows a block needs to pay for what every block reads or adds to again, such as a product's other factor.
+/// How many rows a block needs to amortise the data that every block reads or adds to again, such as a product's other
+/// factor.
 std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator& estimate);
 
 }  // namespace kroton::codegen

@@ -7,7 +7,7 @@
 namespace kroton::codegen {
 namespace {
 
-/// Instructions, with math inlined and with math called.
+/// A count of instructions, both with the math functions inlined and with them called.
 struct CodeSize {
   std::int64_t inlined = 0;
   std::int64_t called = 0;
@@ -23,7 +23,8 @@ struct CodeSize {
     }
   }
 
-  /// LLVM's optimising back end takes some tens of microseconds an instruction. Either limit is about a second's worth.
+  /// LLVM's optimising back end takes some tens of microseconds per instruction, so each limit stands for about a
+  /// second.
   Effort affordable() const {
     if (called > 20'000) return Effort::Minimal;
     return inlined > 10'000 ? Effort::Compact : Effort::Full;

@@ -1,16 +1,18 @@
 #pragma once
 
+// Limits how much code a large program gets, since LLVM's time would otherwise grow too fast.
+
 #include "codegen/schedule/schedule.h"
 
 namespace kroton::codegen {
 
-/// Decides how much code each kernel may take, so that compile time stays about linear in a program's size.
-/// Heavy kernels, where a call spends its time, are budgeted apart from the rest and are always optimised.
+/// Decides how much code each kernel may take, so that compile time stays about linear in a program's size. Heavy
+/// kernels, where a call spends its time, have a separate budget and are always optimised.
 class EffortBudget {
  public:
   EffortBudget(std::span<const Kernel* const> kernels, const Estimator& estimate);
 
-  /// For the entries and the light kernels.
+  /// The effort for the entries and the light kernels.
   Effort overall() const { return overall_; }
   Effort of(const Kernel& kernel) const { return is_heavy(kernel) ? for_heavy_ : overall_; }
 

@@ -58,7 +58,8 @@ void NestBuilder::write_transposed(std::vector<Assignment> assignments) {
 }
 
 void NestBuilder::prefetch(Scalar load, int count) {
-  // From the last element back: if the first is in a line of its own, the run before this one has brought that in.
+  // Go backwards from the last element. If that misses the first element's cache line, the prefetch for the preceding
+  // elements has brought the line in.
   for (int i = count - 1; i >= 0; i -= cache_line_bytes / size_of(load.dtype())) {
     block_.emplace_back(Prefetch{load.buffer(), load.operand(0) + i});
   }
@@ -73,12 +74,13 @@ void NestBuilder::clear(BufferId local, int lanes) {
 void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body) {
   const auto run = [&](Scalar begin, Scalar end, int width) { loop(axis, {begin, end}, width, [&] { body(width); }); };
   const auto length = extent.as_integer();
-  // Fast instruction selection knows no vectors of odd lengths.
+  // LLVM's fast instruction selection cannot handle vectors of odd lengths.
   if (!length || context_.effort == Effort::Minimal) {
     Scalar begin = range.begin;
     for (const int width : widths) {
       const Scalar end = range.end - range.end % width;
-      run(std::exchange(begin, end), end, width);
+      run(begin, end, width);
+      begin = end;
     }
     if (widths.back() > 1) run(begin, range.end, 1);
     return;
@@ -90,7 +92,8 @@ void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const in
   when(range.end == extent, [&] {
     for (const int width : widths.subspan(1)) {
       const std::int64_t end = *length - *length % width;
-      run(pool_.integer(std::exchange(done, end)), pool_.integer(end), width);
+      run(pool_.integer(done), pool_.integer(end), width);
+      done = end;
     }
     if (done < *length) run(pool_.integer(done), extent, static_cast<int>(*length - done));
   });
@@ -113,9 +116,9 @@ void NestBuilder::finish(Scalar tasks, bool is_tiny) {
 }
 
 Scalar doublings_to_reach(Scalar length) {
-  constexpr int most = 48;
+  constexpr int max_doublings = 48;
   Scalar doublings = length.like(0);
-  for (int i = 0; i < most; ++i) doublings = doublings + cast((std::int64_t{1} << i) < length, DType::Int64);
+  for (int i = 0; i < max_doublings; ++i) doublings = doublings + cast((std::int64_t{1} << i) < length, DType::Int64);
   return doublings;
 }
 

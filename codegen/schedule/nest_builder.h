@@ -1,5 +1,8 @@
 #pragma once
 
+// The builder with which every schedule writes its loops, conditions and vector stores, and helpers for dividing a
+// range.
+
 #include <functional>
 #include <span>
 #include <utility>
@@ -24,7 +27,7 @@ class NestBuilder {
 
   Scalar task() const { return pool_.index(task_axis); }
   Scalar lane() const { return pool_.index(lane_axis); }
-  /// An axis for a loop of the schedule's own.
+  /// A new axis, for a loop that is not one of the kernel's own axes.
   int new_axis() { return ++last_axis_; }
   /// Memory that only one task sees.
   BufferId local(DType dtype, std::int64_t count);
@@ -32,10 +35,10 @@ class NestBuilder {
   Scalar reload(BufferId buffer, Scalar offset) const;
 
   void loop(int axis, Range range, std::int64_t step, const Body& body);
-  /// The same along an axis of its own, whose index the body gets.
+  /// A loop along a new axis. The body gets the loop's index.
   void loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body);
   void when(Scalar condition, const Body& body) { when_any(1, condition, body); }
-  /// For a condition that differs between so many lanes.
+  /// Runs the body if the condition holds in any of this many lanes.
   void when_any(int lanes, Scalar condition, const Body& body);
   /// Values are converted to their buffers' dtypes.
   void write(int lanes, std::vector<Assignment> assignments);
@@ -46,9 +49,10 @@ class NestBuilder {
   /// Zeroes a local whose size is a multiple of `lanes`.
   void clear(BufferId local, int lanes);
 
-  /// Covers a range of an axis with vectors: of the first width as far as they go, then of the others, each a divisor
-  /// of the one before. What is left is one short vector if the extent is a constant, and otherwise single lanes, so
-  /// no access passes the end. The range begins at a multiple of the first width, and ends at one or at the extent.
+  /// Covers a range of an axis with vectors. It uses the first width as far as it can, and then each further width in
+  /// turn. Each width must divide the width before it. The remainder is one short vector if the extent is a constant,
+  /// and otherwise single lanes, so no access passes the end. The range must begin at a multiple of the first width,
+  /// and end at such a multiple or at the extent.
   void sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body);
 
   /// Appends the nest to the program.
@@ -57,7 +61,7 @@ class NestBuilder {
  protected:
   Block take_statements() { return std::exchange(block_, {}); }
   const std::vector<BufferId>& written_buffers() const { return buffers_; }
-  /// Drops repeats, and those that live within the nest.
+  /// Removes duplicates from the list, and also the buffers that exist only within the nest.
   void keep_distinct_outer(std::vector<BufferId>& buffers) const;
 
   ScalarPool& pool_;
@@ -72,10 +76,10 @@ class NestBuilder {
   int last_axis_ = task_axis;
 };
 
-/// How often 1 must be doubled to be at least `length`.
+/// How many times 1 must be doubled to be at least `length`.
 Scalar doublings_to_reach(Scalar length);
 
-/// Share number `part` of `count` things that are divided as evenly as can be into `parts`.
+/// Divides `count` items into `parts` ranges as evenly as possible, and returns range number `part`.
 Range even_part(Scalar count, Scalar parts, Scalar part);
 
 }  // namespace kroton::codegen

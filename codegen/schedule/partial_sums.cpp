@@ -5,7 +5,7 @@
 namespace kroton::codegen {
 namespace {
 
-/// With many parts, a reduction along a new first axis.
+/// Combines many parts, by a reduction along a new first axis.
 Kernel reduction_over_parts(Kernel combining, std::span<const PartialSums> sums, Scalar position) {
   ScalarPool& pool = position.pool();
   std::vector<Scalar> shifted;
@@ -36,7 +36,7 @@ PartialSums::PartialSums(const AddBuffer& add_buffer, Combine combine, DType dty
       dtype_(dtype),
       results_(results),
       parts_(parts),
-      // No two threads then write to one cache line.
+      // With whole cache lines for each part, no two threads write to the same line.
       stride_(whole_cache_lines(results, dtype)),
       buffer_(add_buffer(dtype, parts * stride_)) {}
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// The one way to split a reduction. Each of several parts reduces some of the terms into results of its own, and a
-// further kernel combines those. The parts follow from the extents alone, and are combined in order, so the result has
-// the same bits on any number of threads. It serves maxima, minima and products as it does sums.
+// How every reduction is split. Each of several parts reduces some of the terms into its own partial sums, and a
+// further kernel combines the partial sums. The parts follow from the extents alone and are combined in order, so the
+// result has the same bits on any number of threads. The same code serves maxima, minima and products.
 
 #include <functional>
 
@@ -32,7 +32,7 @@ class PartialSums {
   Combine combine() const { return combine_; }
   Scalar results() const { return results_; }
   Scalar parts() const { return parts_; }
-  /// From one part's values to the next part's.
+  /// The distance from one part's values to the next part's values.
   Scalar stride() const { return stride_; }
 
   /// `position` is the number of a result.
@@ -40,7 +40,8 @@ class PartialSums {
   Scalar load(Scalar part, Scalar position) const {
     return parts_.pool().load(dtype_, buffer_, offset(part, position));
   }
-  /// A part's value after it has taken in `own`. `before` is its value so far, which is not used the first time.
+  /// A part's value after `own` is combined into it. `before` is the part's value so far, and is ignored if `is_first`
+  /// holds.
   Scalar accumulated(Scalar before, Scalar own, Scalar is_first) const;
 
   /// Whether the parts are few enough for `total`.
@@ -60,9 +61,9 @@ class PartialSums {
 /// A kernel with no stores, and with one point for each of the reduction's results. The outer axes keep their numbers.
 Kernel over_results(const Kernel& reduction);
 
-/// The kernel that combines the parts, and then does what `reduction` would have done with its results. Its results
-/// are numbered in row-major order. `sums` has an entry for each store that reduces, or for a product's one sum, which
-/// must have few parts.
+/// The kernel that combines the parts, and then does what `reduction` would have done with its results. The results are
+/// numbered in row-major order. `sums` has an entry for each store that reduces. For a product, `sums` has a single
+/// entry, which must have few parts.
 Kernel combining_kernel(const Kernel& reduction, std::span<const PartialSums> sums);
 
 }  // namespace kroton::codegen

@@ -22,7 +22,7 @@ bool implies_zero_factor(Scalar condition, const Factors& factors) {
   });
 }
 
-/// It takes the outer axis for the pixel's, and the inner axis for the tap's.
+/// Treats the outer axis as the pixel's axis, and the inner axis as the tap's axis.
 std::optional<Slide> slide_of(const Kernel& kernel, Scalar offset, int outer, int inner, const Estimator& estimate) {
   const std::optional<Scalar> by_outer = stride_along(offset, outer);
   const std::optional<Scalar> by_inner = stride_along(offset, inner);
@@ -36,7 +36,7 @@ std::optional<Slide> slide_of(const Kernel& kernel, Scalar offset, int outer, in
   return Slide{outer, inner, outer_step, inner_step, *by_outer / outer_step};
 }
 
-/// At most two, of which the first is outermost both among the outer axes and among the inner axes.
+/// Finds at most two slides. The first slide is outermost both among the outer axes and among the inner axes.
 std::vector<Slide> slides_of(const Kernel& kernel, Scalar image, AxisSet own_axes, const Estimator& estimate) {
   std::vector<Slide> slides;
   if (image.opcode() != Opcode::Load || image.operand(0).reads_memory()) return slides;
@@ -63,8 +63,9 @@ std::optional<ConvolutionAxes> with_image(const Kernel& kernel, const ProductAxe
   found.images = own & ~found.pixels;
   found.channels = axes.summed & ~found.taps;
 
-  // Either reading gives the same sums. A convolution's result has its images before its pixels, and a filter has its
-  // channels after its taps. Where neither shows, the taps are the fewer.
+  // The kernel can be read as a convolution or as a filter's gradient, and both readings give the same sums. A
+  // convolution's result has its images before its pixels, whereas a filter has its channels after its taps. If the
+  // kernel has no such axes, the taps are taken to be the axes with fewer points.
   found.solves_filter = found.images != 0 ? axes_in(found.images).front() > found.slides.back().pixel
                                           : estimate(kernel.count(found.pixels)) < estimate(kernel.count(found.taps));
   if (!found.solves_filter) return found;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The one analysis that tells a schedule what a sum of products is. It sorts the kernel's axes by the factors that vary
-// along them, and finds the pairs of axes that slide a window over an image.
+// The analysis that tells a schedule what kind of product a kernel is. It sorts the kernel's axes by the factors that
+// vary along them, and finds the pairs of axes that slide a window over an image.
 
 #include <functional>
 
@@ -12,14 +12,15 @@ namespace kroton::codegen {
 struct Factors {
   Scalar left;
   Scalar right;
-  /// Where the term is 0 even beside an infinity or a NaN; undefined for nowhere. One of the factors is 0 there.
+  /// The condition under which the term is 0, even if a factor is infinite or NaN. It holds only where one of the
+  /// factors is 0. It is undefined if no term is skipped.
   Scalar is_skipped;
 
   /// `is_skipped` for other values of the factors. `locate` rewrites the parts that do not test a factor.
   Scalar is_skipped_for(Scalar left_value, Scalar right_value, const std::function<Scalar(Scalar)>& locate) const;
 };
 
-/// Nothing unless the term is a product, or a `product_unless`.
+/// Returns nothing unless the term is a product or a `product_unless`.
 std::optional<Factors> factors_of(Scalar term);
 
 /// A product as a batch of matrix products: result[batch, left, right] = sum of left_factor * right_factor.
@@ -28,7 +29,8 @@ struct ProductAxes {
   ProductAxes(const Kernel& kernel, Factors either_way);
 
   Factors factors;
-  /// The outer axes along which only the left factor varies, and those along which only the right factor does.
+  /// The outer axes along which only the left factor varies, and the outer axes along which only the right factor
+  /// varies.
   AxisSet left;
   AxisSet right;
   /// The other outer axes.
@@ -46,19 +48,19 @@ struct ConvolutionAxes {
     /// In elements along that line.
     std::int64_t stride;
     std::int64_t dilation;
-    /// From one element of the line to the next, in memory.
+    /// The distance in memory from one element of the line to the next.
     Scalar spacing;
   };
 
-  /// Nothing if no windows overlap.
+  /// Returns nothing if no windows overlap.
   static std::optional<ConvolutionAxes> find(const Kernel& kernel, const Estimator& estimate);
 
   Scalar image;
-  /// The filter; or, if the kernel computes the filter's gradient, the gradient of the output.
+  /// The filter. If the kernel computes the filter's gradient, this is the output's gradient.
   Scalar other;
   /// If set, the taps are outer axes and the pixels are summed. Otherwise it is the other way round.
   bool solves_filter;
-  /// One or two, outermost first.
+  /// One or two slides, outermost first.
   std::vector<Slide> slides;
   /// All the slides' axes of each kind.
   AxisSet pixels;
@@ -70,7 +72,8 @@ struct ConvolutionAxes {
   AxisSet groups;
 };
 
-/// The reduction as a product, if it is one that is worth register tiles. Elementwise work can then join its stores.
+/// Returns the reduction as a product kernel, if it is a sum of products that is worth register tiles. Elementwise work
+/// can then be fused into the kernel's stores.
 std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate);
 
 }  // namespace kroton::codegen

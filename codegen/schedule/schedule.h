@@ -14,11 +14,13 @@
 
 namespace kroton::codegen {
 
-/// A likely value for an extent, at least 1. It steers choices of speed, and a wrong one costs only speed.
+/// Gives a likely value for an extent, at least 1. It guides only choices that affect speed, so a wrong estimate cannot
+/// make a result wrong.
 using Estimator = std::function<std::int64_t(Scalar)>;
 
-/// For each buffer that a product has divided among threads, after how many elements the division repeats: the buffer's
-/// size if by rows, a row's if by columns. Later kernels divide it alike, so that it stays in the same cores' caches.
+/// For each buffer that a product has divided among threads, the number of elements after which the division repeats.
+/// That is the buffer's size for a division by rows, and a row's size for a division by columns. Later kernels divide
+/// the buffer in the same way, so that it stays in the same cores' caches.
 using Divisions = std::unordered_map<BufferId, std::int64_t>;
 
 struct ScheduleContext {
@@ -30,7 +32,7 @@ struct ScheduleContext {
   /// Receives what the schedule has chosen, in a few words, for the profile.
   std::vector<std::string>& choices;
   Effort effort;
-  /// Schedules a kernel at a place that runs less often than the present one. Returns false if the kernel's inputs do
+  /// Schedules a kernel at a place that runs less often than the current place. Returns false if the kernel's inputs do
   /// not allow that.
   std::function<bool(const Kernel&)> hoist;
   bool allows_winograd = true;

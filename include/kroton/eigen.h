@@ -69,7 +69,7 @@ template <EigenDense Plain>
 Plain sized_eigen(Shape shape) {
   static_assert(Eigen::Dynamic == unknown);
   const Shape fixed = eigen_shape<Plain>(Plain::RowsAtCompileTime, Plain::ColsAtCompileTime);
-  const Shape most = eigen_shape<Plain>(Plain::MaxRowsAtCompileTime, Plain::MaxColsAtCompileTime);
+  const Shape max_shape = eigen_shape<Plain>(Plain::MaxRowsAtCompileTime, Plain::MaxColsAtCompileTime);
   const auto complaint = [given = shape](const std::string& wanted) {
     return "to_eigen: the Eigen type needs " + wanted + ", but was given " + to_string(given);
   };
@@ -83,8 +83,8 @@ Plain sized_eigen(Shape shape) {
     if (fixed[axis] != unknown && shape[axis] != fixed[axis]) {
       throw ShapeError(complaint(std::to_string(fixed[axis]) + along));
     }
-    if (most[axis] != unknown && shape[axis] > most[axis]) {
-      throw ShapeError(complaint("at most " + std::to_string(most[axis]) + along));
+    if (max_shape[axis] != unknown && shape[axis] > max_shape[axis]) {
+      throw ShapeError(complaint("at most " + std::to_string(max_shape[axis]) + along));
     }
   }
 

@@ -45,7 +45,7 @@ void Profiler::add_transfers(const Profile::Transfers& before, const Profile::Tr
 
 void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
   const std::scoped_lock lock(mutex_);
-  // It may have the address of one that has been dropped.
+  // The variant may have the address of a variant that has been dropped, so overwrite any old entry.
   first_kernels_[&variant] = totals_.kernels.size();
   for (int number = 0; number < std::ssize(variant.kernels); ++number) {
     const KernelSummary& kernel = variant.kernels[number];
@@ -68,9 +68,11 @@ std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int
   const std::scoped_lock lock(mutex_);
   ++totals_.calls;
   totals_.seconds += seconds;
-  for (std::size_t row = first_kernels_.at(&variant); const KernelSummary& kernel : variant.kernels) {
+  std::size_t row = first_kernels_.at(&variant);
+  for (const KernelSummary& kernel : variant.kernels) {
     const Meters& meters = kernel.meters.value();
-    Profile::Kernel& total = totals_.kernels[row++];
+    Profile::Kernel& total = totals_.kernels[row];
+    ++row;
     total.seconds += cycle * static_cast<double>(symbols[meters.cycles]);
     total.calls += symbols[meters.runs];
     total.flops += symbols[meters.flops];

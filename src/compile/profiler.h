@@ -1,5 +1,8 @@
 #pragma once
 
+// Collects the data behind a function's `Profile`: the time of each compiler pass, the meters of each kernel, and the
+// transfers to and from a GPU.
+
 #include <kroton/profile.h>
 
 #include <chrono>
@@ -18,9 +21,9 @@ class Profiler {
   explicit Profiler(std::string name) { totals_.name = std::move(name); }
 
   void add_pass(std::string_view name, double seconds);
-  /// Those between two readings.
+  /// Adds the transfers that happened between two readings of the counters.
   void add_transfers(const Profile::Transfers& before, const Profile::Transfers& after);
-  /// It must have meters, and stay where it is for as long as it runs.
+  /// The variant must have meters, and must keep its address for as long as it is run.
   void add_variant(const LoweredVariant& variant, int variant_number);
   /// Calls `run`, which runs the variant's code with these symbols, and returns its status.
   std::int32_t measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
@@ -30,7 +33,7 @@ class Profiler {
 
  private:
   mutable std::mutex mutex_;
-  /// The kernels are in the order of their variants and numbers, and their shares are not worked out.
+  /// The kernels are ordered by variant and then by number. Only `profile` fills in their `Profile::Kernel::share`.
   Profile totals_;
   std::map<const LoweredVariant*, std::size_t> first_kernels_;
 };

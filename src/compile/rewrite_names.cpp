@@ -1,3 +1,5 @@
+// The public `rewrite_names`. It is here because it lists both the graph rewrites and the optional passes of lowering.
+
 #include <kroton/rewrite.h>
 
 #include "lower/lower.h"

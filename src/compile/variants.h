@@ -1,5 +1,8 @@
 #pragma once
 
+// A function's compiled variants. This file finds the variant that serves a call's extents, and compiles a new variant
+// if none does. An extent that has had two different values is left free in later variants.
+
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -26,19 +29,20 @@ struct Variant {
         gpu_code(gpu != nullptr ? std::make_unique<cuda::Code>(*gpu, lowered.program, lowered.constants, cache)
                                 : nullptr) {}
 
-  /// How many the function has compiled before it.
+  /// How many variants the function has compiled before this one.
   int number;
   LoweredVariant lowered;
   codegen::NativeCode code;
-  /// What `code` gives its commands to; null on the CPU.
+  /// The GPU code that the commands of `code` run. It is null on the CPU.
   std::unique_ptr<const cuda::Code> gpu_code;
 };
 
-/// A function's optimised graph, and the variants that it has been compiled to. One that is dropped lives on
-/// until the last workspace that has it moves to another.
+/// A function's optimised graph, and the variants that it has been compiled to. A variant that is dropped lives on
+/// until the last workspace that uses it moves to another variant.
 class Variants {
  public:
-  /// Past so many, the one that was last found longest ago is dropped. Those compiled ahead stay, and do not count.
+  /// Beyond this many variants, the variant that `find` returned least recently is dropped. Variants that were compiled
+  /// ahead of time are never dropped, and do not count.
   static constexpr int max_variants = 64;
 
   using Inspector = std::function<void(const LoweredVariant&, const codegen::Target&)>;
@@ -56,16 +60,17 @@ class Variants {
   /// Null unless the function is profiled.
   Profiler* profiler() const { return profiler_; }
 
-  /// The oldest variant that serves these extents of the leaves, compiled now if there is none.
-  /// `symbols` is left as its shapes entry made it. The caller has a claim on the `leaves`, which stand for the
-  /// graph's.
+  /// Returns the oldest variant that serves these extents of the leaves, and compiles a variant if there is none. On
+  /// return, `symbols` holds what the variant's shapes entry has computed. `leaves` are the graph's leaves or their
+  /// replacements, and the caller must hold a lock set on them.
   std::shared_ptr<const Variant> find(std::span<const Variable> leaves, std::span<const std::int64_t> extents,
                                       std::vector<std::int64_t>& symbols, bool is_ahead);
   void freeze();
   bool is_frozen() const { return is_frozen_; }
   FunctionStats stats() const;
 
-  /// Calls `action` with the newest variant's plan; if there is none, with one in which every unknown extent is free.
+  /// Calls `action` with the newest variant's plan. If there is no variant yet, it uses a plan in which every unknown
+  /// extent is free.
   void inspect(std::span<const Variable> leaves, const Inspector& action) const;
 
  private:
@@ -78,7 +83,7 @@ class Variants {
 
   struct Entry {
     std::shared_ptr<const Variant> variant;
-    /// The number of the last search that found it.
+    /// The number of the last search that found this variant.
     std::int64_t found_at = 0;
     bool is_ahead = false;
   };
@@ -92,12 +97,12 @@ class Variants {
   cuda::Gpu* gpu_;
   NodeOrder order_;
   codegen::Target target_;
-  /// `nan_guard` must see all the results before any lands.
+  /// False under `nan_guard`, which must see all the results before any update is committed.
   bool may_update_in_place_;
   bool verifies_;
 
   mutable std::mutex mutex_;
-  /// Null if it is turned off.
+  /// Null if the disk cache is turned off.
   std::unique_ptr<DiskCache> cache_;
   /// The oldest first.
   std::vector<Entry> variants_;

@@ -10,7 +10,7 @@ namespace kroton {
 namespace {
 
 using codegen::Scalar;
-using Role = ExportPlan::Role;
+using LeafRole = ExportPlan::LeafRole;
 
 constexpr std::array<std::string_view, 8> own_members{
     "state",        "prepared",         "workspace",        "workspace_bytes",
@@ -138,11 +138,11 @@ CInterface::CInterface(const ExportPlan& plan, std::string prefix, const ExportO
     CTensor& shared =
         leaves[leaf] = {shared_names.take(given, fmt::format("variable{}", leaf - graph.input_count)), value.dtype()};
     std::string comment = type_text(shared.dtype, plan.lowered.leaf_shapes[leaf]);
-    if (plan.leaves[leaf].role == Role::Supplied) {
+    if (plan.leaves[leaf].role == LeafRole::Supplied) {
       shared.data = weights.add_pointer("const " + c_type(shared.dtype) + "*", shared.name, comment);
       weight_names.emplace_back(leaf, given);
     }
-    if (plan.leaves[leaf].role != Role::State) continue;
+    if (plan.leaves[leaf].role != LeafRole::State) continue;
     if (plan.leaves[leaf].is_supplied) comment += ", whose first value you give";
     if (plan.leaves[leaf].changes_shape) {
       shared.data = state.add_pointer(c_type(shared.dtype) + "*", shared.name, comment);

@@ -13,7 +13,7 @@
 namespace kroton {
 namespace {
 
-using Role = ExportPlan::Role;
+using LeafRole = ExportPlan::LeafRole;
 
 constexpr int extent_bytes = size_of(DType::Int64);
 
@@ -111,7 +111,7 @@ class CallEntry {
     return count;
   }
 
-  Scalar owner_of(int leaf) const { return plan_.leaves[leaf].role == Role::Input ? call_ : state_; }
+  Scalar owner_of(int leaf) const { return plan_.leaves[leaf].role == LeafRole::Input ? call_ : state_; }
 
   Scalar address_of(const CTensor& tensor, Scalar owner) {
     const bool is_inline = owner.is(state_) && !tensor.shape;
@@ -221,11 +221,11 @@ class CallEntry {
     if (interface_.has_state()) written.push_back({state_, builder_.integer(interface_.state.bytes())});
     for (int leaf = 0; leaf < std::ssize(plan_.leaves); ++leaf) {
       const CTensor& tensor = interface_.leaves[leaf];
-      const Role role = plan_.leaves[leaf].role;
-      if (role != Role::Input && role != Role::State) continue;
+      const LeafRole role = plan_.leaves[leaf].role;
+      if (role != LeafRole::Input && role != LeafRole::State) continue;
       const Region region = region_of(
           tensor, owner_of(leaf), tensor.capacity ? capacity_of(tensor, state_) : count_of(lowered_.leaf_shapes[leaf]));
-      if (role == Role::Input) {
+      if (role == LeafRole::Input) {
         read.push_back(region);
       } else if (tensor.capacity) {
         // State without a capacity lies inside the state struct, which is listed already.

@@ -16,7 +16,7 @@ codegen::Target target_for(const ExportOptions& options, const Config& settings)
   return codegen::host_target(options.cpu.empty() ? settings.cpu : options.cpu, settings.vector_bits);
 }
 
-/// Fills in the extents that are unknown so far from those that the user gives, if any.
+/// Fills in the extents that are still unknown from the shapes that the user gives, if any.
 std::vector<Shape> refined(std::vector<Shape> shapes, const std::vector<Shape>& given,
                            std::span<const Variable> inputs) {
   if (!given.empty() && given.size() != inputs.size())
@@ -32,7 +32,7 @@ std::vector<Shape> refined(std::vector<Shape> shapes, const std::vector<Shape>& 
       shapes[i][axis] = std::max(shapes[i][axis], given[i][axis]);
       least.push_back(shapes[i][axis] == unknown ? 1 : shapes[i][axis]);
     }
-    least.element_count();
+    least.element_count();  // Throws if even the smallest such input would have too many elements.
   }
   return shapes;
 }
@@ -57,8 +57,9 @@ std::vector<LeafExtent> leaf_extents(const FunctionGraph& graph, const ExportOpt
   return extents;
 }
 
-/// The precompute blocks of baked values run here, and so need the instructions that they were written for.
-bool can_prepare_here(const codegen::Target& target) {
+/// The precompute blocks of baked values run on the host, so the host must have the instructions that the target's code
+/// relies on.
+bool can_precompute_here(const codegen::Target& target) {
   const codegen::ArithmeticFeatures here = codegen::host_target("native", 0).arithmetic;
   return here.fused_multiply_add >= target.arithmetic.fused_multiply_add && here.rounding >= target.arithmetic.rounding;
 }
@@ -90,16 +91,17 @@ void ExportPlan::assign_roles(const SharedSelection& supplied) {
   const VariableSet listed(supplied.listed.begin(), supplied.listed.end());
   for (int leaf = graph.input_count; leaf < std::ssize(leaves); ++leaf) {
     leaves[leaf].is_supplied = supplied.all || listed.contains(graph.leaves[leaf]);
-    leaves[leaf].role = leaves[leaf].is_supplied ? Role::Supplied : Role::Baked;
+    leaves[leaf].role = leaves[leaf].is_supplied ? LeafRole::Supplied : LeafRole::Baked;
   }
   if (!listed.empty() && std::ranges::none_of(leaves, &Leaf::is_supplied))
     reject<ExportError>("the function uses none of the variables in `.supplied`, such as {}", supplied.listed.front());
-  for (int update = 0; update < graph.update_count(); ++update) leaves[graph.leaf_of_update(update)].role = Role::State;
+  for (int update = 0; update < graph.update_count(); ++update)
+    leaves[graph.leaf_of_update(update)].role = LeafRole::State;
 }
 
 void ExportPlan::lower_until_settled(std::vector<LeafExtent> extents, const Config& settings) {
   Config choices = settings;
-  if (!can_prepare_here(target)) choices.disable_rewrites.emplace_back(caching_name);
+  if (!can_precompute_here(target)) choices.disable_rewrites.emplace_back(caching_name);
   const RewriteControl control(choices);
   const auto lower_once = [&](bool in_place) {
     lowered = lower({.order = order_,
@@ -112,13 +114,15 @@ void ExportPlan::lower_until_settled(std::vector<LeafExtent> extents, const Conf
   do {
     lower_once(true);
   } while (free_what_changes(extents));
-  // A call that runs out of room must leave the state as it was, and may find out only at its end.
+  // A call that runs out of memory must leave the state as it was, and may find that out only at its end. So such a
+  // function cannot update in place.
   const bool may_fail_while_running =
       allocates() || std::ranges::any_of(lowered.results, &ResultPlan::is_data_dependent);
   if (may_fail_while_running && std::ranges::any_of(lowered.results, &ResultPlan::in_place)) lower_once(false);
 }
 
-/// Frees each extent of the state that an update may not keep. Says whether there was a new one.
+/// Makes an extent of the state free if an update may change it. Returns whether any extent became free that was not
+/// free before.
 bool ExportPlan::free_what_changes(std::vector<LeafExtent>& extents) {
   std::vector<int> first_extents{0};
   for (const Variable& leaf : graph.leaves) first_extents.push_back(first_extents.back() + leaf.ndim());
@@ -128,7 +132,9 @@ bool ExportPlan::free_what_changes(std::vector<LeafExtent>& extents) {
     for (int axis = 0; axis < graph.leaves[leaf].ndim(); ++axis) {
       if (lowered.result_shapes[graph.output_count + update][axis].is(lowered.leaf_shapes[leaf][axis])) continue;
       leaves[leaf].changes_shape = true;
-      has_freed |= !std::exchange(extents[first_extents[leaf] + axis].is_free, true);
+      LeafExtent& extent = extents[first_extents[leaf] + axis];
+      if (!extent.is_free) has_freed = true;
+      extent.is_free = true;
     }
   }
   return has_freed;
@@ -140,12 +146,12 @@ void ExportPlan::split_off_precompute_blocks() {
   auto next = program.steps.cbegin();
   for (std::size_t i = 0; i < lowered.precompute_blocks.size(); ++i) {
     const auto end = std::find_if(next, program.steps.cend(), is_end);
-    preparation_steps_.emplace_back(next + 1, end);
+    precompute_steps_.emplace_back(next + 1, end);
     next = end + 1;
   }
   main_steps_ = {next, program.steps.cend()};
 
-  for (const std::span<const codegen::Step> block : preparation_steps_) {
+  for (const std::span<const codegen::Step> block : precompute_steps_) {
     std::set<codegen::BufferId> placed;
     std::int64_t bytes = 0;
     for (const codegen::Step& step : block) {
@@ -156,7 +162,7 @@ void ExportPlan::split_off_precompute_blocks() {
         bytes += aligned(buffer.count.as_integer().value() * size_of(buffer.dtype));
       }
     }
-    preparation_arena_bytes = std::max(preparation_arena_bytes, bytes);
+    precompute_arena_bytes = std::max(precompute_arena_bytes, bytes);
   }
 }
 

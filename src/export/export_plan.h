@@ -15,7 +15,7 @@ namespace kroton {
 /// The export's only variant, and the role of each of its leaves.
 class ExportPlan {
  public:
-  enum class Role : std::uint8_t {
+  enum class LeafRole : std::uint8_t {
     Input,
     Baked,     ///< A shared variable that is only read, and whose value is in the object file.
     Supplied,  ///< A shared variable that is only read, and is given to `prepare`.
@@ -23,7 +23,7 @@ class ExportPlan {
   };
 
   struct Leaf {
-    Role role = Role::Input;
+    LeafRole role = LeafRole::Input;
     /// Whether the caller gives the variable's value, or its initial value if the variable is state.
     bool is_supplied = false;
     /// Whether an update may change the variable's shape.
@@ -34,7 +34,7 @@ class ExportPlan {
 
   /// The program steps of the call itself, and the program steps of each precompute block, which come before them.
   std::span<const codegen::Step> main_steps() const { return main_steps_; }
-  std::span<const std::span<const codegen::Step>> preparation_steps() const { return preparation_steps_; }
+  std::span<const std::span<const codegen::Step>> precompute_steps() const { return precompute_steps_; }
   /// Whether a call needs dynamic memory, whose size is data-dependent.
   bool allocates() const;
   const Tensor& value_of(int leaf) const;
@@ -44,7 +44,7 @@ class ExportPlan {
   std::vector<Leaf> leaves;
   LoweredVariant lowered;
   /// The precompute blocks have an arena of their own, since no call's extents are known when they run.
-  std::int64_t preparation_arena_bytes = 0;
+  std::int64_t precompute_arena_bytes = 0;
 
  private:
   void assign_roles(const SharedSelection& supplied);
@@ -55,7 +55,7 @@ class ExportPlan {
   /// The reports in `lowered` point into this order, so it must live as long as they do.
   NodeOrder order_;
   std::span<const codegen::Step> main_steps_;
-  std::vector<std::span<const codegen::Step>> preparation_steps_;
+  std::vector<std::span<const codegen::Step>> precompute_steps_;
 };
 
 /// The table slots that these program steps use.

@@ -9,14 +9,14 @@
 namespace kroton {
 namespace {
 
-using Role = ExportPlan::Role;
+using LeafRole = ExportPlan::LeafRole;
 
 /// The values of the constants and the baked weights, by table slot.
 std::map<int, Tensor> known_values(const ExportPlan& plan) {
   std::map<int, Tensor> values;
   int slot = 0;
   for (; slot < std::ssize(plan.leaves); ++slot) {
-    if (plan.leaves[slot].role == Role::Baked) values[slot] = plan.value_of(slot).view();
+    if (plan.leaves[slot].role == LeafRole::Baked) values[slot] = plan.value_of(slot).view();
   }
   // The constants' slots follow the leaves' slots.
   for (const Tensor* constant : plan.lowered.constants) {
@@ -37,7 +37,7 @@ void precompute_here(const ExportPlan& plan, std::vector<codegen::Step> steps, s
   }
   std::vector<void*> table(whole.table_size);
   for (const auto& [slot, value] : values) table[slot] = const_cast<std::byte*>(value.bytes().data());
-  Tensor arena = Tensor::zeros({plan.preparation_arena_bytes}, DType::UInt8);
+  Tensor arena = Tensor::zeros({plan.precompute_arena_bytes}, DType::UInt8);
   const auto in_turn = [](void* /*context*/, codegen::Task task, void* frame, std::int64_t count) {
     codegen::parallel_for(1, task, frame, count);
   };
@@ -66,10 +66,10 @@ std::int64_t BakedData::add_text(const std::string& text) {
 
 PersistentMemory::PersistentMemory(const ExportPlan& plan, BakedData& data) {
   const auto is_supplied = [&](int slot) {
-    return slot < std::ssize(plan.leaves) && plan.leaves[slot].role == Role::Supplied;
+    return slot < std::ssize(plan.leaves) && plan.leaves[slot].role == LeafRole::Supplied;
   };
   std::vector<codegen::Step> export_time_steps;
-  for (const std::span<const codegen::Step> block : plan.preparation_steps()) {
+  for (const std::span<const codegen::Step> block : plan.precompute_steps()) {
     const bool reads_supplied_weight = std::ranges::any_of(slots_used(plan.lowered.program, block), is_supplied);
     std::ranges::copy(block, std::back_inserter(reads_supplied_weight ? steps : export_time_steps));
   }
@@ -82,7 +82,7 @@ PersistentMemory::PersistentMemory(const ExportPlan& plan, BakedData& data) {
     if (read_by_calls.contains(slot) || read_by_prepare.contains(slot)) baked[slot] = data.add(value.bytes());
   }
 
-  if (std::ranges::count(plan.leaves, Role::Supplied, &ExportPlan::Leaf::role) == 0) return;
+  if (std::ranges::count(plan.leaves, LeafRole::Supplied, &ExportPlan::Leaf::role) == 0) return;
   // The prepared block holds the stamp, then the arrays, and then the arena, which moves up as each array is added.
   arena = stamp_bytes;
   const auto add_prepared = [&](int slot, std::int64_t bytes) {
@@ -95,7 +95,7 @@ PersistentMemory::PersistentMemory(const ExportPlan& plan, BakedData& data) {
   for (const CachedArray& array : plan.lowered.cached) {
     if (read_by_prepare.contains(array.slot)) add_prepared(array.slot, array.bytes);
   }
-  prepared_bytes = arena + (steps.empty() ? 0 : plan.preparation_arena_bytes) + aligned(1);
+  prepared_bytes = arena + (steps.empty() ? 0 : plan.precompute_arena_bytes) + aligned(1);
 }
 
 }  // namespace kroton

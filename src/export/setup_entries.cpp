@@ -7,7 +7,7 @@
 
 namespace kroton {
 
-using Role = ExportPlan::Role;
+using LeafRole = ExportPlan::LeafRole;
 
 Scalar stamp_for(Scalar prepared, const PersistentMemory& persistent) {
   constexpr std::int64_t arbitrary = 0x4b726f746f6e0000;
@@ -51,7 +51,7 @@ void add_init(EntryBuilder& builder, const ExportParts& parts, BakedData& data) 
   builder.require(is_usable(state, interface.state.alignment()), Status::Argument);
   std::vector<int> baked;
   for (int leaf = 0; leaf < std::ssize(plan.leaves); ++leaf) {
-    if (plan.leaves[leaf].role == Role::State && !plan.leaves[leaf].is_supplied) baked.push_back(leaf);
+    if (plan.leaves[leaf].role == LeafRole::State && !plan.leaves[leaf].is_supplied) baked.push_back(leaf);
   }
 
   for (const int leaf : baked) {

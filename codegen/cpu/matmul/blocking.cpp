@@ -8,14 +8,15 @@
 namespace kroton::codegen {
 namespace {
 
-/// Each panel is packed once for this many rows, whose part of the left operand must stay in the second-level cache.
+/// Each panel is packed once for this many rows. Those rows of the left operand must stay in the second-level cache.
 constexpr std::int64_t max_block_rows = 144;
-/// Operands that stream come in from any cache as fast as they are used, so only rounding limits the terms in one run.
+/// Operands that stream arrive from any cache as fast as they are used, so only rounding error limits the number of
+/// terms in a run.
 constexpr std::int64_t longest_run = 1024;
 constexpr int max_tile_rows = 8;
 constexpr int max_tile_vectors = 5;
 
-/// The multiplier's cycles for one step of the depth, padding included.
+/// The cycles that all the tiles take for one index along the depth, padding included.
 double cycles_per_step(const Tiling& tiling) {
   return static_cast<double>(tiling.rows.units * tiling.columns.units) *
          cycles_per_tile_step(tiling.rows.unit, tiling.columns.unit / tiling.lanes);
@@ -27,13 +28,15 @@ bool try_doubling(Cut& cut) {
   return true;
 }
 
-/// Enough blocks to keep a few threads evenly busy.
+/// Cuts the results into enough blocks to keep a few threads evenly busy.
 void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
   if (blocks_wanted < 2) return;
-  (by_columns ? tiling.columns : tiling.rows).divide_among_threads();
-  // Cutting columns repeats no packing.
+  Cut& divided = by_columns ? tiling.columns : tiling.rows;
+  divided.divide_among_threads();
+  // Prefer to cut the columns, because that does not repeat any packing.
   while (static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts) <= blocks_wanted) {
-    if (!try_doubling(tiling.columns) && !try_doubling(tiling.rows)) return;
+    if (try_doubling(tiling.columns)) continue;
+    if (!try_doubling(tiling.rows)) return;
   }
 }
 
@@ -50,8 +53,8 @@ void Cut::divide_among_threads() {
 
 Scalar Cut::parts_of(Scalar extent) const {
   if (extent.is_constant()) return extent.like(parts);
-  const Scalar fewest = ceil_div(extent, longest_part());
-  return is_divided ? min(fewest + (fewest & 1), ceil_div(extent, unit)) : fewest;
+  const Scalar min_parts = ceil_div(extent, longest_part());
+  return is_divided ? min(min_parts + (min_parts & 1), ceil_div(extent, unit)) : min_parts;
 }
 
 Range Cut::part_of(Scalar extent, Scalar part) const {
@@ -63,9 +66,10 @@ Tiling choose_tile(std::int64_t rows, std::int64_t columns, DType dtype, const T
   const int lanes = target.lanes(dtype);
   Tiling best{lanes, Cut::into(rows, 1), Cut::into(columns, lanes), {}, {}};
   for (int vectors = 1; vectors <= max_tile_vectors; ++vectors) {
-    // Beside the accumulators: a row of the panel, one element of the left operand, and without FMA a product.
-    const int spare_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
-    for (int height = 1; height <= max_tile_rows && height * vectors + spare_registers <= target.vector_registers;
+    // Besides the accumulators, registers hold a row of the panel, one element of the left operand, and a product if
+    // the target has no FMA.
+    const int other_registers = vectors + (target.arithmetic.fused_multiply_add ? 1 : 2);
+    for (int height = 1; height <= max_tile_rows && height * vectors + other_registers <= target.vector_registers;
          ++height) {
       const Tiling tiling{lanes, Cut::into(rows, height), Cut::into(columns, vectors * lanes), {}, {}};
       if (cycles_per_step(tiling) < cycles_per_step(best)) best = tiling;
@@ -80,7 +84,8 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
   tiling.outer_depth = Cut::into(size.outer_depth, 1);
   const double cycles = cycles_per_step(tiling) * static_cast<double>(size.depth * size.outer_depth);
 
-  // Half the cache for the panel, unless that would make the tile's loads and stores count.
+  // A panel gets half the first-level cache, unless its runs would be so short that loading and storing the tile would
+  // matter.
   const std::int64_t panel_row_bytes = std::int64_t{tiling.columns.unit} * size_of(dtype);
   const std::int64_t panel_rows =
       stream ? longest_run : std::max(target.l1_bytes / 2 / panel_row_bytes, max_terms_in_order);
@@ -90,7 +95,8 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
   tiling.rows.limit_parts_to(std::min(target.l2_bytes * 3 / 4 / run_bytes, max_block_rows));
   // A block of results lives on the task's stack.
   const std::int64_t max_block_bytes = target.l2_bytes / 4;
-  // Where storing takes longer than multiplying, whole rows matter more than packing seldom.
+  // In a shallow product, storing takes longer than multiplying. Storing whole rows then matters more than packing less
+  // often.
   constexpr std::int64_t shallow = 16;
   const std::int64_t whole_rows = max_block_bytes / (tiling.columns.longest_part() * size_of(dtype));
   if (size.depth * size.outer_depth <= shallow && whole_rows < tiling.rows.longest_part())

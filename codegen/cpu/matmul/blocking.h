@@ -1,10 +1,13 @@
 #pragma once
 
+// Chooses how a matrix product is cut up for a CPU's registers, caches and threads. product.cpp has the loops that
+// follow these choices.
+
 #include "codegen/cpu/matmul/register_tile.h"
 
 namespace kroton::codegen {
 
-/// A sum of no more terms than this is never cut, so it has the same bits however the other axes are blocked.
+/// A sum of at most this many terms is never cut, so it has the same bits however the other axes are blocked.
 inline constexpr std::int64_t max_terms_in_order = 128;
 
 /// The extents of one matrix product, and how many such products there are.
@@ -16,7 +19,8 @@ struct ProductSize {
   std::int64_t outer_depth;
 };
 
-/// How one axis is cut: into units that a tile spans, and into parts of as even a number of units as can be.
+/// How one axis is cut. A *unit* is the length that one tile spans. A *part* is a range of whole units, and the parts
+/// are as equal as possible.
 struct Cut {
   int unit = 1;
   std::int64_t units = 1;
@@ -24,9 +28,9 @@ struct Cut {
   bool is_divided = false;
 
   static Cut into(std::int64_t extent, int unit) { return {unit, (extent + unit - 1) / unit}; }
-  /// Takes as few parts as leave none longer than this, or than a unit.
+  /// Uses the fewest parts for which no part is longer than `length`. A part always has at least one unit.
   void limit_parts_to(std::int64_t length);
-  /// Takes an even number of parts, to keep two threads equally busy.
+  /// Uses an even number of parts, to keep two threads equally busy.
   void divide_among_threads();
 
   /// A free extent gets as many parts as it needs, none longer than was planned.
@@ -37,14 +41,15 @@ struct Cut {
   std::int64_t longest_part() const { return max_units() * unit; }
 };
 
-/// How a product is cut up: into blocks, one to a task; each block into panels of the right operand, which stay in the
-/// first-level cache; and each panel's product into tiles, which stay in registers.
+/// How a product is cut up, at three levels. The results are cut into blocks, and each block belongs to one task. A
+/// block reads the right operand in panels, which stay in the first-level cache. The product with a panel is cut into
+/// tiles, which stay in registers. A *run* is the range of the depth that one panel covers.
 struct Tiling {
   int lanes = 1;
   Cut rows;
   Cut columns;
   Cut depth;
-  /// A panel takes several laps if the depth is short.
+  /// If the depth is short, one panel covers several indices of the outer depth.
   Cut outer_depth;
   /// Into how many partial sums tasks divide each sum. It is 1 unless the results are few and the depth is great.
   int partial_sums = 1;
@@ -52,11 +57,12 @@ struct Tiling {
   RegisterTile register_tile(DType dtype) const { return {dtype, rows.unit, columns.unit, lanes}; }
 };
 
-/// The units of the rows and the columns, with everything in one part.
+/// Chooses the register tile, which gives the units of the rows and the columns. Each axis is left as one part.
 Tiling choose_tile(std::int64_t rows, std::int64_t columns, DType dtype, const Target& target);
 
-/// Threads will have different columns if `by_columns`, and otherwise different rows. The tile is the same whether or
-/// not both operands `stream`: lie in memory in the order of the depth, the right one packed beforehand.
+/// Threads get different columns if `by_columns` is set, and otherwise different rows. `stream` says that both operands
+/// lie in memory in the order of the depth, with the right operand packed beforehand. The register tile does not depend
+/// on `stream`.
 Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target, bool by_columns, bool stream);
 
 }  // namespace kroton::codegen

@@ -1,12 +1,12 @@
-// Matrix products. One task computes a block of results into local memory and then runs the kernel's stores over it:
+// Matrix products. A task computes a block of results into local memory, and then runs the kernel's stores over it:
 //
 //   for each run of the depth:
 //     for each panel of columns:  pack the right operand
-//       for each tile of rows:    multiply in registers, reading the left operand in place unless it would collide in
-//       the cache
+//       for each tile of rows:    multiply in registers
 //
-// Packing reads any layout and pads the last panel, and the last tile repeats the last row, so the tile has no tails.
-// A right operand that many blocks, steps or calls use is packed whole beforehand.
+// The left operand is read in place, unless its elements would collide in the cache. Packing reads any layout and pads
+// the last panel, and the last tile repeats the last row, so a tile has no tails. A right operand that many blocks,
+// steps or calls use is packed whole beforehand.
 
 #include <fmt/format.h>
 
@@ -55,7 +55,8 @@ class ProductSchedule {
     nest_.loop(even_part(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
       locate_block(block);
       multiply_block(false);
-      // Only a NaN in the result shows that a skipped term may have counted.
+      // The first attempt includes the terms that should be skipped. Such a term is 0 or NaN, so the block needs a
+      // second attempt only if it holds a NaN.
       if (roles_.factors.is_skipped.defined()) nest_.when(block_has_nan(), [&] { multiply_block(true); });
       store_block();
     });
@@ -64,7 +65,7 @@ class ProductSchedule {
   }
 
  private:
-  /// The panel at hand.
+  /// The current panel.
   struct Panel {
     Scalar first_column;
     Range outer_depth;
@@ -87,7 +88,8 @@ class ProductSchedule {
     return stride && stride->as_integer() == 1;
   }
 
-  /// Whether the right operand runs through memory along the depth, for at least a vector in every run.
+  /// Whether the right operand is contiguous along the depth and not along the columns, and every run is at least one
+  /// vector long.
   bool right_lies_across() const {
     const Scalar right = roles_.factors.right;
     return right.accesses_buffer() && !roles_.outer_depth && is_contiguous(right.operand(0), roles_.depth) &&
@@ -95,7 +97,8 @@ class ProductSchedule {
            extent(roles_.depth).as_integer().value_or(0) / tiling_.depth.parts >= tiling_.lanes;
   }
 
-  /// Whether each step along the depth takes the left operand to the same set of the cache, for panel after panel.
+  /// Whether successive elements of the left operand along the depth fall into the same cache set, and several panels
+  /// would each suffer from that.
   bool left_collides() const {
     constexpr std::int64_t min_panels = 3;
     constexpr std::int64_t cache_way_bytes = 4096;
@@ -110,7 +113,8 @@ class ProductSchedule {
   Scalar outer_index() const { return roles_.outer_depth ? index(*roles_.outer_depth) : pool_.integer(0); }
   bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
 
-  /// Whether a packed copy of so many elements is small, or else of modest size and not much larger than its source.
+  /// Whether a packed copy of `count` elements is worth its memory. It must fit in the second-level cache, or else be
+  /// of modest size and not much larger than its source.
   bool is_worth_keeping(Scalar count) const {
     constexpr std::int64_t max_bytes = std::int64_t{16} << 20;
     const Scalar right = roles_.factors.right;
@@ -120,7 +124,7 @@ class ProductSchedule {
            elements <= 2 * context_.estimate(context_.program.buffers[right.buffer()].count);
   }
 
-  /// Every panel, one after another, if that saves packing each again and again.
+  /// Packs all the panels into one buffer beforehand, if that saves packing each panel many times.
   std::optional<BufferId> pack_whole() {
     const Scalar right = roles_.factors.right;
     if ((right.axes() & roles_.batches) != 0) return std::nullopt;
@@ -146,7 +150,8 @@ class ProductSchedule {
     return whole;
   }
 
-  /// Has the tasks store partial sums. Returns the kernel that adds those up and runs the product's own stores.
+  /// Has the tasks store partial sums. Returns the kernel that adds up the partial sums and runs the product's own
+  /// stores.
   Kernel store_partial_sums() {
     partial_sums_.emplace(context_.program, Combine::Add, dtype_, kernel_.count(kernel_.outer()),
                           pool_.integer(tiling_.partial_sums));
@@ -162,7 +167,8 @@ class ProductSchedule {
     return text;
   }
 
-  /// Each thread takes a run of blocks, so the axis that threads divide changes slowest.
+  /// Each thread takes consecutive blocks. So in the numbering of the blocks, the axis that threads divide changes more
+  /// slowly than the other axis.
   void locate_block(Scalar number) {
     const auto next_digit = [&](Scalar base) {
       const Scalar rest = number / base;
@@ -201,7 +207,7 @@ class ProductSchedule {
 
   Scalar panel_offset(const Panel& panel) const { return step_in_run(panel) * panel_width_ + nest_.lane(); }
 
-  /// Of the first row of the present tile.
+  /// The offset, in the packed left operand, of the current tile's first row.
   Scalar left_offset(const Panel& panel) const {
     return (index(roles_.rows) - rows_.begin) * run_length() + step_in_run(panel) * tiling_.rows.unit;
   }
@@ -242,7 +248,8 @@ class ProductSchedule {
     });
   }
 
-  /// With very many runs, the block is now and then emptied into float64 totals, and gets those back after the last.
+  /// With very many runs, a float32 block would lose digits. So after every `max_terms_per_total` runs, the block is
+  /// added to float64 totals and cleared. After the last run, the totals are copied back into the block.
   void gather_in_float64(Scalar run, Range own_runs, Scalar is_deep) {
     const Scalar done = run + 1 - own_runs.begin;
     const Scalar is_last = run + 1 == own_runs.end;
@@ -275,7 +282,8 @@ class ProductSchedule {
                 [&](int lanes) { along_panel(panel, [&] { nest_.write(lanes, {copy}); }); });
   }
 
-  /// In squares. The last one along the depth overlaps the one before, and the padding repeats the last column.
+  /// Packs by transposing squares. The last square along the depth overlaps the square before it, and the padding
+  /// repeats the last column.
   void pack_transposed(const Panel& panel) {
     const int side = tiling_.lanes;
     nest_.loop({pool_.integer(0), pool_.integer(panel_width_)}, side, [&](Scalar across) {
@@ -311,7 +319,7 @@ class ProductSchedule {
     });
   }
 
-  /// Whether the load takes short runs from far apart in a large array, which hardware does not foresee.
+  /// Whether the load reads short pieces that lie far apart in a large array. Hardware prefetchers do not predict that.
   bool needs_prefetching(Scalar load) const {
     if (load.opcode() != Opcode::Load || load.operand(0).reads_memory()) return false;
     const std::optional<Scalar> stride = stride_along(load.operand(0), roles_.columns);
@@ -319,7 +327,7 @@ class ProductSchedule {
     return stride && stride->as_integer() == 1 && bytes > context_.target.l2_bytes;
   }
 
-  /// Each tile asks for a few rows, so that they arrive while the multiplier is busy.
+  /// Each tile prefetches a few rows of the next panel, so that they arrive while the core is busy multiplying.
   void prefetch_next_panel(const Panel& panel) {
     if (packed_ || roles_.outer_depth || !needs_prefetching(roles_.factors.right)) return;
     const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
@@ -408,7 +416,7 @@ class ProductSchedule {
   std::optional<BufferId> left_;
   std::optional<PartialSums> partial_sums_;
   std::optional<PartialSums> totals_;
-  /// The present block.
+  /// The current block.
   Range rows_;
   Range columns_;
   Scalar partial_sum_;

@@ -30,7 +30,8 @@ class Division {
     for (const Store& store : kernel.stores) add(store.buffer, store.offset);
   }
 
-  /// How many elements every thread would read, or would find in another core's cache.
+  /// How many elements would cross between cores, because every thread reads them or because an earlier kernel left
+  /// them in another core's cache.
   std::int64_t crossing() const { return crossing_; }
   void adopt() const { context_.divisions.insert(periods_.begin(), periods_.end()); }
 
@@ -43,7 +44,7 @@ class Division {
 }  // namespace
 
 ProductRoles::ProductRoles(Kernel& kernel, const ScheduleContext& context) : factors(factors_of(kernel.term).value()) {
-  // Vectors run along the last axis that only one factor has, as the results do in memory.
+  // Vectors run along the last axis that only one factor has, because the results are contiguous along that axis.
   const ProductAxes axes(kernel, factors);
   columns = axes_in(axes.right).back();
   rows = flatten_axes(kernel, axes.left);
@@ -60,7 +61,8 @@ ProductRoles::ProductRoles(Kernel& kernel, const ScheduleContext& context) : fac
   const Division by_rows(kernel, context, rows);
   const Division by_columns(kernel, context, columns);
   divides_columns = by_columns.crossing() < by_rows.crossing();
-  (divides_columns ? by_columns : by_rows).adopt();
+  const Division& chosen = divides_columns ? by_columns : by_rows;
+  chosen.adopt();
 }
 
 }  // namespace kroton::codegen

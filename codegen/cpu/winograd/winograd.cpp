@@ -11,10 +11,11 @@
 namespace kroton::codegen::winograd {
 namespace {
 
-/// With fewer the transforms cost what the products save.
+/// With fewer channels or tiles than these, the transforms cost as much as the products save.
 constexpr std::int64_t min_channels = 16;
 constexpr std::int64_t min_tiles = 16;
-/// Blocks of tiles are sized for such a cache. They live on the stack, which a smaller machine could not spare.
+/// Blocks of tiles are sized for a cache at least this large. The blocks live on the stack, and a smaller machine could
+/// not afford that much stack.
 constexpr int min_l2_bytes = 256 * 1024;
 
 bool is_dense_3x3(const Kernel& kernel, const ConvolutionAxes& axes) {
@@ -58,7 +59,7 @@ Scalar Tiles::count() const {
 }
 
 std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) const {
-  // Unsigned, which divides in fewer instructions.
+  // Unsigned division takes fewer instructions.
   Scalar rest = cast(tile, DType::UInt64);
   const auto next_digit = [&](Scalar base) {
     const Scalar divisor = cast(max(base, 1), DType::UInt64);
@@ -89,8 +90,8 @@ Scalar Tiles::clamp(std::vector<Scalar>& positions) const {
 }
 
 std::array<Scalar, side> Tiles::transformed_image(Scalar tile, Scalar row, Scalar channel) const {
-  // The last row and column of pixels are under the last tap of the second output. If that is past the edge, any will
-  // do.
+  // The last row and the last column of pixels lie under the last tap of the second output. If that output is past the
+  // image's edge, any pixel will do.
   const auto pixel = [&](Scalar down, Scalar along) {
     const std::array is_last{cast(down == 3, DType::Int64), cast(along == 3, DType::Int64)};
     std::vector<Scalar> positions = output_of(tile, is_last[0], is_last[1]);
@@ -133,7 +134,8 @@ void DirectSum::redo_suspects(NestBuilder& nest, Scalar least) const {
     const Scalar wide_term = cast(term, DType::Float64);
     const Scalar wide_least = cast(least, DType::Float64);
     const BufferId sum = nest.local(DType::Float64, lanes);
-    // What the squares of the terms must still add up to. No terms are enough for a result that is not finite.
+    // What the squares of the terms must still add up to. For a result that is not finite it is NaN, so no terms are
+    // ever enough.
     const BufferId lacking = nest.local(DType::Float64, lanes);
     const Scalar if_finite = select(abs(result) < least, wide_least * wide_least, 0);
     nest.write(lanes, {{sum, lane, zero}, {lacking, lane, select(abs(result) < HUGE_VAL, if_finite, NAN)}});
@@ -147,8 +149,13 @@ void DirectSum::redo_suspects(NestBuilder& nest, Scalar least) const {
                                   {lacking, lane, mul_add(-wide_term, wide_term, nest.reload(lacking, lane))}});
       }
       const auto inner = [&] { add_terms(level + 1); };
-      nest.loop(axes[level], {lane.like(0), kernel.extents[axes[level]]}, 1,
-                [&] { level < checked_axes.size() ? nest.when_any(lanes, is_still_suspect, inner) : inner(); });
+      nest.loop(axes[level], {lane.like(0), kernel.extents[axes[level]]}, 1, [&] {
+        if (level < checked_axes.size()) {
+          nest.when_any(lanes, is_still_suspect, inner);
+        } else {
+          inner();
+        }
+      });
     };
     add_terms(0);
     nest.write(lanes, {{local, offset + lane,

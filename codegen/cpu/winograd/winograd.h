@@ -22,14 +22,15 @@ inline constexpr int side = 4;
 
 /// A product's factors and axes as those of a convolution with a stride of 1.
 struct Problem {
-  /// Nothing unless the kernel is one, in float32, and large enough to gain.
+  /// Returns nothing unless the kernel is such a convolution, in float32, and is large enough to gain from the
+  /// algorithm.
   static std::optional<Problem> find(const Kernel& kernel, const ScheduleContext& context);
 
   Scalar image;
-  /// The filter; or, for its gradient, the output's.
+  /// The filter. If the kernel computes the filter's gradient, this is the output's gradient.
   Scalar other;
   bool is_filter_gradient;
-  /// Down the rows and along the columns.
+  /// The axis that goes down the rows, and then the axis that goes along the columns.
   std::array<int, 2> pixel;
   std::array<int, 2> tap;
   int channel;
@@ -38,7 +39,7 @@ struct Problem {
   AxisSet images;
 };
 
-/// What the two schedules share. A tile is known by its number among those of all the images.
+/// What the two schedules have in common. Tiles are numbered consecutively across all the images.
 class Tiles {
  public:
   Tiles(const Kernel& kernel, const Problem& convolution);
@@ -46,11 +47,11 @@ class Tiles {
   Scalar count() const;
   /// The positions along the kernel's axes of one of a tile's outputs, which may be past the image's edge.
   std::vector<Scalar> output_of(Scalar tile, Scalar row, Scalar column) const;
-  /// Moves such positions back inside, and says whether they were.
+  /// Moves such positions back inside the image, and returns whether they were inside already.
   Scalar clamp(std::vector<Scalar>& positions) const;
   /// One row of a tile's transformed pixels.
   std::array<Scalar, side> transformed_image(Scalar tile, Scalar row, Scalar channel) const;
-  /// One of two coefficients with which a row of the transformed tile goes into the rows of the outputs.
+  /// The coefficient with which a row of the transformed tile contributes to output row 0 or 1.
   Scalar output_weight(int output_row, Scalar row) const;
 
   /// Runs the kernel's stores at some positions, given the sum there.
@@ -67,8 +68,9 @@ Scalar is_suspect(Scalar result, Scalar least);
 
 /// A vector of results in a local, and the true sum that they stand for.
 struct DirectSum {
-  /// Replaces the suspect lanes. One is cleared of suspicion once its own terms are seen to reach `least`, since it is
-  /// then small by cancellation, which no order of additions would cure. With ordinary data the first few terms do so.
+  /// Replaces each suspect lane with its direct sum. A lane stops being suspect as soon as its own terms are seen to
+  /// reach `least`. Its result is then small because of cancellation, which no order of additions would cure. With
+  /// ordinary data, the first few terms are enough to show that.
   void redo_suspects(NestBuilder& nest, Scalar least) const;
 
   int lanes;
@@ -76,7 +78,8 @@ struct DirectSum {
   Scalar offset;
   const Kernel& kernel;
   Scalar term;
-  /// The axes to sum along, outermost first: those at whose steps the sum may be given up, and then the others.
+  /// The axes to sum along, outermost first. At each index along `checked_axes`, the sum is abandoned if no lane is
+  /// still suspect. `other_axes` are the inner loops, and have no such test.
   std::vector<int> checked_axes;
   std::vector<int> other_axes;
 };

@@ -1,5 +1,5 @@
-// A filter's gradient is the same algorithm transposed. Each task takes a run of the tiles, and some of the channels
-// and the filters:
+// The Winograd schedule for a filter's gradient, which is the same algorithm transposed. Each task takes a run of the
+// tiles, and some of the channels and the filters:
 //
 //   for each block of tiles, and each of the transformed tile's rows:
 //     transform that row of the pixels and of the output's gradient
@@ -20,7 +20,7 @@ namespace kroton::codegen::winograd {
 namespace {
 
 constexpr DType dtype = DType::Float32;
-/// A task's totals, and a row of its two transformed blocks, then fit in the second-level cache.
+/// With this limit, a task's totals and one row of its two transformed blocks fit in the second-level cache.
 constexpr std::int64_t max_channels_per_task = 80;
 constexpr std::int64_t block_tiles = 64;
 constexpr std::int64_t tasks_wanted = 8;
@@ -61,7 +61,8 @@ class FilterSchedule {
   }
 
  private:
-  /// Of a channel's first total, by its part and its number within that.
+  /// The position of a channel's first total at one place of the transformed tile. `channel` counts from the start of
+  /// `part`.
   Scalar total_position(Scalar part, Scalar place, Scalar channel) const {
     return ((part * (side * side) + place) * part_channels_ + channel) * padded_filters_;
   }
@@ -90,7 +91,7 @@ class FilterSchedule {
     const std::int64_t gradients_width = tiling_.columns.longest_part();
     const BufferId pixels = nest.local(dtype, side * block_tiles * pixels_width);
     const BufferId gradients = nest.local(dtype, side * block_tiles * gradients_width);
-    // The largest transformed magnitude in each channel, and for each filter.
+    // The largest transformed magnitude for each channel, and for each filter.
     const BufferId largest_pixels = nest.local(dtype, pixels_width);
     const BufferId largest_gradients = nest.local(dtype, gradients_width);
     const std::int64_t parts = channels_.parts * tiling_.columns.parts;
@@ -230,7 +231,7 @@ class FilterSchedule {
   Tiles tiles_;
   Scalar channel_count_;
   Scalar filter_count_;
-  /// Its rows are the channels, and its columns the filters.
+  /// The tiling's rows are the channels, and its columns are the filters.
   Tiling tiling_;
   int lanes_;
   std::int64_t padded_filters_;

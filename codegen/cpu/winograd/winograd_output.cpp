@@ -133,12 +133,12 @@ class OutputSchedule {
     for (int column = 0; column < 3; ++column)
       columns[column] = transformed_taps(tap(0, column), tap(1, column), tap(2, column));
     for (int row = 0; row < side; ++row) {
-      for (int column = 0; const Scalar value : transformed_taps(columns[0][row], columns[1][row], columns[2][row])) {
-        const Scalar first =
-            filter_offset(pool_.integer(row), pool_.integer(column++), pool_.integer(0), pool_.index(1));
+      const std::array<Scalar, side> values = transformed_taps(columns[0][row], columns[1][row], columns[2][row]);
+      for (int column = 0; column < side; ++column) {
+        const Scalar first = filter_offset(pool_.integer(row), pool_.integer(column), pool_.integer(0), pool_.index(1));
         transform.stores.push_back({filters.transformed,
                                     first + pool_.index(0) * (side * panel_width_) * channel_count_ + pool_.index(2),
-                                    value});
+                                    values[column]});
       }
     }
     Scalar largest = pool_.constant(dtype, 0);
@@ -215,8 +215,11 @@ class OutputSchedule {
           const auto m = [&](int column) {
             return nest_.reload(products_, product_offset(pool_.integer(column), tile) + lane + first);
           };
-          for (int output = 2 * output_row; const Scalar sum : {m(0) + m(1) + m(2), m(1) - m(2) - m(3)}) {
-            const Scalar offset = output_offset(tile, pool_.integer(output++), first_filter) + lane + first;
+          const std::array sums{m(0) + m(1) + m(2), m(1) - m(2) - m(3)};
+          for (const int output_column : {0, 1}) {
+            const Scalar sum = sums[output_column];
+            const Scalar output = pool_.integer(2 * output_row + output_column);
+            const Scalar offset = output_offset(tile, output, first_filter) + lane + first;
             const Scalar weight = tiles_.output_weight(output_row, row);
             assignments.push_back(
                 {outputs_, offset, starts ? sum : mul_add(weight, sum, nest_.reload(outputs_, offset))});

@@ -1,6 +1,6 @@
 #pragma once
 
-// When a stage may store into memory that it reads.
+// Tells when a stage may store into memory that it also reads.
 
 #include <functional>
 
@@ -11,7 +11,7 @@ namespace kroton {
 /// Whether the store takes each element from the same offset of another buffer.
 bool is_plain_copy(const Kernel& kernel, const codegen::Store& store);
 
-/// Whether the stage reads the arrays that would be overwritten only at the element that the store is about to write.
+/// Whether the stage reads the overwritten arrays only at the element that the store is about to write.
 bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
                           const std::function<bool(BufferId)>& is_overwritten);
 

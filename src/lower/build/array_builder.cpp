@@ -12,8 +12,9 @@ namespace {
 
 using codegen::Opcode;
 
-/// A view whose expression is deeper than this is computed by a stage, so that no chain of views grows without bound.
-constexpr int deepest_view = 64;
+/// A view whose expression is deeper than this is stored by a stage, so that a chain of views cannot grow without
+/// bound.
+constexpr int max_view_depth = 64;
 
 bool is_unit(Scalar extent) { return extent.as_integer() == 1; }
 
@@ -141,14 +142,14 @@ Array ArrayBuilder::store_everywhere(const Scalars& shape, Scalar value) {
 Array ArrayBuilder::view(const Scalars& shape, const Body& body) {
   Scalar element = body(position_in(shape));
   const bool may_be_an_extent = element.dtype() == DType::Int64 && !element.reads_memory() && element.axes() == 0;
-  if (may_be_an_extent && element.depth() > deepest_view) element = shapes().settle(Extent(element)).in(pool());
-  if (element.depth() <= deepest_view) return add_array(shape, element.dtype(), {.view = element});
+  if (may_be_an_extent && element.depth() > max_view_depth) element = shapes().settle(Extent(element)).in(pool());
+  if (element.depth() <= max_view_depth) return add_array(shape, element.dtype(), {.view = element});
   return snapshot(store_everywhere(shape, element));
 }
 
 Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
   const Scalar element = body(position_in(shape));
-  // Arithmetic on constants and extents, or a read that simplification has left bare.
+  // An element needs no stage if it is arithmetic on constants and extents, or if it has simplified to a bare read.
   const bool is_free = element.accesses_buffer() ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
                                                  : !element.reads_memory() && element.axes() == 0;
   if (is_free) return view(shape, [&](const Scalars&) { return element; });
@@ -164,7 +165,8 @@ void ArrayBuilder::lead_layout(const Array& array) {
 Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
                                       const std::function<Array(const Scalars&, Scalar)>& make) {
   const Scalars position = position_in(shape);
-  // For each index that may move, its axis among all of the shape's.
+  // Maps each index that may move to the number of its axis in `shape`. Unlike the indices, `shape` counts axes of
+  // extent 1.
   std::map<int, std::size_t> axis_of;
   codegen::AxisSet movable = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -177,9 +179,11 @@ Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bo
 
   Scalars extents = shape;
   Scalars indices(shape.size());
-  for (auto next = order.begin(); const auto& [index, axis] : axis_of) {
-    extents[axis] = shape[axis_of.at(*next)];
-    indices[*next++] = pool().index(index);
+  auto source = order.begin();
+  for (const auto& [index, axis] : axis_of) {
+    extents[axis] = shape[axis_of.at(*source)];
+    indices[*source] = pool().index(index);
+    ++source;
   }
   const Array stored = make(extents, codegen::index_replacer(indices)(element));
   variant_.arrays[stored.id].leads_layout = true;
@@ -187,7 +191,11 @@ Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bo
   for (const auto& [index, axis] : axis_of) own[axis] = shape[axis];
   return view(own, [&](const Scalars& at) {
     Scalars from = at;
-    for (auto next = order.begin(); const auto& [index, axis] : axis_of) from[axis] = at[axis_of.at(*next++)];
+    auto next = order.begin();
+    for (const auto& [index, axis] : axis_of) {
+      from[axis] = at[axis_of.at(*next)];
+      ++next;
+    }
     return read(stored, from);
   });
 }

@@ -7,7 +7,7 @@
 
 namespace kroton {
 
-/// Turns what primitives say into arrays and stages. Which node is speaking is for the subclass to know.
+/// Turns the primitives' definitions into arrays and stages. The subclass keeps track of which node is being lowered.
 class ArrayBuilder : public Lowering {
  public:
   explicit ArrayBuilder(StagedVariant& variant) : variant_(variant), stages_(&variant.body) {}
@@ -36,30 +36,32 @@ class ArrayBuilder : public Lowering {
 
   /// An array that no stage computes yet.
   Array add_array(const Scalars& shape, DType dtype, ArrayInfo info = {});
-  /// A stored copy.
+  /// A copy of the array that is stored in memory.
   Array copy(const Array& array);
   /// Has a stage write every element of an array that `add_array` made.
   void assign(const Array& target, const Body& body);
-  /// Adds a stage that computes part of the present node.
+  /// Adds a stage that computes part of the current node.
   void add_stage(Stage stage);
   /// Adds a stage that belongs to no node, such as a block or a check.
   void add_control(Stage stage);
   /// The list that stages are being added to.
   StageList& stages() { return *stages_; }
-  /// Gives the stages that `work` adds, which are not added to the present list.
+  /// Runs `work`, and returns the stages that it adds in place of appending them to the current list.
   StageList collect(const std::function<void()>& work);
-  /// Drops the stages that `work` adds. It is for a block that never runs, and yet has shapes.
+  /// Runs `work`, and drops the stages that it adds. This is for a block that never runs, but whose shapes are needed.
   void without_stages(const std::function<void()>& work);
-  /// From now on, reads of the array (or of what it is a view of) are in bounds only if this check has passed.
+  /// Records that, from now on, reads of the array are in bounds only if this check has passed. For a view, the same
+  /// goes for the arrays that the view reads.
   void read_only_after(int check, BufferId array);
 
-  /// The variable that the stages being added are part of; undefined if none.
+  /// The variable that the stages now being added help to compute. It is undefined if there is none.
   virtual Variable variable_in_progress() = 0;
-  /// Notes what to say if a check of the present node fails, and returns its number.
+  /// Records what to report if a check of the current node fails, and returns the check's number.
   virtual int add_report(const Failure& failure) = 0;
 
  private:
-  /// Has `make` define an array with some axes in the order that its element calls for, and undoes that with a view.
+  /// Has `make` define the array with its axes permuted into the order that `followed_order` chooses, and returns a
+  /// view that restores the original order. The axes that `stays` marks do not move.
   Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
                           const std::function<Array(const Scalars& shape, Scalar element)>& make);
   Scalars position_in(const Scalars& shape);

@@ -1,4 +1,4 @@
-// Loops and branches as blocks of stages.
+// The part of `GraphLowering` that turns loops and branches into blocks of stages.
 
 #include <algorithm>
 #include <utility>
@@ -12,8 +12,9 @@ namespace kroton {
 Scalar GraphLowering::condition_of(int number) {
   if (const Scalar* known = find_in_scope(conditions_, number)) return *known;
   const Scalar holds = element_of(number, {});
-  return conditions_[{region(), number}] =
-             holds.reads_memory() ? bind_at_run_time(cast(holds, DType::Int64)) != 0 : holds;
+  const Scalar condition = holds.reads_memory() ? bind_at_run_time(cast(holds, DType::Int64)) != 0 : holds;
+  conditions_[{region(), number}] = condition;
+  return condition;
 }
 
 Scalar GraphLowering::extent_or_zero(int number, int axis) {
@@ -37,7 +38,8 @@ Extent GraphLowering::takes_first_side(int result) {
   const Scalar element = element_of(condition, {});
   const Extent holds = element.reads_memory() ? value_through_tensors(condition) : Extent(element);
   if (holds.is_unknown() || variant().symbols.is_data_dependent(holds.in(pool()))) return {};
-  // No call gets through a side whose shapes do not fit, so the other side then gives the extents.
+  // A call that takes a side whose shapes do not fit will fail. So if one side does not fit, the other side gives the
+  // extents.
   const auto as_bool = [&](const Extent& x) { return cast(x.in(pool()), DType::Bool); };
   return Extent(as_bool(side_fits(0, result)) & (as_bool(holds) | ~as_bool(side_fits(1, result))));
 }
@@ -111,7 +113,8 @@ void GraphLowering::lower_branch(const Entry& own, const Branch& branch) {
 void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
   const Scalar runs = condition_of(own.inputs[Loop::runs]);
   if (follows_failure()) {
-    // Later blocks on the same condition read what this one holds.
+    // The loop cannot be lowered, but later blocks with the same condition read the values that its first block
+    // computes.
     when(runs, [&] { lower_block(own.blocks[0]); });
     turn_to(own);
     mark_failed();
@@ -147,15 +150,18 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
       add_control({codegen::Bind{symbol, select(runs, pool().symbol(symbol), without_steps)}});
   }
   refuse_other_broadcasting(own, loop, runs);
-  // A copy, so that a small state can live in registers whoever reads it afterwards. A large one shares its memory.
-  // After no step `last` holds the initial value, since its root is the state's.
+  // Each final state is copied, so that a small state can live in registers no matter what reads it afterwards. The
+  // copy of a large state shares the state's memory. If the loop takes no step, `last` holds the initial value, because
+  // `last` has the same root as the state.
   for (int i = 0; i < loop.state_count; ++i) {
     Array& last = arrays_[own.first_result + i];
     if (nodes().needs_value(own.first_result + i)) last = copy(runs.as_integer() == 0 ? states[i] : last);
   }
 }
 
-/// A step would refuse such a call. Without one, the stacks would have the extents of a 1 that has not stretched.
+/// Fails a call in which the body's shapes fit only by broadcasting an extent of 1 that the export does not broadcast.
+/// A step of the loop would reject such a call by itself. If the loop takes no step, the stacks would silently get the
+/// extents from before the broadcast.
 void GraphLowering::refuse_other_broadcasting(const Entry& own, const Loop& loop, Scalar runs) {
   for (int i = 0; i < loop.stack_count; ++i) {
     const auto [as_exported, with_any_broadcasting] = shape_condition(own.inputs[loop.collected(i)]);
@@ -196,7 +202,7 @@ std::vector<codegen::Bind> GraphLowering::end_step(const Entry& own, const Loop&
 
 void GraphLowering::carry_states(const Entry& own, const Loop& loop, const std::vector<Array>& states,
                                  LoopBlock& block) {
-  // Where it can, `merge_copies` makes a state and its next value one memory.
+  // Where it can, `merge_copies` later puts a state and its next value in the same memory.
   std::vector<Array> next(loop.state_count);
   for (int i = 0; i < loop.state_count; ++i) {
     if (states[i].id < 0) continue;
@@ -226,7 +232,8 @@ void GraphLowering::add_stack(const Entry& own, const Loop& loop, int stack, Sca
   const auto slot_of = [&](Scalar row) { return window ? window->slot_of(row, count) : row; };
 
   Scalars stored = shape;
-  // An early row may go to the last slot, so a loop that can stop has all of them from its first step.
+  // A row near the start may go to the window's last slot, so a loop that can stop needs all the slots from its first
+  // step on.
   if (window) stored[0] = min(count, window->size());
   const Array rows = allocate(stored, nodes().variable(number).dtype());
   if (!has_failed(collected)) {

@@ -108,7 +108,8 @@ bool GraphLowering::gets_through(const std::function<void()>& work) {
     work();
     return true;
   } catch (const Error&) {
-    if (!std::exchange(has_noted_failure_, false)) throw;
+    if (!has_noted_failure_) throw;
+    has_noted_failure_ = false;
     return false;
   }
 }
@@ -117,14 +118,15 @@ void GraphLowering::add_unreached_results() {
   for (int i = 0; i < entry().node->output_count(); ++i) {
     const int number = entry().first_result + i;
     if (has_failed(number) || !nodes().needs_value(number)) continue;
-    // It is read from memory, so that no shape rule takes it for a known number.
+    // The placeholder is read from memory, so that no shape rule mistakes it for a known number.
     const Array zero =
         copy(view({}, [&](const Scalars&) { return pool().constant(entry().node->output(i).dtype(), 0); }));
     arrays_[number] = view(to_scalars(shape_at(number)), [&](const Scalars&) { return read(zero, {}); });
   }
 }
 
-/// What the extents at hand forbid in a block that may not run is left for a call that enters it to report.
+/// A shape error in a block that may not run must not fail the compilation. It becomes a check, which fails any call
+/// that enters the block.
 void GraphLowering::note_failure(const Failure& failure) {
   if (is_sure_to_run_ || !entry().blocks.empty()) return;
   check_at_run_time(pool().constant(DType::Bool, false), failure);
@@ -151,7 +153,7 @@ void GraphLowering::lower_primitive() {
     define_results();
     require_by_shapes(first_stage);
   } else if (!gets_through([this] { define_results(); })) {
-    // The shape rule has held, as it has for an index into an empty axis, so only the values are missing.
+    // The shape rule has passed, so only the values are missing. An index into an empty axis is an example.
     add_unreached_results();
   }
 }
@@ -161,16 +163,18 @@ void GraphLowering::define_results() {
   const int first = entry().first_result;
   const std::size_t first_stage = stages().size();
   std::ranges::move(primitive_of(node).lower(*this), arrays_.begin() + first);
-  // A part that is picked out now is not in the way when the rest is changed in place.
+  // Store the gathered elements now, so that reading them later does not keep a scatter from changing the source in
+  // place.
   if (is_gather(node) && is_written_to_[entry().inputs[0]]) arrays_[first] = snapshot(arrays_[first]);
-  // A node that depends on values counts too, since it may have stored positions that shape arithmetic goes on to use.
+  // A gather or a scatter is noted even if it depends on values, because it may have stored positions that shape
+  // arithmetic uses later.
   for (const Stage& stage : std::span(stages()).subspan(first_stage)) {
     if (stage.kernel() != nullptr && (!depends_on_values(first) || is_gather(node) || is_scatter(node)))
       shape_arithmetic_.note(stage);
   }
 }
 
-/// Otherwise a division by 0, or an index out of range, would show first as a senseless extent in a later node.
+/// Without this, a division by 0 or an index out of range would first show as a senseless extent in a later node.
 void GraphLowering::require_by_shapes(std::size_t first_stage) {
   for (std::size_t i = first_stage; i < stages().size();) {
     const auto* found = stages()[i].is_barrier() ? nullptr : stages()[i].as<codegen::Check>();
@@ -179,7 +183,7 @@ void GraphLowering::require_by_shapes(std::size_t first_stage) {
       ++i;
       continue;
     }
-    // `expand` may have added stages, so the pointer is no longer good.
+    // `expand` may have added stages, so `found` may dangle.
     const codegen::Check check = *stages()[i].as<codegen::Check>();
     stages().erase(stages().begin() + static_cast<std::ptrdiff_t>(i));
     Failure failure = variant().lowered.checks[check.number].failure;
@@ -193,12 +197,14 @@ Extent GraphLowering::integer_value(int number) {
   const Scalar value = element_of(number, {});
   Extent extent = value.reads_memory() ? Extent() : Extent(value);
   if (extent.is_unknown() && !depends_on_values(number)) extent = value_through_tensors(number);
-  return integers_[{region(), number}] = extent.is_unknown() ? Extent(bind_at_run_time(value)) : settle(extent);
+  extent = extent.is_unknown() ? Extent(bind_at_run_time(value)) : settle(extent);
+  integers_[{region(), number}] = extent;
+  return extent;
 }
 
 Extent GraphLowering::value_through_tensors(int number) {
-  const auto pin_if_small = [this](Scalar extent, std::int64_t most) {
-    return variant().symbols.hint(extent) <= most ? pin(Extent(extent)) : std::nullopt;
+  const auto pin_if_small = [this](Scalar extent, std::int64_t max_value) {
+    return variant().symbols.hint(extent) <= max_value ? pin(Extent(extent)) : std::nullopt;
   };
   if (const Scalar value = shape_arithmetic_.expand(element_of(number, {}), pin_if_small); value.defined())
     return Extent(value);
@@ -268,7 +274,8 @@ Array GraphLowering::copy_once(int input, const Scalars& key, const std::functio
   if (const Array* known = find_in_scope(copies_, whole_key)) return *known;
   const Copy made = make();
   if (nodes().entry_of(number).region == region()) arrays_[number] = made.input;
-  return copies_[{region(), whole_key}] = made.whole;
+  copies_[{region(), whole_key}] = made.whole;
+  return made.whole;
 }
 
 Scalar GraphLowering::bind_at_run_time(Scalar value) {
@@ -287,7 +294,8 @@ void GraphLowering::rely_on(int check, Scalar condition) {
   const auto is_data_dependent = [&](Scalar x) { return variant().symbols.is_data_dependent(x); };
   for (const int number : entry().inputs) {
     const Array& array = arrays_[number];
-    // Of two extents that are checked to be equal the earlier is kept, so a late check vouches only for late shapes.
+    // When two extents are checked to be equal, the shape-derived extent is the one that is kept. So a data-dependent
+    // check protects only the reads of arrays whose shapes are data-dependent.
     if (array.id >= 0 && (!is_data_dependent(condition) || std::ranges::any_of(array.shape, is_data_dependent)))
       read_only_after(check, array.id);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The walk over the graph that builds a variant's stages. control_lowering.cpp has the part for loops and branches.
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -15,7 +17,8 @@ namespace kroton {
 class Branch;
 class Loop;
 
-/// Goes through the graph, and is both of the contexts that a primitive talks to.
+/// Lowers the nodes in order. It is both the `ShapeContext` of a primitive's shape rule and the `Lowering` in which the
+/// primitive defines its results.
 class GraphLowering final : public VariantShapes, ArrayBuilder {
  public:
   GraphLowering(const VariantRequest& request, StagedVariant& staged, const ExtentIdentities& known);
@@ -33,40 +36,46 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   void lower_block(int block);
   void lower_entry(const Entry& next);
   void lower_primitive();
-  /// Runs `work`, unless it meets a failure that is left for a call to report. Says whether it got through.
+  /// Runs `work`, and returns true if it finishes. Returns false if `work` throws a failure that `note_failure` has
+  /// deferred to run time. Any other error propagates.
   bool gets_through(const std::function<void()>& work);
-  /// Gives an array to each of the present node's results that has a shape, for code that no call reaches.
+  /// Gives a placeholder array to each result of the current node that has a shape. Only code that no call reaches
+  /// reads these arrays.
   void add_unreached_results();
   void define_results();
-  /// Makes requirements of the checks, from this stage on, that extents alone decide.
+  /// Among the stages from `first_stage` on, finds the checks that depend only on extents, and replaces each such check
+  /// with a shape requirement.
   void require_by_shapes(std::size_t first_stage);
-  /// For an extent that follows from shapes and constants, but by way of tensors. It is unknown if that cannot be told.
+  /// The value of an integer that follows from shapes and constants, but is computed by way of tensors. The result is
+  /// unknown if the value cannot be worked out while lowering.
   Extent value_through_tensors(int number);
-  /// Holds the variant to every extent that such a one follows from.
+  /// Computes such an integer with the reference evaluator, and pins every extent that the integer follows from.
   std::optional<std::int64_t> evaluate_now(int number);
 
   // In control_lowering.cpp.
   void lower_branch(const Entry& own, const Branch& branch);
   void lower_loop(const Entry& own, const Loop& loop);
-  /// The part of a loop's body that follows its nodes. Returns the late symbols in the results' shapes, each with its
-  /// value if there is no step.
+  /// Lowers the part of a loop's body that comes after its nodes. Returns the data-dependent symbols in the results'
+  /// shapes, each with the value that it has if the loop takes no step.
   std::vector<codegen::Bind> end_step(const Entry& own, const Loop& loop, Scalar step, const std::vector<Array>& states,
                                       LoopBlock& block);
   /// Computes the states' next values in the body, and copies them into the states in the block's commit.
   void carry_states(const Entry& own, const Loop& loop, const std::vector<Array>& states, LoopBlock& block);
   void refuse_other_broadcasting(const Entry& own, const Loop& loop, Scalar runs);
-  /// What an extent of a block's variable is if the block does not run. It is unknown if only running would tell.
+  /// The value that an extent of a block's variable has if the block does not run. If only running the block would
+  /// tell, the result is not `is_known_here`.
   Extent without_running(const Extent& extent) const;
   void add_stack(const Entry& own, const Loop& loop, int stack, Scalar step);
-  /// Works out `without_running` for the extent that a branch has taken. Returns the expression to use for it.
+  /// Records what `without_running` gives for `taken`, the extent of the side that a branch takes. Returns the
+  /// expression to use in place of `taken`.
   Scalar note_agreement(const Branch& branch, int result, int axis, Scalar taken);
-  /// Whether the shapes fit on one side of the present branch.
+  /// Whether the shapes fit on one side of the current branch.
   Extent side_fits(int side, int result);
-  /// A bool as an expression that reads no memory.
+  /// The value of a bool variable, as an expression that reads no memory.
   Scalar condition_of(int number);
   /// Has the stages that `work` adds run only if the condition holds.
   void when(Scalar condition, const std::function<void()>& work);
-  /// A variable that has failed has none.
+  /// An extent of a variable, or 0 if the variable has failed and so has no shape.
   Scalar extent_or_zero(int number, int axis);
   Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
 
@@ -87,21 +96,22 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   DType result_dtype() override { return entry().node->output().dtype(); }
   bool is_one(Scalar extent) override { return is_held_at_one(extent); }
 
-  /// By the variables' numbers.
+  /// Each variable's array, indexed by the variable's number.
   std::vector<Array> arrays_;
   RegionMap<int, Extent> integers_;
   RegionMap<int, Scalar> conditions_;
-  /// By the variable's number and then the ids of the key.
+  /// The results of `copy_once`. A key is the variable's number, followed by the ids of the caller's key.
   RegionMap<std::vector<std::int64_t>, Array> copies_;
   VariableMap<Array> leaves_;
   VariableMap<int> leaf_numbers_;
   NeededRows needed_rows_;
   ShapeArithmetic shape_arithmetic_;
-  /// For `without_running`: the extents of branches' and loops' results, which are known if both sides agree.
+  /// For `without_running`: maps an extent of a branch's or a loop's result to its value if the block does not run. For
+  /// a branch, that value is known if both sides agree.
   codegen::ScalarMap<Extent> agreed_extents_;
-  /// By the variables' numbers: whether a scatter goes on from it.
+  /// Whether each variable is the source that a scatter changes, indexed by the variable's number.
   std::vector<bool> is_written_to_;
-  /// The symbols of the steps of the loops that are open, outermost first.
+  /// The step symbol of each open loop, outermost first.
   std::vector<int> steps_;
   std::function<Extent(int result, int axis)> outcome_;
   bool has_noted_failure_ = false;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Chooses the order of a new array's axes in memory. Following the order of an operand keeps a network channels-last
+// from one convolution to the next.
+
 #include <span>
 #include <vector>
 
@@ -7,8 +10,9 @@
 
 namespace kroton {
 
-/// The order, outermost first, in which to store `axes` of an array with this element: that of an array which it reads
-/// along all of them and which leads the layout. Empty if there is none.
+/// The order, outermost first, in which to store `axes` of an array whose elements are `element`. It is the order of
+/// the first array that leads the layout and that `element` reads along all of `axes`. The result is empty if there is
+/// no such array.
 std::vector<int> followed_order(Scalar element, codegen::AxisSet axes, std::span<const ArrayInfo> arrays);
 
 }  // namespace kroton

@@ -14,10 +14,10 @@ using codegen::Combine;
 constexpr std::int64_t max_small_elements = 64;
 constexpr std::int64_t max_points = 1024;
 
-std::optional<std::int64_t> small_value(Scalar extent, std::int64_t most, const ShapeArithmetic::Pin& pin) {
+std::optional<std::int64_t> small_value(Scalar extent, std::int64_t max_value, const ShapeArithmetic::Pin& pin) {
   const std::optional<std::int64_t> value = extent.as_integer();
-  if (value) return *value <= most ? value : std::nullopt;
-  return pin ? pin(extent, most) : std::nullopt;
+  if (value) return *value <= max_value ? value : std::nullopt;
+  return pin ? pin(extent, max_value) : std::nullopt;
 }
 
 /// The points that differ from `start` along the given axes, in row-major order.
@@ -25,9 +25,14 @@ std::vector<std::vector<Scalar>> points_from(std::vector<Scalar> start, codegen:
                                              std::span<const std::int64_t> extents, codegen::ScalarPool& pool) {
   std::vector<std::vector<Scalar>> points{std::move(start)};
   for (const int axis : codegen::axes_in(axes)) {
-    for (const std::vector<Scalar>& point : std::exchange(points, {})) {
-      for (std::int64_t i = 0; i < extents[axis]; ++i) points.emplace_back(point)[axis] = pool.integer(i);
+    std::vector<std::vector<Scalar>> extended;
+    for (std::vector<Scalar>& point : points) {
+      for (std::int64_t i = 0; i < extents[axis]; ++i) {
+        point[axis] = pool.integer(i);
+        extended.push_back(point);
+      }
     }
+    points = std::move(extended);
   }
   return points;
 }
@@ -54,7 +59,7 @@ Scalar ShapeArithmetic::expand(Scalar value, const Pin& pin) {
     }
   }
   if (!std::ranges::all_of(needed, [&](std::size_t stage) { return run(stages_[stage], pin); })) {
-    // An array that is written in pieces may have only some of them.
+    // Forget these arrays, because an array that is written in pieces may have received only some of its pieces.
     for (const BufferId array : reached) elements_.erase(array);
     return {};
   }
@@ -70,7 +75,8 @@ bool ShapeArithmetic::run(const Stage& stage, const Pin& pin) {
   for (const Scalar extent : kernel.extents) {
     const auto length = small_value(extent, std::min(max_points / points, max_small_elements), pin);
     if (!length) return false;
-    points *= std::max<std::int64_t>(extents.emplace_back(*length), 1);
+    extents.push_back(*length);
+    points *= std::max<std::int64_t>(*length, 1);
   }
   const auto count = small_value(variant_.buffer(result.buffer).count, max_small_elements, pin);
   if (!count) return false;

@@ -12,18 +12,19 @@
 
 namespace kroton {
 
-/// Runs kernels point by point on expressions, so it serves every primitive and knows none of them.
+/// Runs kernels point by point on symbolic values. So it works for every primitive, with no code for any particular
+/// primitive.
 class ShapeArithmetic {
  public:
-  /// Gives an extent's value, if it is at most `most` and the variant can be held to it.
-  using Pin = std::function<std::optional<std::int64_t>(Scalar extent, std::int64_t most)>;
+  /// Returns an extent's value, provided that the value is at most `max_value` and the variant can be restricted to it.
+  using Pin = std::function<std::optional<std::int64_t>(Scalar extent, std::int64_t max_value)>;
 
   ShapeArithmetic(StagedVariant& variant, ShapeContext& shapes) : variant_(variant), shapes_(shapes) {}
 
   /// Remembers a kernel's stage, in case its results are asked for.
   void note(const Stage& stage);
-  /// The value as an expression that reads no memory. It is undefined if a tensor on the way is large, or is not
-  /// computed by kernels. Without `pin`, the tensors' own extents must be constants.
+  /// Returns the value as an expression that reads no memory. The result is undefined if the value depends on a tensor
+  /// that is large, or that kernels do not compute. Without `pin`, the extents of those tensors must be constants.
   Scalar expand(Scalar value, const Pin& pin = {});
 
  private:
@@ -33,9 +34,9 @@ class ShapeArithmetic {
   void run_line(const Kernel& kernel, const std::vector<Point>& line, std::vector<Scalar>& elements);
   void store(std::vector<Scalar>& elements, Scalar offset, Scalar value, codegen::Combine combine);
   Scalar without_reads(Scalar value);
-  /// What a read or a load gives; the access itself if that is not known.
+  /// The element that a read or a load gives, or the access itself if the element is not known.
   Scalar element_for(Scalar access);
-  /// The same value of any dtype, under a name if its expression is long.
+  /// Returns an equal value, in which a symbol replaces a long expression. The value may have any dtype.
   Scalar shortened(Scalar value);
 
   StagedVariant& variant_;

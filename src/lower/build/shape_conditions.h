@@ -1,7 +1,8 @@
 #pragma once
 
-// An export has one variant, so it cannot tell while it is lowered whether the shapes in a block will fit. These are
-// the conditions under which they do. Where one fails, the other modes mark the variable as failed (see `GraphShapes`).
+// An export has only one variant, so lowering cannot tell whether the shapes in a block will fit in a given call. This
+// file tracks the conditions under which they do fit. Where such a condition fails, the other modes mark the variable
+// as failed (see `GraphShapes`).
 
 #include <span>
 #include <unordered_map>
@@ -16,16 +17,17 @@ class ShapeConditions {
  public:
   struct Condition {
     codegen::Scalar as_exported;
-    /// It also holds where a 1 would stretch in the other modes, and does not in the export.
+    /// Like `as_exported`, but also true where the other modes would broadcast an extent of 1 and the export does not.
     codegen::Scalar with_any_broadcasting;
   };
 
   ShapeConditions(const NodeOrder& order, ShapeContext& shapes, codegen::ScalarPool& pool)
       : order_(order), shapes_(shapes), pool_(pool) {}
 
-  /// Gives each of a node's results its inputs' conditions, and those that its own shape rule has required.
+  /// Gives each of a node's results the conditions of the node's inputs, and the conditions that the node's own shape
+  /// rule has required.
   void add(const NodeOrder::Entry& entry, std::vector<Condition> required);
-  /// All of a variable's, as one.
+  /// The conjunction of all of a variable's conditions.
   Condition of(int number);
 
  private:
@@ -37,7 +39,7 @@ class ShapeConditions {
   const NodeOrder& order_;
   ShapeContext& shapes_;
   codegen::ScalarPool& pool_;
-  /// By the numbers of the variables that have any.
+  /// Keyed by variable number. A variable without conditions has no entry.
   std::unordered_map<int, List> lists_;
 };
 

@@ -9,7 +9,7 @@
 namespace kroton {
 namespace {
 
-constexpr int deepest_extent = 12;
+constexpr int max_extent_depth = 12;
 /// In place of a check's number, for a condition that is tested before the program starts.
 constexpr int required_by_guard = -1;
 
@@ -64,7 +64,8 @@ void VariantShapes::require_expression(Scalar condition, const Failure& failure)
   const Scalar broadcasts = std::exchange(would_broadcast_, {});
   if (is_only && asks_for_sound_extent(condition)) return;
   const bool is_shape_derived = !staged_.symbols.is_data_dependent(condition);
-  // With no other variant to turn to, a block that may not run checks for itself.
+  // The only variant has no other variant to fall back on. So there, a block that may not run gets a run-time check in
+  // place of a guard.
   if (is_shape_derived && (!is_only || is_sure_to_run_ || failure.is_a_limit)) {
     if (!guard_present_answer(condition)) fail(failure);
     if (is_only && checked_.emplace(std::pair(0, condition.node()), required_by_guard).second)
@@ -92,8 +93,8 @@ void VariantShapes::infer_with_conditions() {
   shape_conditions_.add(entry(), std::exchange(unguarded_, {}));
 }
 
-/// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So an extent that
-/// rests on a condition that no guard holds is made 0 where that fails.
+/// The arena is laid out before any block's checks run, and loops pass their bodies' extents on. So if an extent
+/// depends on a condition that no guard covers, the extent is made 0 wherever that condition fails.
 void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
   if (!request_.is_the_only_one) return;
   if (const Loop* loop = as_loop(*entry().node)) empty_unfit_rows(*loop, shapes);
@@ -112,7 +113,8 @@ void VariantShapes::settle_results(std::vector<ExtentList>& shapes) {
   }
 }
 
-/// If the body's shapes do not fit, a loop that takes no step has only its types to go by, as in any other variant.
+/// If a loop takes no step and its body's shapes do not fit, the stacks' shapes come from their types alone, as in any
+/// other variant. So each extent that a type leaves unknown becomes 0.
 void VariantShapes::empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& shapes) {
   for (int i = 0; i < loop.stack_count; ++i) {
     const Extent fits(shape_condition(entry().inputs[loop.collected(i)]).with_any_broadcasting);
@@ -147,7 +149,7 @@ bool VariantShapes::expression_broadcasts(const Extent& from, const Extent& to) 
   if (request_.is_the_only_one && !is_one)
     would_broadcast_ = would_broadcast_.defined() ? would_broadcast_ | (extent == 1) : extent == 1;
   if (to.is_data_dependent()) {
-    // The check that both are equal comes too late to choose another variant.
+    // The check that the two extents are equal happens during the run, when it is too late to choose another variant.
     if (!is_one && !request_.is_the_only_one) guard(extent != 1);
   } else if (staged_.symbols.likely(to.in(staged_.pool())) == 1) {
     return false;
@@ -173,16 +175,17 @@ std::optional<std::int64_t> VariantShapes::pin(const Extent& extent) {
 
 Extent VariantShapes::settle(const Extent& extent) {
   const Scalar value = extent.expression();
-  if (!value.defined() || value.depth() <= deepest_extent) return extent;
+  if (!value.defined() || value.depth() <= max_extent_depth) return extent;
   const bool is_data_dependent = staged_.symbols.is_data_dependent(value);
-  // A name that is bound in a region would make the extent that region's.
+  // This extent was decided in an outer region. A symbol that is bound here would be valid only within the current
+  // region.
   if (is_data_dependent && extent.is_data_dependent() && extent.decided_at() < depth()) return extent;
-  const Scalar* name = find_in_scope(settled_, value.node());
-  if (name == nullptr) {
-    name = &(settled_[{is_data_dependent ? region() : 0, value.node()}] =
-                 is_data_dependent ? bind_at_run_time(value) : staged_.pool().symbol(staged_.symbols.derive(value)));
-  }
-  return Extent(*name).decided_at(extent.decided_at());
+  if (const Scalar* known = find_in_scope(settled_, value.node()))
+    return Extent(*known).decided_at(extent.decided_at());
+  const Scalar name =
+      is_data_dependent ? bind_at_run_time(value) : staged_.pool().symbol(staged_.symbols.derive(value));
+  settled_[{is_data_dependent ? region() : 0, value.node()}] = name;
+  return Extent(name).decided_at(extent.decided_at());
 }
 
 }  // namespace kroton

@@ -1,5 +1,8 @@
 #pragma once
 
+// Shape inference for one variant. It turns the requirements of shape rules into the variant's guards and run-time
+// checks.
+
 #include <unordered_set>
 
 #include "analysis/graph_shapes.h"
@@ -10,12 +13,14 @@ namespace kroton {
 
 class Loop;
 
-/// What has been worked out at run time, by the region that did so, which is where it holds.
+/// Values that are computed at run time, keyed first by the region that computes them. A value is valid only within
+/// that region.
 template <class Key, class Value>
 using RegionMap = std::map<std::pair<int, Key>, Value>;
 
-/// Shapes whose extents are expressions of a variant's symbols. What the call at hand decides (which extents are equal,
-/// which stretch) becomes a guard; what values decide is left for the subclass to bind and check at run time.
+/// Shapes whose extents are expressions of a variant's symbols. What the current call's extents decide, such as which
+/// extents are equal and which are broadcast, becomes a guard. The subclass binds and checks what is data-dependent at
+/// run time.
 class VariantShapes : public GraphShapes {
  public:
   VariantShapes(const VariantRequest& request, StagedVariant& variant, const ExtentIdentities& known);
@@ -24,7 +29,7 @@ class VariantShapes : public GraphShapes {
   Extent settle(const Extent& extent) final;
 
  protected:
-  /// While one lives, stages are being added in this region.
+  /// For as long as the scope lives, stages are added in this region.
   class RegionScope {
    public:
     RegionScope(VariantShapes& shapes, int region) : regions_(shapes.regions_) { regions_.push_back(region); }
@@ -36,15 +41,16 @@ class VariantShapes : public GraphShapes {
     std::vector<int>& regions_;
   };
 
-  /// `infer`, which also notes what the results' shapes rest on.
+  /// Like `infer`, but also records the conditions on which the results' shapes depend.
   void infer_with_conditions();
-  /// Under which a variable of a block that may not run has its shape. It is true in all but the only variant.
+  /// The condition under which a variable has its shape, in a block that may not run. The condition is simply true
+  /// unless this is the only variant (see `VariantRequest::is_the_only_one`).
   ShapeConditions::Condition shape_condition(int number) { return shape_conditions_.of(number); }
 
   const VariantRequest& request() const { return request_; }
   int region() const { return regions_.back(); }
 
-  /// Looks in the present region and in those around it.
+  /// Looks in the current region and in the regions around it.
   template <class Key, class Value>
   const Value* find_in_scope(const RegionMap<Key, Value>& map, const Key& key) const {
     for (const int open : regions_) {
@@ -55,18 +61,19 @@ class VariantShapes : public GraphShapes {
 
   const ExtentList& leaf_shape(int leaf) const { return leaf_shapes_[leaf]; }
   bool is_held_at_one(Scalar extent) const { return extent.as_integer() == 1 || ones_.contains(extent.node()); }
-  /// Makes the variant serve only calls in which an early extent has its present value. Nothing if it has none, or if
-  /// no other variant could serve the rest.
+  /// Restricts the variant to the calls in which a shape-derived extent has its current value, and returns that value.
+  /// Returns nothing if the extent has no current value, or if no other variant could serve the remaining calls.
   std::optional<std::int64_t> pin(const Extent& extent);
 
   virtual Scalar bind_at_run_time(Scalar value) = 0;
   /// Returns the number of the check.
   virtual int check_at_run_time(Scalar condition, const Failure& failure) = 0;
-  /// The present node reads its inputs as if the condition held, which this or an earlier late check has made sure of.
+  /// Records that the current node's reads of its inputs assume the condition, which the run-time check with this
+  /// number tests. The check may have been added for an earlier node.
   virtual void rely_on(int check, Scalar condition) = 0;
   virtual int add_report(const Failure& failure) = 0;
 
-  /// Whether the call at hand is known to come to the present block.
+  /// Whether the current call is known to reach the current block.
   bool is_sure_to_run_ = true;
 
  private:
@@ -80,9 +87,10 @@ class VariantShapes : public GraphShapes {
   void empty_unfit_rows(const Loop& loop, std::vector<ExtentList>& shapes);
   Scalar leaf_extent(int symbol, const ExtentIdentities& known);
   void guard(Scalar condition);
-  /// With no call at hand, the condition is taken to hold.
+  /// Returns whether the condition holds in the current call, and makes that answer a guard. If there is no current
+  /// call, the condition is taken to hold.
   bool guard_present_answer(Scalar condition);
-  /// Whether it says just that one of `sound_extents_` is not negative.
+  /// Whether the condition says only that one of `sound_extents_` is not negative.
   bool asks_for_sound_extent(Scalar condition) const;
   /// The symbol, if the expression is a leaf's extent.
   std::optional<int> as_leaf_extent(Scalar expression) const;
@@ -92,11 +100,12 @@ class VariantShapes : public GraphShapes {
   std::vector<ExtentList> leaf_shapes_;
   ExtentIdentities discovered_;
   std::unordered_set<const codegen::ScalarNode*> ones_;
-  /// For the only variant: the extents that are not negative in any call that it serves, and what the present shape
-  /// rule has required without a guard.
+  /// For the only variant: the extents that cannot be negative in any call that the variant serves.
   std::unordered_set<const codegen::ScalarNode*> sound_extents_;
+  /// For the only variant: the conditions that the current shape rule has required, and that no guard covers.
   std::vector<ShapeConditions::Condition> unguarded_;
-  /// That one of the two extents which are about to be required equal is a 1, and would stretch in another variant.
+  /// Set when two extents are about to be required equal. It is the condition that one of them is 1, in which case
+  /// another variant would broadcast it.
   Scalar would_broadcast_;
   ShapeConditions shape_conditions_{order(), *this, staged_.pool()};
   std::vector<int> regions_{0};

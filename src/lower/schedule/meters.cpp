@@ -26,8 +26,8 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
     const auto touch = [&](BufferId id, codegen::AxisSet axes) {
       const Scalar whole = variant.buffer(id).count;
       const Scalar count = kernel != nullptr ? min(kernel->count(axes & kernel->all_axes()), whole) : whole;
-      Scalar& most = touched[id];
-      most = most.defined() ? max(most, count) : count;
+      Scalar& max_count = touched[id];
+      max_count = max_count.defined() ? max(max_count, count) : count;
     };
     if (kernel == nullptr) {
       for (const BufferId array : stage.reads()) touch(array, 0);
@@ -45,7 +45,7 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
 
 Meters add_meters(StagedVariant& variant, std::span<const Stage> stages, Scalar parts) {
   codegen::ScalarPool& pool = variant.pool();
-  // The first part speaks for them all.
+  // In a fork only part 0 updates the meters, so it counts the work of all the parts.
   if (!parts.defined()) parts = pool.integer(1);
   std::vector<codegen::Step>& steps = variant.lowered.program.steps;
   const int start = variant.symbols.add_data_dependent();

@@ -15,13 +15,14 @@ namespace {
 
 using codegen::Buffer;
 
-constexpr std::int64_t largest_on_stack = 128;
+constexpr std::int64_t max_bytes_on_stack = 128;
 constexpr std::int64_t stack_budget = 8192;
 
-/// Numbered blocks, each used by one buffer at a time and as large as the largest of them.
+/// Numbered blocks of memory. One buffer at a time uses a block, and the block is as large as its largest buffer.
 class Blocks {
  public:
-  /// The smallest free block that is large enough, or else the largest, or else a new one.
+  /// Takes the smallest free block that is large enough. Failing that, it grows the largest free block. If no block is
+  /// free, it adds a new block.
   int take(std::int64_t bytes) {
     if (free_.empty()) {
       sizes_.push_back(bytes);
@@ -34,7 +35,8 @@ class Blocks {
     return block;
   }
 
-  /// Among equals the last to be freed is the first to be taken, while it is still in the cache.
+  /// Among blocks of equal size, the block that was freed last is taken first, because it is likely to be still in the
+  /// cache.
   void release(int block) { free_.emplace_hint(free_.lower_bound(sizes_[block]), sizes_[block], block); }
 
  private:
@@ -81,9 +83,10 @@ class MemoryPlan {
   }
 
  private:
-  struct Placement {
-    /// Whether its size is data-dependent, and if so the step before which its memory was last asked for.
+  struct BufferPlace {
+    /// Whether the buffer's size is data-dependent, so that its memory is dynamic.
     bool is_data_dependent = false;
+    /// For dynamic memory: the program step before which the memory was last allocated.
     int allocated_at = -1;
     Blocks* blocks = nullptr;
     int block = 0;
@@ -96,7 +99,7 @@ class MemoryPlan {
   }
 
   void allocate_if_needed(BufferId root, int step, const Lifetimes& lifetimes) {
-    Placement& placement = places_[root];
+    BufferPlace& placement = places_[root];
     const bool has_memory = placement.allocated_at >= 0 && lifetimes.always_precedes(placement.allocated_at, step);
     if (!placement.is_data_dependent || has_memory) return;
     placement.allocated_at = step;
@@ -106,15 +109,15 @@ class MemoryPlan {
 
   void place(BufferId id) {
     Buffer& buffer = program_.buffers[id];
-    Placement& placement = places_[id];
+    BufferPlace& placement = places_[id];
     const Scalar bytes = buffer.count * size_of(buffer.dtype);
     if (buffer.storage == Buffer::Storage::Table) {
       placement.is_data_dependent = dynamic_result_slots_.contains(buffer.slot);
       return;
     }
-    const std::int64_t fixed_bytes = bytes.as_integer().value_or(largest_on_stack + 1);
+    const std::int64_t fixed_bytes = bytes.as_integer().value_or(max_bytes_on_stack + 1);
     const bool has_stack = program_.effort == codegen::Effort::Full && !variant_.options.target.has_gpu;
-    if (has_stack && fixed_bytes <= largest_on_stack && stack_bytes_ < stack_budget) {
+    if (has_stack && fixed_bytes <= max_bytes_on_stack && stack_bytes_ < stack_budget) {
       buffer.storage = Buffer::Storage::Stack;
       stack_bytes_ += fixed_bytes;
       return;
@@ -136,7 +139,7 @@ class MemoryPlan {
 
   void lay_out_arena() {
     constexpr auto alignment = static_cast<std::int64_t>(codegen::arena_alignment);
-    // Far more than a call is granted, and too little to overflow.
+    // This is far more memory than a call is granted, and still too little to overflow.
     constexpr std::int64_t max_bytes = std::int64_t{1} << 62;
     std::vector<Scalar> offsets{variant_.pool().integer(0)};
     for (const Scalar bytes : block_bytes_)
@@ -152,7 +155,7 @@ class MemoryPlan {
   codegen::Program& program_;
   int first_dynamic_slot_;
   std::unordered_set<int> dynamic_result_slots_;
-  std::vector<Placement> places_;
+  std::vector<BufferPlace> places_;
   Blocks arena_blocks_;
   Blocks dynamic_blocks_;
   std::vector<Scalar> block_bytes_;

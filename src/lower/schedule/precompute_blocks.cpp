@@ -21,7 +21,8 @@ std::set<BufferId> buffers_in(const Steps& steps) {
   return buffers;
 }
 
-/// Joins the kernels that are linked by temporaries, and keeps their order.
+/// Joins the kernels that use the same temporary into one block, by union-find. The kernels of a block keep their
+/// order.
 std::map<int, Steps> linked_blocks(StagedVariant& variant, std::vector<Steps> kernels) {
   std::vector<int> leaders(kernels.size());
   std::iota(leaders.begin(), leaders.end(), 0);

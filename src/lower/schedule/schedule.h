@@ -9,7 +9,8 @@ namespace kroton {
 /// Turns the stages into the program's steps.
 void schedule_stages(StagedVariant& variant);
 
-/// Gives each buffer of the program its place: in the arena, on the stack, or in memory that it asks for as it runs.
+/// Gives each buffer of the program its place: in the arena, on the stack, or in dynamic memory, which the program
+/// allocates as it runs.
 void plan_memory(StagedVariant& variant);
 
 }  // namespace kroton

@@ -1,5 +1,6 @@
-// Scheduling. It walks the stages, has the target's schedules turn each kernel into steps, and writes each block as an
-// opening step and an `End`. A schedule may ask for some of its work, such as packing a matrix, to be hoisted.
+// Scheduling. The pass walks the stages, and has the target's schedules turn each kernel into program steps. Each block
+// becomes an opening step, its body and an `End`. A schedule may ask for some of its work, such as packing a matrix, to
+// be hoisted.
 
 #include <algorithm>
 #include <set>
@@ -66,7 +67,7 @@ class StageScheduler {
   /// A block that is being scheduled.
   struct OpenBlock {
     const Stage* stage;
-    /// What has been hoisted out of it.
+    /// The program steps that have been hoisted out of the block.
     Steps before{};
   };
 
@@ -107,8 +108,8 @@ class StageScheduler {
     append_block(std::move(opening), std::move(inside), end);
   }
 
-  /// Within a fork, nests get no threads of their own, so a single part runs outside it. LLVM merges the two copies of
-  /// each nest.
+  /// Nests inside a fork get no threads of their own. So when a call has only one part, that part runs outside the
+  /// fork. Each nest then appears twice, and LLVM merges the two copies.
   void append_with_or_without_fork(const codegen::Fork& fork, const Steps& inside) {
     Steps alone = inside;
     alone.insert(alone.begin(), codegen::Bind{fork.symbol, variant_.pool().integer(0)});
@@ -178,7 +179,8 @@ class StageScheduler {
     codegen::gpu::schedule_check(check, reported, new_context());
   }
 
-  /// Fetches what the value reads from a GPU.
+  /// Returns the value in a form that the host can compute. With a GPU, this adds commands that fetch each element that
+  /// the value reads.
   Scalar on_the_host(Scalar value) {
     if (!has_gpu()) return value;
     const auto fetched = [&](Scalar x) {
@@ -207,7 +209,8 @@ class StageScheduler {
     return context;
   }
 
-  /// The steps that `work` adds for one kernel, with their meters. They are not yet in the program.
+  /// Returns the program steps that `work` adds for one kernel, with their meters. The caller puts them into the
+  /// program.
   Steps steps_of(KernelSummary summary, std::span<const Stage> stages, const std::function<void()>& work) {
     Steps other_steps = std::exchange(program_.steps, {});
     std::vector<std::string> other_choices = std::exchange(choices_, {});
@@ -235,22 +238,23 @@ class StageScheduler {
     return note;
   }
 
-  /// How many of the user's loops are around the present stage.
+  /// How many of the user's loops are around the current stage.
   int loop_depth() const {
     return static_cast<int>(std::ranges::count_if(open_, [&](const OpenBlock& block) {
       return block.stage->as<LoopBlock>() != nullptr && !is_over_blocks(block);
     }));
   }
 
-  /// Whether the array has its last value before the position. An array that was a copy onto its own memory has no
-  /// writer left, and changes whenever that memory does.
+  /// Whether the array has its final value before the position. If the array was a copy onto its own memory, that copy
+  /// is gone and no stage writes the array. The array then changes whenever its memory does.
   bool is_settled_before(BufferId array, int position) const {
     const std::span<const int> writes = lifetimes_.writes_of(array);
     if (std::ranges::count(variant_.leaves, array, &StagedLeaf::array) != 0) return true;
     return (writes.empty() ? lifetimes_.changes_of(variant_.root_of(array)).last : writes.back()) < position;
   }
 
-  /// Whether the kernel, which works for `user`, would compute the same before the loop that is the innermost block.
+  /// Whether the innermost open block is a loop, and the kernel would compute the same values if it ran before that
+  /// loop. `user` is the stage that the kernel prepares data for.
   bool is_loop_invariant(const Kernel& kernel, const Stage& user) const {
     const auto* loop = open_.empty() ? nullptr : open_.back().stage->as<LoopBlock>();
     if (loop == nullptr) return false;
@@ -273,7 +277,8 @@ class StageScheduler {
     codegen::schedule(kernel, context);
   }
 
-  /// Schedules the kernel in a precompute block, or just before the loop around `user`, if it can go to either.
+  /// Schedules the kernel in a precompute block, or else just before the loop around `user`. Returns false if the
+  /// kernel can go to neither place.
   bool hoist(const Kernel& kernel, const Stage& user, bool may_cache, const codegen::ScheduleContext& context) {
     const bool is_cached = may_cache && variant_.is_cacheable(kernel, user);
     if (!is_cached && !is_loop_invariant(kernel, user)) return false;
@@ -285,7 +290,7 @@ class StageScheduler {
     return true;
   }
 
-  /// For a kernel, or for a region that is one nest.
+  /// The program steps for a kernel's stage, or for a tiling region that becomes one nest.
   Steps kernel_steps(const Stage& stage, bool is_precomputed) {
     const auto* region = stage.as<TiledBlock>();
     const std::span<const Stage> kernels = region != nullptr ? region->body : std::span(&stage, 1);
@@ -308,12 +313,12 @@ class StageScheduler {
   codegen::Estimator estimate_ = variant_.estimator();
   codegen::EffortBudget budget_{kernels_of(variant_), estimate_};
   codegen::Divisions divisions_;
-  /// What the present kernel's schedule has said of itself.
+  /// The choices that the current kernel's schedule has reported, for the profile.
   std::vector<std::string> choices_;
   /// The steps of each kernel that computes a cached array.
   std::vector<Steps> precomputed_;
   std::vector<OpenBlock> open_;
-  /// The parts of the parallel block around the present stage; undefined if there is none.
+  /// The number of parts of the parallel block around the current stage. It is undefined outside such a block.
   Scalar parts_;
   /// The buffers of which each part needs a copy, with the number of parts.
   std::map<BufferId, Scalar> private_buffers_;

@@ -6,11 +6,11 @@
 
 namespace kroton {
 
-/// "?" unless it is a constant.
+/// The extent's value if it is a constant, and otherwise "?".
 std::string extent_text(Scalar extent);
-/// For one kernel's stage, or for the stages of a region that is one nest.
+/// `kernels` is one kernel's stage, or the stages of a tiling region that becomes one nest.
 KernelSummary summarize(std::span<const Stage> kernels);
-/// What runs the program's steps, as a prefix to a title. It is empty for the host.
+/// A prefix for a kernel's title that says what runs the program's steps, such as "GPU: ". It is empty for the host.
 std::string_view placement_of(const codegen::Program& program);
 
 }  // namespace kroton
