@@ -54,25 +54,42 @@ std::string census(StagedVariant& variant) {
 
 using Clock = std::chrono::steady_clock;
 
-/// Reports a pass that has just ended, and checks what it has left. The report comes first, so that a trace shows a
-/// malformed variant too.
-void conclude(StagedVariant& variant, std::string_view name, const std::string& summary, Clock::time_point start) {
-  variant.options.control.report({.name = name,
-                                  .summary = summary,
-                                  .seconds = std::chrono::duration<double>(Clock::now() - start).count(),
-                                  .listing = [&] { return to_string(variant); }});
-  if (variant.options.verifies || verifies_every_variant) verify(variant, name);
-}
+class PassRunner {
+ public:
+  explicit PassRunner(StagedVariant& variant) : variant_(variant) {}
 
-void run_pass(const Pass& pass, StagedVariant& variant) {
-  if (pass.is_optional && !variant.options.control.is_enabled(pass.name)) return;
-  const std::string before = census(variant);
-  const Clock::time_point start = Clock::now();
-  for (const auto work : pass.work) {
-    if (work != nullptr) work(variant);
+  void run(const Pass& pass) {
+    if (pass.is_optional && !variant_.options.control.is_enabled(pass.name)) return;
+    const std::string before = census(variant_);
+    const Clock::time_point start = Clock::now();
+    for (const auto work : pass.work) {
+      if (work != nullptr) work(variant_);
+    }
+    conclude(pass.name, before + " -> " + census(variant_), start);
   }
-  conclude(variant, pass.name, before + " -> " + census(variant), start);
-}
+
+  /// Reports a pass that has just ended, and checks what it has left. The report comes first, so that a trace shows a
+  /// malformed variant too.
+  void conclude(std::string_view name, const std::string& summary, Clock::time_point start) {
+    variant_.options.control.report({.name = name,
+                                     .summary = summary,
+                                     .seconds = std::chrono::duration<double>(Clock::now() - start).count(),
+                                     .listing = [&] { return new_listing(); }});
+    if (variant_.options.verifies || verifies_every_variant) verify(variant_, name);
+  }
+
+ private:
+  /// Empty if it would only repeat the listing before it.
+  std::string new_listing() {
+    std::string listing = to_string(variant_);
+    if (listing == last_listing_) return "";
+    last_listing_ = listing;
+    return listing;
+  }
+
+  StagedVariant& variant_;
+  std::string last_listing_;
+};
 
 std::vector<std::string> pass_names(std::string_view first, bool are_optional) {
   std::vector<std::string> names{std::string(first)};
@@ -94,9 +111,10 @@ LoweredVariant lower(const VariantRequest& request) {
   const ExtentIdentities identities = build_stages(request, *variant, {});
   if (!identities.empty()) build_stages(request, variant.emplace(request.options, request.extents), identities);
   variant->lowered.broadcast_extents = identities.broadcast_extents;
-  conclude(*variant, building_name, census(*variant), start);
 
-  for (const Pass& pass : passes) run_pass(pass, *variant);
+  PassRunner runner(*variant);
+  runner.conclude(building_name, census(*variant), start);
+  for (const Pass& pass : passes) runner.run(pass);
   return std::move(variant->lowered);
 }
 

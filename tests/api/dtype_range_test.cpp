@@ -1,4 +1,4 @@
-// A number that was cast to DType, and names none, is refused wherever it enters.
+// The table of dtypes. A number that was cast to DType, and names none, is refused wherever it enters.
 
 #include <kroton/nn.h>
 
@@ -52,6 +52,22 @@ TEST_CASE("a DType out of range is a ValueError at the line that builds a node w
   config().floatX = bad;
   CHECK_ERROR_HERE(vector("v"), ValueError, "DType(200)");
   CHECK_ERROR_HERE(zeros({2}), ValueError, "DType(200)");
+}
+
+TEST_CASE("each dtype's traits agree with its C++ type, and only the two floats have a precision") {
+  for (const DType dtype : all_dtypes) {
+    INFO(dtype);
+    visit_dtype(dtype, [&]<class T>(T) {
+      CHECK(size_of(dtype) == sizeof(T));
+      CHECK(is_float(dtype) == std::is_floating_point_v<T>);
+      CHECK(is_signed_integer(dtype) == (std::is_integral_v<T> && std::is_signed_v<T>));
+      if constexpr (std::is_floating_point_v<T>) {
+        CHECK(detail::by_precision(dtype, 24, 53) == std::numeric_limits<T>::digits);
+      } else {
+        CHECK_ERROR(detail::by_precision(dtype, 24, 53), InternalError, std::string(name_of(dtype)));
+      }
+    });
+  }
 }
 
 }  // namespace

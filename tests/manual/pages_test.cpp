@@ -63,9 +63,42 @@ TEST_CASE("the contributors' guide quotes the source") {
   }
 }
 
+/// Each listing of the page must be in the text as it stands, apart from its gaps and its spaces.
+void check_listings(const std::string& name, const std::string& text) {
+  INFO(text);
+  const std::string all = without_spaces(text);
+  for (const std::string& block : blocks_of(name, "text")) {
+    const std::regex gap(R"(\n *\.\.\.\n)");
+    std::size_t at = 0;
+    for (std::sregex_token_iterator piece(block.begin(), block.end(), gap, -1), end; piece != end; ++piece) {
+      INFO(piece->str());
+      at = all.find(without_spaces(*piece), at);
+      REQUIRE(at != std::string::npos);
+    }
+  }
+}
+
+SAMPLE("the page on scalars shows what its sample prints") {
+#include "ir-scalars-1.inc"
+  check_listings("docs/ir-scalars.md", printed());
+}
+
+SAMPLE("the page on stages shows what its samples print") {
+  {
+#include "ir-stages-1.inc"
+  }
+#include "ir-stages-2.inc"
+  check_listings("docs/ir-stages.md", printed());
+}
+
+SAMPLE("the page on programs shows what its sample prints") {
+#include "ir-programs-1.inc"
+  check_listings("docs/ir-programs.md", printed());
+}
+
 SAMPLE("the architecture page shows what sum(exp(x)) becomes") {
 #include "architecture-1.inc"
-  check_quotes(blocks_of("docs/architecture.md", "text").front(), kr::debugprint(f));
+  check_listings("docs/architecture.md", printed() + kr::debugprint(f));
   // LLVM's versions choose other names and registers, so only the operations are compared.
   const auto operations = [](const std::string& code) {
     return std::regex_replace(code, std::regex(R"(%[\w.]+|\.L\w+|\d+\()"), "");

@@ -36,7 +36,8 @@ TEST_CASE("Attention over 8,192 tokens, and its gradient, each take under 100 MB
     const std::vector<Shape> shapes(3, Shape{heads, tokens, depth});
     const double forward = working_megabytes({q, k, v}, y, shapes);
     // A block of scores is megabytes, so less would mean that the memory is not being measured.
-    CHECK((forward > 2 && forward < 20));
+    CHECK(forward > 2);
+    CHECK(forward < 20);
     CHECK(working_megabytes({q, k, v}, grad(sum(square(y)), Variables{q, k, v}), shapes) < 50);
 
     nn::Initializer init;

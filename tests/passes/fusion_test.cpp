@@ -149,7 +149,7 @@ TEST_CASE("Maps, math, reductions and products are explicit vectors at any width
   check_lanes(x, x + 1, R"(\+ 1\.0)");
   check_lanes(y, y + 1, R"(\+ 1\.0)");
   check_lanes(x, exp(x), R"(exp\(x\[)");
-  check_lanes(x, sum(x), R"(\+ x\[)");
+  check_lanes(x, sum(x), R"(= x\[.*\+ t)");
   check_lanes(m, dot(m, m), R"(= m\[)");
 }
 

@@ -41,7 +41,10 @@ class StagePrinter {
   void print_variant() {
     const codegen::Program& program = variant_.lowered.program;
     if (variant_.form >= StagedVariant::Form::Scheduled) return printer_.print(program);
-    for (const codegen::Bind& bind : program.derived) printer_.print(bind);
+    for (const codegen::Bind& bind : program.derived) {
+      // Stages use the constant itself.
+      if (!bind.value.is_constant()) printer_.print(bind);
+    }
     for (const BufferId id : used_arrays()) declare(id);
     if (!variant_.precompute.empty()) print_block("precompute:", variant_.precompute);
     for (const Stage& stage : variant_.body) print(stage);
