@@ -53,6 +53,14 @@ Scalar identity_of(Combine how, ScalarPool& pool, DType dtype) {
   });
 }
 
+AxisSet Kernel::long_axes() const {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (extents[axis].as_integer() != 1) axes |= axis_bit(axis);
+  }
+  return axes;
+}
+
 Scalar Kernel::count(AxisSet axes) const {
   Scalar points = pool().integer(1);
   for (const int axis : axes_in(axes)) points = points * extents[axis];

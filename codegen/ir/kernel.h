@@ -32,7 +32,7 @@ struct Kernel {
     /// `term`, a product of two factors, is summed along the inner axes, which are the last.
     /// The stores then run at each point of the other axes, and read that sum as the carried value.
     Product,
-    /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The stores read it.
+    /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The only store reads it.
     Recurrence,
     /// The only store receives the positions along the inner axis that sort `term` stably.
     Sort,
@@ -47,6 +47,8 @@ struct Kernel {
   int rank() const { return static_cast<int>(extents.size()); }
   AxisSet all_axes() const { return axis_bit(rank()) - 1; }
   AxisSet outer() const { return all_axes() & ~inner; }
+  /// The axes whose extent is not the constant 1.
+  AxisSet long_axes() const;
   ScalarPool& pool() const { return stores.front().offset.pool(); }
   /// The number of points along some axes.
   Scalar count(AxisSet axes) const;

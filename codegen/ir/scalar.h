@@ -36,7 +36,7 @@ enum class Opcode : std::uint8_t {
   Symbol,    ///< An int64 that is known only at run time; the payload is its slot.
   Index,     ///< The int64 position along the loop axis in the payload.
   Carried,   ///< What a product or a recurrence has accumulated.
-  Read,      ///< An element of the buffer in the payload, by its coordinates. Fusion turns these into loads.
+  Read,      ///< An element of the buffer in the payload, by its coordinates. Inlining turns these into loads.
   Load,      ///< An element of the buffer in the payload, by its offset.
   Reload,    ///< A load of what the same loop nest writes, which is never hoisted or reused.
   Lookup,    ///< An entry of the table that the payload points at.

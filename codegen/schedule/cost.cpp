@@ -109,13 +109,14 @@ std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator&
   const bool is_product = kernel.kind == Kernel::Kind::Product;
   const std::int64_t uses_wanted = is_product ? 64 : 8;
   std::vector<Scalar> operands = accesses_of(kernel.expressions());
+  std::int64_t rows = min_contiguous_rows(kernel, row_axis);
   if (is_product) {
-    const Factors factors = factors_of(kernel.term).value();
-    operands = {factors.left, factors.right};
+    const ProductAxes axes(kernel, factors_of(kernel.term).value());
+    operands = {axes.factors.left, axes.factors.right};
+    if (!axes.has_both_sides(kernel.long_axes() & ~axis_bit(row_axis))) rows = std::max(rows, min_product_rows);
   }
   for (const Store& store : kernel.stores) operands.push_back(store.offset);
 
-  std::int64_t rows = min_contiguous_rows(kernel, row_axis);
   for (const Scalar operand : operands) {
     if (contains(operand.axes(), row_axis)) continue;
     const std::int64_t uses_per_row = estimate(kernel.count(kernel.all_axes() & ~operand.axes() & ~axis_bit(row_axis)));

@@ -18,6 +18,9 @@ inline constexpr double cycles_per_partial_sum = 2;
 /// Reading or writing an array that no cache holds.
 inline constexpr double cycles_per_byte_of_memory = 0.25;
 
+/// Fewer rows would not fill a register tile, and a product with one row would no longer be a product.
+inline constexpr std::int64_t min_product_rows = 8;
+
 /// What one point of a kernel takes, whichever way the kernel is vectorised.
 struct PointCost {
   PointCost(const Kernel& kernel, const Target& target);

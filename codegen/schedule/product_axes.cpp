@@ -131,7 +131,7 @@ std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estim
 
   const std::optional<Factors> factors = factors_of(sum.value);
   if (!factors || estimate(reduction.count(reduction.all_axes())) < min_products) return std::nullopt;
-  if (const ProductAxes axes(reduction, *factors); axes.left == 0 || axes.right == 0) return std::nullopt;
+  if (!ProductAxes(reduction, *factors).has_both_sides(reduction.long_axes())) return std::nullopt;
   const Store result{sum.buffer, sum.offset, reduction.pool().carried(sum.value.dtype())};
   return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, sum.value};
 }

@@ -28,6 +28,9 @@ struct ProductAxes {
   /// The right factor is the one whose own axes come last, as the columns of a result do in memory.
   ProductAxes(const Kernel& kernel, Factors either_way);
 
+  /// Whether each factor has an axis of its own among these. A register tile needs both.
+  bool has_both_sides(AxisSet among) const { return (left & among) != 0 && (right & among) != 0; }
+
   Factors factors;
   /// The outer axes along which only the left factor varies, and the outer axes along which only the right factor
   /// varies.
@@ -52,7 +55,7 @@ struct ConvolutionAxes {
     Scalar spacing;
   };
 
-  /// Returns nothing if no windows overlap.
+  /// The kernel must be a product. Returns nothing if no windows overlap.
   static std::optional<ConvolutionAxes> find(const Kernel& kernel, const Estimator& estimate);
 
   Scalar image;

@@ -16,7 +16,7 @@ namespace kroton {
 ///
 /// A node that only one branch or loop needs goes in a block of that branch or loop. A node that several blocks need is
 /// copied into each, and each copy's results have their own numbers. If that would take many copies, the node runs once
-/// behind a *guard*: an added branch that is taken if any of those blocks will run.
+/// in a *guard branch*: an added branch that is taken if any of those blocks will run.
 class NodeOrder {
  public:
   struct Entry {

@@ -20,7 +20,7 @@ TEST_CASE("a DType out of range is a ValueError from tensors and from the functi
   CHECK_ERROR(visit_dtype(bad, [](auto zero) { return sizeof zero; }), ValueError, cause);
   CHECK_ERROR(std::ostringstream() << bad, ValueError, cause);
   CHECK_ERROR(to_string(Type{bad}), ValueError, cause);
-  CHECK_FALSE((is_float(bad) || is_integer(bad)));
+  CHECK_ERROR(is_float(bad), ValueError, cause);
 
   CHECK_ERROR(Tensor::empty({0}, bad), ValueError, cause);
   CHECK_ERROR(Tensor::zeros({2}, bad), ValueError, cause);

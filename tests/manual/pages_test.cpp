@@ -78,27 +78,35 @@ void check_listings(const std::string& name, const std::string& text) {
   }
 }
 
-SAMPLE("the page on scalars shows what its sample prints") {
+struct TracedSample : Sample {
+  TracedSample() {
+    kr::config().print = [this](std::string_view line) { trace.append(line).append("\n"); };
+  }
+
+  std::string trace;
+};
+
+TEST_CASE_METHOD(TracedSample, "the page on scalars shows what its sample prints") {
 #include "ir-scalars-1.inc"
-  check_listings("docs/ir-scalars.md", printed());
+  check_listings("docs/ir-scalars.md", trace);
 }
 
-SAMPLE("the page on stages shows what its samples print") {
+TEST_CASE_METHOD(TracedSample, "the page on stages shows what its samples print") {
   {
 #include "ir-stages-1.inc"
   }
 #include "ir-stages-2.inc"
-  check_listings("docs/ir-stages.md", printed());
+  check_listings("docs/ir-stages.md", trace);
 }
 
-SAMPLE("the page on programs shows what its sample prints") {
+TEST_CASE_METHOD(TracedSample, "the page on programs shows what its sample prints") {
 #include "ir-programs-1.inc"
-  check_listings("docs/ir-programs.md", printed());
+  check_listings("docs/ir-programs.md", trace);
 }
 
-SAMPLE("the architecture page shows what sum(exp(x)) becomes") {
+TEST_CASE_METHOD(TracedSample, "the architecture page shows what sum(exp(x)) becomes") {
 #include "architecture-1.inc"
-  check_listings("docs/architecture.md", printed() + kr::debugprint(f));
+  check_listings("docs/architecture.md", kr::debugprint(f) + trace);
   // LLVM's versions choose other names and registers, so only the operations are compared.
   const auto operations = [](const std::string& code) {
     return std::regex_replace(code, std::regex(R"(%[\w.]+|\.L\w+|\d+\()"), "");

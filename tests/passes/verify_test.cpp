@@ -71,6 +71,9 @@ TEST_CASE("The verifier of stages finds each kind of fault") {
     made.variant.form = Form::Inlined;
     made.kernel(0).stores.push_back(made.kernel(0).stores[0]);
   });
+  check_fault("each with an axis of its own", [](TwoStages& made) {
+    made.variant.body[0] = made.product(made.negated, 8, made.at(made.x, {0}) * made.at(made.x, {1}));
+  });
   check_fault("inner axes are not its last", [](TwoStages& made) {
     made.variant.body[0] = made.product(made.negated, 8, made.at(made.x, {0}) * made.at(made.x, {1}));
     made.kernel(0).inner = codegen::axis_bit(0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/ir/verify.h"
+#include "codegen/schedule/product_axes.h"
 #include "graph/diagnostics.h"
 #include "lower/analysis/row_access.h"
 #include "lower/ir/print.h"
@@ -99,6 +100,11 @@ class StageVerifier {
     require(variant_.form >= Form::Fused || kernel.stores.size() == 1, "it has several stores before fusion");
     require((kernel.kind == Kernel::Kind::Scatter) == !stage.continues.empty(),
             "only a scatter continues an array, and every scatter does");
+    if (kernel.kind == Kernel::Kind::Product) {
+      const std::optional<codegen::Factors> factors = codegen::factors_of(kernel.term);
+      require(factors && codegen::ProductAxes(kernel, *factors).has_both_sides(kernel.long_axes()),
+              "a product needs two factors, each with an axis of its own");
+    }
     require(stage.row_axes.size() == place.regions, "it needs one row axis for each tiling region around it");
     for (const std::optional<int> axis : stage.row_axes) require(axis < kernel.rank(), "its row axis is out of range");
     require(!place.is_precompute || variant_.is_cacheable(kernel, stage),
@@ -121,11 +127,15 @@ class StageVerifier {
     for (const BufferId array : stage.reads()) {
       require(exists(array) && !variant_.arrays[array].view.defined(), "it reads a view, which has no memory");
       const BufferId root = variant_.root_of(array);
-      const bool needs_no_writer = variant_.arrays[root].constant != nullptr || variant_.buffer(root).count.as_integer() == 0;
-      const bool has_value = variant_.form == Form::Fused ? has_writer_.contains(root) || is_written_[root] : is_written_[root];
-      // The total of a region's blocks starts from whatever it holds, and ignores that in the first block.
-      const bool is_own_total = variant_.form == Form::Expanded && std::ranges::count(stage.writes(), array) != 0;
-      require(has_value || needs_no_writer || is_own_total, "it reads an array before that is written");
+      const bool needs_no_writer =
+          variant_.arrays[root].constant != nullptr || variant_.buffer(root).count.as_integer() == 0;
+      const bool has_value =
+          variant_.form == Form::Fused ? has_writer_.contains(root) || is_written_[root] : is_written_[root];
+      // Expansion copies values that it then ignores: a total before its first block, and an array that a loop fills
+      // piece by piece.
+      const bool may_be_unset = variant_.form == Form::Expanded &&
+                                (variant_.arrays[root].is_pieced || std::ranges::count(stage.writes(), array) != 0);
+      require(has_value || needs_no_writer || may_be_unset, "it reads an array before that is written");
     }
     for (const BufferId array : stage.writes()) {
       require(exists(array) && !variant_.arrays[array].view.defined() && variant_.arrays[array].constant == nullptr,

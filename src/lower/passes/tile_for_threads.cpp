@@ -17,8 +17,7 @@ constexpr std::int64_t max_parts = 8;
 constexpr std::size_t max_stages = 96;
 /// A kernel that takes longer than this in each part would do better with all the threads to itself.
 constexpr double max_cycles_per_kernel = 64'000;
-/// Fewer rows would not fill a register tile, and a product with one row would no longer be a product.
-constexpr std::int64_t min_rows_per_part = 8;
+constexpr std::int64_t min_rows_per_part = codegen::min_product_rows;
 
 double cycles_of(StagedVariant& variant, const Kernel& kernel) {
   return codegen::likely_cycles(kernel, variant.options.target, variant.estimator());

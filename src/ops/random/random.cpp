@@ -72,7 +72,7 @@ constexpr ScalarOp threefry_op{
 Tensor first_state(std::uint64_t seed) { return array<std::uint64_t>({seed, 0}); }
 
 DType float_or_default(std::optional<DType> dtype) {
-  const DType chosen = dtype ? *dtype : config().floatX;
+  const DType chosen = checked_dtype(dtype ? *dtype : config().floatX);
   if (!is_float(chosen)) reject<TypeError>("{} is not a float dtype", chosen);
   return chosen;
 }
