@@ -1,6 +1,7 @@
 #include "compile/profiler.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "codegen/abi.h"
@@ -21,6 +22,23 @@ std::vector<std::string> lines_of(const KernelSummary& kernel) {
 
 void reset(const Meters& meters, std::span<std::int64_t> symbols) {
   for (const int symbol : {meters.cycles, meters.runs, meters.flops, meters.bytes}) symbols[symbol] = 0;
+}
+
+/// The kernels of a fork divide its whole time in the proportions that its first part has measured.
+std::vector<double> cycles_of_kernels(const LoweredVariant& variant, std::span<const std::int64_t> symbols) {
+  const auto cycles_in = [&](const Meters& meters) { return static_cast<double>(symbols[meters.cycles]); };
+  // By the symbol that holds the fork's cycles.
+  std::map<int, double> first_parts;
+  for (const KernelSummary& kernel : variant.kernels) {
+    if (kernel.fork_meters) first_parts[kernel.fork_meters->cycles] += cycles_in(kernel.meters.value());
+  }
+  std::vector<double> cycles;
+  for (const KernelSummary& kernel : variant.kernels) {
+    const std::optional<Meters>& fork = kernel.fork_meters;
+    const double scale = fork ? cycles_in(*fork) / std::max(first_parts.at(fork->cycles), 1.0) : 1;
+    cycles.push_back(scale * cycles_in(kernel.meters.value()));
+  }
+  return cycles;
 }
 
 }  // namespace
@@ -57,7 +75,10 @@ void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
 std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
                                const std::function<std::int32_t()>& run) {
   reset(variant.meters.value(), symbols);
-  for (const KernelSummary& kernel : variant.kernels) reset(kernel.meters.value(), symbols);
+  for (const KernelSummary& kernel : variant.kernels) {
+    reset(kernel.meters.value(), symbols);
+    if (kernel.fork_meters) reset(*kernel.fork_meters, symbols);
+  }
   const auto start = std::chrono::steady_clock::now();
   const std::int32_t status = run();
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -68,12 +89,12 @@ std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int
   const std::scoped_lock lock(mutex_);
   ++totals_.calls;
   totals_.seconds += seconds;
-  std::size_t row = first_kernels_.at(&variant);
-  for (const KernelSummary& kernel : variant.kernels) {
-    const Meters& meters = kernel.meters.value();
-    Profile::Kernel& total = totals_.kernels[row];
-    ++row;
-    total.seconds += cycle * static_cast<double>(symbols[meters.cycles]);
+  const std::vector<double> cycles = cycles_of_kernels(variant, symbols);
+  const std::size_t first_row = first_kernels_.at(&variant);
+  for (std::size_t i = 0; i < variant.kernels.size(); ++i) {
+    const Meters& meters = variant.kernels[i].meters.value();
+    Profile::Kernel& total = totals_.kernels[first_row + i];
+    total.seconds += cycle * cycles[i];
     total.calls += symbols[meters.runs];
     total.flops += symbols[meters.flops];
     total.bytes += symbols[meters.bytes];

@@ -107,6 +107,18 @@ TEST_CASE("A profile says which schedule each kernel got") {
   CHECK_THAT(schedule_of(argsort(m)), ContainsSubstring("merge sort"));
 }
 
+TEST_CASE("A profile gives the kernels of a region all of its time, whichever threads run its parts") {
+  const ScopedConfig serial("threads=1");
+  const Variable x = fmatrix("x");
+  const Function f = function({x}, dot(softmax(dot(x, transpose(x))), x), {.profile = true});
+  f(Tensor::ones({2048, 8}, DType::Float32));
+  double seconds = 0;
+  for (const Profile::Kernel& kernel : f.profile().kernels) seconds += kernel.seconds;
+  CHECK_THAT(f.profile().kernels.front().title, StartsWith("in 8 parts: "));
+  // The first part alone would give an eighth.
+  CHECK(seconds > f.profile().seconds / 2);
+}
+
 TEST_CASE("A profile lists the passes of compilation in order") {
   const Variable x = dvector("x");
   const Function f = function({x}, exp(x), {.profile = true});

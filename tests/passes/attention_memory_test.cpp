@@ -53,6 +53,32 @@ TEST_CASE("Attention over 8,192 tokens, and its gradient, each take under 100 MB
   }
 }
 
+TEST_CASE("Distances between all pairs are not stored whole either") {
+  const Variable x = fmatrix("x");
+  const Variable distances = sum(square(expand_dims(x, 1) - x), {.axis = -1});
+  CHECK(working_megabytes({x}, dot(softmax(-distances), x), {{4096, 8}}) < 40);  // One table has 67.
+}
+
+TEST_CASE("A block is no larger than its whole array, however narrow another array of the region is") {
+  const Variable x = fmatrix("x"), y = fmatrix("y"), w = fmatrix("w");
+  const List<In> inputs{{x, {.free_axes = {0}}}, {y, {.free_axes = {0}}}, {w, {.free_axes = {0}}}};
+  CHECK(working_megabytes(inputs, by_hand(by_hand(x, y, y), w, w), {{10, 8}, {2, 8}, {300'000, 8}}) < 100);
+}
+
+TEST_CASE("A table is computed again only from the side of a branch that was taken, and from unchanged inputs") {
+  const Variable x = fmatrix("x");
+  const auto result_of = [&](V output) {
+    return function({x}, output, {.mode = Mode::FastRun})(Tensor::ones({3000, 8}, DType::Float32))[0];
+  };
+  const Variable table = dot(x, transpose(x));
+  check_close(result_of(max(ifelse(max(table) > 0, table + 1, table * 2))), 9.F);
+
+  // The scatter could take over the memory of `doubled`, once the table has been computed from it.
+  const Variable doubled = exp(x - 1) * 2, pairs = dot(doubled, transpose(doubled));
+  const Variable changed = set_subtensor(doubled[0], max(pairs));
+  check_close(result_of(max(abs(pairs - max(changed)))), 0.F);
+}
+
 TEST_CASE("The two names switch off a region's blocking and its threading") {
   const Variable q = ftensor3("q");
   const auto without = [&](const std::vector<std::string>& names) {

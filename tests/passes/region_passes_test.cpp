@@ -105,6 +105,18 @@ TEST_CASE("A large array whose sums are too long to come out the same twice is s
   CHECK_THAT(made.after({tile_for_memory}), !ContainsSubstring("tile"));
 }
 
+TEST_CASE("A large array with many readers that must each wait is stored whole") {
+  HandMade made;
+  const BufferId pairs = add_pairs(made, made.input("x", {4096, 8}));
+  Scalar before = made.number(0);
+  for (int reader = 0; reader < 10; ++reader) {
+    const BufferId total = reader < 9 ? made.temporary({}) : made.result({});
+    made.variant.body.push_back(made.reduce(total, {4096, 4096}, abs(made.at(pairs, {0, 1}) - before)));
+    before = made.at(total, {});
+  }
+  CHECK_THAT(made.after({tile_for_memory}), !ContainsSubstring("tile"));
+}
+
 TEST_CASE("Threads divide a sequence of small kernels once, and add up their partial sums afterwards") {
   HandMade made;
   const BufferId x = made.input("x", {100, 32}), w = made.input("w", {32, 32}), hidden = made.temporary({100, 32});

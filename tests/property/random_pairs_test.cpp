@@ -22,7 +22,7 @@ Variable random_change(Random& random, V table) {
   const int axis = random.pick({1, 2, 2, 2});
   const ReduceOptions along{.axis = axis, .keepdims = true};
   const Variable rows = dimshuffle(arange(shape(table, 1)), {0, 'x'}), columns = arange(shape(table, 2));
-  switch (random.below(8)) {
+  switch (random.below(10)) {
     case 0:
       return softmax(table, {axis});
     case 1: {
@@ -37,6 +37,10 @@ Variable random_change(Random& random, V table) {
       return cumsum(table, {axis}) / 100;
     case 5:
       return table * table(slice(), slice(), slice(none, none, -1));
+    case 6:
+      return ifelse(sum(table) > 0, table + 1, sin(table));
+    case 7:
+      return inc_subtensor(table(slice(), slice(0, 2)), mean(table));
     default:
       return tanh(table) + 0.5 * table;
   }

@@ -37,6 +37,10 @@ class StageVerifier {
       }
     });
     for (const StagedLeaf& leaf : variant_.leaves) is_written_[leaf.array] = true;
+    // An array that is filled piece by piece may have no piece, as the stack of a loop without steps has no row.
+    for (BufferId id = 0; id < std::ssize(variant_.arrays); ++id) {
+      if (variant_.arrays[id].is_pieced) is_written_[variant_.root_of(id)] = true;
+    }
     verify_list(variant_.precompute, {.is_precompute = true});
     verify_list(variant_.body, {});
   }
@@ -131,11 +135,9 @@ class StageVerifier {
           variant_.arrays[root].constant != nullptr || variant_.buffer(root).count.as_integer() == 0;
       const bool has_value =
           variant_.form == Form::Fused ? has_writer_.contains(root) || is_written_[root] : is_written_[root];
-      // Expansion copies values that it then ignores: a total before its first block, and an array that a loop fills
-      // piece by piece.
-      const bool may_be_unset = variant_.form == Form::Expanded &&
-                                (variant_.arrays[root].is_pieced || std::ranges::count(stage.writes(), array) != 0);
-      require(has_value || needs_no_writer || may_be_unset, "it reads an array before that is written");
+      // The total of a region's blocks starts from whatever it holds, and ignores that in the first block.
+      const bool is_own_total = variant_.form == Form::Expanded && std::ranges::count(stage.writes(), array) != 0;
+      require(has_value || needs_no_writer || is_own_total, "it reads an array before that is written");
     }
     for (const BufferId array : stage.writes()) {
       require(exists(array) && !variant_.arrays[array].view.defined() && variant_.arrays[array].constant == nullptr,

@@ -236,11 +236,13 @@ void GraphLowering::add_stack(const Entry& own, const Loop& loop, int stack, Sca
   // step on.
   if (window) stored[0] = min(count, window->size());
   const Array rows = allocate(stored, nodes().variable(number).dtype());
-  place(rows, {shape.begin() + 1, shape.end()}, [&](const Scalars& position) {
-    Scalars to = position;
-    to.insert(to.begin(), slot_of(step));
-    return Placement{to, has_failed(collected) ? pool().constant(rows.dtype, 0) : element_of(collected, position)};
-  });
+  if (!has_failed(collected)) {
+    place(rows, {shape.begin() + 1, shape.end()}, [&](const Scalars& position) {
+      Scalars to = position;
+      to.insert(to.begin(), slot_of(step));
+      return Placement{to, element_of(collected, position)};
+    });
+  }
   arrays_[number] = !window ? rows : view(shape, [&](Scalars position) {
     position[0] = slot_of(position[0]);
     return read(rows, position);

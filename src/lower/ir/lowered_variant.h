@@ -55,6 +55,10 @@ struct KernelSummary {
   /// What the schedule has chosen, in a few words.
   std::string schedule{};
   std::optional<Meters> meters{};
+  /// Whether it runs in each part of a fork. Its own meters then time only the first part.
+  bool is_in_fork = false;
+  /// Those of that whole fork.
+  std::optional<Meters> fork_meters{};
 };
 
 /// A block of the program that computes cached arrays from shared variables which the function does not update.

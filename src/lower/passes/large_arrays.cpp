@@ -23,6 +23,8 @@ constexpr double min_large_size = 8;
 constexpr double min_recomputed_size = 128;
 /// Recomputing may take this many times as long as writing the array to memory and reading it back.
 constexpr double max_recomputing_slowdown = 8;
+/// Each reader may need a copy of its own, as each step of an iterative solver would of its matrix.
+constexpr std::size_t max_readers_of_recomputed = 6;
 
 using ByteCount = double (*)(StagedVariant&, BufferId);
 
@@ -35,7 +37,8 @@ double bytes_of(StagedVariant& variant, BufferId array, const std::function<std:
 Stage with_only_store(const Stage& stage, const codegen::Store& store) {
   Stage alone = stage;
   alone.kernel()->stores = {store};
-  if (alone.kernel()->kind == Kernel::Kind::Loops) alone.kernel()->inner = 0;
+  if (alone.kernel()->kind == Kernel::Kind::Loops && store.combine == codegen::Combine::Assign)
+    alone.kernel()->inner = 0;
   return alone;
 }
 
@@ -62,16 +65,20 @@ LargeArrays::LargeArrays(StagedVariant& variant) : variant_(variant) {
   const std::vector<bool> is_update = variant.update_roots();
   // These become another array's memory: a scatter changes its base in place, and a copy of a whole array is dropped.
   std::unordered_set<BufferId> handed_on;
+  // The result of a branch has a writer on each side, and neither is its producer.
+  std::vector<int> writers(variant.arrays.size());
   variant.for_each_stage([&](const Stage& stage) {
     handed_on.insert(stage.continues.begin(), stage.continues.end());
+    overwritten_.insert(stage.continues.begin(), stage.continues.end());
     for (const codegen::Store& store : stage.stores()) {
+      ++writers[store.buffer];
       if (is_plain_copy(*stage.kernel(), store)) handed_on.insert(store.value.buffer());
     }
   });
   variant.for_each_stage([&](const Stage& stage) {
     for (const codegen::Store& store : stage.stores()) {
-      if (!is_update[store.buffer] && !handed_on.contains(store.buffer) && is_large(stage, store))
-        producers_.emplace(store.buffer, with_only_store(stage, store));
+      const bool is_own = writers[store.buffer] == 1 && !is_update[store.buffer] && !handed_on.contains(store.buffer);
+      if (is_own && is_large(stage, store)) producers_.emplace(store.buffer, with_only_store(stage, store));
     }
   });
   if (producers_.empty()) return;
@@ -85,6 +92,7 @@ LargeArrays::LargeArrays(StagedVariant& variant) : variant_(variant) {
   }
   for (const auto& [array, producer] : producers_) {
     const int written = lifetimes.writes_of(array).front();
+    if (lifetimes.reads_of(array).size() > max_readers_of_recomputed) needed_whole_.insert(array);
     for (const int read : lifetimes.reads_of(array)) {
       const Stage* reader = lifetimes.stage_at(read);
       const bool repeats = lifetimes.repeated_span(read, written).last > read;
@@ -100,8 +108,7 @@ bool LargeArrays::is_large(const Stage& stage, const codegen::Store& store) cons
   const codegen::Buffer& buffer = variant_.buffer(store.buffer);
   const double min_large_bytes = min_large_size * variant_.options.target.l2_bytes;
   const bool is_product = kernel.kind == Kernel::Kind::Product;
-  const bool is_plain = (kernel.kind == Kernel::Kind::Loops || is_product) &&
-                        store.combine == codegen::Combine::Assign && !array.is_pieced && !array.is_state &&
+  const bool is_plain = (kernel.kind == Kernel::Kind::Loops || is_product) && !array.is_pieced && !array.is_state &&
                         !array.is_cached && buffer.storage != codegen::Buffer::Storage::Table;
   if (!is_plain || array.extents.size() < 2 || bytes_if_large(variant_, store.buffer) <= min_large_bytes ||
       variant_.symbols.is_data_dependent(buffer.count))
@@ -123,13 +130,18 @@ bool LargeArrays::is_recomputation(const Stage& stage) const {
   return std::ranges::any_of(stage.writes(), [&](BufferId array) { return copies_.contains(array); });
 }
 
-/// The cycles for one element, with those for the large arrays that it is computed from.
+/// The cycles for one element, with those for the large arrays that it is computed from. It is infinite if a second
+/// copy might not have the same bits, since a reader may compare an element with a maximum from the first copy.
 double LargeArrays::cycles_to_recompute(BufferId array) {
   if (const auto known = cycles_to_recompute_.find(array); known != cycles_to_recompute_.end()) return known->second;
   const Stage& producer = producers_.at(array);
-  // A reader may compare an element with a maximum that was found in the first copy, so each copy needs the same bits.
   const Kernel& kernel = *producer.kernel();
-  if (variant_.symbols.if_large(kernel.count(kernel.inner)) > codegen::max_terms_in_order) return HUGE_VAL;
+  // Only a short product adds its terms in the same order in blocks of any shape.
+  const std::int64_t max_terms = kernel.kind == Kernel::Kind::Product ? codegen::max_terms_in_order : 1;
+  const auto is_overwritten = [&](BufferId input) { return overwritten_.contains(input); };
+  if (variant_.symbols.if_large(kernel.count(kernel.inner)) > max_terms ||
+      std::ranges::any_of(producer.reads(), is_overwritten))
+    return HUGE_VAL;
   double cycles = codegen::likely_cycles(kernel, variant_.options.target, variant_.estimator()) /
                   static_cast<double>(variant_.symbols.estimate(variant_.buffer(array).count));
   for (const BufferId input : variant_.roots_read(producer)) {

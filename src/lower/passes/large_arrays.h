@@ -45,7 +45,9 @@ class LargeArrays {
   /// For each large array, a stage that computes it and nothing else.
   std::unordered_map<BufferId, Stage> producers_;
   std::unordered_set<BufferId> read_in_later_run_;
-  /// Those with a reader that is no kernel, or that runs more often than the array is computed.
+  /// The arrays, large or not, whose memory a scatter goes on to change.
+  std::unordered_set<BufferId> overwritten_;
+  /// Those with many readers, or with a reader that is no kernel or that runs more often than the array is computed.
   std::unordered_set<BufferId> needed_whole_;
   std::unordered_set<BufferId> dropped_;
   std::unordered_set<BufferId> copies_;

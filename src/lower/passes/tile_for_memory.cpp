@@ -239,12 +239,18 @@ class MemoryTiling {
     return rows;
   }
 
-  /// The elements of one row of the region's first large array, within one block of each region around it.
+  /// The elements in the widest row of the region's large arrays, within one block of each region around it.
   Scalar row_elements(const TiledBlock& region) const {
-    const Stage& first = region.body.front();
-    AxisSet axes = large_store(first)->offset.axes() & first.kernel()->all_axes();
-    for (const std::optional<int> axis : first.row_axes) axes &= ~codegen::axis_bit(axis.value());
-    return first.kernel()->count(axes);
+    Scalar widest;
+    for (const Stage& stage : region.body) {
+      const codegen::Store* store = large_store(stage);
+      if (store == nullptr) continue;
+      AxisSet axes = store->offset.axes() & stage.kernel()->all_axes();
+      for (const std::optional<int> axis : stage.row_axes) axes &= ~codegen::axis_bit(axis.value());
+      const Scalar row = stage.kernel()->count(axes);
+      widest = widest.defined() && !widest.is(row) ? variant_.symbols.named(max(widest, row)) : row;
+    }
+    return widest;
   }
 
   void choose_blocks(TiledBlock& region, const Level& level) {
@@ -254,8 +260,11 @@ class MemoryTiling {
     const Scalar row = row_elements(region);
     const std::int64_t min_rows = min_block_rows(region.body, level.depth);
     region.block_rows = max(block_elements / max(row, 1), min_rows);
-    if (const auto rows = rows_of(region, level.depth).as_integer(); rows && region.block_rows.is_constant())
-      region.block_rows = row.like(even_block(*rows, region.block_rows.as_integer().value()));
+    const Scalar rows = rows_of(region, level.depth);
+    if (rows.is_constant() && region.block_rows.is_constant())
+      region.block_rows = row.like(even_block(rows.as_integer().value(), region.block_rows.as_integer().value()));
+    // Otherwise narrow rows in one array could make the blocks of another array larger than that whole array.
+    if (!region.block_rows.is_constant()) region.block_rows = min(region.block_rows, max(rows, 1));
     const Scalar scratch = scratch_bytes(region, level.depth);
 
     if (min_rows == 1 && variant_.symbols.if_large(row) > 2 * block_elements) {

@@ -18,6 +18,8 @@ constexpr std::size_t max_stages = 96;
 /// A kernel that takes longer than this in each part would do better with all the threads to itself.
 constexpr double max_cycles_per_kernel = 64'000;
 constexpr std::int64_t min_rows_per_part = codegen::min_product_rows;
+// Each part but the last gets ceil(rows / parts) rows. This is what leaves at least one row for the last part.
+static_assert(max_parts <= min_rows_per_part + 1);
 
 double cycles_of(StagedVariant& variant, const Kernel& kernel) {
   return codegen::likely_cycles(kernel, variant.options.target, variant.estimator());

@@ -127,8 +127,17 @@ class StageScheduler {
 
   void add_parallel(const ParallelBlock& parallel, const Stage& stage) {
     const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
+    const std::size_t first_kernel = variant_.lowered.kernels.size();
+    Steps before = std::exchange(program_.steps, {});
     parts_ = parallel.parts.count;
     add_block(stage, parallel.parts, {});
+    if (variant_.options.is_profiled) {
+      const Meters whole = add_meters(variant_, {});
+      for (KernelSummary& kernel : std::span(variant_.lowered.kernels).subspan(first_kernel)) {
+        if (kernel.is_in_fork) kernel.fork_meters = whole;
+      }
+    }
+    append(std::exchange(program_.steps, std::move(before)));
     for (const BufferId id : parallel.private_arrays) private_buffers_.emplace(id, parts_);
     for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id) private_buffers_.emplace(id, parts_);
     parts_ = {};
@@ -154,7 +163,8 @@ class StageScheduler {
     step.operands.insert(step.operands.end(), call.results.begin(), call.results.end());
     const std::string title = fmt::format("{}call out: {}", has_gpu() ? "host, there and back: " : "",
                                           variant_.lowered.call_outs[call.number].node->op().name());
-    append(steps_of({title, stage.computes, loop_depth()}, {&stage, 1}, [&] { program_.steps.emplace_back(step); }));
+    append(
+        steps_of({title, stage.computes, loop_depth(open_)}, {&stage, 1}, [&] { program_.steps.emplace_back(step); }));
   }
 
   /// A check that later stages need not wait for stays on the GPU, so that the host can run ahead.
@@ -186,7 +196,7 @@ class StageScheduler {
     const auto fetched = [&](Scalar x) {
       if (!x.accesses_buffer()) return x;
       const int symbol = variant_.symbols.add_data_dependent();
-      append(steps_of({"to the host: one number", {}, loop_depth()}, {}, [&] {
+      append(steps_of({"to the host: one number", {}, loop_depth(open_)}, {}, [&] {
         codegen::gpu::give(codegen::Fetch{x.dtype()}, {0, {x.buffer()}, {x.operand(0)}, symbol}, program_);
       }));
       const Scalar bits = variant_.pool().symbol(symbol);
@@ -219,9 +229,10 @@ class StageScheduler {
     std::vector<Variable>& owners = variant_.lowered.buffer_owners;
     owners.resize(program_.buffers.size());
     if (!summary.computes.empty()) std::fill(owners.begin() + first_scratch, owners.end(), summary.computes.back());
-    summary.title = std::string(placement_of(program_)) + tiling_note() + summary.title;
+    summary.title = std::string(placement_of(program_)) + summary.title;
     summary.schedule = join(std::exchange(choices_, std::move(other_choices)), "; ");
-    if (variant_.options.is_profiled) summary.meters = add_meters(variant_, stages, parts_);
+    if (variant_.options.is_profiled)
+      summary.meters = add_meters(variant_, stages, summary.is_in_fork ? parts_ : Scalar());
     variant_.lowered.kernels.push_back(std::move(summary));
     return std::exchange(program_.steps, std::move(other_steps));
   }
@@ -231,18 +242,20 @@ class StageScheduler {
     return loop != nullptr && variant_.symbols.is_tile_counter(loop->steps.symbol);
   }
 
-  std::string tiling_note() const {
-    std::string note = parts_.defined() ? fmt::format("in {} parts: ", extent_text(parts_)) : "";
-    if (std::ranges::any_of(open_, [&](const OpenBlock& block) { return is_over_blocks(block); }))
-      note += "in blocks: ";
-    return note;
-  }
-
-  /// How many of the user's loops are around the current stage.
-  int loop_depth() const {
-    return static_cast<int>(std::ranges::count_if(open_, [&](const OpenBlock& block) {
+  /// How many of the blocks are the user's loops.
+  int loop_depth(std::span<const OpenBlock> blocks) const {
+    return static_cast<int>(std::ranges::count_if(blocks, [&](const OpenBlock& block) {
       return block.stage->as<LoopBlock>() != nullptr && !is_over_blocks(block);
     }));
+  }
+
+  /// Tells the summary of a kernel about the blocks around that kernel.
+  void note_blocks(KernelSummary& summary, std::span<const OpenBlock> blocks) const {
+    summary.loop_depth = loop_depth(blocks);
+    if (std::ranges::any_of(blocks, [&](const OpenBlock& block) { return is_over_blocks(block); }))
+      summary.title.insert(0, "in blocks: ");
+    summary.is_in_fork = parts_.defined();
+    if (summary.is_in_fork) summary.title.insert(0, fmt::format("in {} parts: ", extent_text(parts_)));
   }
 
   /// Whether the array has its final value before the position. If the array was a copy onto its own memory, that copy
@@ -282,10 +295,10 @@ class StageScheduler {
   bool hoist(const Kernel& kernel, const Stage& user, bool may_cache, const codegen::ScheduleContext& context) {
     const bool is_cached = may_cache && variant_.is_cacheable(kernel, user);
     if (!is_cached && !is_loop_invariant(kernel, user)) return false;
-    const int depth = is_cached ? 0 : loop_depth() - (is_over_blocks(open_.back()) ? 0 : 1);
+    KernelSummary summary{"pack for a product", {}};
+    if (!is_cached) note_blocks(summary, std::span(open_).first(open_.size() - 1));
     const Stage stage{kernel};
-    Steps steps =
-        steps_of({"pack for a product", {}, depth}, {&stage, 1}, [&] { schedule_for_target(kernel, context); });
+    Steps steps = steps_of(std::move(summary), {&stage, 1}, [&] { schedule_for_target(kernel, context); });
     std::ranges::move(steps, std::back_inserter(is_cached ? precomputed_.emplace_back() : open_.back().before));
     return true;
   }
@@ -298,7 +311,7 @@ class StageScheduler {
     context.hoist = [&](const Kernel& kernel) { return hoist(kernel, stage, !is_precomputed, context); };
     for (const Stage& one : kernels) context.effort = std::min(context.effort, budget_.of(*one.kernel()));
     KernelSummary summary = summarize(kernels);
-    summary.loop_depth = loop_depth();
+    note_blocks(summary, open_);
     return steps_of(std::move(summary), kernels, [&] {
       if (region == nullptr) return schedule_for_target(*stage.kernel(), context);
       std::vector<Kernel> body;
