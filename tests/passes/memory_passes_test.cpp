@@ -102,7 +102,8 @@ TEST_CASE("Scheduling writes vector loops with a short tail, and drops a block t
   HandMade made;
   const BufferId x = made.input("x", {10});
   const Scalar flag = made.variant.pool().symbol(made.variant.symbols.add_data_dependent());
-  made.variant.body = {{IfBlock{flag != 0}}, {IfBlock{flag == 0, {made.map(made.result({10}), made.at(x, {0}) + 1)}}}};
+  made.variant.body = {{IfBlock{flag != 0, {}}},
+                       {IfBlock{flag == 0, {made.map(made.result({10}), made.at(x, {0}) + 1)}}}};
   CHECK(made.after({expand_regions, schedule_stages}) == R"(
 x: float32[10] at table[0]
 out0: float32[10] at table[1]

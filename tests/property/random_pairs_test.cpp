@@ -38,7 +38,7 @@ Variable random_change(Random& random, V table) {
     case 5:
       return table * table(slice(), slice(), slice(none, none, -1));
     case 6:
-      return ifelse(sum(table) > 0, table + 1, sin(table));
+      return ifelse(max(table) > 0.7, table + 1, sin(table));
     case 7:
       return inc_subtensor(table(slice(), slice(0, 2)), mean(table));
     default:

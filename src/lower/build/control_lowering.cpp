@@ -134,7 +134,7 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     const int symbol = steps_.emplace_back(variant().symbols.add_data_dependent());
     const Scalar step = pool().symbol(symbol);
     arrays_[own.inputs[Loop::step]] = view({}, [&](const Scalars&) { return step; });
-    LoopBlock block{{symbol, count, goes_backwards(own.node->inputs()[Loop::step])}};
+    LoopBlock block{{symbol, count, goes_backwards(own.node->inputs()[Loop::step])}, {}, {}};
     block.body = collect([&] {
       const StepNote first_to_fail(0);
       lower_block(own.blocks[1]);

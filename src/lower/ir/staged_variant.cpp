@@ -30,7 +30,8 @@ void rewrite_runs_in(StageList& list, bool is_in_loop, const RunRewrite& rewrite
 
 /// Returns whether there was one.
 bool remove_unread_stores(Kernel& kernel, const std::vector<bool>& is_read) {
-  if (std::erase_if(kernel.stores, [&](const codegen::Store& store) { return !is_read[store.buffer]; }) == 0) return false;
+  if (std::erase_if(kernel.stores, [&](const codegen::Store& store) { return !is_read[store.buffer]; }) == 0)
+    return false;
   const auto assigns = [](const codegen::Store& store) { return store.combine == codegen::Combine::Assign; };
   if (kernel.kind == Kernel::Kind::Loops && std::ranges::all_of(kernel.stores, assigns)) kernel.inner = 0;
   return true;

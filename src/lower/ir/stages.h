@@ -36,7 +36,7 @@ struct CallOutStage {
 struct IfBlock {
   /// It reads no memory.
   Scalar condition;
-  StageList body{};
+  StageList body;
 };
 
 /// The three arrays of one state of a loop.
@@ -51,10 +51,10 @@ struct LoopState {
 
 struct LoopBlock {
   codegen::Repeat steps;
-  StageList body{};
+  StageList body;
   /// Ends each step by copying the states' next values. It is apart from the body so that no state changes before
   /// every next value is computed.
-  StageList commit{};
+  StageList commit;
   std::vector<LoopState> states{};
   /// If it is defined and holds after a step, the loop ends. It reads no memory.
   Scalar stop{};
@@ -82,13 +82,13 @@ struct TiledBlock {
   /// `expand_regions` finds these roots: those that need memory for one block only, and those that no later stage uses.
   std::vector<BufferId> locals{};
   std::vector<BufferId> unneeded{};
-  StageList body{};
+  StageList body;
 };
 
 /// What `expand_regions` makes of a region's parts.
 struct ParallelBlock {
   codegen::Fork parts;
-  StageList body{};
+  StageList body;
   /// Each part has its own copy of these arrays.
   std::vector<BufferId> private_arrays{};
   /// If set, a call in which there is one part has threads divide each of its kernels.

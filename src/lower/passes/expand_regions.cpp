@@ -266,7 +266,7 @@ class Expansion {
     StageList in_block;
     StageList after_blocks;
     for (Kernel* kernel : reducing_) accumulate(*kernel, in_block, after_blocks);
-    LoopBlock loop{.steps = *steps_, .body = expanded(std::move(region_.body))};
+    LoopBlock loop{.steps = *steps_, .body = expanded(std::move(region_.body)), .commit = {}};
     append(loop.body, std::move(in_block));
     StageList stages;
     stages.push_back({std::move(loop)});

@@ -128,8 +128,8 @@ bool RegionBuilder::try_inside(const Stage& stage, AxisSet axes) {
   return try_whole(stage, axes) || (stage.kernel() != nullptr && try_sum_alone(stage, axes));
 }
 
-RegionBuilder::Result RegionBuilder::finish(TiledBlock region) {
-  region.body = std::move(inside_);
+RegionBuilder::Result RegionBuilder::finish(TiledBlock::Blocking blocking, Scalar parts) {
+  TiledBlock region{.blocking = blocking, .parts = parts, .body = std::move(inside_)};
   return {std::move(before_), {std::move(region)}, std::move(after_)};
 }
 

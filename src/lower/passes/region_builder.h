@@ -37,8 +37,7 @@ class RegionBuilder {
     Stage region;
     StageList after;
   };
-  /// Makes the stages inside the body of `region`.
-  Result finish(TiledBlock region);
+  Result finish(TiledBlock::Blocking blocking, Scalar parts = {});
 
  private:
   bool can_overtake(const Stage& stage) const;

@@ -92,7 +92,7 @@ class CacheTiling {
         builder.put_outside(std::move(stage));
       }
     }
-    return builder.finish({TiledBlock::Blocking::InOneNest});
+    return builder.finish(TiledBlock::Blocking::InOneNest);
   }
 
   StagedVariant& variant_;

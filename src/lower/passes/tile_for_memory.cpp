@@ -82,7 +82,7 @@ class MemoryTiling {
       }
       const std::vector<BufferId> own = large_arrays_of(*best);
       const std::set<BufferId> whole = stored_whole(*best, rest.subspan(best->length), level);
-      RegionBuilder::Result made = best->builder.finish({TiledBlock::Blocking::BySize});
+      RegionBuilder::Result made = best->builder.finish(TiledBlock::Blocking::BySize);
       choose_blocks(*made.region.as<TiledBlock>(), {level.depth, whole});
       // Only now, since the regions inside this one read the arrays themselves.
       for (const BufferId array : own) {

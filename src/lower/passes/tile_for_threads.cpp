@@ -63,9 +63,7 @@ class SmallKernels {
     return estimate(parts) >= 2 && longest_kernel_ <= estimate(parts) * max_cycles_per_kernel ? parts : Scalar();
   }
 
-  RegionBuilder::Result finish(Scalar parts) {
-    return builder_.finish({.blocking = TiledBlock::Blocking::ByParts, .parts = parts});
-  }
+  RegionBuilder::Result finish(Scalar parts) { return builder_.finish(TiledBlock::Blocking::ByParts, parts); }
 
  private:
   double estimate(Scalar extent) const { return static_cast<double>(variant_.symbols.estimate(extent)); }
