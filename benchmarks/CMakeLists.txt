@@ -7,6 +7,10 @@ target_link_libraries(kroton-workloads PUBLIC Kroton::kroton fmt::fmt nlohmann_j
 add_executable(kroton-bench main.cpp)
 target_link_libraries(kroton-bench PRIVATE kroton-workloads CLI11::CLI11)
 
+file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.cpp)
+add_executable(kroton-bench-sweep ${sweep_sources})
+target_link_libraries(kroton-bench-sweep PRIVATE Kroton::kroton)
+
 add_executable(kroton-bench-derivatives derivatives.cpp)
 target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
 

@@ -155,12 +155,13 @@ def torch_model(work: Workload, device: str = "cpu") -> Any:
     return Model().eval()
 
 
-def torch_step(work: Workload, compiled: bool, device: str = "cpu") -> Step:
+def torch_step(work: Workload, compiled: bool, device: str = "cpu", cuda_graphs: bool = False) -> Step:
     import torch
 
     model = torch_model(work, device)
     params = list(model.params)
-    forward = torch.compile(model, options={"freezing": not work.rate}) if compiled else model
+    options = {"freezing": not work.rate, "triton.cudagraphs": cuda_graphs}
+    forward = torch.compile(model, options=options) if compiled else model
     if not work.rate:
         return torch.no_grad()(lambda: forward(*model.data))
     velocity = [torch.zeros_like(p) for p in params]

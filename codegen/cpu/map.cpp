@@ -6,6 +6,7 @@
 namespace kroton::codegen {
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
+  if (try_schedule_interleaved(kernel, context) || try_schedule_transposing(kernel, context)) return;
   NestBuilder nest(kernel.pool(), context);
   Walk walk(kernel, context, nest, kernel.all_axes());
   const Scalar tasks = walk.divide(kernel.all_axes());
@@ -25,6 +26,7 @@ void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
     const Scalar next = carried_replacer(nest.reload(state, nest.lane()))(walk.for_lanes(kernel.term));
     Assignment result = walk.assignment(kernel.stores.front());
     result.value = carried_replacer(next)(result.value);
+    result.offset = carried_replacer(next)(result.offset);
     walk.loops(kernel.inner, lanes, [&](int) { nest.write(lanes, {{state, nest.lane(), next}, result}); });
   });
   nest.finish(tasks * cast(kernel.count(kernel.inner) > 0, DType::Int64), walk.is_tiny());

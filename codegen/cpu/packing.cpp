@@ -13,13 +13,6 @@ namespace {
 constexpr std::int64_t min_uses = 16;
 constexpr std::int64_t min_points = 4096;
 
-ScalarRewriter load_replacer(ScalarMap<Scalar> replacements) {
-  return {[replacements = std::move(replacements)](Scalar x) {
-            return replacements.contains(x.node()) ? replacements.at(x.node()) : x;
-          },
-          [](Scalar x) { return x.reads_memory(); }};
-}
-
 /// The axis that vectors would run along if these loads were contiguous along every axis. It is -1 if scalar code would
 /// be the cheapest.
 int best_axis_without(Kernel kernel, std::span<const Scalar> loads, const ScheduleContext& context) {

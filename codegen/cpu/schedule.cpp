@@ -16,6 +16,7 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
   switch (kernel.kind) {
     case Kernel::Kind::Loops:
       pack_reused_operands(kernel, context);
+      unroll_short_reduction(kernel, context);
       if (kernel.inner == 0) return schedule_map(kernel, context);
       return schedule_reduction(kernel, context);
     case Kernel::Kind::Scatter:
@@ -25,7 +26,6 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
     case Kernel::Kind::Recurrence:
       return schedule_recurrence(kernel, context);
     case Kernel::Kind::Sort:
-      context.choices.emplace_back("merge sort");
       return schedule_sort(kernel, context);
   }
 }

@@ -13,6 +13,14 @@ void schedule(Kernel kernel, const ScheduleContext& context);
 /// which is contiguous along the vector axis.
 void pack_reused_operands(Kernel& kernel, const ScheduleContext& context);
 
+/// Makes a reduction of a few terms into a map, if its vectors would not run along those terms anyway.
+void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context);
+
+/// Each of these returns false, and does nothing, unless the map is of its kind. The first is for a map whose last axis
+/// is shorter than a vector, and fills each vector from several rows.
+bool try_schedule_interleaved(const Kernel& map, const ScheduleContext& context);
+bool try_schedule_transposing(const Kernel& map, const ScheduleContext& context);
+
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context);
 void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);

@@ -8,12 +8,6 @@
 #include <numeric>
 
 namespace kroton::codegen {
-namespace {
-
-/// The side of a transposing tile.
-constexpr int transposed_strip = 16;
-
-}  // namespace
 
 std::vector<int> sweep_widths(int lanes, int unrolled) {
   return unrolled > 1 ? std::vector{lanes * unrolled, lanes} : std::vector{lanes};
@@ -113,49 +107,13 @@ void Walk::prefetch(int lanes) {
                    lanes);
 }
 
-Assignment Walk::assignment(const Store& store) {
-  return {store.buffer, for_lanes(store.offset), for_lanes(store.value), store.combine == Combine::Add};
-}
-
-/// Finds an axis along which some access is contiguous, although the inner loop runs `along` another axis. Both axes
-/// must be long.
-std::optional<int> Walk::axis_across(int along) const {
-  const auto is_long = [&](int axis) { return context_.estimate(kernel_.extents[axis]) >= 4 * transposed_strip; };
-  if (along < 0 || kernel_.inner != 0 || !is_long(along)) return std::nullopt;
-  for (const Scalar offset : cost_.offsets) {
-    for (const int axis : axes_in(is_contiguous(offset, along) ? 0 : offset.axes() & kernel_.all_axes())) {
-      if (is_contiguous(offset, axis) && is_long(axis)) return axis;
-    }
-  }
-  return std::nullopt;
-}
+Assignment Walk::assignment(const Store& store) { return assignment_for(store, std::ref(add_lane_)); }
 
 void Walk::store_everywhere() {
-  const auto store = [&](int lanes) {
+  loops(kernel_.all_axes(), 1, [&](int lanes) {
     std::vector<Assignment> assignments;
     for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
     nest_.write(lanes, std::move(assignments));
-  };
-  const int along = vector_axis_ >= 0 ? vector_axis_ : kernel_.rank() - 1;
-  const std::optional<int> across = axis_across(along);
-  if (!across) {
-    loops(kernel_.all_axes(), 1, store);
-    return;
-  }
-  // Work in square tiles, so that every cache line of either layout is used whole before it is evicted.
-  const AxisSet tiled = axis_bit(*across) | axis_bit(along);
-  const auto in_strips = [&](int axis, const NestBuilder::Body& body) {
-    const Range whole = ranges_[axis];
-    const std::int64_t length = std::max(transposed_strip, granule(axis));
-    nest_.loop(whole, length, [&](Scalar begin) {
-      restrict(axis, {begin, min(begin + length, whole.end)});
-      body();
-    });
-  };
-  loops(kernel_.all_axes() & ~tiled, 1, [&](int) {
-    in_strips(*across, [&] {
-      in_strips(along, [&] { loops(axis_bit(along), 1, [&](int lanes) { loops(axis_bit(*across), lanes, store); }); });
-    });
   });
 }
 

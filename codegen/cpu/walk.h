@@ -52,7 +52,6 @@ class Walk {
 
  private:
   int choose_unrolling(int lanes) const;
-  std::optional<int> axis_across(int along) const;
 
   const Kernel& kernel_;
   const ScheduleContext& context_;

@@ -1,8 +1,6 @@
 #include "codegen/gpu/grid.h"
 
 #include <algorithm>
-#include <limits>
-#include <ranges>
 
 namespace kroton::codegen::gpu {
 
@@ -45,27 +43,10 @@ void for_each_number(Scalar count, const ScheduleContext& context, const std::fu
   grid.launch(ceil_div(count, threads));
 }
 
-std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions) {
-  positions.resize(kernel.rank());
-  // A GPU has no instruction for 64-bit division, so use 32 bits where the count allows.
-  constexpr std::int64_t max_int32 = std::numeric_limits<std::int32_t>::max();
-  const DType dtype = kernel.count(axes).as_integer().value_or(max_int32) < max_int32 ? DType::UInt32 : DType::UInt64;
-  const std::vector<int> list = axes_in(axes);
-  Scalar rest = cast(number, dtype);
-  for (const int axis : std::views::reverse(list)) {
-    const Scalar extent = cast(max(kernel.extents[axis], 1), dtype);
-    positions[axis] =
-        list.size() == 1 ? number : cast(axis == list.front() ? rest : rest - rest / extent * extent, DType::Int64);
-    rest = rest / extent;
-  }
-  return positions;
-}
-
 void add_assignments(std::span<const Store> stores, const std::vector<Scalar>& positions,
                      std::vector<Assignment>& list) {
   ScalarRewriter there = index_replacer(positions);
-  for (const Store& store : stores)
-    list.push_back({store.buffer, there(store.offset), there(store.value), store.combine == Combine::Add});
+  for (const Store& store : stores) list.push_back(assignment_for(store, std::ref(there)));
 }
 
 void give(DeviceCommand command, Command step, Program& program) {

@@ -3,6 +3,7 @@
 // What every GPU schedule uses: a builder for one kernel, and helpers that map threads to a domain's points.
 
 #include "codegen/ir/analysis.h"
+#include "codegen/schedule/axes.h"
 #include "codegen/schedule/nest_builder.h"
 
 namespace kroton::codegen::gpu {
@@ -32,10 +33,6 @@ class Grid : public NestBuilder {
 
 /// A kernel with one thread for each number below `count`.
 void for_each_number(Scalar count, const ScheduleContext& context, const std::function<void(Grid&, Scalar)>& body);
-
-/// Treats `number` as the row-major number of a point along `axes`, and fills in the point's positions along those
-/// axes.
-std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions = {});
 
 /// Appends to `list` the assignments that the stores make at one point. The stores must not be reductions.
 void add_assignments(std::span<const Store> stores, const std::vector<Scalar>& positions,

@@ -122,8 +122,9 @@ void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
       ScalarRewriter there = index_replacer(locate(kernel, kernel.inner, step, locate(kernel, kernel.outer(), line)));
       const Scalar next = carried_replacer(grid.reload(state, zero))(there(kernel.term));
       const Store& result = kernel.stores.front();
-      grid.write(
-          1, {{state, zero, next}, {result.buffer, there(result.offset), carried_replacer(next)(there(result.value))}});
+      grid.write(1, {{state, zero, next},
+                     {result.buffer, carried_replacer(next)(there(result.offset)),
+                      carried_replacer(next)(there(result.value))}});
     });
   });
 }

@@ -3,6 +3,7 @@
 // destination.
 
 #include "codegen/gpu/schedules.h"
+#include "codegen/schedule/sort_keys.h"
 
 namespace kroton::codegen::gpu {
 namespace {
@@ -21,15 +22,15 @@ Scalar bisect(Grid& grid, Range range, Scalar halvings, const std::function<Scal
   return so_far;
 }
 
-/// Sorts every line of a kernel by a uint64 key. The buffers of keys and positions have two sides, which take turns as
-/// source and destination.
+/// Sorts every line of a kernel by an integer key. The buffers of keys and positions have two sides, which take turns
+/// as source and destination.
 class SortedLines {
  public:
   SortedLines(const Kernel& kernel, Scalar key, const ScheduleContext& context)
       : length(kernel.count(kernel.inner)),
         rounds(max(doublings_to_reach(length), 1)),
         count_(kernel.count(kernel.all_axes())),
-        keys_(context.program.add_buffer(DType::UInt64, 2 * count_)),
+        keys_(context.program.add_buffer(DType::Int64, 2 * count_)),
         positions_(context.program.add_buffer(DType::Int64, 2 * count_)) {
     for_each_number(count_, context, [&](Grid& grid, Scalar number) {
       grid.write(
@@ -47,7 +48,7 @@ class SortedLines {
     return locate(kernel, kernel.inner, place_of(number), locate(kernel, kernel.outer(), number / max(length, 1)));
   }
   /// The sorted results. `number` counts the places of all the lines, one line after another.
-  Scalar key_at(Scalar number) const { return read(keys_, DType::UInt64, rounds, number); }
+  Scalar key_at(Scalar number) const { return read(keys_, DType::Int64, rounds, number); }
   Scalar position_at(Scalar number) const { return read(positions_, DType::Int64, rounds, number); }
 
   const Scalar length;
@@ -65,9 +66,9 @@ class SortedLines {
     const Scalar run = 1 << round;
     const Scalar is_right = (place & run) != 0;
     const Scalar other_run = min((place & -run) ^ run, length);
-    const Scalar key = read(keys_, DType::UInt64, round, number);
+    const Scalar key = read(keys_, DType::Int64, round, number);
     const Scalar end = bisect(grid, {other_run, min(other_run + run, length)}, round + 1, [&](Scalar other) {
-      const Scalar other_key = read(keys_, DType::UInt64, round, line + other);
+      const Scalar other_key = read(keys_, DType::Int64, round, line + other);
       return select(is_right, other_key <= key, other_key < key);
     });
     const Scalar to = offset_before(round + 1, line + (place & ~run) + (end - other_run));
@@ -119,11 +120,14 @@ void scatter_sorted(const Kernel& kernel, const Store& store, const SortedLines&
 }  // namespace
 
 void schedule_sort(const Kernel& kernel, const ScheduleContext& context) {
-  const SortedLines sorted(kernel, kernel.term, context);
+  const SortedLines sorted(kernel, stable_sort_key(kernel.term), context);
   const Store& result = kernel.stores.front();
   for_each_number(kernel.count(kernel.all_axes()), context, [&](Grid& grid, Scalar number) {
-    grid.write(1, {{result.buffer, index_replacer(sorted.point_of(kernel, number))(result.offset),
-                    sorted.position_at(number)}});
+    std::vector<Scalar> point = sorted.point_of(kernel, number);
+    const Scalar offset = index_replacer(point)(result.offset);
+    const Scalar position = sorted.position_at(number);
+    point[axes_in(kernel.inner).front()] = position;
+    grid.write(1, {{result.buffer, offset, kernel.sorts_values() ? index_replacer(point)(kernel.term) : position}});
   });
 }
 
@@ -140,7 +144,7 @@ void schedule_scatter(const Kernel& kernel, const ScheduleContext& context) {
   for (const Store& store : kernel.stores) {
     // Consecutive stores with the same offset use one sort.
     if (!sorted_by.is(store.offset)) {
-      sorted.emplace(one_line, cast(store.offset, DType::UInt64), context);
+      sorted.emplace(one_line, store.offset, context);
       sorted_by = store.offset;
     }
     scatter_sorted(kernel, store, *sorted, context);

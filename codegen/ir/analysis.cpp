@@ -23,6 +23,17 @@ std::vector<Scalar> collect(std::span<const Scalar> roots, bool only_accesses) {
   return found;
 }
 
+/// The terms of a sum that vary by lane, provided that they vary in no other way. Otherwise it is undefined.
+Scalar lane_part(Scalar x) {
+  if (!contains(x.axes(), lane_axis)) return x.like(0);
+  if (x.reads_memory()) return {};
+  const bool is_sum = x.opcode() == Opcode::Add || x.opcode() == Opcode::Sub;
+  const bool is_multiple = x.opcode() == Opcode::Mul && x.operand(1).is_constant();
+  if (!is_sum && !is_multiple) return x.axes() == axis_bit(lane_axis) ? x : Scalar();
+  const std::array parts{lane_part(x.operand(0)), is_sum ? lane_part(x.operand(1)) : x.operand(1)};
+  return parts[0].defined() && parts[1].defined() ? x.pool().make(x.opcode(), x.dtype(), parts) : Scalar();
+}
+
 class StrideFinder {
  public:
   explicit StrideFinder(int axis) : axis_(axis) {}
@@ -112,6 +123,13 @@ ScalarRewriter index_replacer(std::vector<Scalar> positions) {
           [](Scalar x) { return x.axes() != 0; }};
 }
 
+ScalarRewriter load_replacer(ScalarMap<Scalar> replacements) {
+  return {[replacements = std::move(replacements)](Scalar x) {
+            return replacements.contains(x.node()) ? replacements.at(x.node()) : x;
+          },
+          [](Scalar x) { return x.reads_memory(); }};
+}
+
 ScalarRewriter carried_replacer(Scalar value) {
   return {[value](Scalar x) { return x.opcode() == Opcode::Carried ? value : x; },
           [](Scalar x) { return x.reads_memory(); }};
@@ -120,6 +138,24 @@ ScalarRewriter carried_replacer(Scalar value) {
 std::optional<Scalar> stride_along(Scalar offset, int axis) {
   const Scalar stride = StrideFinder(axis)(offset);
   return stride.defined() ? std::optional(stride) : std::nullopt;
+}
+
+std::optional<std::vector<std::int64_t>> lane_distances(Scalar offset, int lanes) {
+  const Scalar part = lane_part(offset);
+  if (!part.defined()) return std::nullopt;
+  std::vector<Scalar> positions(lane_axis + 1);
+  const auto in_lane = [&](int lane) {
+    positions[lane_axis] = offset.like(lane);
+    return index_replacer(positions)(part);
+  };
+  const Scalar first = in_lane(0);
+  std::vector<std::int64_t> distances;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const std::optional<std::int64_t> distance = (in_lane(lane) - first).as_integer();
+    if (!distance) return std::nullopt;
+    distances.push_back(*distance);
+  }
+  return distances;
 }
 
 bool same_product(Scalar a, Scalar b) { return a.is(b) || Factors(a) == Factors(b); }

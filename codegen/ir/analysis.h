@@ -44,11 +44,15 @@ class ScalarRewriter {
 
 /// A rewriter that replaces the index along each axis with `positions[axis]`, if that entry exists and is defined.
 ScalarRewriter index_replacer(std::vector<Scalar> positions);
+/// A rewriter that replaces some loads.
+ScalarRewriter load_replacer(ScalarMap<Scalar> replacements);
 /// A rewriter that replaces the carried value with `value`.
 ScalarRewriter carried_replacer(Scalar value);
 
 /// How much an int64 expression grows when the index along an axis grows by 1, if that is the same at every index.
 std::optional<Scalar> stride_along(Scalar offset, int axis);
+/// For each lane, how far the offset lies from that of lane 0, if all those distances are constants.
+std::optional<std::vector<std::int64_t>> lane_distances(Scalar offset, int lanes);
 /// Whether two products have the same factors, in any order.
 bool same_product(Scalar a, Scalar b);
 bool same_scalars(std::span<const Scalar> a, std::span<const Scalar> b);

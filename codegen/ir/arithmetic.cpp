@@ -176,6 +176,12 @@ Scalar bitcast(Scalar x, DType dtype) {
 
 Scalar bits_of(Scalar x) { return bitcast(x, integer_dtype(size_of(x.dtype()), true)); }
 
+Scalar swap_lanes(Scalar x, int mask) {
+  if (mask == 0 || !contains(x.axes(), lane_axis)) return x;
+  if (x.opcode() == Opcode::SwapLanes) return swap_lanes(x.operand(0), mask ^ static_cast<int>(x.payload()));
+  return x.pool().make(Opcode::SwapLanes, x.dtype(), {&x, 1}, mask);
+}
+
 Scalar lookup(const Table& table, Scalar position) {
   return position.pool().make(Opcode::Lookup, DType::UInt64, {&position, 1}, reinterpret_cast<std::uintptr_t>(&table));
 }

@@ -85,6 +85,9 @@ Scalar bitcast(Scalar x, DType dtype);
 /// The representation of a float, as the signed integer of its width.
 Scalar bits_of(Scalar x);
 
+/// See `Opcode::SwapLanes`. It is only for vectors whose width is a power of two, and greater than `mask`.
+Scalar swap_lanes(Scalar x, int mask);
+
 /// A uint64 entry. The int64 position must be in range.
 Scalar lookup(const Table& table, Scalar position);
 Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments);

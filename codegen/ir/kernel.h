@@ -22,6 +22,10 @@ struct Store {
   Combine combine = Combine::Assign;
 };
 
+/// A sort that gives positions must have an 8-byte term if its lines can be longer than this. A schedule can then pack
+/// any narrower term into one word with its position.
+inline constexpr std::int64_t max_narrow_sort_length = 0xFFFF'FFFF;
+
 struct Kernel {
   enum class Kind : std::uint8_t {
     /// Each Assign store writes at every point. Any other store reduces its value along the inner axes.
@@ -34,8 +38,16 @@ struct Kernel {
     Product,
     /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The only store reads it.
     Recurrence,
-    /// The only store receives the positions along the inner axis that sort `term` stably.
+    /// Sorts `term` stably along the one inner axis, with NaN last. The only store receives the sorted elements if its
+    /// value is the carried value, and otherwise their positions.
     Sort,
+  };
+
+  /// The places of a sort's lines that must be written, if not all must.
+  struct Selection {
+    /// At most the length of a line.
+    Scalar count;
+    bool is_at_end;
   };
 
   Kind kind = Kind::Loops;
@@ -43,7 +55,9 @@ struct Kernel {
   AxisSet inner = 0;
   std::vector<Store> stores{};
   Scalar term{};
+  std::optional<Selection> selection{};
 
+  bool sorts_values() const { return kind == Kind::Sort && stores.front().value.opcode() == Opcode::Carried; }
   int rank() const { return static_cast<int>(extents.size()); }
   AxisSet all_axes() const { return axis_bit(rank()) - 1; }
   AxisSet outer() const { return all_axes() & ~inner; }

@@ -104,6 +104,7 @@ Text node_text(Scalar node, std::span<const Text> x, const Printer& printer) {
     case Opcode::Ne:       return infix("!=", Comparison);
     case Opcode::Cast:     return call(name_of(node.dtype()));
     case Opcode::Bitcast:  return call(fmt::format("bit_cast<{}>", name_of(node.dtype())));
+    case Opcode::SwapLanes: return call(fmt::format("swap_lanes<{}>", node.payload()));
     case Opcode::Call:     return call(node.routine().name);
     case Opcode::Converge: return call(fmt::format("converge<{}>", node.routine().name));
     case Opcode::Rarely:   return {fmt::format("rarely({}) ? {} : {}", x[0].text, call(node.routine().name, 2).text,
@@ -180,6 +181,13 @@ void Printer::block(std::string_view header, const std::function<void()>& body) 
   --depth_;
 }
 
+std::string Printer::sort_text(const Kernel& sort, const std::string& term) {
+  std::string call = fmt::format("{}({})", sort.sorts_values() ? "sort" : "argsort", term);
+  if (!sort.selection) return call;
+  return fmt::format("{}  # only the {} {}", call, sort.selection->is_at_end ? "last" : "first",
+                     text_of(sort.selection->count));
+}
+
 void Printer::print(const Kernel& kernel, std::string_view note) {
   const std::vector<std::string> extents = texts_of(kernel.extents);
   const auto ranges = [&](std::string_view before, AxisSet axes) {
@@ -198,7 +206,7 @@ void Printer::print(const Kernel& kernel, std::string_view note) {
     const std::vector<std::string> texts = texts_of(expressions);
     for (std::size_t i = 0; i < kernel.stores.size(); ++i) {
       const Store& store = kernel.stores[i];
-      const std::string value = kernel.kind == Kernel::Kind::Sort ? "argsort(" + term + ")" : texts[2 * i + 1];
+      const std::string value = kernel.kind == Kernel::Kind::Sort ? sort_text(kernel, term) : texts[2 * i + 1];
       line(fmt::format("{}[{}] {} {}", name_of(store.buffer), texts[2 * i], assignment_symbol(store.combine), value));
     }
   });

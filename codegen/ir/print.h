@@ -41,6 +41,7 @@ class Printer {
   const std::string& text() const { return text_; }
 
  private:
+  std::string sort_text(const Kernel& sort, const std::string& term);
   void print(const Block& statements);
   void print(const Write& write);
   void print_step(const Step& step, const Program& program);

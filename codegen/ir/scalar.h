@@ -65,9 +65,10 @@ enum class Opcode : std::uint8_t {
   Select,
   Cast,  ///< As in C++, but a float out of an integer's range gives an unspecified value.
   Bitcast,
-  Call,      ///< The routine that the payload points at.
-  Converge,  ///< Replaces the first operand by the routine's result until its bits stop changing.
-  Rarely,    ///< (condition, usual, arguments...): the routine's result where the condition holds, else `usual`.
+  SwapLanes,  ///< The operand, in the lane whose number differs from this lane's by the bits of the payload.
+  Call,       ///< The routine that the payload points at.
+  Converge,   ///< Replaces the first operand by the routine's result until its bits stop changing.
+  Rarely,     ///< (condition, usual, arguments...): the routine's result where the condition holds, else `usual`.
 };
 
 /// Whether swapping the two operands leaves the result the same.

@@ -197,8 +197,11 @@ void verify(const Kernel& kernel, const Program& program, bool allows_reads) {
   if (kernel.kind == Recurrence || kernel.kind == Sort)
     require(std::has_single_bit(kernel.inner) && kernel.stores.size() == 1, "it needs one inner axis and one store");
 
-  const bool carries = kernel.kind == Product || kernel.kind == Recurrence;
-  verify(kernel.expressions(), {program, kernel.all_axes(), allows_reads, false, carries});
+  if (kernel.selection) {
+    require(kernel.kind == Sort, "only a sort can select");
+    verify(kernel.selection->count, DType::Int64, {program});
+  }
+  verify(kernel.expressions(), {program, kernel.all_axes(), allows_reads, false, has_term});
   for (const Store& store : kernel.stores) {
     const DType stored = checked_buffer(store.buffer, program).dtype;
     const bool reduces = kernel.kind == Loops && store.combine != Combine::Assign;

@@ -2,7 +2,9 @@
 
 #include <llvm/IR/MDBuilder.h>
 
+#include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "codegen/ir/arithmetic.h"
 #include "codegen/llvm/instructions.h"
@@ -70,6 +72,11 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
         return emit(node.routine().body(node.operands()), lanes);
       }
       return call(node.routine(), node.operands(), lanes);
+    case Opcode::SwapLanes: {
+      std::vector<int> sources(lanes);
+      for (int lane = 0; lane < lanes; ++lane) sources[lane] = lane ^ static_cast<int>(node.payload());
+      return builder_.CreateShuffleVector(emit(node.operand(0), lanes), sources);
+    }
     case Opcode::Converge:
       return converge(node, lanes);
     case Opcode::Rarely:
@@ -140,56 +147,106 @@ Value* ValueEmitter::rarely(Scalar node, int lanes) {
   return result;
 }
 
-std::optional<Scalar> ValueEmitter::lane_stride(Scalar offset) {
-  const auto [entry, is_new] = lane_strides_.try_emplace(offset.node());
-  if (is_new) entry->second = stride_along(offset, lane_axis);
-  return entry->second;
+const ValueEmitter::LaneLayout& ValueEmitter::layout_of(Scalar offset, int lanes) {
+  const auto [entry, is_new] = layouts_.try_emplace({offset.node(), lanes});
+  LaneLayout& layout = entry->second;
+  if (!is_new) return layout;
+  layout.stride = stride_along(offset, lane_axis).value_or(Scalar());
+  if (!layout.stride.defined()) {
+    layout.distances = lane_distances(offset, lanes).value_or(std::vector<std::int64_t>());
+    if (std::ranges::equal(layout.distances, std::views::iota(0, lanes))) layout.stride = offset.like(1);
+  } else if (layout.stride.is_constant()) {
+    for (int lane = 0; lane < lanes; ++lane) layout.distances.push_back((layout.stride * lane).as_integer().value());
+  }
+  return layout;
 }
 
-int ValueEmitter::offset_lanes(Scalar offset, int lanes) { return lanes == 1 || lane_stride(offset) ? 1 : lanes; }
+int ValueEmitter::offset_lanes(Scalar offset, int lanes) {
+  if (lanes == 1) return 1;
+  const LaneLayout& layout = layout_of(offset, lanes);
+  return layout.stride.defined() || !layout.distances.empty() ? 1 : lanes;
+}
 
-bool ValueEmitter::runs_backwards(Scalar offset, int lanes) {
-  const std::optional<Scalar> stride = lanes > 1 ? lane_stride(offset) : std::nullopt;
-  return stride && stride->as_integer() == -1;
+Value* ValueEmitter::element(Value* base, DType dtype, Value* steps) {
+  return builder_.CreateGEP(module_.memory_type_of(dtype, 1), base, steps);
 }
 
 std::vector<Value*> ValueEmitter::addresses(Value* base, DType dtype, Scalar offset, int lanes) {
-  const auto element = [&](Value* from, Value* steps) {
-    return builder_.CreateGEP(module_.memory_type_of(dtype, 1), from, steps);
-  };
   std::vector<Value*> result;
   if (offset_lanes(offset, lanes) > 1) {
     Value* const offsets = emit(offset, lanes);
     for (int lane = 0; lane < lanes; ++lane)
-      result.push_back(element(base, builder_.CreateExtractElement(offsets, lane)));
+      result.push_back(element(base, dtype, builder_.CreateExtractElement(offsets, lane)));
     return result;
   }
-  Value* const first = element(base, emit(offset));
-  if (runs_backwards(offset, lanes)) return {element(first, builder_.getInt64(1 - lanes))};
-  const std::optional<Scalar> stride = lanes > 1 ? lane_stride(offset) : std::nullopt;
-  if (!stride || stride->as_integer() == 1) return {first};
-  for (int lane = 0; lane < lanes; ++lane) result.push_back(element(first, emit(*stride * lane)));
+  Value* const first = element(base, dtype, emit(offset));
+  if (lanes == 1) return {first};
+  const LaneLayout& layout = layout_of(offset, lanes);
+  if (layout.has_stride(1)) return {first};
+  if (layout.has_stride(-1)) return {element(first, dtype, builder_.getInt64(1 - lanes))};
+  for (int lane = 0; lane < lanes; ++lane) {
+    Value* const distance =
+        layout.distances.empty() ? emit(layout.stride * lane) : builder_.getInt64(layout.distances[lane]);
+    result.push_back(element(first, dtype, distance));
+  }
   return result;
 }
 
+/// Loads the span from the lowest element to the highest in whole vectors, and shuffles the wanted elements together.
+/// The last vector overlaps the one before it, so that nothing past the highest element is read.
+Value* ValueEmitter::load_by_shuffles(Value* first, DType dtype, std::span<const std::int64_t> distances) {
+  const auto lanes = static_cast<int>(distances.size());
+  const auto [lowest, highest] = std::ranges::minmax(distances);
+  const auto width = static_cast<int>(std::min<std::int64_t>(highest - lowest + 1, lanes));
+  llvm::Type* const type = llvm::FixedVectorType::get(module_.memory_type_of(dtype, 1), width);
+  Value* value = nullptr;
+  for (std::int64_t next = lowest; next <= highest; next += width) {
+    const std::int64_t start = std::min(next, highest + 1 - width);
+    Value* const loaded =
+        builder_.CreateAlignedLoad(type, element(first, dtype, builder_.getInt64(start)), llvm::Align(size_of(dtype)));
+    std::vector<int> sources;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const bool is_here = distances[lane] >= next && distances[lane] < start + width;
+      const int from_earlier = distances[lane] < next ? width + lane : llvm::PoisonMaskElem;
+      sources.push_back(is_here ? static_cast<int>(distances[lane] - start) : from_earlier);
+    }
+    value = builder_.CreateShuffleVector(loaded, value != nullptr ? value : llvm::PoisonValue::get(type), sources);
+  }
+  return value;
+}
+
 Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
+  const auto as_value = [&](Value* loaded) { return dtype == DType::Bool ? builder_.CreateIsNotNull(loaded) : loaded; };
+  if (lanes > 1 && effort_ != Effort::Minimal && layout_of(offset, lanes).suits_shuffles())
+    return as_value(load_by_shuffles(element(base, dtype, emit(offset)), dtype, layout_of(offset, lanes).distances));
+
   const llvm::Align alignment(size_of(dtype));
   const std::vector<Value*> from = addresses(base, dtype, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
   // Fast instruction selection would fold a scalar's load into an operand of 16 bytes, and read past the buffer's end.
   // A volatile load is not folded.
   const bool is_volatile = effort_ == Effort::Minimal;
+  if (from.size() == 1)
+    return as_value(
+        in_memory_order(builder_.CreateAlignedLoad(type, from.front(), alignment, is_volatile), offset, lanes));
   Value* value = llvm::PoisonValue::get(type);
-  if (from.size() == 1) {
-    value = builder_.CreateAlignedLoad(type, from.front(), alignment, is_volatile);
-    if (runs_backwards(offset, lanes)) value = builder_.CreateVectorReverse(value);
-  } else {
-    for (int lane = 0; lane < lanes; ++lane) {
-      Value* const element = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, is_volatile);
-      value = builder_.CreateInsertElement(value, element, lane);
-    }
+  for (int lane = 0; lane < lanes; ++lane) {
+    Value* const one = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, is_volatile);
+    value = builder_.CreateInsertElement(value, one, lane);
   }
-  return dtype == DType::Bool ? builder_.CreateIsNotNull(value) : value;
+  return as_value(value);
+}
+
+Value* ValueEmitter::in_memory_order(Value* vector, Scalar offset, int lanes) {
+  return lanes > 1 && layout_of(offset, lanes).has_stride(-1) ? builder_.CreateVectorReverse(vector) : vector;
+}
+
+bool ValueEmitter::LaneLayout::suits_shuffles() const {
+  if (distances.empty() || has_stride(1) || has_stride(-1)) return false;
+  // Each whole vector takes a load and a shuffle, which is about the cost of two single elements.
+  const auto [lowest, highest] = std::ranges::minmax(distances);
+  const std::int64_t max_span = std::ssize(distances) * (std::ssize(distances) / 2);
+  return lowest > -max_span && highest < max_span && highest - lowest < max_span;
 }
 
 void ValueEmitter::store(const Assignment& assignment, Value* value, int lanes) {
@@ -211,7 +268,7 @@ void ValueEmitter::store(const Assignment& assignment, Value* value, int lanes) 
   const std::vector<Value*> to =
       addresses(environment_->address_of(assignment.buffer), dtype, assignment.offset, lanes);
   if (to.size() == 1) {
-    put(runs_backwards(assignment.offset, lanes) ? builder_.CreateVectorReverse(value) : value, to.front());
+    put(in_memory_order(value, assignment.offset, lanes), to.front());
     return;
   }
   for (int lane = 0; lane < lanes; ++lane) put(builder_.CreateExtractElement(value, lane), to[lane]);

@@ -5,6 +5,8 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
 
+#include <map>
+
 #include "codegen/ir/analysis.h"
 #include "codegen/llvm/module_emitter.h"
 
@@ -61,16 +63,30 @@ class ValueEmitter {
  private:
   using Key = std::pair<const ScalarNode*, int>;
 
+  /// Where the lanes of an access lie, relative to lane 0.
+  struct LaneLayout {
+    bool has_stride(std::int64_t elements) const { return stride.defined() && stride.as_integer() == elements; }
+    bool suits_shuffles() const;
+
+    /// Defined if it is the same from each lane to the next.
+    Scalar stride;
+    /// Empty unless they are constants.
+    std::vector<std::int64_t> distances;
+  };
+
   llvm::Value* compute(Scalar node, int lanes);
   llvm::Value* constant(Scalar node);
   llvm::Value* call(const Routine& routine, std::span<const Scalar> arguments, int lanes, llvm::Value* first = nullptr);
   llvm::Value* converge(Scalar node, int lanes);
   llvm::Value* rarely(Scalar node, int lanes);
 
-  std::optional<Scalar> lane_stride(Scalar offset);
+  const LaneLayout& layout_of(Scalar offset, int lanes);
+  llvm::Value* element(llvm::Value* base, DType dtype, llvm::Value* steps);
   /// The address of each lane's element, or only the lowest address if the elements are adjacent.
   std::vector<llvm::Value*> addresses(llvm::Value* base, DType dtype, Scalar offset, int lanes);
-  bool runs_backwards(Scalar offset, int lanes);
+  /// Reverses a vector whose adjacent elements run backwards through memory.
+  llvm::Value* in_memory_order(llvm::Value* vector, Scalar offset, int lanes);
+  llvm::Value* load_by_shuffles(llvm::Value* first, DType dtype, std::span<const std::int64_t> distances);
   llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes);
 
   ModuleEmitter& module_;
@@ -79,7 +95,7 @@ class ValueEmitter {
   Effort effort_;
   llvm::DenseMap<Key, llvm::Value*> values_;
   std::vector<Key> history_;
-  ScalarMap<std::optional<Scalar>> lane_strides_;
+  std::map<Key, LaneLayout> layouts_;
 };
 
 }  // namespace kroton::codegen

@@ -1,6 +1,7 @@
 #include "codegen/schedule/axes.h"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 #include <unordered_set>
 
@@ -43,11 +44,33 @@ void remove_axis(Kernel& kernel, int removed) {
 
 }  // namespace
 
-bool is_contiguous(Scalar offset, int axis) {
-  const auto stride = stride_along(offset, axis);
-  const auto step = stride ? stride->as_integer() : std::nullopt;
-  return step && std::abs(*step) <= 1;
+std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions) {
+  positions.resize(kernel.rank());
+  // A GPU has no instruction for 64-bit division, and a CPU's is slow, so use 32 bits where the count allows.
+  constexpr std::int64_t max_int32 = std::numeric_limits<std::int32_t>::max();
+  const DType dtype = kernel.count(axes).as_integer().value_or(max_int32) < max_int32 ? DType::UInt32 : DType::UInt64;
+  const std::vector<int> list = axes_in(axes);
+  Scalar rest = cast(number, dtype);
+  for (const int axis : std::views::reverse(list)) {
+    const Scalar extent = cast(max(kernel.extents[axis], 1), dtype);
+    positions[axis] =
+        list.size() == 1 ? number : cast(axis == list.front() ? rest : rest - rest / extent * extent, DType::Int64);
+    rest = rest / extent;
+  }
+  return positions;
 }
+
+std::optional<std::int64_t> constant_stride(Scalar offset, int axis) {
+  const std::optional<Scalar> stride = stride_along(offset, axis);
+  return stride ? stride->as_integer() : std::nullopt;
+}
+
+bool is_near(Scalar offset, int axis) {
+  constexpr std::int64_t max_stride = 8;
+  return std::abs(constant_stride(offset, axis).value_or(max_stride + 1)) <= max_stride;
+}
+
+bool is_contiguous(Scalar offset, int axis) { return std::abs(constant_stride(offset, axis).value_or(2)) <= 1; }
 
 void follow_memory_order(Kernel& reduction, const Estimator& estimate) {
   const std::vector<int> as_written = axes_in(reduction.all_axes());

@@ -16,6 +16,16 @@ int flatten_axes(Kernel& kernel, AxisSet axes);
 /// Reorders a reduction's axes to match the memory order of the array that it reads, outermost first.
 void follow_memory_order(Kernel& reduction, const Estimator& estimate);
 
+/// Treats `number` as the row-major number of a point along `axes`, and fills in the point's positions along those
+/// axes.
+std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions = {});
+
+/// How far advancing by 1 along the axis moves the offset, if that is a constant.
+std::optional<std::int64_t> constant_stride(Scalar offset, int axis);
+
+/// Whether that is so little that a vector can be loaded with a few whole loads and shuffles.
+bool is_near(Scalar offset, int axis);
+
 /// Whether advancing by 1 along the axis moves the offset by at most one element.
 bool is_contiguous(Scalar offset, int axis);
 

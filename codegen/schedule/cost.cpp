@@ -59,8 +59,11 @@ Vectorization cheapest_vectorization(const Kernel& kernel, const PointCost& cost
     double cycles = scalar_cycles * std::ceil(extent / cost.lanes) / extent;
     for (const Scalar offset : cost.offsets) {
       // A reduction's result is stored once for all the points that go into it.
-      if (!is_contiguous(offset, axis))
-        cycles += cycles_per_strided_access / points_along(kernel.inner & ~offset.axes());
+      if (is_contiguous(offset, axis)) continue;
+      const auto is_stored_at = [&](const Store& store) { return store.offset.is(offset); };
+      const bool is_shuffled = is_near(offset, axis) && std::ranges::none_of(kernel.stores, is_stored_at);
+      const double by_shuffles = is_shuffled ? std::abs(constant_stride(offset, axis).value()) / (cost.lanes * 1.0) : 1;
+      cycles += cycles_per_strided_access * std::min(by_shuffles, 1.0) / points_along(kernel.inner & ~offset.axes());
     }
     if (kernel.kind == Kernel::Kind::Loops && contains(kernel.inner, axis))
       cycles += cycles_across_lanes / points_along(kernel.inner);

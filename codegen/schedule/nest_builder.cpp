@@ -115,10 +115,19 @@ void NestBuilder::finish(Scalar tasks, bool is_tiny) {
   context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny, context_.effort});
 }
 
+Assignment assignment_for(const Store& store, const std::function<Scalar(Scalar)>& place) {
+  return {store.buffer, place(store.offset), place(store.value), store.combine == Combine::Add};
+}
+
 Scalar doublings_to_reach(Scalar length) {
-  constexpr int max_doublings = 48;
-  Scalar doublings = length.like(0);
-  for (int i = 0; i < max_doublings; ++i) doublings = doublings + cast((std::int64_t{1} << i) < length, DType::Int64);
+  // The number of bits in length - 1, by bisection.
+  Scalar rest = max(length - 1, 0);
+  Scalar doublings = cast(rest > 0, DType::Int64);
+  for (int bits = 32; bits > 0; bits /= 2) {
+    const Scalar shift = cast((rest >> bits) > 0, DType::Int64) * bits;
+    doublings = doublings + shift;
+    rest = rest >> shift;
+  }
   return doublings;
 }
 

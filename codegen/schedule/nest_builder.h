@@ -76,6 +76,9 @@ class NestBuilder {
   int last_axis_ = task_axis;
 };
 
+/// The assignment for a store of a map or a scatter, with its expressions rewritten by `place`.
+Assignment assignment_for(const Store& store, const std::function<Scalar(Scalar)>& place);
+
 /// How many times 1 must be doubled to be at least `length`.
 Scalar doublings_to_reach(Scalar length);
 

@@ -122,12 +122,14 @@ std::optional<ConvolutionAxes> ConvolutionAxes::find(const Kernel& kernel, const
   return found ? found : with_image(kernel, axes, false, estimate);
 }
 
-std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate) {
+std::optional<Kernel> as_product(const Kernel& reduction, const Target& target, const Estimator& estimate) {
   constexpr std::int64_t min_products = 512;
   if (reduction.kind != Kernel::Kind::Loops || reduction.stores.size() != 1) return std::nullopt;
   const Store& sum = reduction.stores.front();
   const bool inner_axes_are_last = std::has_single_bit(reduction.outer() + 1);
-  if (sum.combine != Combine::Add || !is_float(sum.value.dtype()) || !inner_axes_are_last) return std::nullopt;
+  // Few CPUs multiply vectors of 8-bit or 64-bit integers, and a GPU's library takes only floats.
+  const bool has_tiles = is_float(sum.value.dtype()) || (size_of(sum.value.dtype()) == 4 && !target.has_gpu);
+  if (sum.combine != Combine::Add || !has_tiles || !inner_axes_are_last) return std::nullopt;
 
   const std::optional<Factors> factors = factors_of(sum.value);
   if (!factors || estimate(reduction.count(reduction.all_axes())) < min_products) return std::nullopt;

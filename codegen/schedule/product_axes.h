@@ -77,6 +77,6 @@ struct ConvolutionAxes {
 
 /// Returns the reduction as a product kernel, if it is a sum of products that is worth register tiles. Elementwise work
 /// can then be fused into the kernel's stores.
-std::optional<Kernel> as_product(const Kernel& reduction, const Estimator& estimate);
+std::optional<Kernel> as_product(const Kernel& reduction, const Target& target, const Estimator& estimate);
 
 }  // namespace kroton::codegen

@@ -41,6 +41,8 @@ struct ScheduleContext {
   /// Whether the buffer lives in the memory of an argument or a shared variable.
   std::function<bool(BufferId)> is_in_leaf{};
   std::function<int()> new_symbol{};
+  /// Whether the buffer keeps its value between calls, so that `hoist` can cache what follows from it.
+  std::function<bool(BufferId)> is_cached{};
 };
 
 }  // namespace kroton::codegen

@@ -73,4 +73,14 @@ Variable cumsum(const Operand& x, AxisOption option = {});
 Variable sort(const Operand& x, AxisOption option = {});
 Variable argsort(const Operand& x, AxisOption option = {});
 
+struct TopK {
+  Variable values;
+  /// They are int64.
+  Variable positions;
+};
+
+/// The `count` largest elements in descending order, along the last axis by default. NaN counts as the largest, and
+/// equal elements come by rising position. A count above the extent is a ShapeError.
+TopK top_k(const Operand& x, std::int64_t count, AxisOption option = {});
+
 }  // namespace kroton

@@ -142,14 +142,12 @@ bool ExportPlan::free_what_changes(std::vector<LeafExtent>& extents) {
 
 void ExportPlan::split_off_precompute_blocks() {
   codegen::Program& program = lowered.program;
-  const auto is_end = [](const codegen::Step& step) { return std::holds_alternative<codegen::End>(step); };
-  auto next = program.steps.cbegin();
+  main_steps_ = program.steps;
   for (std::size_t i = 0; i < lowered.precompute_blocks.size(); ++i) {
-    const auto end = std::find_if(next, program.steps.cend(), is_end);
-    precompute_steps_.emplace_back(next + 1, end);
-    next = end + 1;
+    const std::span<const codegen::Step> block = codegen::whole_block(main_steps_);
+    precompute_steps_.push_back(block.subspan(1, block.size() - 2));
+    main_steps_ = main_steps_.subspan(block.size());
   }
-  main_steps_ = {next, program.steps.cend()};
 
   for (const std::span<const codegen::Step> block : precompute_steps_) {
     std::set<codegen::BufferId> placed;

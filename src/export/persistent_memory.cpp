@@ -43,9 +43,11 @@ void precompute_here(const ExportPlan& plan, std::vector<codegen::Step> steps, s
   };
   const codegen::Services services{nullptr, in_turn, nullptr, nullptr};
 
-  const codegen::Program program{whole.buffers, 0, whole.table_size, {}, {}, std::move(steps), whole.effort};
+  std::vector<std::int64_t> symbols(whole.symbol_count);
+  const codegen::Program program{whole.buffers,    whole.symbol_count, whole.table_size, {}, {},
+                                 std::move(steps), whole.effort};
   codegen::NativeCode(program, codegen::host_target("native", 0))
-      .run(table.data(), nullptr, arena.bytes().data(), &services);
+      .run(table.data(), symbols.data(), arena.bytes().data(), &services);
 }
 
 }  // namespace

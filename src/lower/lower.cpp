@@ -24,7 +24,7 @@ struct Pass {
 constexpr std::string_view building_name = "building stages";
 
 constexpr std::array passes{
-    Pass{"inlining", {inline_stages}},
+    Pass{"inlining", {narrow_sorts, inline_stages}},
     Pass{caching_name, {cache_stages}, true},
     Pass{fusion_name, {fuse_stages}, true},
     Pass{"ordering", {order_stages}},

@@ -17,12 +17,11 @@ CachedArrays::CachedArrays(const LoweredVariant& lowered, std::span<const Variab
   }
 }
 
-void CachedArrays::forget() {
-  for (Watch& watch : watches_) watch.seen = no_version;
-}
+void CachedArrays::forget() { are_all_stale_ = true; }
 
 void CachedArrays::mark_stale(std::span<std::int64_t> symbols) {
-  for (const PrecomputeBlock& block : lowered_.precompute_blocks) symbols[block.stale_symbol] = 0;
+  for (const PrecomputeBlock& block : lowered_.precompute_blocks) symbols[block.stale_symbol] = are_all_stale_ ? 1 : 0;
+  are_all_stale_ = false;
   for (Watch& watch : watches_) {
     const bool is_unchanged = watch.version->is_still(watch.seen);
     // The owner of borrowed memory can write to it without changing the version.

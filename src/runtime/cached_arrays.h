@@ -38,6 +38,7 @@ class CachedArrays {
 
   const LoweredVariant& lowered_;
   std::vector<Watch> watches_;
+  bool are_all_stale_ = true;
 };
 
 }  // namespace kroton

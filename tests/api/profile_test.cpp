@@ -104,7 +104,7 @@ TEST_CASE("A profile says which schedule each kernel got") {
   CHECK_THAT(schedule_of(sum(m)), ContainsSubstring("in blocks with partial sums"));
   CHECK_THAT(schedule_of(dot(m, m)), ContainsSubstring("register tiles of "));
   CHECK_THAT(schedule_of(softmax(m)), StartsWith("one nest, in blocks of "));
-  CHECK_THAT(schedule_of(argsort(m)), ContainsSubstring("merge sort"));
+  CHECK_THAT(schedule_of(argsort(m)), ContainsSubstring("bitonic network"));
 }
 
 TEST_CASE("A profile gives the kernels of a region all of its time, whichever threads run its parts") {

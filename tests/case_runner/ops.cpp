@@ -127,6 +127,11 @@ Variable build_solve_triangular(const Call& call) {
   return solve_triangular(call.operands[0], call.operands[1], {.lower = call.option<bool>("lower")});
 }
 
+Variable build_top_k(const Call& call) {
+  const auto [values, positions] = top_k(call.operands[0], call.option<std::int64_t>("k"), read_axis(call));
+  return std::array{values, positions}.at(call.option<std::size_t>("result"));
+}
+
 Variable build_slogdet(const Call& call) {
   const auto [sign, logarithm] = slogdet(call.operands[0]);
   return std::array{sign, logarithm}.at(call.option<std::size_t>("result"));
@@ -238,6 +243,7 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"cumsum", along_axis(cumsum)},
       {"sort", along_axis(sort)},
       {"argsort", along_axis(argsort)},
+      {"top_k", {1, build_top_k}},
       {"softmax", along_axis(softmax)},
       {"log_softmax", along_axis(log_softmax)},
 

@@ -54,6 +54,7 @@ struct Examples {
     const std::vector<Setting> pooling{{"window", Ints{2, 3}, Ints{2, 2}}, {"stride", Ints{1, 2}, Ints{2, 2}}};
     return {
         {"argsort", {x}, axis, "axis=0"},
+        {"sort", {x}, axis, "axis=0"},
         {"assert_that", {x, flag}, {{"message", "this", "that"}}, "\"this\""},
         {"cast", {x}, {{"dtype", "int8", "int16"}}, "int8"},
         {"concatenate", {x, x}, axis, "axis=0"},

@@ -166,5 +166,28 @@ TEST_CASE("A bad index throws where it is written") {
   CHECK_ERROR_HERE(inc_subtensor(counts[0], 0.5), TypeError, "inc_subtensor", "cast");
 }
 
+TEST_CASE("Writing one value through a mask needs no positions, and keeps the index's errors and gradients") {
+  IN_EVERY_MODE();
+  const Variable x = dmatrix("x"), row = dvector("row"), value = dscalar("value");
+  const Variable mask = input({DType::Bool, {unknown}}, "mask");
+  const Tensor table = array({{1.0, -2.0}, {-3.0, 4.0}});
+  const auto check_write = [&](const Variable& written, const Tensor& expected, bool needs_positions = false) {
+    const Function f = function({x, mask, row, value}, written, {.on_unused_input = Policy::Ignore});
+    check_close(f(table, bools({0, 1}), doubles({7, 8}), 5.0)[0], expected);
+    CHECK((pp(written).find("nonzero") != std::string::npos) == needs_positions);
+  };
+  check_write(set_subtensor(x[x < 0], value), array({{1.0, 5.0}, {5.0, 4.0}}));
+  check_write(inc_subtensor(x[mask], row), array({{1.0, -2.0}, {4.0, 12.0}}));
+  check_write(set_subtensor(x(slice(), mask), value), array({{1.0, 5.0}, {-3.0, 5.0}}));
+  check_write(set_subtensor(x[x < 0], row), array({{1.0, 7.0}, {8.0, 4.0}}), true);
+  check_write(grad(sum(square(set_subtensor(x[x < 0], value))), x), array({{2.0, 0.0}, {0.0, 8.0}}));
+  // These positions come from a shorter mask, which is no error.
+  check_write(set_subtensor(x[nonzero(~mask[slice(0, 1)])[0]], value), array({{5.0, 5.0}, {-3.0, 4.0}}), true);
+
+  const Function f = function({x, mask, row}, set_subtensor(x[mask], row));
+  CHECK_ERROR(f(table, bools({1}), doubles({7, 8})), IndexError, "a mask of extent 1");
+  CHECK_ERROR(f(array({{1.0}, {2.0}}), bools({0, 1}), doubles({7, 8})), ShapeError, "set_subtensor");
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -94,5 +94,46 @@ TEST_CASE("A summed extent of 1 stretches in einsum alone, as in NumPy") {
   }
 }
 
+TEST_CASE("einsum takes its order from each call's extents, and so never builds a huge product") {
+  IN_EVERY_MODE();
+  const Variable a = dmatrix("a"), b = dmatrix("b"), c = dmatrix("c");
+  const Variable total = sum(einsum("ij,jk,kl->il", {a, b, c}));
+  const InOptions options{.free_axes = GENERATE(std::vector<int>(), std::vector{0, 1})};
+  const Function f = function({{a, options}, {b, options}, {c, options}}, {total, grad(total, b)});
+  // In the wrong order, each call would need 720 GB.
+  constexpr std::int64_t n = 300'000;
+  const Tensor tall = Tensor::ones({n, 2}), wide = Tensor::ones({2, n});
+  check_close(f(tall, wide, tall)[0], 4.0 * n * n);
+  check_close(f(wide, tall, wide)[1], Tensor::full({n, 2}, 2.0 * n));
+}
+
+TEST_CASE("einsum of many operands makes no outer product of unrelated vectors") {
+  const Variable table = input({DType::Float64, {1000, 16}}, "table"),
+                 weights = input({DType::Float64, {16}}, "weights");
+  Variables operands;
+  for (int i = 0; i < 12; ++i) operands.insert(operands.end(), {table, weights});
+  const Variable product = einsum("za,a,zb,b,zc,c,zd,d,ze,e,zf,f,zg,g,zh,h,zi,i,zj,j,zk,k,zl,l->z", operands);
+  check_close(function({table, weights}, product)(Tensor::ones({1000, 16}), Tensor::full({16}, 0.125))[0],
+              Tensor::full({1000}, 4096.0));
+}
+
+TEST_CASE("einsum gives the same result in any order, for few operands or many") {
+  const int count = GENERATE(3, 5, 9, 40);
+  const Variable m = dmatrix("m"), v = dvector("v");
+  const std::string letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  std::string spec;
+  Variables operands;
+  Variable expected = v;
+  for (int i = 0; i < count - 1; ++i) {
+    spec += letters.substr(i, 2) + ",";
+    operands.push_back(m);
+    expected = dot(m, expected);
+  }
+  operands.push_back(v);
+  const Outputs got = function({m, v}, {einsum(spec + letters[count - 1] + "->a", operands), expected})(
+      array({{1.0, 1.0}, {1.0, 0.0}}), doubles({2, -1}));
+  CHECK(got[0] == got[1]);
+}
+
 }  // namespace
 }  // namespace kroton::testing

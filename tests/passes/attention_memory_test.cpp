@@ -53,6 +53,11 @@ TEST_CASE("Attention over 8,192 tokens, and its gradient, each take under 100 MB
   }
 }
 
+TEST_CASE("Attention over shared variables does not cache its scores") {
+  const Shared tokens_in = shared(Tensor::zeros({heads, tokens, depth}, DType::Float32));
+  CHECK(working_megabytes({}, nn::attention(tokens_in, tokens_in, tokens_in), {}) < 20);
+}
+
 TEST_CASE("Distances between all pairs are not stored whole either") {
   const Variable x = fmatrix("x");
   const Variable distances = sum(square(expand_dims(x, 1) - x), {.axis = -1});

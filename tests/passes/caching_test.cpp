@@ -1,8 +1,9 @@
-// What follows from shared variables alone is kept between calls, and must never be out of date.
+// What follows from constants and shared variables alone is kept between calls, and must never be out of date.
 
 #include <map>
 
-#include "support/helpers.h"
+#include "export_driver/exported_function.h"
+#include "support/listings.h"
 
 namespace kroton::testing {
 namespace {
@@ -121,6 +122,40 @@ TEST_CASE("A variable that borrows its own memory back is seen to change") {
   CHECK(f(1.0)[0] == Tensor(20.0));
   view.data<double>()[3] = 101;
   CHECK(f(1.0)[0] == Tensor(120.0));
+}
+
+TEST_CASE("What follows from a constant is computed in the first call only") {
+  const Variable x = dmatrix("x"), w = constant(filled(2));
+  const Function f = function({x}, dot(x, w), {.mode = Mode::FastRun, .profile = true});
+  for (int call = 0; call < 3; ++call)
+    check_close(f(Tensor::ones({40, side}))[0], Tensor::full({40, side}, 2.0 * side));
+  const Profile profile = f.profile();
+  const auto packing = std::ranges::find(profile.kernels, "pack for a product", &Profile::Kernel::title);
+  REQUIRE(packing != profile.kernels.end());
+  CHECK(packing->calls == 1);
+}
+
+TEST_CASE("A table of all pairs of a constant's elements is not cached") {
+  const Variable x = dmatrix("x"), c = constant(counting({1000}));
+  const Variable y = dot(x, exp(-square(expand_dims(c, 1) - c)));
+  CHECK_THAT(listing_after("ordering", {x}, y, {{8, 1000}}),
+             ContainsSubstring("exp(") && !ContainsSubstring("precompute"));
+}
+
+TEST_CASE("A long sort of a shared variable is cached, also in an export, but a selection whose count varies is not") {
+  constexpr std::int64_t length = 40'000;
+  const Tensor ascending = counting({length});
+  const Shared w = shared(constant(ascending)[slice(none, none, -1)].eval(), "w");
+  const Variable x = dvector("x");
+  const std::vector arguments{Tensor::ones({length})};
+  const Function whole = function({x}, sort(w) * x, {.mode = Mode::FastRun});
+  CHECK(whole.call(arguments)[0] == ascending);
+  for (const bool is_supplied : {false, true})
+    CHECK(ExportedFunction(whole, {.supplied = is_supplied}).call(arguments)[0] == ascending);
+
+  const Function first =
+      function({{x, {.free_axes = {0}}}}, sort(w)[slice(0, shape(x, 0))] * x, {.mode = Mode::FastRun});
+  for (const std::int64_t count : {2, 700, 30}) CHECK(first(Tensor::ones({count}))[0] == counting({count}));
 }
 
 }  // namespace

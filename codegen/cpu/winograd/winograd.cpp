@@ -14,6 +14,8 @@ namespace {
 /// With fewer channels or tiles than these, the transforms cost as much as the products save.
 constexpr std::int64_t min_channels = 16;
 constexpr std::int64_t min_tiles = 16;
+/// For filters that are transformed in each call, and whose 16 transformed planes do not fit in the caches.
+constexpr std::int64_t min_tiles_for_slow_transform = 96;
 /// Blocks of tiles are sized for a cache at least this large. The blocks live on the stack, and a smaller machine could
 /// not afford that much stack.
 constexpr int min_l2_bytes = 256 * 1024;
@@ -44,8 +46,13 @@ std::optional<Problem> Problem::find(const Kernel& kernel, const ScheduleContext
                       .images = axes->images};
 
   const auto is_wide = [&](int axis) { return kernel.extents[axis].as_integer() >= min_channels; };
+  const bool caches_filters = found.other.accesses_buffer() && context.is_cached(found.other.buffer());
+  const std::int64_t filter_bytes =
+      context.estimate(kernel.extents[found.channel] * kernel.extents[found.filter]) * 16 * 4;
+  const bool is_transform_slow = !caches_filters && filter_bytes > 4 * std::int64_t{context.target.l2_bytes};
   const bool gains =
-      is_wide(found.channel) && is_wide(found.filter) && context.estimate(Tiles(kernel, found).count()) >= min_tiles;
+      is_wide(found.channel) && is_wide(found.filter) &&
+      context.estimate(Tiles(kernel, found).count()) >= (is_transform_slow ? min_tiles_for_slow_transform : min_tiles);
   return gains ? std::optional(found) : std::nullopt;
 }
 

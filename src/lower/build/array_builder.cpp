@@ -157,9 +157,27 @@ Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
                            [this](const Scalars& extents, Scalar value) { return store_everywhere(extents, value); });
 }
 
-void ArrayBuilder::lead_layout(const Array& array) {
+ArrayInfo* ArrayBuilder::storage_of(const Array& array) {
   const Scalar element = read(array, position_in(array.shape));
-  if (element.accesses_buffer()) variant_.arrays[element.buffer()].leads_layout = true;
+  return element.accesses_buffer() ? &variant_.arrays[element.buffer()] : nullptr;
+}
+
+void ArrayBuilder::lead_layout(const Array& array) {
+  if (ArrayInfo* stored = storage_of(array)) stored->leads_layout = true;
+}
+
+bool ArrayBuilder::leads_layout(const Array& array) {
+  const ArrayInfo* stored = storage_of(array);
+  return stored != nullptr && stored->leads_layout;
+}
+
+void ArrayBuilder::note_bound(const Array& array, Scalar extent) {
+  if (ArrayInfo* stored = storage_of(array)) stored->bound = extent;
+}
+
+bool ArrayBuilder::has_bound(const Array& array, Scalar extent) {
+  const ArrayInfo* stored = storage_of(array);
+  return stored != nullptr && stored->bound.is(extent);
 }
 
 Array ArrayBuilder::in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
@@ -259,14 +277,40 @@ Array ArrayBuilder::recur(const Scalars& shape, int axis, DType dtype, DType car
   return array;
 }
 
-Array ArrayBuilder::order(const Scalars& shape, int axis, const Body& key) {
+Array ArrayBuilder::sort(const Scalars& shape, int axis, const Body& body) {
+  if (is_unit(shape[axis])) return view(shape, body);
+  const Scalars position = position_in(shape);
+  const Scalar term = body(position);
+  Array array = add_array(shape, term.dtype());
+  add_kernel(Kernel::Kind::Sort, shape, position[axis].axes(), store_at(array, position, pool().carried(term.dtype())),
+             term);
+  return array;
+}
+
+Array ArrayBuilder::argsort(const Scalars& shape, int axis, const Body& body) {
   const Scalar zero = pool().integer(0);
   if (is_unit(shape[axis])) return view(shape, [&](const Scalars&) { return zero; });
   const Scalars position = position_in(shape);
-  const Scalar term = key(position);
+  Scalar term = body(position);
+  if (size_of(term.dtype()) < 8 && !shapes().decide(Extent(shape[axis] <= codegen::max_narrow_sort_length)))
+    term = cast(term, is_float(term.dtype()) ? DType::Float64 : DType::Int64);
   Array array = add_array(shape, DType::Int64);
   add_kernel(Kernel::Kind::Sort, shape, position[axis].axes(), store_at(array, position, zero), term);
+  note_bound(array, shape[axis]);
   return array;
+}
+
+Array ArrayBuilder::compact(const Array& rows, const Array& starts, Scalar count) {
+  // So that there is no branch, the offset of a false element is written too, to a spare cache line of its row's own.
+  constexpr int spares_per_row = codegen::cache_line_bytes / sizeof(std::int64_t);
+  const Array offsets = allocate({count + rows.shape[0] * spares_per_row}, DType::Int64);
+  const Scalars at = position_in(rows.shape);
+  const Scalar is_kept = read(rows, at);
+  const Scalar found = pool().carried(DType::Int64);
+  const Scalar place = select(is_kept, read(starts, {at[0]}) + found - 1, count + at[0] * spares_per_row);
+  add_kernel(Kernel::Kind::Recurrence, rows.shape, at[1].axes(), {offsets.id, place, at[0] * rows.shape[1] + at[1]},
+             found + cast(is_kept, DType::Int64));
+  return view({count}, [&](const Scalars& position) { return read(offsets, position); });
 }
 
 Array ArrayBuilder::allocate(const Scalars& shape, DType dtype) {

@@ -21,13 +21,18 @@ class ArrayBuilder : public Lowering {
   Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) final;
   Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
               const std::function<Scalar(const Scalars&, Scalar)>& step) final;
-  Array order(const Scalars& shape, int axis, const Body& key) final;
+  Array sort(const Scalars& shape, int axis, const Body& body) final;
+  Array argsort(const Scalars& shape, int axis, const Body& body) final;
+  Array compact(const Array& rows, const Array& starts, Scalar count) final;
   Array allocate(const Scalars& shape, DType dtype) final;
   void place(const Array& target, const Scalars& domain, const PlacementBody& body) final;
   Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
                 const PlacementBody& body) final;
   Array snapshot(const Array& array) final;
   void lead_layout(const Array& array) final;
+  bool leads_layout(const Array& array) final;
+  void note_bound(const Array& array, Scalar extent) final;
+  bool has_bound(const Array& array, Scalar extent) final;
   bool is_fill(const Array& array) final;
   void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body, const Failure& failure) final;
 
@@ -65,6 +70,8 @@ class ArrayBuilder : public Lowering {
   Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
                           const std::function<Array(const Scalars& shape, Scalar element)>& make);
   Scalars position_in(const Scalars& shape);
+  /// The stored array that the array is, or that it takes all its elements from. It is null for a view that computes.
+  ArrayInfo* storage_of(const Array& array);
   Array store_everywhere(const Scalars& shape, Scalar value);
   codegen::Store store_at(const Array& target, const Scalars& position, Scalar value,
                           Combine combine = Combine::Assign);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "codegen/ir/arithmetic.h"
+#include "codegen/schedule/sort_keys.h"
 
 namespace kroton {
 namespace {
@@ -94,14 +95,15 @@ void ShapeArithmetic::run_line(const Kernel& kernel, const std::vector<Point>& l
   const codegen::Store& result = kernel.stores.front();
   if (kernel.kind == Kernel::Kind::Sort) {
     std::vector<Scalar> keys;
-    for (const Point& point : line) keys.push_back(shortened(at(point, kernel.term)));
+    for (const Point& point : line) keys.push_back(shortened(codegen::stable_sort_key(at(point, kernel.term))));
     for (std::size_t i = 0; i < keys.size(); ++i) {
       Scalar rank = kernel.pool().integer(0);
       for (std::size_t j = 0; j < keys.size(); ++j)
         rank = shortened(rank + cast(j < i ? keys[j] <= keys[i] : keys[j] < keys[i], DType::Int64));
       Point place = line[i];
       place[codegen::axes_in(kernel.inner).front()] = rank;
-      store(elements, at(place, result.offset), rank.like(i), Combine::Assign);
+      store(elements, at(place, result.offset), kernel.sorts_values() ? at(line[i], kernel.term) : rank.like(i),
+            Combine::Assign);
     }
     return;
   }

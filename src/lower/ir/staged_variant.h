@@ -31,6 +31,8 @@ struct ArrayInfo {
   bool is_state = false;
   /// See `Lowering::lead_layout`.
   bool leads_layout = false;
+  /// See `Lowering::note_bound`.
+  Scalar bound{};
   /// It keeps its value from call to call, until a shared variable changes.
   bool is_cached = false;
 };

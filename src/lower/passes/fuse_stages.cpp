@@ -234,11 +234,11 @@ class Fusion {
 };
 
 /// Makes a reduction a product if it is one, and otherwise has it go through memory in order.
-void choose_form(Kernel& reduction, const codegen::Estimator& estimate) {
-  if (auto product = as_product(reduction, estimate)) {
+void choose_form(Kernel& reduction, StagedVariant& variant) {
+  if (auto product = as_product(reduction, variant.options.target, variant.estimator())) {
     reduction = std::move(*product);
   } else {
-    follow_memory_order(reduction, estimate);
+    follow_memory_order(reduction, variant.estimator());
   }
 }
 
@@ -248,8 +248,7 @@ void fuse_stages(StagedVariant& variant) {
   Surroundings surroundings{{}, std::vector(variant.arrays.size(), -1)};
   variant.for_each_stage([&](Stage& stage) {
     Kernel* kernel = stage.kernel();
-    if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0)
-      choose_form(*kernel, variant.estimator());
+    if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0) choose_form(*kernel, variant);
     for (const Scalar load : loads_of_positions(stage.accesses())) surroundings.positions.insert(load.node());
   });
   variant.rewrite_runs(

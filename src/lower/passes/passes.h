@@ -6,6 +6,9 @@
 
 namespace kroton {
 
+/// Makes a sort select only some places, if its readers take no others.
+void narrow_sorts(StagedVariant& variant);
+
 /// Drops the stages that nothing needs, and moves each elementwise stage into its readers unless storing its result is
 /// cheaper. Afterwards every access is a load.
 void inline_stages(StagedVariant& variant);

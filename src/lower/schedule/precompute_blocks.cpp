@@ -60,7 +60,7 @@ void add_precompute_blocks(StagedVariant& variant, std::vector<Steps> kernels) {
     for (const BufferId id : buffers_in(block)) {
       Buffer& buffer = variant.buffer(id);
       if (buffer.storage == Buffer::Storage::Table) {
-        precompute.leaves.push_back(buffer.slot);
+        if (buffer.slot < std::ssize(variant.leaves)) precompute.leaves.push_back(buffer.slot);
       } else if (read_later.contains(id)) {
         variant.put_in_table(id);
         variant.lowered.cached.push_back({buffer.slot, buffer.count.as_integer().value() * size_of(buffer.dtype)});

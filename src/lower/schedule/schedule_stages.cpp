@@ -215,6 +215,9 @@ class StageScheduler {
       const codegen::Buffer& root = variant_.buffer(variant_.buffer(id).root);
       return root.storage == codegen::Buffer::Storage::Table && root.slot < std::ssize(variant_.leaves);
     };
+    context.is_cached = [this](BufferId id) {
+      return id < std::ssize(variant_.arrays) && variant_.arrays[id].is_cached;
+    };
     context.new_symbol = [this] { return variant_.symbols.add_data_dependent(); };
     return context;
   }

@@ -1,6 +1,8 @@
 // Lowers convolutions to sums of products over channels-last images, so that they get the same tiles as any matrix
-// product. An image only gets margins. Its windows are index arithmetic, and are never stored.
+// product. An image only gets margins. Its windows are index arithmetic, and are never stored. Depthwise and
+// pointwise convolutions may keep their channels first.
 
+#include <algorithm>
 #include <numeric>
 
 #include "ops/conv/convolution.h"
@@ -88,7 +90,8 @@ class ConvolutionLowering {
         filter_(shape_of(Filter)),
         output_(shape_of(Output)),
         channels_(filter_[1]),
-        filters_(filter_[0] / max(groups_, 1)) {}
+        filters_(filter_[0] / max(groups_, 1)),
+        is_channels_first_(prefers_channels_first()) {}
 
   Array output() {
     const Array image = padded_image();
@@ -99,8 +102,8 @@ class ConvolutionLowering {
       return times({Image, under_tap(image, at, at[3], tap)},
                    {Filter, lowering_.read(filter, {tap[0], tap[1], tap[2], at[3], at[4]})});
     };
-    const Array sums = sum_over(lowering_, {output_[0], output_[2], output_[3], groups_, filters_},
-                                {filter_[2], filter_[3], channels_}, term);
+    const Array sums = sum_in_layout({output_[0], output_[2], output_[3], groups_, filters_}, 1,
+                                     {filter_[2], filter_[3], channels_}, term);
     return as_images(output_, sums, [](const Scalars& at) { return Scalars{at[0], at[2], at[3]}; });
   }
 
@@ -110,8 +113,8 @@ class ConvolutionLowering {
       return times({Image, under_tap(image, pixel, at[3], at)},
                    {Output, read(Output, {pixel[0], at[3] * filters_ + at[4], pixel[1], pixel[2]})});
     };
-    const Array sums = sum_over(lowering_, {filter_[2], filter_[3], channels_, groups_, filters_},
-                                {output_[0], output_[2], output_[3]}, term);
+    const Array sums = sum_in_layout({filter_[2], filter_[3], channels_, groups_, filters_}, 0,
+                                     {output_[0], output_[2], output_[3]}, term);
     return lowering_.view(filter_, [&](const Scalars& at) { return by_channel(sums, {at[2], at[3], at[1]}, at[0]); });
   }
 
@@ -138,7 +141,7 @@ class ConvolutionLowering {
       return product_unless((((a == 0) | (b == 0)) & is_padding) | is_absent({Output, a}, {Filter, b}), a, b);
     };
     const Scalars shape{image_[0], rows.places, rows.count, columns.places, columns.count, groups_, channels_};
-    const Array sums = sum_over(lowering_, shape, {rows.turns, columns.turns, filters_}, term);
+    const Array sums = sum_in_layout(shape, 1, {rows.turns, columns.turns, filters_}, term);
     return as_images(image_, sums, [&](const Scalars& at) {
       const std::int64_t down = convolution_.sliding[0].stride;
       const std::int64_t along = convolution_.sliding[1].stride;
@@ -153,6 +156,36 @@ class ConvolutionLowering {
 
   const Array& operand(Convolution::Role role) const { return lowering_.input(convolution_.input_of(role)); }
   Scalar read(Convolution::Role role, const Scalars& at) const { return lowering_.read(operand(role), at); }
+
+  /// Changing the layout of the images costs more than it gains if each pixel takes part in few products. Images that
+  /// are already channels-last stay so.
+  bool prefers_channels_first() const {
+    constexpr int max_channels = 4;
+    constexpr int min_columns = 12;
+    for (const Convolution::Role role : {Image, Output}) {
+      if (role != convolution_.solved && lowering_.leads_layout(operand(role))) return false;
+    }
+    const auto& [rows, columns] = convolution_.sliding;
+    const bool is_dense = rows.stride == 1 && columns.stride == 1 && rows.padding == 0 && columns.padding == 0;
+    const Scalar is_pointwise = (filter_[2] * filter_[3] == 1) & lowering_.pool().constant(DType::Bool, is_dense);
+    const Scalar has_small_groups = (groups_ > 1) & (channels_ <= max_channels) & (filters_ <= max_channels);
+    return lowering_.shapes().prefer(Extent((is_pointwise | has_small_groups) & (output_[3] >= min_columns)));
+  }
+
+  /// `sum_over` for a shape that ends with a group and a channel. With channels first, those two axes are stored before
+  /// the axis `first_pixel_axis`.
+  Array sum_in_layout(const Scalars& shape, int first_pixel_axis, const Scalars& summed, const Term& term) const {
+    if (!is_channels_first_) return sum_over(lowering_, shape, summed, term);
+    const auto as_stored = [&](Scalars axes) {
+      std::rotate(axes.begin() + first_pixel_axis, axes.end() - 2, axes.end());
+      return axes;
+    };
+    const Array sums = sum_over(lowering_, as_stored(shape), summed, [&](Scalars at, const Scalars& over) {
+      std::rotate(at.begin() + first_pixel_axis, at.begin() + first_pixel_axis + 2, at.end());
+      return term(at, over);
+    });
+    return lowering_.view(shape, [&](const Scalars& at) { return lowering_.read(sums, as_stored(at)); });
+  }
 
   struct Factor {
     Convolution::Role role;
@@ -183,8 +216,14 @@ class ConvolutionLowering {
 
   Array as_images(const Scalars& shape, const Array& sums, const std::function<Scalars(const Scalars&)>& pixel) const {
     Array images = lowering_.view(shape, [&](const Scalars& at) { return by_channel(sums, pixel(at), at[1]); });
-    lowering_.lead_layout(images);
+    if (!is_channels_first_) lowering_.lead_layout(images);
     return images;
+  }
+
+  Array channels_last(const Array& images) const {
+    const Scalars& shape = images.shape;
+    return lowering_.view({shape[0], shape[2], shape[3], shape[1]},
+                          [&](const Scalars& at) { return lowering_.read(images, {at[0], at[3], at[1], at[2]}); });
   }
 
   /// The operand with margins, as (batch, row, column, channel). Later nodes read the operand from this copy too, so
@@ -192,24 +231,25 @@ class ConvolutionLowering {
   Array padded(Convolution::Role role, const Margins& margins) const {
     const Array source = operand(role);
     const Scalars& shape = source.shape;
-    Array channels_last = lowering_.view({shape[0], shape[2], shape[3], shape[1]}, [&](const Scalars& at) {
-      return lowering_.read(source, {at[0], at[3], at[1], at[2]});
-    });
-    if (std::ranges::all_of(margins, [](Scalar width) { return width.as_integer() == 0; })) return channels_last;
+    if (std::ranges::all_of(margins, [](Scalar width) { return width.as_integer() == 0; }))
+      return channels_last(source);
 
     require_room_for({shape[0], shape[1], shape[2] + margins[0] + margins[1], shape[3] + margins[2] + margins[3]});
     const int input = convolution_.input_of(role);
     const Scalar fill = lowering_.pool().constant(source.dtype, convolution_.is_masked[role] ? -0.0 : 0.0);
     Scalars key(margins.begin(), margins.end());
-    key.push_back(fill);
+    key.insert(key.end(), {fill, lowering_.pool().constant(DType::Bool, is_channels_first_)});
     return lowering_.copy_once(input, key, [&] {
       const Scalar none = lowering_.pool().integer(0);
-      const Array whole = lower_pad(lowering_, channels_last, {none, margins[0], margins[2], none},
-                                    {none, margins[1], margins[3], none}, fill);
+      const Array whole = is_channels_first_
+                              ? channels_last(lower_pad(lowering_, source, {none, none, margins[0], margins[2]},
+                                                        {none, none, margins[1], margins[3]}, fill))
+                              : lower_pad(lowering_, channels_last(source), {none, margins[0], margins[2], none},
+                                          {none, margins[1], margins[3], none}, fill);
       const Array inside = lowering_.view(shape, [&](const Scalars& at) {
         return lowering_.read(whole, {at[0], at[2] + margins[0], at[3] + margins[2], at[1]});
       });
-      lowering_.lead_layout(inside);
+      if (!is_channels_first_) lowering_.lead_layout(inside);
       return Lowering::Copy{whole, inside};
     });
   }
@@ -236,6 +276,7 @@ class ConvolutionLowering {
   /// In one group.
   Scalar channels_;
   Scalar filters_;
+  bool is_channels_first_;
 };
 
 }  // namespace

@@ -77,7 +77,7 @@ Loaders concatenate_loaders();
 Loaders contraction_loaders();
 Loaders convolution_loaders();
 Loaders elementwise_loaders();
-Loaders indexing_loaders();
+Loaders nonzero_loaders();
 Loaders linalg_loaders();
 Loaders loop_loaders();
 Loaders pad_loaders();

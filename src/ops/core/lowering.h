@@ -71,8 +71,13 @@ class Lowering {
   /// gets 0 for the element before it.
   virtual Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
                       const std::function<Scalar(const Scalars&, Scalar)>& step) = 0;
-  /// The positions along `axis` that put the uint64 `key` in stable ascending order.
-  virtual Array order(const Scalars& shape, int axis, const Body& key) = 0;
+  /// The elements of `body` in stable ascending order along `axis`, with NaN last.
+  virtual Array sort(const Scalars& shape, int axis, const Body& body) = 0;
+  /// The positions along `axis` that `sort` takes its elements from.
+  virtual Array argsort(const Scalars& shape, int axis, const Body& body) = 0;
+  /// The row-major offsets of the true elements in a matrix of bools with several columns. There must be `count` in
+  /// all, and for each row `starts` must say how many come before that row.
+  virtual Array compact(const Array& rows, const Array& starts, Scalar count) = 0;
 
   /// An array that calls of `place` fill, one piece each. No two points may write the same element, whether they are in
   /// one piece or in different pieces.
@@ -88,6 +93,12 @@ class Lowering {
   /// Makes the array lead the layout: when `define` and `reduce` store a result that is computed from the array, they
   /// order its axes in memory as the array's axes are ordered.
   virtual void lead_layout(const Array& array) = 0;
+  /// Whether the array is stored in such an order.
+  virtual bool leads_layout(const Array& array) = 0;
+  /// Notes that each element is a position along an axis of this extent, so that indexing by it needs no check. If the
+  /// array is a view, this must hold for all that it views.
+  virtual void note_bound(const Array& array, Scalar extent) = 0;
+  virtual bool has_bound(const Array& array, Scalar extent) = 0;
   /// `whole` holds an input in another arrangement. `input` is a view that finds the input's own elements in `whole`.
   struct Copy {
     Array whole;

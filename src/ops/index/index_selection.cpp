@@ -193,6 +193,7 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
   const Axis& axis = axes_[number];
   const Array& given = lowering.input(axis.positions_input);
   const Scalar extent = axis.extent.in(lowering.pool());
+  if (lowering.has_bound(given, extent)) return given;
   const auto wrapped = [&](Scalar position) {
     return wraps_ ? select(position < 0, position + extent, position) : position;
   };

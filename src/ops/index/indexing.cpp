@@ -1,13 +1,9 @@
 // Turns the index that a user writes into a pattern and its operands.
 
-#include <kroton/reductions.h>
-
 #include <algorithm>
 #include <limits>
 
 #include "ops/core/axes.h"
-#include "ops/core/loaders.h"
-#include "ops/core/pass_through.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/index/subtensor.h"
 #include "ops/shape/shape_ops.h"
@@ -16,14 +12,6 @@ namespace kroton {
 namespace {
 
 using Kind = IndexPattern::Item::Kind;
-
-/// Makes the count of a mask's true elements data-dependent, even if the mask follows from shapes alone. Otherwise each
-/// shape would need a variant of its own.
-class MaskCount final : public PassThrough {
- public:
-  std::string_view name() const override { return "mask_count"; }
-  bool always_depends_on_values() const override { return true; }
-};
 
 bool is_mask(const Variable& positions) { return positions.dtype() == DType::Bool; }
 
@@ -122,27 +110,6 @@ Variable subtensor(const Operand& x, const std::vector<Index>& items) {
 
 Variable Variable::operator[](const Index& item) const { return subtensor(Operand(*this, item.where()), {item}); }
 
-std::vector<Variable> nonzero(const Operand& x) {
-  const Site site(x, "nonzero");
-  if (x.ndim() == 0) reject<TypeError>("{} has no axis to give positions along", x);
-  // The position of each nonzero element goes to its place in the result. All other positions go to one extra place
-  // after the end.
-  const Variable counts = flatten(cast(x, DType::Bool));
-  const Variable count = apply<MaskCount>({sum(counts)});
-  const Variable places = select(counts, cumsum(counts) - 1, count);
-  const Variable spread = set_subtensor(zeros({count + 1}, DType::Int64)[places], positions_along(counts, 0));
-  Variable rest = spread[slice(none, count)];
-
-  std::vector<Variable> positions(x.ndim());
-  for (int axis = x.ndim() - 1; axis > 0; --axis) {
-    positions[axis] = rest % shape(x, axis);
-    rest = floor_div(rest, shape(x, axis));
-  }
-  positions.front() = rest;
-  for (int axis = 0; axis < x.ndim(); ++axis) positions[axis].named(fmt::format("nonzero({})[{}]", brief(x), axis));
-  return positions;
-}
-
 Variable take_along_axis(const Operand& x, const Operand& positions, int axis) {
   const Site site(x, "take_along_axis");
   if (positions.ndim() != x.ndim()) reject<ShapeError>("{} and {} differ in rank", x, positions);
@@ -151,10 +118,6 @@ Variable take_along_axis(const Operand& x, const Operand& positions, int axis) {
   for (int other = 0; other < x.ndim(); ++other) items.emplace_back(positions_along(x, other));
   items[checked_axis(axis, x)] = Variable(positions);
   return subtensor(x, items);
-}
-
-Loaders indexing_loaders() {
-  return {{"mask_count", [](const SavedNode& node) { return apply<MaskCount>({node.only_input()}); }}};
 }
 
 }  // namespace kroton

@@ -2,6 +2,7 @@
 
 #include "ops/index/subtensor.h"
 
+#include <kroton/elementwise.h>
 #include <kroton/shaping.h>
 
 #include <algorithm>
@@ -12,6 +13,8 @@
 #include "ops/effects/after.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/index/batched_index.h"
+#include "ops/index/nonzero.h"
+#include "ops/shape/shape_ops.h"
 
 namespace kroton {
 namespace {
@@ -162,6 +165,29 @@ Variable scatter(const Variable& x, const Variable& values, const IndexPattern& 
   return apply<Scatter>(std::move(inputs), pattern, combine);
 }
 
+/// The index's mask, in a shape that broadcasts to the source's. It is undefined unless the index is one mask among
+/// whole slices, and `values` is the same for every element that the mask selects.
+Variable spread_mask(const Variable& source, const IndexPattern& pattern, std::span<const Variable> operands,
+                     const Variable& values) {
+  const auto is_whole = [](const IndexPattern::Item& item) { return item == IndexPattern::Item(); };
+  const Variable mask = operands.empty() ? Variable() : mask_behind(operands);
+  if (!mask.defined()) return {};
+  const auto first = static_cast<int>(std::ranges::find_if_not(pattern.items, is_whole) - pattern.items.begin());
+  const std::span after = std::span(pattern.items).subspan(first + mask.ndim());
+  if (std::ssize(pattern.items) != source.ndim() || !std::ranges::all_of(after, is_whole) ||
+      values.ndim() > std::ssize(after))
+    return {};
+  // Positions from a smaller mask would be valid too, so the mask must have been checked against this source.
+  for (int axis = 0; axis < mask.ndim(); ++axis) {
+    const Variable extent = expected_extent(mask, axis);
+    if (!extent.defined() || measured_axis(extent.node()) != first + axis || !is(extent.node().inputs()[0], source))
+      return {};
+  }
+  Variable spread = mask;
+  while (spread.ndim() < source.ndim() - first) spread = expand_dims(spread, -1);
+  return spread;
+}
+
 Variable write_part(const Variable& part, const Variable& values, Combine combine) {
   const auto* op = op_as<Gather>(part);
   if (op == nullptr) reject<TypeError>("{} is not the result of indexing, such as x[i]", part);
@@ -172,7 +198,12 @@ Variable write_part(const Variable& part, const Variable& values, Combine combin
   const std::span<const Variable> inputs = part.node().inputs();
   Variable fitted = promoted(values, dtype);
   while (fitted.ndim() > part.ndim()) fitted = squeeze(fitted, 0);
-  return scatter(inputs[0], fitted, op->pattern(), inputs.subspan(1), combine);
+  const Variable& source = inputs[0];
+  const Variable mask = spread_mask(source, op->pattern(), inputs.subspan(1), fitted);
+  if (!mask.defined()) return scatter(source, fitted, op->pattern(), inputs.subspan(1), combine);
+  // A choice for each element needs no positions.
+  fitted = broadcast_to(fitted, shape(source));
+  return where(mask, combine == Combine::Add ? source + fitted : fitted, source);
 }
 
 }  // namespace

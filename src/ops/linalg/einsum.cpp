@@ -4,6 +4,7 @@
 #include <kroton/indexing.h>
 #include <kroton/products.h>
 #include <kroton/reductions.h>
+#include <kroton/scan.h>
 
 #include <algorithm>
 #include <ranges>
@@ -13,6 +14,7 @@
 #include "ops/core/axes.h"
 #include "ops/core/promotion.h"
 #include "ops/linalg/contraction.h"
+#include "ops/linalg/contraction_order.h"
 #include "ops/shape/shape_ops.h"
 
 namespace kroton {
@@ -119,6 +121,57 @@ Term contracted(const Term& first, const Term& second, const std::string& needed
   return {contract(a.value, b.value, {a.labels, b.labels, result, true}), result};
 }
 
+Variable contracted_in_order(std::vector<Term> terms, ContractionProblem problem, const ContractionOrder& order) {
+  for (const std::pair<int, int>& step : order) {
+    terms[step.first] = contracted(terms[step.first], terms[step.second], problem.needed_after(step));
+    terms.erase(terms.begin() + step.second);
+    problem.take(step);
+  }
+  const Term total = summed_down_to(terms.front(), problem.result);
+  std::vector<int> axes;
+  for (const char label : problem.result) axes.push_back(static_cast<int>(total.labels.find(label)));
+  return transpose(total.value, axes);
+}
+
+/// The graph holds each candidate order, and the call's extents choose among them.
+Variable contracted_in_best_order(const std::vector<Term>& terms, const std::string& result) {
+  ContractionProblem problem{{}, result};
+  std::map<char, std::int64_t> known;
+  std::map<char, Variable> extents;
+  for (const auto& [value, labels] : terms) {
+    problem.terms.push_back(labels);
+    for (int axis = 0; axis < value.ndim(); ++axis) {
+      // An extent of 1 may broadcast.
+      if (value.type().shape[axis] > 1) known[labels[axis]] = value.type().shape[axis];
+      const Variable own = cast(shape(value, axis), DType::Float64);
+      Variable& extent = extents[labels[axis]];
+      extent = extent.defined() ? maximum(extent, own) : own;
+    }
+  }
+  const auto cost_of = [&](const ContractionOrder& order) {
+    ContractionProblem rest = problem;
+    Variable total = constant(0.0);
+    for (const std::pair<int, int>& step : order) {
+      Variable points = constant(1.0);
+      for (const char label : rest.take(step)) points *= extents.at(label);
+      total += points;
+    }
+    return total;
+  };
+
+  const std::vector<ContractionOrder> orders = candidate_orders(problem, known);
+  Variable best = contracted_in_order(terms, problem, orders.front());
+  if (orders.size() == 1) return best;
+  Variable best_cost = cost_of(orders.front());
+  for (const ContractionOrder& order : orders | std::views::drop(1)) {
+    const Variable cost = cost_of(order);
+    const Variable is_better = preferred(cost * min_gain_of_reordering < best_cost);
+    best = ifelse(is_better, contracted_in_order(terms, problem, order), best);
+    best_cost = where(is_better, cost, best_cost);
+  }
+  return best;
+}
+
 }  // namespace
 
 Variable einsum(std::string_view spec, const Variables& operands, Location where) {
@@ -132,16 +185,8 @@ Variable einsum(std::string_view spec, const Variables& operands, Location where
   const std::string result = parse_result(
       arrow == std::string::npos ? std::nullopt : std::optional(std::string_view(text).substr(arrow + 2)), used, spec);
 
-  Term total = without_repeats(terms.front());
-  used.erase(0, terms.front().labels.size());
-  for (const Term& term : terms | std::views::drop(1)) {
-    used.erase(0, term.labels.size());
-    total = contracted(total, without_repeats(term), result + used);
-  }
-  total = summed_down_to(total, result);
-  std::vector<int> order;
-  for (const char label : result) order.push_back(static_cast<int>(total.labels.find(label)));
-  return transpose(total.value, order);
+  std::ranges::transform(terms, terms.begin(), without_repeats);
+  return contracted_in_best_order(terms, result);
 }
 
 }  // namespace kroton

@@ -178,7 +178,9 @@ Variable RandomStreams::categorical(const Operand& weights) {
   const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
   const Variable checked =
       assert_that(weights, is_valid, "a row's weights must be finite and not negative, and not all 0");
-  return argmax(log(cast(checked, DType::Float64)) - log(times), {.axis = -1});
+  const Variable rates = cast(checked, DType::Float64);
+  // Only a float64 weight is so large or small that the quotient could leave the range.
+  return argmax(weights.dtype() == DType::Float64 ? log(rates) - log(times) : rates / times, {.axis = -1});
 }
 
 Variable RandomStreams::permutation(const Operand& count) {

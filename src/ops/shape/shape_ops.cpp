@@ -188,6 +188,17 @@ Variable count_of_range(const Variable& start, const Variable& stop, const Varia
   return select(step == 0, -1, select(low < high, count, 0));
 }
 
+class Preference final : public PassThrough {
+ public:
+  std::string_view name() const override { return "preferred"; }
+
+  std::vector<Array> lower(Lowering& lowering) const override {
+    const Scalar condition = lowering.read(lowering.input(0), {});
+    const bool holds = !condition.reads_memory() && lowering.shapes().prefer(Extent(condition));
+    return {lowering.view({}, [&](const Scalars&) { return condition.like(holds); })};
+  }
+};
+
 }  // namespace
 
 std::optional<int> measured_axis(const Apply& node) {
@@ -252,6 +263,8 @@ Variable ones_like(const Operand& x) {
   return apply<FillLike>({x}, 1);
 }
 
+Variable preferred(const Variable& condition) { return apply<Preference>({condition}); }
+
 Variable absent_like(const Variable& x) { return apply<FillLike>({x}, -0.0); }
 
 Variable positions_along(const Variable& x, int axis) {
@@ -286,7 +299,13 @@ Loaders shape_loaders() {
     return apply<SpecifyShape>(with_extents(node.input(0), node.inputs_from(1)), axes, kind,
                                lasting_text(node.text("message")));
   };
-  return {{"shape", [](const SavedNode& node) { return shape(node.only_input(), node.integer("axis")); }},
+  const auto load_preferred = [](const SavedNode& node) {
+    const Variable& condition = node.only_input();
+    SavedNode::require(condition.dtype() == DType::Bool && condition.ndim() == 0, "its input is not a scalar bool");
+    return preferred(condition);
+  };
+  return {{"preferred", load_preferred},
+          {"shape", [](const SavedNode& node) { return shape(node.only_input(), node.integer("axis")); }},
           {"specify_shape", std::bind_front(load_check, Failure::Kind::Shape)},
           {"check_mask", std::bind_front(load_check, Failure::Kind::Index)},
           {"zeros_like", [](const SavedNode& node) { return zeros_like(node.only_input()); }},

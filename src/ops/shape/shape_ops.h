@@ -21,6 +21,10 @@ Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind k
 /// Checks only the first axis, in the same way. A mismatch is a ShapeError.
 Variable expect_rows(const Variable& x, const Variable& count, std::string_view message);
 
+/// A scalar bool that chooses between two ways to the same result. Each variant fixes it, as `ShapeContext::prefer`
+/// does, so an `ifelse` on it costs nothing. It may differ from `condition` if shapes alone do not decide that.
+Variable preferred(const Variable& condition);
+
 /// A derivative of which every element is absent: see `Derivative`.
 Variable absent_like(const Variable& x);
 

@@ -1,0 +1,96 @@
+// What the CPU does with axes that are too short for a vector, such as the three coordinates of a point or the taps of
+// a small window.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/schedules.h"
+#include "codegen/cpu/walk.h"
+
+namespace kroton::codegen {
+namespace {
+
+/// Of all the copies of a kernel's body together.
+constexpr std::int64_t max_instructions = 256;
+constexpr std::int64_t max_unrolled_terms = 32;
+constexpr std::int64_t max_interleaved = 8;
+constexpr std::int64_t min_points = 256;
+
+bool is_worth_copying(const Kernel& kernel, const PointCost& cost, std::int64_t copies,
+                      const ScheduleContext& context) {
+  return context.effort == Effort::Full && cost.instructions * copies <= max_instructions &&
+         context.estimate(kernel.count(kernel.all_axes())) >= min_points;
+}
+
+}  // namespace
+
+void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context) {
+  const std::int64_t terms = kernel.count(kernel.inner).as_integer().value_or(0);
+  const auto assigns = [](const Store& store) { return store.combine == Combine::Assign; };
+  if (kernel.inner == 0 || terms == 0 || terms > max_unrolled_terms || std::ranges::any_of(kernel.stores, assigns))
+    return;
+  const PointCost cost(kernel, context.target);
+  if (!is_worth_copying(kernel, cost, terms, context)) return;
+  const int axis = cheapest_vectorization(kernel, cost, kernel.all_axes(), context.estimate).axis;
+  if (axis >= 0 && contains(kernel.inner, axis)) return;
+
+  for (Store& store : kernel.stores) {
+    Scalar total = identity_of(store.combine, kernel.pool(), store.value.dtype());
+    for (std::int64_t term = 0; term < terms; ++term) {
+      const Scalar value = index_replacer(locate(kernel, kernel.inner, kernel.pool().integer(term)))(store.value);
+      total = combine(store.combine, total, value);
+    }
+    store = {store.buffer, store.offset, total};
+  }
+  for (const int inner : axes_in(kernel.inner)) kernel.extents[inner] = kernel.pool().integer(1);
+  kernel.inner = 0;
+  simplify_axes(kernel);
+}
+
+bool try_schedule_interleaved(const Kernel& map, const ScheduleContext& context) {
+  if (map.rank() < 2) return false;
+  const int last = map.rank() - 1;
+  const int rows = last - 1;
+  const std::int64_t width = map.extents[last].as_integer().value_or(max_interleaved + 1);
+  const PointCost cost(map, context.target);
+  const auto is_in_order = [&](const Store& store) {
+    return constant_stride(store.offset, last) == 1 && constant_stride(store.offset, rows) == width;
+  };
+  const auto is_close = [&](Scalar offset) { return is_near(offset, last) && is_near(offset, rows); };
+  if (width > max_interleaved || width >= cost.lanes || context.estimate(map.extents[rows]) < cost.lanes ||
+      !is_worth_copying(map, cost, width, context) || !std::ranges::all_of(map.stores, is_in_order) ||
+      !std::ranges::all_of(cost.offsets, is_close))
+    return false;
+
+  context.choices.push_back(fmt::format("vectors of {} across rows of {}", cost.lanes, width));
+  ScalarPool& pool = map.pool();
+  NestBuilder nest(pool, context);
+  const AxisSet others = axis_bit(rows) - 1;
+  constexpr int rows_per_unit = 1024;
+  const Scalar strips = ceil_div(map.extents[rows], rows_per_unit);
+  const Scalar units = map.count(others) * strips;
+  const Scalar tasks =
+      min(affordable_tasks(map.count(map.all_axes()), (cost.instructions / 2.0 + 1) / cost.lanes), units);
+  nest.loop(even_part(units, tasks, nest.task()), 1, [&](Scalar unit) {
+    const Scalar begin = unit % max(strips, 1) * rows_per_unit;
+    const Range strip{begin, min(begin + rows_per_unit, map.extents[rows])};
+    nest.sweep(rows, strip, map.extents[rows], std::array{cost.lanes}, [&](int lanes) {
+      // That many rows fill `width` vectors.
+      std::vector<Assignment> assignments;
+      for (std::int64_t vector = 0; vector < width; ++vector) {
+        const Scalar element = nest.lane() + vector * lanes;
+        std::vector<Scalar> positions = locate(map, others, unit / max(strips, 1));
+        positions[rows] = pool.index(rows) + element / width;
+        positions[last] = element % width;
+        ScalarRewriter here = index_replacer(std::move(positions));
+        for (const Store& store : map.stores) assignments.push_back(assignment_for(store, std::ref(here)));
+      }
+      nest.write(lanes, std::move(assignments));
+    });
+  });
+  nest.finish(tasks, false);
+  return true;
+}
+
+}  // namespace kroton::codegen

@@ -1,0 +1,208 @@
+// The CPU's special schedules, at sizes that cross their boundaries. Each program runs between guard pages, at every
+// vector width, on 1, 2 and 5 threads, with exact or free extents, and in an export.
+
+#include <bit>
+#include <cmath>
+
+#include "export_driver/exported_function.h"
+#include "support/guarded_memory.h"
+#include "support/listings.h"
+#include "support/random_data.h"
+#include "support/targets.h"
+
+namespace kroton::testing {
+namespace {
+
+/// The inputs of a program, and their values.
+class Trial {
+ public:
+  explicit Trial(std::uint64_t seed) : random(seed), seed_(seed), is_free_(random.percent(35)) {}
+
+  /// Only axes longer than 8 can be free, so that the short axes stay known.
+  Variable argument(const Tensor& value) {
+    Shape known = value.shape();
+    std::vector<int> free_axes;
+    for (int axis = 0; axis < value.ndim(); ++axis) {
+      if (!is_free_ || known[axis] <= 8) continue;
+      known[axis] = unknown;
+      free_axes.push_back(axis);
+    }
+    const Variable variable = input({value.dtype(), known});
+    inputs_.emplace_back(variable, InOptions{.free_axes = free_axes});
+    arguments_.push_back(value);
+    return variable;
+  }
+  Variable whole_numbers(const Shape& shape, DType dtype) { return argument(random.whole_numbers(shape, dtype)); }
+
+  /// The results must equal the reference's exactly. Returns the schedules that the kernels got.
+  std::string check(const Variables& outputs, bool compares_bits = false) {
+    TargetSettings target = every_target[seed_ % every_target.size()];
+    CAPTURE(target, is_free_, pp(outputs.front()));
+    const Function reference = reference_function(inputs_, outputs);
+    const Outputs want = reference.call(arguments_);
+    const auto check_equal = [&](const auto& got) {
+      for (std::size_t i = 0; i < want.size(); ++i) {
+        CAPTURE(i, want[i].shape());
+        const bool is_equal = compares_bits ? std::ranges::equal(got[i].bytes(), want[i].bytes()) : got[i] == want[i];
+        CHECK(is_equal);
+      }
+    };
+    for (const int threads : {1, 2, 5}) {
+      target.threads = threads;
+      GuardedMemory memory(threads == 2 ? Edge::First : Edge::Last);
+      check_equal(memory.call(target.compile(inputs_, outputs), arguments_, {want.begin(), want.size()}));
+    }
+    if (seed_ % 3 == 0) check_equal(ExportedFunction(reference, {}).call(arguments_));
+
+    const Function profiled =
+        function(inputs_, outputs, {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun, .profile = true});
+    profiled.call(arguments_);
+    return to_string(profiled.profile());
+  }
+
+  Random random;
+
+ private:
+  std::uint64_t seed_;
+  bool is_free_;
+  List<In> inputs_;
+  std::vector<Tensor> arguments_;
+};
+
+/// Runs a trial for each seed. Some trial must have got the schedule.
+void check_trials(int count, const std::string& schedule, const std::function<std::string(Trial&)>& run) {
+  std::string schedules;
+  for (const std::uint64_t seed : seeds(count)) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    schedules += run(trial);
+  }
+  CHECK(schedules.find(schedule) != std::string::npos);
+}
+
+/// It may have many ties, be sorted already, or hold the dtype's extremes.
+Tensor keys_to_sort(Random& random, const Shape& shape) {
+  const DType dtype =
+      random.pick({DType::Float32, DType::Float32, DType::Float64, DType::Float64, DType::Bool, DType::Int8,
+                   DType::UInt16, DType::Int32, DType::UInt32, DType::Int64, DType::UInt64});
+  Tensor keys = random.whole_numbers(shape, dtype, random.pick({2, 100, 1'000'000}));
+  visit_dtype(dtype, [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    const std::span<T> elements = keys.data<T>();
+    if (random.percent(20)) std::ranges::sort(elements);
+    if (random.percent(50)) std::ranges::reverse(elements);
+    std::vector<T> special{Limits::max(), Limits::lowest()};
+    if constexpr (std::is_floating_point_v<T>)
+      special.insert(special.end(), {-T(0), T(0), Limits::quiet_NaN(), -Limits::quiet_NaN(), Limits::infinity()});
+    const int chance = random.pick({0, 1, 30});
+    for (T& element : elements)
+      element = random.percent(chance) ? static_cast<T>(special[random.below(special.size())]) : element;
+  });
+  return keys;
+}
+
+TEST_CASE("random sorts are stable, and keep the signs of zeros and NaNs") {
+  check_trials(24, "bitonic network, with positions", [](Trial& trial) {
+    Random& random = trial.random;
+    // Around a vector, a block, and one, two or several chunks.
+    const std::int64_t length = random.pick({2, 3, 15, 33, 64, 65, 200, 1000, 4097, 8192, 16'385, 41'000, 70'001});
+    const std::int64_t lines = length > 1000 ? random.pick({1, 2}) : random.pick({1, 3, 50});
+    const int axis = random.below(2);
+    const Variable x = trial.argument(keys_to_sort(random, axis == 0 ? Shape{length, lines} : Shape{lines, length}));
+    return trial.check({random.percent(50) ? sort(x, {axis}) : argsort(x, {axis})}, true);
+  });
+}
+
+TEST_CASE("random selections give the ends of the whole sort") {
+  check_trials(24, "selection", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({9, 100, 257, 3000, 20'001});
+    const std::int64_t count = std::min<std::int64_t>(random.pick({1, 2, 10, 33, 300}), length);
+    const Variable x = trial.argument(keys_to_sort(random, {random.pick({1, 2, 11}), length}));
+    const Variable sorted = random.percent(50) ? sort(x) : argsort(x);
+    const TopK top = top_k(x, count);
+    return trial.check(random.pick<Variables>({{sorted(slice(), slice(0, count))},
+                                               {sorted(slice(), slice(-count, none))},
+                                               {sorted(slice(), count - 1), sorted(slice(), 0)},
+                                               {sorted(slice(), 0), sorted(slice(), -1)},
+                                               {top.values, top.positions}}),
+                       true);
+  });
+}
+
+DType random_dtype(Random& random) {
+  return random.pick({DType::Float32, DType::Float32, DType::Float64, DType::UInt8, DType::Int16, DType::Int64});
+}
+
+TEST_CASE("random transposes move every element") {
+  check_trials(20, "transposed tiles", [](Trial& trial) {
+    Random& random = trial.random;
+    const auto extent = [&] { return random.pick<std::int64_t>({7, 8, 9, 15, 16, 17, 33, 64, 100, 257}); };
+    const Shape shape{random.pick({1, 3, 9}), extent(), extent()};
+    const std::vector<int> order = random.pick<std::vector<int>>({{0, 2, 1}, {2, 1, 0}, {1, 2, 0}, {2, 0, 1}});
+    const Variable moved = transpose(trial.whole_numbers(shape, random_dtype(random)), order);
+    const Variable other = trial.whole_numbers({shape[order[0]], shape[order[1]], shape[order[2]]}, moved.dtype());
+    return trial.check(random.pick<Variables>({{moved},
+                                               {moved + other, moved > 0},
+                                               {(other + other) * moved},
+                                               {inc_subtensor(other[slice(1, none)], moved[slice(1, none)])}}));
+  });
+}
+
+TEST_CASE("random maps over short rows and strided slices read the right elements") {
+  check_trials(20, "across rows of", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random_dtype(random);
+    const std::int64_t rows = random.pick({16, 100, 1024, 1031, 5000}), width = random.between(2, 8);
+    const Variable x = trial.whole_numbers({random.pick({1, 3}), rows, width}, dtype);
+    const Variable scale = trial.whole_numbers({width}, dtype), shift = trial.whole_numbers({rows, 1}, dtype);
+    const Variable stepped = flatten(x)[slice(none, none, random.pick({2, 3, 5, 8, -2, -3}))];
+    return trial.check(random.pick<Variables>({{x * scale + shift, stepped},
+                                               {inc_subtensor(x(slice(), slice(1, none)), scale)},
+                                               {x(ellipsis, slice(none, none, -1)) + 1, x * shift},
+                                               {max(x, {.axis = -1}), sum(x * scale, {.axis = -1})}}));
+  });
+}
+
+TEST_CASE("random masks select, locate and assign their elements") {
+  check_trials(12, "recurrence", [](Trial& trial) {
+    Random& random = trial.random;
+    const Shape shape{random.pick({0, 1, 2, 32, 97}), random.pick({1, 3, 32, 33, 700})};
+    const Variable x = trial.whole_numbers(shape, DType::Float32);
+    const Variable mask = x > random.between(-4, 3), rows = sum(x, {.axis = 1}) > 0, columns = sum(x, {.axis = 0}) > 0;
+    const std::vector<Variable> positions = nonzero(mask);
+    return trial.check({x[mask], positions[0], positions[1], x[rows], x(slice(), columns)});
+  });
+}
+
+TEST_CASE("random products of 32-bit integers wrap as the reference's do") {
+  check_trials(6, "register tiles", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Int32, DType::UInt32});
+    const std::int64_t depth = random.pick({5, 64, 300, 3000});
+    const Variable a = trial.argument(random.whole_numbers({random.pick({2, 13, 50}), depth}, dtype, 1'000'000));
+    const Variable b = trial.argument(random.whole_numbers({depth, random.pick({7, 64, 81})}, dtype, 1'000'000));
+    return trial.check({matmul(a, b)});
+  });
+}
+
+TEST_CASE("random depthwise and pointwise convolutions, and their gradients, keep their channels first") {
+  check_trials(10, "vectors", [](Trial& trial) {
+    Random& random = trial.random;
+    const bool is_pointwise = random.percent(30);
+    const int groups = is_pointwise ? 1 : random.pick({2, 5});
+    const std::int64_t channels = random.pick({1, 1, 4}), filters = random.pick({1, 2, 4});
+    const std::int64_t taps = is_pointwise ? 1 : random.pick({3, 5});
+    const Conv2dOptions options{.stride = is_pointwise ? 1 : random.pick({1, 2}),
+                                .padding = is_pointwise ? 0 : random.pick({0, 1, 2}),
+                                .groups = groups};
+    const Variable x = trial.whole_numbers({2, channels * groups, 7, random.pick({29, 32, 45})}, DType::Float32);
+    const Variable w = trial.whole_numbers({filters * groups, channels, taps, taps}, DType::Float32);
+    const Variable y = conv2d(x, w, options);
+    const Variables slopes = grad(sum(y * y), Variables{x, w});
+    return trial.check({y, slopes[0], slopes[1]});
+  });
+}
+
+}  // namespace
+}  // namespace kroton::testing
