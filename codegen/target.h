@@ -25,6 +25,8 @@ struct Target {
   bool has_threads = true;
   /// Whether kernels run on a GPU. If so, the other members describe the host, which gives the commands.
   bool has_gpu = false;
+  /// Whether the GPU's libraries may round float32 factors to TF32.
+  bool allows_tf32 = false;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };

@@ -1,58 +1,66 @@
 #include "codegen/gpu/grid.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace kroton::codegen::gpu {
 
 BufferId Grid::shared(DType dtype, std::int64_t count) {
-  return context_.program.add_buffer(dtype, pool_.integer(count), Buffer::Storage::Shared);
+  const BufferId id = context_.program.add_buffer(dtype, pool_.integer(count), Buffer::Storage::Shared);
+  context_.program.buffers[id].offset = pool_.integer(shared_bytes_);
+  shared_bytes_ += (count * size_of(dtype) + 7) / 8 * 8;
+  return id;
+}
+
+void Grid::write_guarded(std::vector<Guarded> writes) {
+  const Scalar zero = pool_.integer(0);
+  std::vector<Assignment> at_once;
+  for (auto& [condition, assignments] : writes) {
+    if (condition.as_integer() == 1) std::ranges::move(std::exchange(assignments, {}), std::back_inserter(at_once));
+    for (Assignment& one : assignments) {
+      for (Scalar* part : {&one.offset, &one.value}) {
+        if (!part->reads_memory()) continue;
+        at_once.push_back({local(part->dtype(), 1), zero, *part});
+        *part = reload(at_once.back().buffer, zero);
+      }
+    }
+  }
+  write(1, std::move(at_once));
+  for (Guarded& one : writes) {
+    if (!one.assignments.empty()) when(one.condition, [&] { write(1, std::move(one.assignments)); });
+  }
 }
 
 void Grid::launch(Scalar blocks) {
   if (blocks.as_integer() == 0) return;
-  barrier();
   Program& program = context_.program;
+  Block body = take_statements();
   // On a GPU, a run continues after a failed check. So a kernel that writes a shared variable tests the status first.
   if (program.status && std::ranges::any_of(written_buffers(), context_.is_in_leaf)) {
     const Scalar is_sound = pool_.load(DType::Int64, *program.status, pool_.integer(0)) == 0;
-    for (Block& phase : phases_) phase = {When{is_sound, std::move(phase)}};
+    body = wrap_phases(std::move(body), [&](Block phase) { return When{is_sound, std::move(phase)}; });
   }
+  give({blocks, threads_, std::move(body), std::min(context_.effort, Effort::Compact)}, program);
+}
 
-  DeviceKernel kernel{threads_, std::move(phases_), written_buffers(), {}, std::min(context_.effort, Effort::Compact)};
-  std::vector<Scalar> expressions;
-  for (const Block& phase : kernel.phases)
-    std::ranges::copy(contents_of(phase).expressions, std::back_inserter(expressions));
-  std::vector<Scalar> values{blocks};
-  for (const Scalar node : nodes_of(expressions)) {
-    if (node.accesses_buffer()) kernel.buffers.push_back(node.buffer());
-    if (node.opcode() != Opcode::Symbol) continue;
-    kernel.symbols.push_back(static_cast<int>(node.payload()));
-    values.push_back(node);
-  }
-  keep_distinct_outer(kernel.buffers);
-  Command step{.buffers = kernel.buffers, .values = std::move(values)};
-  give(std::move(kernel), std::move(step), program);
+int power_of_two(std::int64_t count, int limit) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, limit))));
 }
 
 void for_each_number(Scalar count, const ScheduleContext& context, const std::function<void(Grid&, Scalar)>& body) {
-  const auto threads =
-      static_cast<int>(std::clamp<std::int64_t>(count.as_integer().value_or(block_threads), 1, block_threads));
+  const int most = context.block_threads;
+  const auto threads = static_cast<int>(std::clamp<std::int64_t>(count.as_integer().value_or(most), 1, most));
   Grid grid(count.pool(), context, threads);
   const Scalar number = count.as_integer() == 1 ? count.like(0) : grid.task() * threads + grid.thread();
   grid.when(number < count, [&] { body(grid, number); });
   grid.launch(ceil_div(count, threads));
 }
 
-void add_assignments(std::span<const Store> stores, const std::vector<Scalar>& positions,
-                     std::vector<Assignment>& list) {
+std::vector<Assignment> assignments_at(std::span<const Store> stores, const std::vector<Scalar>& positions) {
   ScalarRewriter there = index_replacer(positions);
-  for (const Store& store : stores) list.push_back(assignment_for(store, std::ref(there)));
-}
-
-void give(DeviceCommand command, Command step, Program& program) {
-  step.number = static_cast<int>(program.commands.size());
-  program.commands.push_back(std::move(command));
-  program.steps.emplace_back(std::move(step));
+  std::vector<Assignment> assignments;
+  for (const Store& store : stores) assignments.push_back(assignment_for(store, std::ref(there)));
+  return assignments;
 }
 
 }  // namespace kroton::codegen::gpu

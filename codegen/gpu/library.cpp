@@ -8,27 +8,21 @@ namespace kroton::codegen::gpu {
 LibraryProduct::LibraryProduct(const Kernel& product, const ScheduleContext& schedule_context)
     : kernel(product), context(schedule_context), factors(factors_of(product.term).value()) {}
 
-BufferId LibraryProduct::pack(std::vector<Scalar> extents, Scalar element) const {
-  // A product with no points reads nothing, so its packing kernel must not read anything either.
-  extents.front() = extents.front() * cast(kernel.count(kernel.all_axes()) > 0, DType::Int64);
-  Kernel packing{.extents = std::move(extents), .stores = {{0, element, element}}};
-  Store& store = packing.stores.front();
-  store.buffer = context.program.add_buffer(element.dtype(), packing.count(packing.all_axes()));
-  store.offset = packing.position(packing.all_axes());
-  if (!context.hoist(packing)) gpu::schedule(packing, context);
-  return store.buffer;
-}
-
-BufferId LibraryProduct::pack(Scalar factor, std::initializer_list<AxisSet> order) const {
-  std::vector<Scalar> extents;
+Kernel LibraryProduct::packing(Scalar factor, std::initializer_list<AxisSet> order) const {
+  Kernel packing;
   std::vector<Scalar> positions(kernel.rank());
   for (const AxisSet axes : order) {
     for (const int axis : axes_in(axes)) {
-      positions[axis] = kernel.pool().index(static_cast<int>(extents.size()));
-      extents.push_back(kernel.extents[axis]);
+      positions[axis] = kernel.pool().index(packing.rank());
+      packing.extents.push_back(kernel.extents[axis]);
     }
   }
-  return pack(std::move(extents), index_replacer(positions)(factor));
+  // A product with no points reads nothing, so its packing kernel must not read anything either.
+  packing.extents.front() = packing.extents.front() * cast(kernel.count(kernel.all_axes()) > 0, DType::Int64);
+  Store& store = packing.stores.emplace_back(Store{0, factor, index_replacer(positions)(factor)});
+  store.buffer = context.program.add_buffer(factor.dtype(), packing.count(packing.all_axes()));
+  store.offset = packing.position(packing.all_axes());
+  return packing;
 }
 
 Scalar LibraryProduct::offset_in(std::initializer_list<AxisSet> order) const {
@@ -51,22 +45,35 @@ bool LibraryProduct::is_stored_as_it_is(Scalar offset) const {
 /// The library includes the terms that should be skipped. Such a term is 0 or NaN, so only the sums that are NaN are
 /// computed again.
 void LibraryProduct::redo_nans(BufferId sums, Scalar offset) const {
+  constexpr int sums_per_thread = 8;
   const Scalar zero = offset.like(0);
-  for_each_number(kernel.count(kernel.outer()), context, [&](Grid& grid, Scalar number) {
+  const Scalar count = kernel.count(kernel.outer());
+  const int threads = context.block_threads;
+  Grid grid(kernel.pool(), context, threads);
+  const auto redo = [&](Scalar number) {
     // `number` counts the sums in memory order, and the strides of `offset` tell which permutation of the axes that is.
     std::vector<Scalar> positions(kernel.rank());
     for (const int axis : axes_in(kernel.outer()))
       positions[axis] = number / max(stride_along(offset, axis).value(), 1) % max(kernel.extents[axis], 1);
-    grid.when(is_nan(grid.reload(sums, number)), [&] {
-      const BufferId total = grid.local(DType::Float64, 1);
-      grid.write(1, {{total, zero, kernel.pool().constant(DType::Float64, 0)}});
-      grid.loop({zero, kernel.count(kernel.inner)}, 1, [&](Scalar term) {
-        grid.write(1,
-                   {{total, zero, index_replacer(locate(kernel, kernel.inner, term, positions))(kernel.term), true}});
-      });
-      grid.write(1, {{sums, number, grid.reload(total, zero)}});
+    const BufferId total = grid.local(DType::Float64, 1);
+    grid.write(1, {{total, zero, kernel.pool().constant(DType::Float64, 0)}});
+    grid.loop({zero, kernel.count(kernel.inner)}, 1, [&](Scalar term) {
+      grid.write(1, {{total, zero, index_replacer(locate(kernel, kernel.inner, term, positions))(kernel.term), true}});
+    });
+    grid.write(1, {{sums, number, grid.reload(total, zero)}});
+  };
+  const Scalar first = grid.task() * (sums_per_thread * threads) + grid.thread();
+  Scalar has_nan = is_nan(grid.reload(sums, first));
+  for (int turn = 1; turn < sums_per_thread; ++turn)
+    has_nan =
+        has_nan | is_nan(grid.reload(sums, select(first + turn * threads < count, first + turn * threads, first)));
+  grid.when(first < count, [&] {
+    grid.when(has_nan, [&] {
+      grid.loop({first, min(first + sums_per_thread * threads, count)}, threads,
+                [&](Scalar number) { grid.when(is_nan(grid.reload(sums, number)), [&] { redo(number); }); });
     });
   });
+  grid.launch(ceil_div(count, sums_per_thread * threads));
 }
 
 void LibraryProduct::finish(std::initializer_list<AxisSet> order, const std::function<void(BufferId)>& compute) const {

@@ -13,10 +13,8 @@ class LibraryProduct {
  public:
   LibraryProduct(const Kernel& product, const ScheduleContext& schedule_context);
 
-  /// Fills a new array of these extents. `element` is written in terms of the new array's own axes.
-  BufferId pack(std::vector<Scalar> extents, Scalar element) const;
-  /// Packs a factor into a row-major array whose axes are the sets in `order`, outermost first.
-  BufferId pack(Scalar factor, std::initializer_list<AxisSet> order) const;
+  /// A kernel that packs a factor into a new row-major array, whose axes are the sets in `order`, outermost first.
+  Kernel packing(Scalar factor, std::initializer_list<AxisSet> order) const;
   /// The offset of a point in such an array.
   Scalar offset_in(std::initializer_list<AxisSet> order) const;
   /// Calls `compute`, which must give the command that fills an array of this order with the sums. Then runs the
@@ -31,8 +29,5 @@ class LibraryProduct {
   bool is_stored_as_it_is(Scalar offset) const;
   void redo_nans(BufferId sums, Scalar offset) const;
 };
-
-/// If the product is a convolution whose windows overlap, gives it to cuDNN and returns true.
-bool schedule_convolution(const LibraryProduct& product);
 
 }  // namespace kroton::codegen::gpu

@@ -1,39 +1,39 @@
-// The schedules that give each point, or each line, to one thread.
+// The schedules that give each point to one thread.
 
 #include <algorithm>
 
 #include "codegen/gpu/schedules.h"
-#include "codegen/schedule/axes.h"
-#include "codegen/schedule/cost.h"
 
 namespace kroton::codegen::gpu {
 namespace {
 
-/// Memory reaches its full speed only with several loads under way in each thread.
-constexpr int points_per_thread = 4;
 constexpr int tile_side = 32;
 
 void schedule_in_order(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr std::int64_t min_points_unrolled = 1 << 18;
+  // Up to about this many points, the GPU has a thread for each.
+  constexpr std::int64_t min_threads = 1 << 16;
+  constexpr int max_turns = 4;
   const Scalar count = kernel.count(kernel.all_axes());
-  const auto store_at = [&](Grid& grid, const std::vector<Scalar>& numbers) {
-    std::vector<Assignment> assignments;
-    for (const Scalar number : numbers)
-      add_assignments(kernel.stores, locate(kernel, kernel.all_axes(), number), assignments);
-    grid.write(1, std::move(assignments));
+  const int threads = context.block_threads;
+  const std::int64_t wanted = (context.estimate(count) - 1) / (context.is_in_fork ? threads : min_threads) + 1;
+  const auto turns =
+      static_cast<int>(std::min<std::int64_t>(wanted, std::min(points_at_once(kernel, context), max_turns)));
+  const auto at = [&](Scalar number) {
+    return assignments_at(kernel.stores, locate(kernel, kernel.all_axes(), number));
   };
-  if (context.estimate(count) < min_points_unrolled || !is_worth_unrolling(kernel, context)) {
-    for_each_number(count, context, [&](Grid& grid, Scalar number) { store_at(grid, {number}); });
-    return;
+  if (turns == 1) return for_each_number(count, context, [&](Grid& grid, Scalar number) { grid.write(1, at(number)); });
+
+  Grid grid(kernel.pool(), context, threads);
+  const Scalar first = grid.task() * (turns * threads) + grid.thread();
+  const bool are_blocks_full = (count % (turns * threads)).as_integer() == 0;
+  std::vector<Grid::Guarded> writes;
+  for (int turn = 0; turn < turns; ++turn) {
+    const Scalar number = first + turn * threads;
+    const Scalar exists = turn == 0 || are_blocks_full ? kernel.pool().constant(DType::Bool, true) : number < count;
+    writes.push_back({exists, at(select(exists, number, first))});
   }
-  Grid grid(kernel.pool(), context);
-  std::vector<Scalar> numbers{grid.task() * (points_per_thread * block_threads) + grid.thread()};
-  while (std::ssize(numbers) < points_per_thread) numbers.push_back(numbers.back() + block_threads);
-  grid.when(numbers.back() < count, [&] { store_at(grid, numbers); });
-  grid.when(numbers.back() >= count, [&] {
-    grid.loop({numbers.front(), count}, block_threads, [&](Scalar number) { store_at(grid, {number}); });
-  });
-  grid.launch(ceil_div(count, points_per_thread * block_threads));
+  grid.when(first < count, [&] { grid.write_guarded(std::move(writes)); });
+  grid.launch(ceil_div(count, turns * threads));
 }
 
 /// The loads that run through memory along `across`, and not along the last axis.
@@ -55,11 +55,13 @@ void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext
   const int along = kernel.rank() - 1;
   Kernel squares = kernel;
   for (const int axis : {across, along}) squares.extents[axis] = ceil_div(kernel.extents[axis], tile_side);
-  Grid grid(kernel.pool(), context);
+  // With fewer threads, each would need more copies of the code.
+  const int threads = std::max(context.block_threads, 256);
+  Grid grid(kernel.pool(), context, threads);
   const std::vector<Scalar> corner = locate(squares, squares.all_axes(), grid.task());
   const auto for_own_points = [&](bool goes_across,
                                   const std::function<void(const std::vector<Scalar>&, Scalar)>& body) {
-    for (int turn = 0; turn < tile_side; turn += block_threads / tile_side) {
+    for (int turn = 0; turn < tile_side; turn += threads / tile_side) {
       const Scalar fast = grid.thread() & (tile_side - 1);
       const Scalar slow = grid.thread() / tile_side + turn;
       const auto [row, column] = goes_across ? std::pair(fast, slow) : std::pair(slow, fast);
@@ -87,46 +89,23 @@ void schedule_transposed(const Kernel& kernel, int across, const ScheduleContext
     staged.transform_expressions(
         ScalarRewriter([&](Scalar x) { return tiles.contains(x.node()) ? grid.reload(tiles[x.node()], place) : x; },
                        [](Scalar x) { return x.reads_memory(); }));
-    std::vector<Assignment> assignments;
-    add_assignments(staged.stores, positions, assignments);
     grid.when((positions[across] < kernel.extents[across]) & (positions[along] < kernel.extents[along]),
-              [&] { grid.write(1, std::move(assignments)); });
+              [&] { grid.write(1, assignments_at(staged.stores, positions)); });
   });
   grid.launch(squares.count(squares.all_axes()));
 }
 
 }  // namespace
 
-bool is_worth_unrolling(const Kernel& kernel, const ScheduleContext& context) {
-  constexpr int max_instructions = 200;
-  return context.effort == Effort::Full && PointCost(kernel, context.target).instructions <= max_instructions;
-}
-
 void schedule_map(const Kernel& kernel, const ScheduleContext& context) {
   constexpr std::int64_t min_points_tiled = 1 << 14;
   const auto is_long = [&](int axis) { return context.estimate(kernel.extents[axis]) >= tile_side / 2; };
   const bool may_tile = context.estimate(kernel.count(kernel.all_axes())) >= min_points_tiled &&
-                        is_long(kernel.rank() - 1) && is_worth_unrolling(kernel, context);
+                        is_long(kernel.rank() - 1) && points_at_once(kernel, context) > 1;
   for (int axis = 0; may_tile && axis < kernel.rank() - 1; ++axis) {
     if (is_long(axis) && !loads_across(kernel, axis).empty()) return schedule_transposed(kernel, axis, context);
   }
   schedule_in_order(kernel, context);
-}
-
-void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context) {
-  const Scalar zero = kernel.pool().integer(0);
-  for_each_number(kernel.count(kernel.outer()), context, [&](Grid& grid, Scalar line) {
-    const BufferId state = grid.local(kernel.term.dtype(), 1);
-    grid.write(1, {{state, zero, kernel.term.like(0)}});
-    grid.loop({zero, kernel.count(kernel.inner)}, 1, [&](Scalar step) {
-      ScalarRewriter there = index_replacer(locate(kernel, kernel.inner, step, locate(kernel, kernel.outer(), line)));
-      const Scalar next = carried_replacer(grid.reload(state, zero))(there(kernel.term));
-      const Store& result = kernel.stores.front();
-      grid.write(1, {{state, zero, next},
-                     {result.buffer, carried_replacer(next)(there(result.offset)),
-                      carried_replacer(next)(there(result.value))}});
-    });
-  });
 }
 
 }  // namespace kroton::codegen::gpu

@@ -1,4 +1,4 @@
-// Matrix products, for cuBLAS.
+// Products. Convolutions go to cuDNN and matrix products to cuBLAS, unless they are too small to gain from that.
 
 #include <ranges>
 
@@ -54,8 +54,50 @@ std::optional<Matrices> in_place(const Kernel& kernel, Scalar factor, AxisSet ba
 Matrices as_matrices(const LibraryProduct& product, Scalar factor, AxisSet batches, AxisSet rows, AxisSet columns) {
   const Kernel& kernel = product.kernel;
   if (const auto found = in_place(kernel, factor, batches, rows, columns)) return *found;
-  return {product.pack(factor, {batches, rows, columns}), false, kernel.pool().integer(0), kernel.count(columns),
+  const Kernel packing = product.packing(factor, {batches, rows, columns});
+  if (!product.context.hoist(packing)) gpu::schedule(packing, product.context);
+  return {packing.stores.front().buffer, false, kernel.pool().integer(0), kernel.count(columns),
           kernel.count(rows | columns)};
+}
+
+void give_to_cudnn(const LibraryProduct& product) {
+  const Kernel::LibraryCall& call = product.kernel.library_call.value();
+  product.context.choices.emplace_back("cuDNN");
+  product.finish({product.kernel.outer()}, [&](BufferId sums) {
+    give(call.convolution, {.buffers = {call.operands[0], call.operands[1], sums}, .values = call.values},
+         product.context.program);
+  });
+}
+
+/// The library's tiles would be mostly empty for tiny matrices. With few terms in each sum, storing the results is most
+/// of the work, and a generated kernel does the product's other stores in the same pass.
+bool is_too_small_for_library(const Kernel& kernel, const ProductAxes& axes, const ScheduleContext& context) {
+  constexpr std::int64_t max_terms = 8;
+  constexpr std::int64_t max_tiny_points = 1024;
+  const auto is_at_most = [&](AxisSet along, std::int64_t limit) {
+    return context.estimate(kernel.count(along)) <= limit;
+  };
+  return suits_one_block(kernel, context.estimate(kernel.count(kernel.all_axes()))) ||
+         is_at_most(kernel.inner, max_terms) || is_at_most(kernel.all_axes() & ~axes.batch, max_tiny_points);
+}
+
+/// Neighbouring threads take neighbouring columns. If the right factor is stored the other way round, it is packed,
+/// provided that this can be done once for many runs of the product.
+void schedule_generated(const LibraryProduct& product, const ProductAxes& axes) {
+  Kernel kernel = product.kernel;
+  const Scalar right = axes.factors.right;
+  if (right.opcode() == Opcode::Load && axes.right != 0 &&
+      !is_contiguous(right.operand(0), axes_in(axes.right).back())) {
+    const std::initializer_list<AxisSet> order{axes.batch, kernel.inner, axes.right};
+    const Kernel packing = product.packing(right, order);
+    if (product.context.hoist(packing)) {
+      const Scalar packed = kernel.pool().load(right.dtype(), packing.stores.front().buffer, product.offset_in(order));
+      kernel.term = load_replacer({{right.node(), packed}})(kernel.term);
+    }
+  }
+  simplify_axes(kernel);
+  product.context.choices.emplace_back("a team of threads for each result");
+  gpu::schedule_reduction(kernel, product.context);
 }
 
 }  // namespace
@@ -63,9 +105,10 @@ Matrices as_matrices(const LibraryProduct& product, Scalar factor, AxisSet batch
 void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
   if (kernel.count(kernel.outer()).as_integer() == 0) return;
   const LibraryProduct product(kernel, context);
-  if (schedule_convolution(product)) return;
-
+  if (kernel.library_call) return give_to_cudnn(product);
   const ProductAxes axes(kernel, product.factors);
+  if (context.is_in_fork || is_too_small_for_library(kernel, axes, context)) return schedule_generated(product, axes);
+
   const AxisSet rows = axes.left;
   const AxisSet columns = axes.right;
   const AxisSet batches = axes.batch;

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "codegen/ir/convolution.h"
 #include "codegen/ir/scalar.h"
 
 namespace kroton::codegen {
@@ -50,12 +51,21 @@ struct Kernel {
     bool is_at_end;
   };
 
+  /// A call of a GPU's library that gives the same sums, in row-major order, apart from some that it makes NaN.
+  struct LibraryCall {
+    LibraryConvolution convolution;
+    std::array<BufferId, 2> operands;
+    std::vector<Scalar> values;
+  };
+
   Kind kind = Kind::Loops;
   std::vector<Scalar> extents{};
   AxisSet inner = 0;
   std::vector<Store> stores{};
   Scalar term{};
   std::optional<Selection> selection{};
+  /// Only a product uses this.
+  std::optional<LibraryCall> library_call{};
 
   bool sorts_values() const { return kind == Kind::Sort && stores.front().value.opcode() == Opcode::Carried; }
   int rank() const { return static_cast<int>(extents.size()); }

@@ -254,13 +254,17 @@ void Printer::print(const Block& statements) {
     } else if (const auto* loop = std::get_if<Loop>(&statement)) {
       const std::vector<std::string> bounds = texts_of(std::array{loop->begin, loop->end});
       const std::string step = loop->step == 1 ? "" : fmt::format(" by {}", loop->step);
-      block(fmt::format("for {} from {} to {}{}:", index_name(loop->axis), bounds[0], bounds[1], step),
-            [&] { print(loop->body); });
+      block(fmt::format("for {} from {} to {}{}:", index_name(loop->axis), bounds[0], bounds[1], step), [&] {
+        print(loop->body);
+        if (loop->stop.defined()) line("stop if " + text_of(loop->stop));
+      });
     } else if (const auto* when = std::get_if<When>(&statement)) {
       const std::string condition = text_of(when->condition);
       block(
           when->lanes > 1 ? fmt::format("if any({}):{}", condition, lanes_note(when->lanes)) : "if " + condition + ":",
           [&] { print(when->body); });
+    } else if (std::holds_alternative<Barrier>(statement)) {
+      line("barrier");
     } else {
       const auto& prefetch = std::get<Prefetch>(statement);
       line(fmt::format("prefetch {}[{}]", name_of(prefetch.buffer), text_of(prefetch.offset)));
@@ -278,12 +282,7 @@ void Printer::print_command(const Command& command, const DeviceCommand& what) {
   const std::string text = fmt::format("{}{}({})", answer, names.at(what.index()), fmt::join(arguments, ", "));
   const auto* kernel = std::get_if<DeviceKernel>(&what);
   if (kernel == nullptr) return line(text);
-  block(fmt::format("{}, for thread < {}:", text, kernel->threads), [&] {
-    for (const Block& phase : kernel->phases) {
-      if (&phase != &kernel->phases.front()) line("barrier");
-      print(phase);
-    }
-  });
+  block(fmt::format("{}, for thread < {}:", text, kernel->threads), [&] { print(kernel->body); });
 }
 
 void Printer::print_step(const Step& step, const Program& program) {

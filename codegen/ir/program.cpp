@@ -1,5 +1,8 @@
 #include "codegen/ir/program.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "codegen/ir/analysis.h"
 
 namespace kroton::codegen {
@@ -10,6 +13,7 @@ void add_contents(const Block& block, BlockContents& contents) {
   for (const Statement& statement : block) {
     if (const auto* loop = std::get_if<Loop>(&statement)) {
       expressions.insert(expressions.end(), {loop->begin, loop->end});
+      if (loop->stop.defined()) expressions.push_back(loop->stop);
       add_contents(loop->body, contents);
     } else if (const auto* when = std::get_if<When>(&statement)) {
       expressions.push_back(when->condition);
@@ -17,7 +21,7 @@ void add_contents(const Block& block, BlockContents& contents) {
     } else if (const auto* write = std::get_if<Write>(&statement)) {
       for (const Assignment& one : write->assignments) {
         expressions.insert(expressions.end(), {one.offset, one.value});
-        contents.buffers.insert(one.buffer);
+        contents.written.insert(one.buffer);
       }
     }
   }
@@ -62,8 +66,32 @@ std::vector<BufferId> buffers_of(const Step& step) {
 BlockContents contents_of(const Block& block) {
   BlockContents contents;
   add_contents(block, contents);
+  contents.buffers = contents.written;
   for (const Scalar access : accesses_of(contents.expressions)) contents.buffers.insert(access.buffer());
   return contents;
+}
+
+bool has_barrier(const Statement& statement) {
+  if (const auto* loop = std::get_if<Loop>(&statement)) return std::ranges::any_of(loop->body, has_barrier);
+  if (const auto* when = std::get_if<When>(&statement)) return std::ranges::any_of(when->body, has_barrier);
+  return std::holds_alternative<Barrier>(statement);
+}
+
+Block wrap_phases(Block block, const std::function<Statement(Block)>& wrap) {
+  Block wrapped;
+  Block phase;
+  for (Statement& statement : block) {
+    if (!has_barrier(statement)) {
+      phase.push_back(std::move(statement));
+      continue;
+    }
+    if (!phase.empty()) wrapped.push_back(wrap(std::exchange(phase, {})));
+    if (auto* loop = std::get_if<Loop>(&statement)) loop->body = wrap_phases(std::move(loop->body), wrap);
+    if (auto* when = std::get_if<When>(&statement)) when->body = wrap_phases(std::move(when->body), wrap);
+    wrapped.push_back(std::move(statement));
+  }
+  if (!phase.empty()) wrapped.push_back(wrap(std::move(phase)));
+  return wrapped;
 }
 
 }  // namespace kroton::codegen

@@ -3,13 +3,14 @@
 // The lowest of Kroton's own levels, which the emitter turns into LLVM IR: buffers, symbols, and a list of steps, most
 // of which are loop nests. docs/ir-programs.md shows one in print.
 
-#include <array>
+#include <functional>
 #include <optional>
 #include <set>
 #include <variant>
 #include <vector>
 
 #include "codegen/ir/arithmetic.h"
+#include "codegen/ir/convolution.h"
 
 namespace kroton::codegen {
 
@@ -21,7 +22,7 @@ struct Buffer {
     Arena,   ///< At `offset` bytes into the arena.
     Stack,   ///< Small, in the entry's frame, where it may end up in registers.
     Local,   ///< In the frame of one task of one nest, or of one thread of a GPU.
-    Shared,  ///< On a GPU, for the threads of one block.
+    Shared,  ///< On a GPU, at `offset` bytes into the memory of one block of threads.
   };
 
   DType dtype = DType::Float64;
@@ -61,6 +62,8 @@ struct Loop {
   Scalar end;
   std::int64_t step;
   Block body;
+  /// If it is defined and holds after the body has run, the loop ends early.
+  Scalar stop{};
 };
 
 /// Runs the body if the condition holds in any lane.
@@ -76,7 +79,11 @@ struct Prefetch {
   Scalar offset;
 };
 
-struct Statement : std::variant<Write, Loop, When, Prefetch> {
+/// On a GPU, waits for all the threads of the block. The loops and conditions around it must be the same in all of
+/// them. A thread's locals do not survive it, and a load may give another value after it.
+struct Barrier {};
+
+struct Statement : std::variant<Write, Loop, When, Prefetch, Barrier> {
   using variant::variant;
 };
 
@@ -150,6 +157,9 @@ struct Repeat {
 /// The steps up to the matching `End` run once with the symbol at each number below `count`, on any threads. Each such
 /// run is a *part*. Its steps are nests, which get no threads of their own, and `Repeat`s. Only part 0 binds symbols
 /// and reads the clock.
+///
+/// On a GPU each part is one block of threads, and the steps are launches, `Repeat`s, `If`s and `Bind`s. They all
+/// become one kernel, so no step after the `End` sees the symbols that they bind.
 struct Fork {
   int symbol;
   Scalar count;
@@ -183,8 +193,7 @@ struct Command {
 /// A kernel for a GPU. The values of its command are the number of blocks, and then the symbols.
 struct DeviceKernel {
   int threads;
-  /// Every thread of a block ends a phase before any thread begins the next phase.
-  std::vector<Block> phases;
+  Block body;
   std::vector<BufferId> buffers;
   std::vector<int> symbols;
   Effort effort;
@@ -197,16 +206,6 @@ struct MatrixProduct {
   DType dtype;
   bool transposes_a;
   bool transposes_b;
-};
-
-/// Among dense images [n, group, channel, row, column], filters [group, filter, channel, row, column] and outputs [n,
-/// group, filter, row, column], with no padding. Its buffers are the images, the other operand and the result. Its
-/// values are n, the groups, a group's channels and filters, an output's rows and columns, and a filter's.
-struct LibraryConvolution {
-  DType dtype;
-  bool solves_filter;
-  std::array<std::int64_t, 2> stride{1, 1};
-  std::array<std::int64_t, 2> dilation{1, 1};
 };
 
 /// Answers with the bits of the element of its buffer that its value names.
@@ -234,8 +233,13 @@ struct BlockContents {
   std::vector<Scalar> expressions;
   /// Those that are read or written, locals included.
   std::set<BufferId> buffers;
+  std::set<BufferId> written;
 };
 BlockContents contents_of(const Block& block);
+
+bool has_barrier(const Statement& statement);
+/// Replaces each phase by what `wrap` makes of it. A *phase* is a run of statements that has no barrier in it.
+Block wrap_phases(Block block, const std::function<Statement(Block)>& wrap);
 
 struct Program {
   std::vector<Buffer> buffers;

@@ -124,17 +124,20 @@ class ProgramVerifier {
     require(command.number < std::ssize(program_.commands), "there is no such command");
     verify(command.values, outside_nests());
     const auto* kernel = std::get_if<DeviceKernel>(&program_.commands[command.number]);
-    if (kernel == nullptr) return;
-    for (const Block& phase : kernel->phases) verify_block(phase, axis_bit(task_axis) | axis_bit(thread_axis));
+    require(kernel != nullptr || !is_in_fork(), "a block of threads cannot give commands");
+    if (kernel != nullptr) verify_block(kernel->body, axis_bit(task_axis) | axis_bit(thread_axis));
   }
 
   void verify_block(const Block& block, AxisSet axes) const {
-    const ScalarScope one_lane{.program = program_, .axes = axes, .allows_reloads = true};
-    const ScalarScope all_lanes{.program = program_, .axes = axes | axis_bit(lane_axis), .allows_reloads = true};
     for (const Statement& statement : block) {
+      // All the threads of a block must reach a barrier, so the way to it cannot depend on the thread.
+      const AxisSet usable = has_barrier(statement) ? axes & ~axis_bit(thread_axis) : axes;
+      const ScalarScope one_lane{.program = program_, .axes = usable, .allows_reloads = true};
+      const ScalarScope all_lanes{.program = program_, .axes = usable | axis_bit(lane_axis), .allows_reloads = true};
       if (const auto* loop = std::get_if<Loop>(&statement)) {
         require(loop->step > 0, "a loop does not advance");
         for (const Scalar bound : {loop->begin, loop->end}) verify(bound, DType::Int64, one_lane);
+        if (loop->stop.defined()) verify(loop->stop, DType::Bool, one_lane);
         verify_block(loop->body, axes | axis_bit(loop->axis));
       } else if (const auto* when = std::get_if<When>(&statement)) {
         verify(when->condition, DType::Bool, all_lanes);

@@ -1,5 +1,8 @@
 #include "codegen/llvm/nest_emitter.h"
 
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+#include <algorithm>
 #include <bit>
 
 #include "codegen/abi.h"
@@ -89,6 +92,17 @@ class NestEmitter final : Environment {
         {address, builder_.getInt32(for_reading), builder_.getInt32(into_second_level), builder_.getInt32(as_data)});
   }
 
+  void emit(const Barrier& /*barrier*/) {
+    // Code for a CPU has barriers only if it simulates a GPU, and its threads are then loops.
+    if (!contains(fixed_, thread_axis)) return;
+#if LLVM_VERSION_MAJOR >= 21
+    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all,
+                             {builder_.getInt32(0)});
+#else
+    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::nvvm_barrier0, {});
+#endif
+  }
+
   void emit(const When& when) {
     emit_if(values_.any_lane(emit_once(when.condition, when.lanes)), [&] { emit(when.body); });
   }
@@ -102,7 +116,7 @@ class NestEmitter final : Environment {
         return;
       }
       llvm::DenseSet<std::pair<const ScalarNode*, int>> visited;
-      hoist(loop.body, visited);
+      if (std::ranges::none_of(loop.body, has_barrier)) hoist(loop.body, visited);
 
       llvm::BasicBlock* const before = builder_.GetInsertBlock();
       llvm::BasicBlock* const top = new_block(builder_);
@@ -111,10 +125,12 @@ class NestEmitter final : Environment {
       llvm::PHINode* const position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
       emit_iteration(loop, position);
       Value* const next = builder_.CreateNSWAdd(position, builder_.getInt64(loop.step));
+      Value* goes_on = builder_.CreateICmpSLT(next, end);
+      if (loop.stop.defined()) goes_on = builder_.CreateAnd(goes_on, builder_.CreateNot(emit_once(loop.stop)));
       position->addIncoming(begin, before);
       position->addIncoming(next, builder_.GetInsertBlock());
       llvm::BasicBlock* const after = new_block(builder_);
-      builder_.CreateCondBr(builder_.CreateICmpSLT(next, end), top, after);
+      builder_.CreateCondBr(goes_on, top, after);
       builder_.SetInsertPoint(after);
     });
   }
@@ -173,9 +189,9 @@ void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& e
   NestEmitter(module, builder, environment, nest.effort).emit_task(nest.body, task);
 }
 
-void emit_phase(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Block& phase,
-                Effort effort, Value* task, Value* thread) {
-  NestEmitter(module, builder, environment, effort).emit_task(phase, task, thread);
+void emit_thread(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment,
+                 const DeviceKernel& kernel, Value* task, Value* thread) {
+  NestEmitter(module, builder, environment, kernel.effort).emit_task(kernel.body, task, thread);
 }
 
 void emit_count(llvm::IRBuilder<>& builder, Value* count, llvm::function_ref<void(Value*)> body) {

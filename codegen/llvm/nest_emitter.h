@@ -10,9 +10,9 @@ namespace kroton::codegen {
 void emit_nest(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Nest& nest,
                llvm::Value* task);
 
-/// Emits one phase of a GPU's kernel, for one thread, at the builder's position.
-void emit_phase(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment, const Block& phase,
-                Effort effort, llvm::Value* task, llvm::Value* thread);
+/// Emits what one thread of a GPU's kernel does, at the builder's position.
+void emit_thread(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& environment,
+                 const DeviceKernel& kernel, llvm::Value* task, llvm::Value* thread);
 
 /// Allocates room in the stack frame of the function that the builder is in.
 llvm::Value* emit_stack_memory(llvm::IRBuilder<>& builder, llvm::Type* element, std::int64_t count);

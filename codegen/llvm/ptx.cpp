@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "codegen/gpu/image.h"
+#include "codegen/gpu/launch.h"
 #include "codegen/llvm/compile.h"
 #include "codegen/llvm/nest_emitter.h"
 
@@ -27,11 +28,22 @@ class KernelFunction final : Environment {
     builder_.SetInsertPoint(&function->getEntryBlock());
     llvm::Value* const block = special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x);
     llvm::Value* const thread = special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x);
-    for (const Block& phase : kernel.phases) {
-      if (&phase != kernel.phases.data()) barrier();
-      emit_phase(module, builder_, *this, phase, kernel.effort, block, thread);
-    }
+    emit_thread(module, builder_, *this, kernel, block, thread);
     builder_.CreateRetVoid();
+  }
+
+  /// Tells the assembler the size of a block, so that it uses no more registers than so many threads can have.
+  void declare_threads() {
+#if LLVM_VERSION_MAJOR >= 21
+    function->addFnAttr("nvvm.maxntid", std::to_string(kernel_.threads));
+#else
+    llvm::LLVMContext& context = module_.context();
+    module_.module()
+        .getOrInsertNamedMetadata("nvvm.annotations")
+        ->addOperand(
+            llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, "maxntidx"),
+                                        llvm::ValueAsMetadata::get(builder_.getInt32(kernel_.threads))}));
+#endif
   }
 
   llvm::Function* function;
@@ -41,24 +53,11 @@ class KernelFunction final : Environment {
     return builder_.CreateZExt(builder_.CreateIntrinsic(builder_.getInt32Ty(), which, {}), builder_.getInt64Ty());
   }
 
-  void barrier() {
-#if LLVM_VERSION_MAJOR >= 21
-    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all,
-                             {builder_.getInt32(0)});
-#else
-    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::nvvm_barrier0, {});
-#endif
-  }
-
-  llvm::Value* address_of(BufferId id) override {
-    const Buffer& buffer = module_.program().buffers[id];
-    if (buffer.storage != Buffer::Storage::Shared) return function->getArg(position_of(id, kernel_.buffers));
-    // Shared memory is named by its size and its number within the kernel, so that kernels which are alike compile to
-    // identical functions.
-    const auto number = shared_.try_emplace(id, shared_.size()).first->second;
-    const std::int64_t words = (buffer.count.as_integer().value() * size_of(buffer.dtype) + 7) / 8;
+  /// It is named by its size, so that kernels which are alike compile to identical functions.
+  llvm::Constant* shared_memory() {
+    const std::int64_t words = shared_bytes(kernel_.body, module_.program()) / 8;
     llvm::Type* const type = llvm::ArrayType::get(builder_.getInt64Ty(), words);
-    const std::string name = "shared_" + std::to_string(number) + "_" + std::to_string(words);
+    const std::string name = "shared_" + std::to_string(words);
     llvm::Constant* const memory = module_.module().getOrInsertGlobal(name, type, [&] {
       return new llvm::GlobalVariable(module_.module(), type, false, llvm::GlobalValue::InternalLinkage,
                                       llvm::UndefValue::get(type), name, nullptr, llvm::GlobalValue::NotThreadLocal,
@@ -67,18 +66,25 @@ class KernelFunction final : Environment {
     return llvm::ConstantExpr::getAddrSpaceCast(memory, builder_.getPtrTy());
   }
 
-  llvm::Value* value_of(int symbol) override {
-    return function->getArg(kernel_.buffers.size() + position_of(symbol, kernel_.symbols));
+  llvm::Value* address_of(BufferId id) override {
+    const std::vector<Buffer>& buffers = module_.program().buffers;
+    if (buffers[id].storage == Buffer::Storage::Shared) {
+      if (shared_ == nullptr) shared_ = shared_memory();
+      return builder_.CreatePtrAdd(shared_, builder_.getInt64(buffers[id].offset.as_integer().value()));
+    }
+    const auto root_of = [&](BufferId listed) { return buffers[listed].root; };
+    return function->getArg(std::ranges::find(kernel_.buffers, root_of(id), root_of) - kernel_.buffers.begin());
   }
 
-  static unsigned position_of(int id, const std::vector<int>& list) {
-    return std::ranges::find(list, id) - list.begin();
+  llvm::Value* value_of(int symbol) override {
+    return function->getArg(kernel_.buffers.size() +
+                            (std::ranges::find(kernel_.symbols, symbol) - kernel_.symbols.begin()));
   }
 
   ModuleEmitter& module_;
   const DeviceKernel& kernel_;
   llvm::IRBuilder<> builder_;
-  std::unordered_map<BufferId, std::size_t> shared_;
+  llvm::Constant* shared_ = nullptr;
 };
 
 /// Emits the kernels, and returns a function's name for each command. Identical kernels are merged here, because LLVM's
@@ -92,14 +98,16 @@ std::vector<std::string> emit_kernels(ModuleEmitter& module) {
     const auto* kernel = std::get_if<DeviceKernel>(&command);
     if (kernel == nullptr) continue;
     name = "kernel_" + std::to_string(names.size() - 1);
-    llvm::Function* const function = KernelFunction(module, *kernel, name).function;
-    const std::uint64_t hash = llvm::StructuralHash(*function, true);
+    KernelFunction emitted(module, *kernel, name);
+    llvm::Function* const function = emitted.function;
+    const std::uint64_t hash = llvm::StructuralHash(*function, true) + kernel->threads;
     const auto [first, end] = by_hash.equal_range(hash);
     const auto twin = std::find_if(first, end, [&](const auto& other) {
       return llvm::FunctionComparator(function, other.second, &numbers).compare() == 0;
     });
     if (twin == end) {
       by_hash.emplace(hash, function);
+      emitted.declare_threads();
     } else {
       name = twin->second->getName();
       function->eraseFromParent();

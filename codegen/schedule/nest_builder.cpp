@@ -99,9 +99,9 @@ void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const in
   });
 }
 
-void NestBuilder::keep_distinct_outer(std::vector<BufferId>& buffers) const {
+void keep_distinct_outer(std::vector<BufferId>& buffers, const Program& program) {
   std::erase_if(buffers, [&](BufferId id) {
-    const Buffer::Storage storage = context_.program.buffers[id].storage;
+    const Buffer::Storage storage = program.buffers[id].storage;
     return storage == Buffer::Storage::Local || storage == Buffer::Storage::Shared;
   });
   std::ranges::sort(buffers);
@@ -111,7 +111,7 @@ void NestBuilder::keep_distinct_outer(std::vector<BufferId>& buffers) const {
 void NestBuilder::finish(Scalar tasks, bool is_tiny) {
   if (tasks.as_integer() == 0) return;
   for (const Scalar access : accesses_of(written_)) buffers_.push_back(access.buffer());
-  keep_distinct_outer(buffers_);
+  keep_distinct_outer(buffers_, context_.program);
   context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny, context_.effort});
 }
 

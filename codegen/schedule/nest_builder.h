@@ -59,10 +59,9 @@ class NestBuilder {
   void finish(Scalar tasks, bool is_tiny);
 
  protected:
+  void add(Statement statement) { block_.push_back(std::move(statement)); }
   Block take_statements() { return std::exchange(block_, {}); }
   const std::vector<BufferId>& written_buffers() const { return buffers_; }
-  /// Removes duplicates from the list, and also the buffers that exist only within the nest.
-  void keep_distinct_outer(std::vector<BufferId>& buffers) const;
 
   ScalarPool& pool_;
   const ScheduleContext& context_;
@@ -75,6 +74,9 @@ class NestBuilder {
   std::vector<BufferId> buffers_;
   int last_axis_ = task_axis;
 };
+
+/// Removes duplicates from the list, and also the buffers that exist only within a nest or a GPU's kernel.
+void keep_distinct_outer(std::vector<BufferId>& buffers, const Program& program);
 
 /// The assignment for a store of a map or a scatter, with its expressions rewritten by `place`.
 Assignment assignment_for(const Store& store, const std::function<Scalar(Scalar)>& place);

@@ -135,7 +135,8 @@ std::optional<Kernel> as_product(const Kernel& reduction, const Target& target, 
   if (!factors || estimate(reduction.count(reduction.all_axes())) < min_products) return std::nullopt;
   if (!ProductAxes(reduction, *factors).has_both_sides(reduction.long_axes())) return std::nullopt;
   const Store result{sum.buffer, sum.offset, reduction.pool().carried(sum.value.dtype())};
-  return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, sum.value};
+  return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, sum.value, {},
+                reduction.library_call};
 }
 
 }  // namespace kroton::codegen

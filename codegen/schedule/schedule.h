@@ -38,6 +38,8 @@ struct ScheduleContext {
   bool allows_winograd = true;
   /// Whether other parts of a `Fork` may be writing to their own rows of the kernel's results meanwhile.
   bool is_in_fork = false;
+  /// On a GPU, the most threads that a block may have. It is a power of two.
+  int block_threads = 256;
   /// Whether the buffer lives in the memory of an argument or a shared variable.
   std::function<bool(BufferId)> is_in_leaf{};
   std::function<int()> new_symbol{};

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,9 @@ struct Config {
   /// The dtype of inputs made by `scalar`, `vector`, `matrix` and the like.
   DType floatX = DType::Float64;
   Device device = Device::Cpu;
+  /// Which GPU the process uses, as `device=cuda:N` chooses it. The default is the first; under MPI, the ranks of a
+  /// machine take its GPUs in turn. It cannot change once a GPU is in use.
+  std::optional<int> gpu;
   /// Lets a GPU round the factors of float32 products and convolutions to 10 bits of fraction, which is faster.
   bool allow_tf32 = false;
   Mode mode = Mode::FastRun;

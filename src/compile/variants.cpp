@@ -39,6 +39,7 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
       may_update_in_place_(!settings.nan_guard),
       verifies_(settings.mode == Mode::Debug) {
   target_.has_gpu = gpu_ != nullptr;
+  target_.allows_tf32 = settings.allow_tf32;
   target_.has_threads = gpu_ == nullptr;
   if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
   for (const Variable& leaf : graph.leaves) history_.resize(history_.size() + leaf.ndim());

@@ -18,6 +18,7 @@ using Handle = void*;
 #define KROTON_DRIVER_ENTRIES(X)                                                                                   \
   X(init, cuInit, (unsigned flags))                                                                                \
   X(get_version, cuDriverGetVersion, (int* version))                                                               \
+  X(count_devices, cuDeviceGetCount, (int* count))                                                                 \
   X(get_device, cuDeviceGet, (int* device, int ordinal))                                                           \
   X(get_attribute, cuDeviceGetAttribute, (int* value, int attribute, int device))                                  \
   X(retain_context, cuDevicePrimaryCtxRetain, (Handle * context, int device))                                      \
@@ -26,8 +27,10 @@ using Handle = void*;
   X(get_error_name, cuGetErrorName, (int status, const char** name))                                               \
   X(create_stream, cuStreamCreate, (Handle * stream, unsigned flags))                                              \
   X(wait, cuStreamSynchronize, (Handle stream))                                                                    \
-  X(allocate, cuMemAlloc_v2, (Address * memory, std::size_t bytes))                                                \
-  X(free, cuMemFree_v2, (Address memory))                                                                          \
+  X(get_pool, cuDeviceGetDefaultMemPool, (Handle * pool, int device))                                              \
+  X(set_pool_attribute, cuMemPoolSetAttribute, (Handle pool, int attribute, void* value))                          \
+  X(allocate, cuMemAllocAsync, (Address * memory, std::size_t bytes, Handle stream))                               \
+  X(free, cuMemFreeAsync, (Address memory, Handle stream))                                                         \
   X(upload, cuMemcpyHtoDAsync_v2, (Address to, const void* from, std::size_t bytes, Handle stream))                \
   X(download, cuMemcpyDtoHAsync_v2, (void* to, Address from, std::size_t bytes, Handle stream))                    \
   X(copy, cuMemcpyDtoDAsync_v2, (Address to, Address from, std::size_t bytes, Handle stream))                      \
@@ -73,6 +76,11 @@ using Handle = void*;
   X(solve_output, cudnnConvolutionForward,                                                                           \
     (Handle dnn, const void* alpha, Handle x, Address x_data, Handle w, Address w_data, Handle convolution,          \
      int algorithm, Address workspace, std::size_t bytes, const void* beta, Handle y, Address y_data))               \
+  X(image_workspace, cudnnGetConvolutionBackwardDataWorkspaceSize,                                                   \
+    (Handle dnn, Handle w, Handle y, Handle convolution, Handle x, int algorithm, std::size_t* bytes))               \
+  X(solve_image, cudnnConvolutionBackwardData,                                                                       \
+    (Handle dnn, const void* alpha, Handle w, Address w_data, Handle y, Address y_data, Handle convolution,          \
+     int algorithm, Address workspace, std::size_t bytes, const void* beta, Handle x, Address x_data))               \
   X(filter_workspace, cudnnGetConvolutionBackwardFilterWorkspaceSize,                                                \
     (Handle dnn, Handle x, Handle y, Handle convolution, Handle w, int algorithm, std::size_t* bytes))               \
   X(solve_filter, cudnnConvolutionBackwardFilter,                                                                    \
@@ -86,6 +94,7 @@ using Handle = void*;
   X(no_device, 100, CUDA_ERROR_NO_DEVICE)                                          \
   X(capability_major, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)            \
   X(capability_minor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)            \
+  X(bytes_kept_by_pool, 4, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)                      \
   X(non_blocking_stream, 1, CU_STREAM_NON_BLOCKING)                                \
   X(relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                            \
   X(blas_out_of_memory, 3, CUBLAS_STATUS_ALLOC_FAILED)                             \
@@ -101,11 +110,13 @@ using Handle = void*;
   X(dnn_float32, 0, CUDNN_DATA_FLOAT)                                              \
   X(dnn_float64, 1, CUDNN_DATA_DOUBLE)                                             \
   X(channels_first, 0, CUDNN_TENSOR_NCHW)                                          \
+  X(channels_last, 1, CUDNN_TENSOR_NHWC)                                           \
   X(cross_correlation, 1, CUDNN_CROSS_CORRELATION)                                 \
   X(math_with_tf32, 0, CUDNN_DEFAULT_MATH)                                         \
   X(math_by_fma, 3, CUDNN_FMA_MATH)                                                \
   X(plain_output, 0, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM)                     \
   X(indexed_output, 1, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM)           \
+  X(repeatable_image, 1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1)                        \
   X(repeatable_filter, 1, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1)
 
 #define KROTON_CONSTANT(name, value, theirs) inline constexpr int name = value;

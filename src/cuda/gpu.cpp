@@ -1,6 +1,7 @@
 #include "cuda/gpu.h"
 
 #include <fmt/format.h>
+#include <kroton/config.h>
 
 #include "cuda/libraries.h"
 
@@ -19,6 +20,7 @@ struct Registry {
   std::mutex mutex;
   /// The last entry is in use. Tensors and functions may still refer to the earlier entries.
   std::vector<Entry> entries;
+  int turn = 0;
 };
 
 Registry& registry() {
@@ -38,8 +40,17 @@ Gpu& Gpu::current() {
   const std::scoped_lock lock(registry().mutex);
   if (registry().entries.empty()) registry().entries.push_back({std::make_unique<Platform>()});
   auto& [platform, gpu] = registry().entries.back();
-  if (gpu == nullptr) gpu = new Gpu(*platform);
+  const std::optional<int> chosen = config().gpu;
+  if (gpu == nullptr) gpu = new Gpu(*platform, chosen, registry().turn);
+  if (chosen.value_or(gpu->number) != gpu->number)
+    throw DeviceError(
+        fmt::format("device=cuda:{} comes too late, since this process already uses GPU {}", *chosen, gpu->number));
   return *gpu;
+}
+
+void Gpu::take_in_turn(int place) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().turn = place;
 }
 
 void Gpu::use(std::unique_ptr<Platform> platform) {
@@ -47,25 +58,37 @@ void Gpu::use(std::unique_ptr<Platform> platform) {
   registry().entries.push_back({std::move(platform)});
 }
 
-Gpu::Gpu(Platform& own_platform) : platform(own_platform), driver(platform.load_driver()) {
+Gpu::Gpu(Platform& own_platform, std::optional<int> chosen, int turn)
+    : platform(own_platform), driver(platform.load_driver()) {
   const int started = driver.init(0);
   if (started == no_device) throw DeviceError("device=cuda needs an NVIDIA GPU, and the driver finds none");
   if (started == driver_is_a_stub)
     throw DeviceError("device=cuda needs NVIDIA's driver, and libcuda.so.1 is only the toolkit's stub");
   check(started, "starting the driver");
   check(driver.get_version(&cuda_version), "asking about the driver");
+  int count = 0;
+  check(driver.count_devices(&count), "counting the GPUs");
+  number = chosen.value_or(turn % std::max(count, 1));
+  if (number < 0 || number >= count)
+    throw DeviceError(
+        fmt::format("there is no GPU {} for device=cuda: the driver finds {}, numbered from 0", number, count));
   int device = 0;
   int major = 0;
   int minor = 0;
-  check(driver.get_device(&device, 0), "finding the GPU");
+  check(driver.get_device(&device, number), "finding the GPU");
   check(driver.get_attribute(&major, capability_major, device), "asking about the GPU");
   check(driver.get_attribute(&minor, capability_minor, device), "asking about the GPU");
   if (std::pair(major, minor) < std::pair(7, 5))
     throw DeviceError(
         fmt::format("device=cuda needs compute capability 7.5 or later, and the GPU has {}.{}", major, minor));
   check(driver.retain_context(&context_, device), "opening the GPU");
-  const Turn turn(*this);
+  const Turn own(*this);
   check(driver.create_stream(&stream, non_blocking_stream), "making a stream");
+  // Unless the driver's pool keeps freed memory, each output that stays on the GPU would cost a system call.
+  Handle pool = nullptr;
+  std::uint64_t kept_bytes = std::uint64_t{1} << 30;
+  check(driver.get_pool(&pool, device), "finding the pool of memory");
+  check(driver.set_pool_attribute(pool, bytes_kept_by_pool, &kept_bytes), "setting up the pool of memory");
 }
 
 // The status is ignored: if the context cannot be made current, the next call to the driver reports that.
@@ -128,14 +151,13 @@ Dnn& Gpu::dnn() {
 
 Memory::Memory(Gpu& gpu, std::size_t bytes) : gpu_(gpu), capacity_(bytes) {
   const Gpu::Turn turn(gpu_);
-  const int status = gpu_.driver.allocate(&address_, std::max<std::size_t>(bytes, 1));
+  const int status = gpu_.driver.allocate(&address_, std::max<std::size_t>(bytes, 1), gpu_.stream);
   if (status != 0) gpu_.check(status, fmt::format("{} more bytes", bytes));
 }
 
 Memory::~Memory() {
   const Gpu::Turn turn(gpu_);
-  gpu_.driver.wait(gpu_.stream);
-  gpu_.driver.free(address_);
+  gpu_.driver.free(address_, gpu_.stream);
 }
 
 void Memory::download(std::span<std::byte> to) const {

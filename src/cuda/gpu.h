@@ -5,6 +5,7 @@
 #include <kroton/profile.h>
 
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "cuda/platform.h"
@@ -24,7 +25,11 @@ class Gpu {
   /// functions that use it.
   static void use(std::unique_ptr<Platform> platform);
 
-  explicit Gpu(Platform& platform);
+  /// Unless the settings choose a GPU, the process takes the one that falls to this place when several processes take
+  /// the GPUs in turn.
+  static void take_in_turn(int place);
+
+  Gpu(Platform& platform, std::optional<int> chosen, int turn);
 
   /// A recursive lock that gives this thread the GPU and makes its context current. The caller must hold a `Turn`
   /// around each of the operations below.
@@ -58,6 +63,7 @@ class Gpu {
 
   Platform& platform;
   const DriverApi driver;
+  int number = 0;
   /// The newest CUDA version that the driver supports: 12040 for 12.4.
   int cuda_version = 0;
   Handle stream = nullptr;
@@ -69,7 +75,8 @@ class Gpu {
   Dnn* dnn_ = nullptr;
 };
 
-/// A block of memory on the GPU. The member functions take a `Gpu::Turn` themselves.
+/// A block of memory on the GPU, which is allocated and freed in the stream's order, with no waiting. The member
+/// functions take a `Gpu::Turn` themselves.
 class Memory final : public DeviceMemory {
  public:
   Memory(Gpu& gpu, std::size_t bytes);

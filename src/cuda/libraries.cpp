@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -67,8 +68,9 @@ void Blas::multiply(const codegen::MatrixProduct& product, const codegen::FrameW
 }
 
 Dnn::Dnn(Gpu& gpu) : gpu_(gpu), api_(gpu.platform.load_dnn()) {
-  for (const int status : {api_.create(&handle_), api_.create_tensor(&image_), api_.create_tensor(&output_),
-                           api_.create_filter(&filter_), api_.create_convolution(&convolution_)})
+  for (const int status :
+       {api_.create(&handle_), api_.create_tensor(&tensors_[Role::Image]), api_.create_tensor(&tensors_[Role::Output]),
+        api_.create_filter(&tensors_[Role::Filter]), api_.create_convolution(&convolution_)})
     check_dnn(status, "starting");
   check_dnn(api_.set_stream(handle_, gpu.stream), "starting");
 }
@@ -79,55 +81,68 @@ Address Dnn::workspace_of(std::size_t bytes) {
   return workspaces_.back()->address();
 }
 
-void Dnn::convolve(const codegen::LibraryConvolution& convolution, const codegen::FrameWord* frame, bool allows_tf32) {
-  const auto [images, groups, channels, filters, rows, columns, tap_rows, tap_columns] = values_in<8>(frame);
-  const auto& [dtype, solves_filter, stride, dilation] = convolution;
-  const std::int64_t outputs = images * groups * filters * rows * columns;
-  const std::int64_t taps = groups * filters * channels * tap_rows * tap_columns;
-  const Address image_data = address_in(frame[0]);
-  // The filters, or the outputs if the command solves for the filters.
-  const Address other_data = address_in(frame[1]);
-  const Address result = address_in(frame[2]);
-  if (outputs == 0 || taps == 0) return gpu_.clear(result, (solves_filter ? taps : outputs) * size_of(dtype));
-
-  const std::int64_t height = (rows - 1) * stride[0] + (tap_rows - 1) * dilation[0] + 1;
-  const std::int64_t width = (columns - 1) * stride[1] + (tap_columns - 1) * dilation[1] + 1;
-  if (const auto largest_count = std::max({outputs, taps, images * groups * channels * height * width});
-      largest_count > std::numeric_limits<int>::max())
-    throw DeviceError(
-        fmt::format("cuDNN takes tensors of under 2^31 elements, and a convolution has one of {}", largest_count));
-  const auto as_int = [](std::int64_t extent) { return static_cast<int>(extent); };
-  const int type = detail::by_precision(dtype, dnn_float32, dnn_float64);
-  for (const int status : {api_.set_tensor(image_, channels_first, type, as_int(images), as_int(groups * channels),
-                                           as_int(height), as_int(width)),
-                           api_.set_tensor(output_, channels_first, type, as_int(images), as_int(groups * filters),
-                                           as_int(rows), as_int(columns)),
-                           api_.set_filter(filter_, type, channels_first, as_int(groups * filters), as_int(channels),
-                                           as_int(tap_rows), as_int(tap_columns)),
-                           api_.set_convolution(convolution_, 0, 0, as_int(stride[0]), as_int(stride[1]),
-                                                as_int(dilation[0]), as_int(dilation[1]), cross_correlation, type),
-                           api_.set_groups(convolution_, as_int(groups)),
-                           api_.set_math(convolution_, allows_tf32 ? math_with_tf32 : math_by_fma)})
-    check_dnn(status, "describing a convolution");
-
-  // These algorithms add up the terms themselves, in a fixed order: they repeat bit for bit, and spread no NaN.
-  std::size_t bytes = 0;
-  if (solves_filter) {
-    check_dnn(api_.filter_workspace(handle_, image_, output_, convolution_, filter_, repeatable_filter, &bytes),
-              "planning a convolution's gradient");
-    check_dnn(api_.solve_filter(handle_, number_as(dtype, 1), image_, image_data, output_, other_data, convolution_,
-                                repeatable_filter, workspace_of(bytes), bytes, number_as(dtype, 0), filter_, result),
-              "a convolution's gradient");
-    return;
-  }
-  const auto plan = [&](int algorithm) {
-    return api_.output_workspace(handle_, image_, filter_, convolution_, output_, algorithm, &bytes);
+void Dnn::describe(const codegen::LibraryConvolution& convolution, const Shapes& shapes, std::int64_t groups,
+                   bool allows_tf32) {
+  const auto as_int = [](std::int64_t number) {
+    if (number > std::numeric_limits<int>::max())
+      throw DeviceError(
+          fmt::format("cuDNN takes tensors of under 2^31 elements, and a convolution has one of {}", number));
+    return static_cast<int>(number);
   };
-  const int algorithm = plan(indexed_output) == 0 ? indexed_output : plain_output;
-  if (algorithm == plain_output) check_dnn(plan(algorithm), "planning a convolution");
-  check_dnn(api_.solve_output(handle_, number_as(dtype, 1), image_, image_data, filter_, other_data, convolution_,
-                              algorithm, workspace_of(bytes), bytes, number_as(dtype, 0), output_, result),
-            "a convolution");
+  const int type = detail::by_precision(convolution.dtype, dnn_float32, dnn_float64);
+  const int format = convolution.is_channels_last ? channels_last : channels_first;
+  for (const Role role : {Role::Image, Role::Filter, Role::Output}) {
+    const auto [n, c, h, w] = shapes.at(role);
+    as_int(n * c * h * w);
+    check_dnn(role == Role::Filter
+                  ? api_.set_filter(tensors_.at(role), type, format, as_int(n), as_int(c), as_int(h), as_int(w))
+                  : api_.set_tensor(tensors_.at(role), format, type, as_int(n), as_int(c), as_int(h), as_int(w)),
+              "describing a tensor");
+  }
+  const auto& [dtype, solved, is_channels_last, stride, padding, dilation] = convolution;
+  for (const int status :
+       {api_.set_convolution(convolution_, as_int(padding[0]), as_int(padding[1]), as_int(stride[0]), as_int(stride[1]),
+                             as_int(dilation[0]), as_int(dilation[1]), cross_correlation, type),
+        api_.set_groups(convolution_, as_int(groups)),
+        api_.set_math(convolution_, allows_tf32 ? math_with_tf32 : math_by_fma)})
+    check_dnn(status, "describing a convolution");
+}
+
+void Dnn::convolve(const codegen::LibraryConvolution& convolution, const codegen::FrameWord* frame, bool allows_tf32) {
+  const auto [images, groups, channels, filters, height, width, tap_rows, tap_columns, rows, columns] =
+      values_in<10>(frame);
+  const Shapes shapes{{{images, groups * channels, height, width},
+                       {groups * filters, channels, tap_rows, tap_columns},
+                       {images, groups * filters, rows, columns}}};
+  const auto count_of = [](const std::array<std::int64_t, 4>& shape) {
+    return shape[0] * shape[1] * shape[2] * shape[3];
+  };
+  const Address result = address_in(frame[2]);
+  if (std::ranges::count(shapes, 0, count_of) != 0)
+    return gpu_.clear(result, count_of(shapes.at(convolution.solved)) * size_of(convolution.dtype));
+  describe(convolution, shapes, groups, allows_tf32);
+
+  // The three directions have entry points of the same form, which take two tensors and solve for the third.
+  const auto [x, w, y] = tensors_;
+  const auto solve = [&](auto plan, auto run, std::array<Handle, 3> tensors, std::initializer_list<int> algorithms) {
+    std::size_t bytes = 0;
+    int status = 0;
+    for (const int algorithm : algorithms) {
+      status = plan(handle_, tensors[0], tensors[1], convolution_, tensors[2], algorithm, &bytes);
+      if (status != 0) continue;
+      status = run(handle_, number_as(convolution.dtype, 1), tensors[0], address_in(frame[0]), tensors[1],
+                   address_in(frame[1]), convolution_, algorithm, workspace_of(bytes), bytes,
+                   number_as(convolution.dtype, 0), tensors[2], result);
+      break;
+    }
+    check_dnn(status, "a convolution");
+  };
+  // These algorithms add up the terms themselves, in a fixed order: they repeat bit for bit, and spread no NaN.
+  if (convolution.solved == Role::Image)
+    return solve(api_.image_workspace, api_.solve_image, {w, y, x}, {repeatable_image});
+  if (convolution.solved == Role::Filter)
+    return solve(api_.filter_workspace, api_.solve_filter, {x, y, w}, {repeatable_filter});
+  solve(api_.output_workspace, api_.solve_output, {x, w, y}, {indexed_output, plain_output});
 }
 
 }  // namespace kroton::cuda

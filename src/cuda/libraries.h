@@ -1,7 +1,6 @@
 #pragma once
 
-// Carries out matrix products with cuBLAS and convolutions with cuDNN. `codegen/ir/program.h` says what the frames of
-// these commands hold.
+// Carries out matrix products with cuBLAS and convolutions with cuDNN. The commands' types say what their frames hold.
 
 #include "codegen/abi.h"
 #include "cuda/gpu.h"
@@ -31,15 +30,19 @@ class Dnn {
   void convolve(const codegen::LibraryConvolution& convolution, const codegen::FrameWord* frame, bool allows_tf32);
 
  private:
+  using Role = codegen::LibraryConvolution::Role;
+  /// By role.
+  using Shapes = std::array<std::array<std::int64_t, 4>, 3>;
+
+  void describe(const codegen::LibraryConvolution& convolution, const Shapes& shapes, std::int64_t groups,
+                bool allows_tf32);
   Address workspace_of(std::size_t bytes);
 
   Gpu& gpu_;
   DnnApi api_;
   Handle handle_ = nullptr;
-  /// Descriptors, which each call sets anew.
-  Handle image_ = nullptr;
-  Handle filter_ = nullptr;
-  Handle output_ = nullptr;
+  /// Descriptors, which each call sets anew. Those of the tensors are by role.
+  std::array<Handle, 3> tensors_{};
   Handle convolution_ = nullptr;
   /// Each workspace is larger than the one before. The smaller workspaces stay allocated, since a CUDA graph may point
   /// at them.

@@ -30,8 +30,8 @@ constexpr std::array passes{
     Pass{"ordering", {order_stages}},
     Pass{"grouping by rows", {tile_for_memory, tile_for_cache}, true},
     Pass{"in-place memory", {merge_copies, reuse_memory}, true},
-    Pass{"splitting by rows", {tile_for_threads}, true},
-    Pass{"expanding regions", {expand_regions}},
+    Pass{splitting_name, {tile_for_threads, tile_for_gpu}, true},
+    Pass{"expanding regions", {expand_regions, fork_small_loops}},
     Pass{"scheduling", {schedule_stages}},
     Pass{"memory plan", {plan_memory}},
 };

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "cuda/gpu.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "mpi/channel.h"
@@ -26,12 +27,15 @@ struct Allowance {
 };
 
 /// Sets `config().threads` to this rank's cores, divided by the number of ranks on its machine that may run on any of
-/// those cores. A CPU quota is likewise divided among the ranks that it limits.
-void divide_cores(MPI_Comm ranks) {
+/// those cores. A CPU quota is likewise divided among the ranks that it limits, and the ranks take the GPUs in turn.
+void divide_machine(MPI_Comm ranks) {
   MPI_Comm machine = MPI_COMM_NULL;
   check(MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
   int neighbours = 0;
   check(MPI_Comm_size(machine, &neighbours));
+  int place = 0;
+  check(MPI_Comm_rank(machine, &place));
+  cuda::Gpu::take_in_turn(place);
   Allowance own;
   sched_getaffinity(0, sizeof own.cores, &own.cores);
   const std::optional<CpuQuota> quota = cpu_quota();
@@ -93,7 +97,7 @@ Communicator::Communicator(MPI_Comm ranks, const CommunicatorOptions& options) {
   check(MPI_Comm_test_inter(ranks, &is_between_groups));
   if (is_between_groups != 0) reject<ValueError>("an intercommunicator will not do; merge it with MPI_Intercomm_merge");
   impl_ = std::make_shared<Impl>(ranks, options);
-  divide_cores(ranks);
+  divide_machine(ranks);
 }
 
 int Communicator::rank() const { return impl_->channel->rank(); }

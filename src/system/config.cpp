@@ -14,6 +14,7 @@
 
 #include "codegen/target.h"
 #include "system/cpus.h"
+#include "system/environment.h"
 
 namespace kroton {
 namespace {
@@ -47,26 +48,32 @@ void set_float(Config& settings, std::string_view text) {
   settings.floatX = choose<DType>("floatX", text, {{"float32", DType::Float32}, {"float64", DType::Float64}});
 }
 
-void set_device(Config& settings, std::string_view text) {
-  settings.device = choose<Device>("device", text, {{"cpu", Device::Cpu}, {"cuda", Device::Cuda}});
-}
-
 void set_mode(Config& settings, std::string_view text) { settings.mode = parse_mode(text); }
 
-int whole_number(std::string_view what, std::string_view text, int max_value) {
-  int number = 0;
+int whole_number(std::string_view what, std::string_view text, int min_value, int max_value) {
+  int number = -1;
   const char* const end = std::from_chars(text.begin(), text.end(), number).ptr;
-  if (end != text.end() || number < 1 || number > max_value)
-    throw ValueError(fmt::format("{} must be a whole number from 1 to {}, not '{}'", what, max_value, text));
+  if (end != text.end() || number < min_value || number > max_value)
+    throw ValueError(
+        fmt::format("{} must be a whole number from {} to {}, not '{}'", what, min_value, max_value, text));
   return number;
 }
 
+void set_device(Config& settings, std::string_view text) {
+  constexpr int max_gpu = 1023;
+  const std::size_t colon = text.find(':');
+  const bool has_number = colon != std::string_view::npos && lower_case(trim(text.substr(0, colon))) == "cuda";
+  if (has_number) settings.gpu = whole_number("the N of cuda:N", trim(text.substr(colon + 1)), 0, max_gpu);
+  settings.device =
+      has_number ? Device::Cuda : choose<Device>("device", text, {{"cpu", Device::Cpu}, {"cuda", Device::Cuda}});
+}
+
 void set_threads(Config& settings, std::string_view text) {
-  settings.threads = whole_number("threads", text, max_threads);
+  settings.threads = whole_number("threads", text, 1, max_threads);
 }
 
 void set_cache_size(Config& settings, std::string_view text) {
-  settings.cache_megabytes = whole_number("cache_megabytes", text, max_cache_megabytes);
+  settings.cache_megabytes = whole_number("cache_megabytes", text, 1, max_cache_megabytes);
 }
 
 void set_cpu(Config& settings, std::string_view text) {
@@ -110,13 +117,6 @@ void set_flag(Config& settings, std::string_view flag) {
                                                    {"cache", set_switch<&Config::cache>},
                                                    {"cache_megabytes", set_cache_size}});
   setter(settings, equals == std::string_view::npos ? "" : trim(flag.substr(equals + 1)));
-}
-
-/// The value of an environment variable. It is empty if the variable is not set, or if the process has more privileges
-/// than the user who started it.
-std::string environment(const char* name) {
-  const char* const value = secure_getenv(name);
-  return value != nullptr ? value : "";
 }
 
 std::string users_cache_dir() {

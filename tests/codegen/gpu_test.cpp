@@ -159,13 +159,13 @@ TEST_CASE("debugprint and the profile show what runs where, and what is copied")
                               {tanh(dot(x, x)), det(x),
                                conv2d(image, image[slice(0, 2)](slice(), slice(), slice(0, 3), slice(0, 3))), x[x > 0]},
                               {.profile = true});
-  f(Tensor::ones({16, 16}, f32), Tensor::ones({4, 4, 8, 8}, f32));
+  f(Tensor::ones({64, 64}, f32), Tensor::ones({4, 4, 8, 8}, f32));
   for (const std::string& text : {debugprint(f), to_string(f.profile())}) {
     for (const char* part : {"cuBLAS: product", "cuDNN: product", "GPU: ", "host, there and back",
                              "to the host: one number", "transfers: "})
       CHECK_THAT(text, ContainsSubstring(part));
   }
-  CHECK(f.profile().transfers.bytes_to_gpu == 4 * (16 * 16 + 4 * 4 * 8 * 8 + 1));
+  CHECK(f.profile().transfers.bytes_to_gpu == 4 * (64 * 64 + 4 * 4 * 8 * 8 + 1));
   CHECK_THAT(f.assembly(), ContainsSubstring(".entry") && !ContainsSubstring("atom."));
   CHECK_THAT(debugprint(function({x}, x + 1, {.mode = Mode::FastCompile})), !ContainsSubstring("GPU"));
 }

@@ -4,8 +4,12 @@ target_include_directories(stand-in PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR} ${PR
 target_link_libraries(stand-in PUBLIC Kroton::kroton PRIVATE fmt::fmt)
 set_source_files_properties(stand_in/libraries.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-add_catch_program(kroton-stand-in-test stand_in_test.cpp)
+add_catch_program(kroton-stand-in-test launches_test.cpp stand_in_test.cpp)
 target_link_libraries(kroton-stand-in-test PRIVATE stand-in)
+if(KROTON_BUILD_BENCHMARKS)
+  target_sources(kroton-stand-in-test PRIVATE workloads_test.cpp)
+  target_link_libraries(kroton-stand-in-test PRIVATE kroton-workloads)
+endif()
 add_test(NAME cuda/stand_in_test COMMAND kroton-stand-in-test)
 
 add_test(NAME cuda/check_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_test.sh)

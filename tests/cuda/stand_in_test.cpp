@@ -6,7 +6,9 @@
 #include <kroton/nn.h>
 
 #include "cuda/gpu.h"
+#include "cuda/library_folders.h"
 #include "support/helpers.h"
+#include "support/scratch_folder.h"
 
 namespace kroton::testing {
 namespace {
@@ -14,6 +16,12 @@ namespace {
 constexpr DType f32 = DType::Float32;
 
 bool is_loaded(const char* library) { return dlopen(library, RTLD_NOW | RTLD_NOLOAD) != nullptr; }
+
+bool can_be_loaded(const char* library) {
+  const auto opens = [](const std::filesystem::path& file) { return dlopen(file.c_str(), RTLD_NOW) != nullptr; };
+  return opens(library) ||
+         std::ranges::any_of(cuda::library_folders(), [&](const auto& folder) { return opens(folder / library); });
+}
 
 TEST_CASE("a CPU's user loads nothing of NVIDIA's, and FastCompile needs no GPU") {
   const Variable x = dmatrix("x");
@@ -27,7 +35,7 @@ TEST_CASE("a CPU's user loads nothing of NVIDIA's, and FastCompile needs no GPU"
 TEST_CASE("a missing driver, GPU or library is an error that says which") {
   const ScopedConfig flags("device=cuda");
   const Variable x = dscalar("x");
-  use_stand_in({.has_gpu = false});
+  use_stand_in({.gpus = 0});
   CHECK_ERROR(function({x}, x + 1), DeviceError, "the driver finds none");
   use_stand_in({.capability = 61});
   CHECK_ERROR(Tensor(1.0).to(Device::Cuda), DeviceError, "7.5 or later", "has 6.1");
@@ -35,15 +43,50 @@ TEST_CASE("a missing driver, GPU or library is an error that says which") {
   cuda::Platform real;
   const auto check_loading = [](const std::function<void()>& load, std::initializer_list<const char*> files,
                                 const char* title) {
-    if (std::ranges::any_of(files, [](const char* file) { return dlopen(file, RTLD_NOW) != nullptr; })) {
+    if (std::ranges::any_of(files, [](const char* file) { return can_be_loaded(file); })) {
       CHECK_NOTHROW(load());
     } else {
-      CHECK_ERROR(load(), DeviceError, title, *files.begin());
+      CHECK_ERROR(load(), DeviceError, title, *files.begin(), "LD_LIBRARY_PATH");
     }
   };
   check_loading([&] { real.load_driver(); }, {"libcuda.so.1"}, "NVIDIA's driver");
   check_loading([&] { real.load_blas(13000); }, {"libcublas.so.13", "libcublas.so.12"}, "cuBLAS");
   check_loading([&] { real.load_dnn(); }, {"libcudnn.so.9"}, "cuDNN");
+}
+
+TEST_CASE("the libraries are looked for in the toolkit and in the wheels of a Python on the PATH") {
+  const ScratchFolder folder;
+  const std::filesystem::path toolkit = folder / "cuda/lib64",
+                              wheel = folder / "my env/lib/python3.12/site-packages/nvidia/cudnn/lib";
+  for (const auto& path : {toolkit, wheel}) create_directories(path);
+  const std::string path = std::getenv("PATH");
+  setenv("CUDA_HOME", toolkit.parent_path().c_str(), 1);
+  setenv("PATH", ("bin::" + std::string(folder / "my env/bin/")).c_str(), 1);
+  const std::vector<std::filesystem::path> found = cuda::library_folders();
+  setenv("PATH", path.c_str(), 1);
+  unsetenv("CUDA_HOME");
+  CHECK(found.front() == toolkit);
+  CHECK(std::ranges::count(found, wheel) == 1);
+  CHECK(std::ranges::all_of(found, &std::filesystem::path::is_absolute));
+}
+
+TEST_CASE("cuda:N picks a GPU, and otherwise the ranks of a machine take them in turn") {
+  const auto gpu_for = [](const char* flags, int place) {
+    const ScopedConfig restored(flags);
+    use_stand_in({.gpus = 4});
+    cuda::Gpu::take_in_turn(place);
+    Tensor(1.0).to(Device::Cuda);
+    return stand_in_counts().last_gpu;
+  };
+  CHECK(gpu_for("device=cuda", 6) == 2);
+  CHECK(gpu_for("device = CUDA:3", 1) == 3);
+  CHECK_ERROR(gpu_for("device=cuda:4", 0), DeviceError, "no GPU 4", "finds 4");
+  for (const char* flags : {"device=cuda:", "device=cuda:-1", "device=cuda:one"})
+    CHECK_ERROR(gpu_for(flags, 0), ValueError, "cuda:N");
+  CHECK_ERROR(gpu_for("device=cpu:0", 0), ValueError, "cpu:0");
+  CHECK(gpu_for("device=cuda", 0) == 0);
+  const ScopedConfig later("device=cuda:1");
+  CHECK_ERROR(Tensor(1.0).to(Device::Cuda), DeviceError, "already uses GPU 0");
 }
 
 TEST_CASE("allow_tf32 reaches cuBLAS and cuDNN, whose stand-ins always use it") {
@@ -130,7 +173,10 @@ TEST_CASE("steps on many batches that live on the GPU are one graph, or run plai
   const bool can_make_graphs = GENERATE(true, false);
   use_stand_in({.can_make_graphs = can_make_graphs});
   const Variable x = dvector("x");
-  const Function centred = function({x}, x - mean(x) + 1, {.outputs_on_device = true});
+  // A graph is only for several commands, so a product for the library comes first.
+  const Variable ones = constant(Tensor::ones({48, 48}));
+  const Variable one = dot(ones + x(0), ones * 0)(0, 0) + 1;
+  const Function centred = function({x}, x - mean(x) + one, {.outputs_on_device = true});
   std::vector<Tensor> batches;
   for (int i = 0; i < 20; ++i) batches.push_back(doubles({0, 2.0 * i}).to(Device::Cuda));
   Outputs outputs;

@@ -1,4 +1,4 @@
-// The CPU's special schedules, at sizes that cross their boundaries. Each program runs between guard pages, at every
+// The special schedules, at sizes that cross their boundaries. Each program runs between guard pages, at every
 // vector width, on 1, 2 and 5 threads, with exact or free extents, and in an export.
 
 #include <bit>
@@ -69,15 +69,17 @@ class Trial {
   std::vector<Tensor> arguments_;
 };
 
-/// Runs a trial for each seed. Some trial must have got the schedule.
-void check_trials(int count, const std::string& schedule, const std::function<std::string(Trial&)>& run) {
+/// Runs a trial for each seed. Some trial must have got the schedule that is named for the device.
+void check_trials(int count, const std::string& schedule, const std::string& on_gpu,
+                  const std::function<std::string(Trial&)>& run) {
   std::string schedules;
   for (const std::uint64_t seed : seeds(count)) {
     CAPTURE(seed);
     Trial trial(seed);
     schedules += run(trial);
   }
-  CHECK(schedules.find(schedule) != std::string::npos);
+  const std::string& wanted = config().device == Device::Cpu ? schedule : on_gpu;
+  CHECK((schedules.find(wanted) != std::string::npos));
 }
 
 /// It may have many ties, be sorted already, or hold the dtype's extremes.
@@ -102,7 +104,7 @@ Tensor keys_to_sort(Random& random, const Shape& shape) {
 }
 
 TEST_CASE("random sorts are stable, and keep the signs of zeros and NaNs") {
-  check_trials(24, "bitonic network, with positions", [](Trial& trial) {
+  check_trials(24, "bitonic network, with positions", "merge sort", [](Trial& trial) {
     Random& random = trial.random;
     // Around a vector, a block, and one, two or several chunks.
     const std::int64_t length = random.pick({2, 3, 15, 33, 64, 65, 200, 1000, 4097, 8192, 16'385, 41'000, 70'001});
@@ -114,7 +116,7 @@ TEST_CASE("random sorts are stable, and keep the signs of zeros and NaNs") {
 }
 
 TEST_CASE("random selections give the ends of the whole sort") {
-  check_trials(24, "selection", [](Trial& trial) {
+  check_trials(24, "selection", "merge sort", [](Trial& trial) {
     Random& random = trial.random;
     const std::int64_t length = random.pick({9, 100, 257, 3000, 20'001});
     const std::int64_t count = std::min<std::int64_t>(random.pick({1, 2, 10, 33, 300}), length);
@@ -135,7 +137,7 @@ DType random_dtype(Random& random) {
 }
 
 TEST_CASE("random transposes move every element") {
-  check_trials(20, "transposed tiles", [](Trial& trial) {
+  check_trials(20, "transposed tiles", "a thread for each point", [](Trial& trial) {
     Random& random = trial.random;
     const auto extent = [&] { return random.pick<std::int64_t>({7, 8, 9, 15, 16, 17, 33, 64, 100, 257}); };
     const Shape shape{random.pick({1, 3, 9}), extent(), extent()};
@@ -150,7 +152,7 @@ TEST_CASE("random transposes move every element") {
 }
 
 TEST_CASE("random maps over short rows and strided slices read the right elements") {
-  check_trials(20, "across rows of", [](Trial& trial) {
+  check_trials(20, "across rows of", "a thread for each point", [](Trial& trial) {
     Random& random = trial.random;
     const DType dtype = random_dtype(random);
     const std::int64_t rows = random.pick({16, 100, 1024, 1031, 5000}), width = random.between(2, 8);
@@ -165,7 +167,7 @@ TEST_CASE("random maps over short rows and strided slices read the right element
 }
 
 TEST_CASE("random masks select, locate and assign their elements") {
-  check_trials(12, "recurrence", [](Trial& trial) {
+  check_trials(12, "recurrence", "a block for each piece", [](Trial& trial) {
     Random& random = trial.random;
     const Shape shape{random.pick({0, 1, 2, 32, 97}), random.pick({1, 3, 32, 33, 700})};
     const Variable x = trial.whole_numbers(shape, DType::Float32);
@@ -176,7 +178,7 @@ TEST_CASE("random masks select, locate and assign their elements") {
 }
 
 TEST_CASE("random products of 32-bit integers wrap as the reference's do") {
-  check_trials(6, "register tiles", [](Trial& trial) {
+  check_trials(6, "register tiles", "a team of threads", [](Trial& trial) {
     Random& random = trial.random;
     const DType dtype = random.pick({DType::Int32, DType::UInt32});
     const std::int64_t depth = random.pick({5, 64, 300, 3000});
@@ -187,7 +189,7 @@ TEST_CASE("random products of 32-bit integers wrap as the reference's do") {
 }
 
 TEST_CASE("random depthwise and pointwise convolutions, and their gradients, keep their channels first") {
-  check_trials(10, "vectors", [](Trial& trial) {
+  check_trials(10, "vectors", "a team of threads", [](Trial& trial) {
     Random& random = trial.random;
     const bool is_pointwise = random.percent(30);
     const int groups = is_pointwise ? 1 : random.pick({2, 5});
@@ -201,6 +203,54 @@ TEST_CASE("random depthwise and pointwise convolutions, and their gradients, kee
     const Variable y = conv2d(x, w, options);
     const Variables slopes = grad(sum(y * y), Variables{x, w});
     return trial.check({y, slopes[0], slopes[1]});
+  });
+}
+
+TEST_CASE("random running sums cross the ends of their tiles and pieces") {
+  check_trials(24, "recurrence", "a block for each piece", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({2, 63, 64, 257, 2048, 2049, 8193, 70'001});
+    const std::int64_t lines = length > 10'000 ? random.pick({1, 3}) : random.pick({1, 2, 37});
+    const int axis = random.below(2);
+    const Variable x = trial.whole_numbers(axis == 0 ? Shape{length, lines} : Shape{lines, length},
+                                           random.pick({DType::Float32, DType::Float64, DType::Int32}));
+    return trial.check({cumsum(x, {axis})});
+  });
+}
+
+TEST_CASE("random scatters add or assign many points in few places, or few points in many") {
+  const auto run = [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t places = random.pick({1, 8, 300, 20'000});
+    const std::int64_t points = random.pick({65, 1000, 5000, 30'011});
+    const std::int64_t width = random.pick({1, 1, 5});
+    // Half of the points may go to one place, as padding tokens do.
+    Tensor where_to = Tensor::empty({points}, DType::Int64);
+    const int chance = random.pick({0, 50});
+    for (std::int64_t& place : where_to.data<std::int64_t>())
+      place = random.percent(chance) ? places / 2 : random.between(0, places - 1);
+    const DType dtype = random.pick({DType::Float32, DType::Float64, DType::Int32});
+    const Variable part = trial.whole_numbers({places, width}, dtype)[trial.argument(where_to)];
+    const Variable values = trial.whole_numbers({points, width}, dtype);
+    return trial.check({random.percent(75) ? inc_subtensor(part, values) : set_subtensor(part, values)});
+  };
+  check_trials(32, "scatter", "copies of the target", run);
+}
+
+TEST_CASE("random passes over the same rows give each row its own results") {
+  check_trials(24, "by rows", " blocks: ", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({3, 10, 64, 500, 3001, 20'000});
+    const std::int64_t rows = std::min<std::int64_t>(random.pick({2, 7, 130, 1001}), 1'000'000 / length);
+    const int axis = random.below(3);
+    std::vector<std::int64_t> extents{rows, random.pick({1, 2})};
+    extents.insert(extents.begin() + axis, length);
+    const Shape shape(extents);
+    const Variable x = trial.whole_numbers(shape, random.pick({DType::Float64, DType::Int64}));
+    const Variable lowered = x - max(x, {.axis = axis, .keepdims = true});
+    const Variable y = lowered * sum(lowered, {.axis = axis, .keepdims = true});
+    return trial.check(
+        random.pick<Variables>({{y}, {y, sum(y)}, {min(y, {.axis = axis}), sum(y, {.axis = (axis + 1) % 3})}}));
   });
 }
 

@@ -106,8 +106,11 @@ class StageVerifier {
             "only a scatter continues an array, and every scatter does");
     if (kernel.kind == Kernel::Kind::Product) {
       const std::optional<codegen::Factors> factors = codegen::factors_of(kernel.term);
-      require(factors && codegen::ProductAxes(kernel, *factors).has_both_sides(kernel.long_axes()),
-              "a product needs two factors, each with an axis of its own");
+      // A GPU's block may get a single row of a product, for which it needs no register tile.
+      const bool may_have_one_row = variant_.options.target.has_gpu && variant_.form >= Form::Expanded;
+      require(
+          factors && (may_have_one_row || codegen::ProductAxes(kernel, *factors).has_both_sides(kernel.long_axes())),
+          "a product needs two factors, each with an axis of its own");
     }
     require(stage.row_axes.size() == place.regions, "it needs one row axis for each tiling region around it");
     for (const std::optional<int> axis : stage.row_axes) require(axis < kernel.rank(), "its row axis is out of range");

@@ -262,6 +262,13 @@ Array ArrayBuilder::reduce(const Scalars& domain, const std::vector<bool>& reduc
   });
 }
 
+void ArrayBuilder::offer_library_call(const Array& sums, Kernel::LibraryCall call) {
+  // A sum of one term or of none has become something simpler.
+  Kernel* const kernel = stages_->empty() ? nullptr : stages_->back().kernel();
+  if (kernel != nullptr && kernel->inner != 0 && storage_of(sums) == &variant_.arrays[kernel->stores.front().buffer])
+    kernel->library_call = std::move(call);
+}
+
 Array ArrayBuilder::recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
                           const std::function<Scalar(const Scalars&, Scalar)>& step) {
   if (is_unit(shape[axis])) {

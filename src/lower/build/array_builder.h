@@ -13,12 +13,14 @@ class ArrayBuilder : public Lowering {
   explicit ArrayBuilder(StagedVariant& variant) : variant_(variant), stages_(&variant.body) {}
 
   codegen::ScalarPool& pool() final { return variant_.pool(); }
+  const codegen::Target& target() final { return variant_.options.target; }
 
   Scalar read(const Array& array, const Scalars& position) final;
   Scalar read_flat(const Array& array, Scalar offset) final;
   Array view(const Scalars& shape, const Body& body) final;
   Array define(const Scalars& shape, const Body& body) final;
   Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) final;
+  void offer_library_call(const Array& sums, Kernel::LibraryCall call) final;
   Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,
               const std::function<Scalar(const Scalars&, Scalar)>& step) final;
   Array sort(const Scalars& shape, int axis, const Body& body) final;

@@ -15,6 +15,7 @@ inline constexpr std::string_view fusion_name = "fusion";
 inline constexpr std::string_view caching_name = "caching between calls";
 /// The same for a choice that `schedule_stages` makes.
 inline constexpr std::string_view winograd_name = "winograd";
+inline constexpr std::string_view splitting_name = "splitting by rows";
 
 /// One extent of an input or a shared variable.
 struct LeafExtent {

@@ -37,7 +37,13 @@ void reuse_memory(StagedVariant& variant);
 /// Divides tiling regions into parts for threads, and makes such regions of sequences or loops of small kernels.
 void tile_for_threads(StagedVariant& variant);
 
+/// On a GPU, makes tiling regions whose parts are blocks of threads.
+void tile_for_gpu(StagedVariant& variant);
+
 /// Spells out each tiling region as plain loops over narrower kernels, unless it is to become one nest.
 void expand_regions(StagedVariant& variant);
+
+/// On a GPU, makes each loop of small kernels a parallel block of one part, so that it takes a single launch.
+void fork_small_loops(StagedVariant& variant);
 
 }  // namespace kroton

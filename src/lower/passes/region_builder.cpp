@@ -93,9 +93,9 @@ bool RegionBuilder::give_row_axes_in(LoopBlock& loop, RowAccesses& accesses) con
   return has_rows && accesses.is_legal();
 }
 
-bool RegionBuilder::try_whole(Stage stage, AxisSet axes) {
+bool RegionBuilder::try_whole(Stage stage, AxisSet axes, const std::function<bool(const Stage&)>& accepts) {
   RowAccesses tried = accesses_;
-  if (!can_overtake(stage) || !give_row_axes(stage, axes, tried)) return false;
+  if (!can_overtake(stage) || !give_row_axes(stage, axes, tried) || (accepts && !accepts(stage))) return false;
   accesses_ = std::move(tried);
   inside_.push_back(std::move(stage));
   return true;

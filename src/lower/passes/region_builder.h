@@ -18,6 +18,9 @@ class RegionBuilder {
   /// Takes a kernel, with the first of `axes` that can be its row axis; or a region that is one nest; or a loop of
   /// such stages. If that cannot be done, it returns false and changes nothing.
   bool try_inside(const Stage& stage, codegen::AxisSet axes = ~codegen::AxisSet{0});
+  /// Like `try_inside`, but it never splits a product. `accepts`, if given, sees the stage with its row axes, and may
+  /// still refuse it.
+  bool try_whole(Stage stage, codegen::AxisSet axes, const std::function<bool(const Stage&)>& accepts = {});
   /// Whether the stage can run before the region, and so ahead of all the stages that have been put after it.
   bool can_go_before(const Stage& stage) const;
   void put_before(Stage stage) { before_.push_back(std::move(stage)); }
@@ -45,7 +48,6 @@ class RegionBuilder {
   bool give_row_axes(Stage& stage, codegen::AxisSet axes, RowAccesses& accesses) const;
   bool give_row_axes_in(LoopBlock& loop, RowAccesses& accesses) const;
   void set_row_axis(Stage& stage, std::optional<int> axis) const;
-  bool try_whole(Stage stage, codegen::AxisSet axes);
   bool try_sum_alone(const Stage& stage, codegen::AxisSet axes);
 
   StagedVariant& variant_;

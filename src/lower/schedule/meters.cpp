@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "codegen/gpu/grid.h"
+#include "codegen/gpu/launch.h"
 #include "codegen/ir/arithmetic.h"
 
 namespace kroton {

@@ -8,6 +8,7 @@
 
 #include "codegen/cpu/rows.h"
 #include "codegen/cpu/schedules.h"
+#include "codegen/gpu/merging.h"
 #include "codegen/gpu/schedules.h"
 #include "codegen/schedule/effort.h"
 #include "codegen/schedule/partial_sums.h"
@@ -58,6 +59,10 @@ class StageScheduler {
     add(variant_.body);
     add_precompute_blocks(variant_, std::move(precomputed_));
     size_for_tiles();
+    if (has_gpu()) {
+      codegen::gpu::launch_forks(program_);
+      codegen::gpu::merge_launches(new_context());
+    }
     if (variant_.options.is_profiled) variant_.lowered.meters = add_meters(variant_, {});
   }
 
@@ -127,6 +132,39 @@ class StageScheduler {
 
   void add_parallel(const ParallelBlock& parallel, const Stage& stage) {
     const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
+    if (has_gpu()) {
+      add_as_one_launch(parallel, stage);
+    } else {
+      add_as_fork(parallel, stage);
+    }
+    for (const BufferId id : parallel.private_arrays) private_buffers_.emplace(id, parallel.parts.count);
+    for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id)
+      private_buffers_.emplace(id, parallel.parts.count);
+  }
+
+  /// The kernels of one launch cannot be timed apart, so they get one summary.
+  void add_as_one_launch(const ParallelBlock& parallel, const Stage& stage) {
+    StageList kernels;
+    std::int64_t most_points = 1;
+    inspect_stages(stage, [&](const Stage& one) {
+      if (one.kernel() == nullptr) return;
+      kernels.push_back(one);
+      most_points = std::max(most_points, estimate_(one.kernel()->count(one.kernel()->all_axes())));
+    });
+    KernelSummary summary = summarize(kernels);
+    note_blocks(summary, open_);
+    summary.title.insert(0, fmt::format("in {} blocks: ", extent_text(parallel.parts.count)));
+    append(steps_of(std::move(summary), {}, [&] {
+      parts_ = parallel.parts.count;
+      block_threads_ = codegen::gpu::threads_for_part(estimate_(parts_), most_points);
+      add_block(stage, parallel.parts, {});
+      parts_ = {};
+    }));
+  }
+
+  bool is_in_one_launch() const { return has_gpu() && parts_.defined(); }
+
+  void add_as_fork(const ParallelBlock& parallel, const Stage& stage) {
     const std::size_t first_kernel = variant_.lowered.kernels.size();
     Steps before = std::exchange(program_.steps, {});
     parts_ = parallel.parts.count;
@@ -138,8 +176,6 @@ class StageScheduler {
       }
     }
     append(std::exchange(program_.steps, std::move(before)));
-    for (const BufferId id : parallel.private_arrays) private_buffers_.emplace(id, parts_);
-    for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id) private_buffers_.emplace(id, parts_);
     parts_ = {};
   }
 
@@ -192,7 +228,7 @@ class StageScheduler {
   /// Returns the value in a form that the host can compute. With a GPU, this adds commands that fetch each element that
   /// the value reads.
   Scalar on_the_host(Scalar value) {
-    if (!has_gpu()) return value;
+    if (!has_gpu() || is_in_one_launch()) return value;
     const auto fetched = [&](Scalar x) {
       if (!x.accesses_buffer()) return x;
       const int symbol = variant_.symbols.add_data_dependent();
@@ -211,6 +247,7 @@ class StageScheduler {
                                      program_.effort,         {}};
     context.allows_winograd = variant_.options.control.is_enabled(winograd_name);
     context.is_in_fork = parts_.defined();
+    if (is_in_one_launch()) context.block_threads = block_threads_;
     context.is_in_leaf = [this](BufferId id) {
       const codegen::Buffer& root = variant_.buffer(variant_.buffer(id).root);
       return root.storage == codegen::Buffer::Storage::Table && root.slot < std::ssize(variant_.leaves);
@@ -226,6 +263,10 @@ class StageScheduler {
   /// program.
   Steps steps_of(KernelSummary summary, std::span<const Stage> stages, const std::function<void()>& work) {
     Steps other_steps = std::exchange(program_.steps, {});
+    if (is_in_one_launch()) {
+      work();
+      return std::exchange(program_.steps, std::move(other_steps));
+    }
     std::vector<std::string> other_choices = std::exchange(choices_, {});
     const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
     work();
@@ -233,6 +274,7 @@ class StageScheduler {
     owners.resize(program_.buffers.size());
     if (!summary.computes.empty()) std::fill(owners.begin() + first_scratch, owners.end(), summary.computes.back());
     summary.title = std::string(placement_of(program_)) + summary.title;
+    choices_.erase(std::unique(choices_.begin(), choices_.end()), choices_.end());
     summary.schedule = join(std::exchange(choices_, std::move(other_choices)), "; ");
     if (variant_.options.is_profiled)
       summary.meters = add_meters(variant_, stages, summary.is_in_fork ? parts_ : Scalar());
@@ -336,6 +378,8 @@ class StageScheduler {
   std::vector<OpenBlock> open_;
   /// The number of parts of the parallel block around the current stage. It is undefined outside such a block.
   Scalar parts_;
+  /// On a GPU, the threads of each of those parts.
+  int block_threads_ = 0;
   /// The buffers of which each part needs a copy, with the number of parts.
   std::map<BufferId, Scalar> private_buffers_;
 };

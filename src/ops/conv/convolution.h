@@ -11,6 +11,7 @@
 
 #include <array>
 
+#include "codegen/ir/convolution.h"
 #include "ops/conv/sliding.h"
 #include "ops/core/primitive.h"
 
@@ -21,7 +22,8 @@ namespace kroton {
 /// - the number of groups;
 /// - the result's four extents, unless it solves for the output.
 struct Convolution {
-  enum Role : std::uint8_t { Image, Filter, Output };
+  using Role = codegen::LibraryConvolution::Role;
+  using enum Role;
   static constexpr int groups_input = 2;
 
   Role solved = Output;
@@ -37,5 +39,7 @@ struct Convolution {
 
 void evaluate_convolution(const Convolution& convolution, const Evaluation& evaluation);
 Array lower_convolution(const Convolution& convolution, Lowering& lowering);
+/// For a GPU. The images must have pixels.
+Array lower_dense_convolution(const Convolution& convolution, Lowering& lowering);
 
 }  // namespace kroton

@@ -282,6 +282,11 @@ class ConvolutionLowering {
 }  // namespace
 
 Array lower_convolution(const Convolution& convolution, Lowering& lowering) {
+  if (lowering.target().has_gpu) {
+    const Scalars image = convolution.solved == Image ? lowering.result_shape() : lowering.input(0).shape;
+    if (lowering.shapes().decide(Extent((image[2] > 0) & (image[3] > 0))))
+      return lower_dense_convolution(convolution, lowering);
+  }
   ConvolutionLowering solve(convolution, lowering);
   if (convolution.solved == Output) return solve.output();
   return convolution.solved == Filter ? solve.filter() : solve.image();

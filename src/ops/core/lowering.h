@@ -9,6 +9,7 @@
 
 #include "codegen/ir/arithmetic.h"
 #include "codegen/ir/kernel.h"
+#include "codegen/target.h"
 #include "ops/core/shape_context.h"
 
 namespace kroton {
@@ -49,6 +50,7 @@ class Lowering {
   virtual ~Lowering() = default;
 
   virtual codegen::ScalarPool& pool() = 0;
+  virtual const codegen::Target& target() = 0;
   virtual ShapeContext& shapes() = 0;
   virtual const Array& input(int index) = 0;
   virtual Scalars result_shape() = 0;
@@ -67,6 +69,8 @@ class Lowering {
   virtual Array define(const Scalars& shape, const Body& body) = 0;
   /// Combines `body` along the axes of `domain` that `reduced` marks. The result has extents of 1 there.
   virtual Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) = 0;
+  /// Offers a call of a GPU's library that computes the result of the last `reduce`, which must be `sums`.
+  virtual void offer_library_call(const Array& sums, codegen::Kernel::LibraryCall call) = 0;
   /// A recurrence along `axis`. Each element is `step` of its position and of the element before it. The first element
   /// gets 0 for the element before it.
   virtual Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,

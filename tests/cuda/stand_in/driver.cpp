@@ -50,7 +50,7 @@ int may_act_now() {
 
 std::size_t rounded_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-int allocate(Address* memory, std::size_t bytes) {
+int allocate(Address* memory, std::size_t bytes, Handle /*stream*/) {
   if (may_act_now() != 0 || bytes == 0) return std::max(may_act_now(), invalid_value);
   if (bytes > options().memory_bytes - std::min<std::size_t>(counts.bytes_held, options().memory_bytes))
     return cuda::driver_out_of_memory;
@@ -67,7 +67,7 @@ int allocate(Address* memory, std::size_t bytes) {
   return 0;
 }
 
-int release(Address memory) {
+int release(Address memory, Handle /*stream*/) {
   const auto entry = state().allocations.extract(memory);
   if (entry.empty()) return invalid_value;
   munmap(reinterpret_cast<void*>((memory & ~mark) / page * page), rounded_up(entry.mapped(), page) + page);
@@ -83,22 +83,29 @@ int copy_now(void* to, const void* from, std::size_t bytes, std::int64_t& count)
 }
 
 void add_contexts(cuda::DriverApi& api) {
-  api.init = [](unsigned flags) { return flags != 0 ? invalid_value : options().has_gpu ? 0 : cuda::no_device; };
+  api.init = [](unsigned flags) { return flags != 0 ? invalid_value : options().gpus > 0 ? 0 : cuda::no_device; };
   api.get_version = [](int* version) { return *version = 13000, 0; };
-  api.get_device = [](int* device, int ordinal) { return *device = ordinal; };
+  api.count_devices = [](int* count) { return *count = options().gpus, 0; };
+  api.get_device = [](int* device, int ordinal) {
+    return *device = ordinal, ordinal < options().gpus ? 0 : invalid_value;
+  };
   api.get_attribute = [](int* value, int attribute, int /*device*/) {
     *value = attribute == cuda::capability_major ? options().capability / 10 : options().capability % 10;
     return 0;
   };
-  api.retain_context = [](Handle* context, int /*device*/) { return *context = &counts, 0; };
+  api.retain_context = [](Handle* context, int device) { return *context = &counts, counts.last_gpu = device, 0; };
   api.push_context = [](Handle /*context*/) { return ++contexts_pushed, 0; };
   api.pop_context = [](Handle* /*context*/) { return --contexts_pushed, 0; };
   api.get_error_name = [](int /*status*/, const char** name) { return *name = "STAND_IN_ERROR", 0; };
   api.create_stream = [](Handle* stream, unsigned /*flags*/) { return *stream = &state(), may_act_now(); };
-  api.wait = [](Handle /*stream*/) { return may_act_now(); };
+  api.wait = [](Handle /*stream*/) { return ++counts.waits, may_act_now(); };
 }
 
 void add_memory(cuda::DriverApi& api) {
+  api.get_pool = [](Handle* pool, int /*device*/) { return *pool = &state().allocations, 0; };
+  api.set_pool_attribute = [](Handle pool, int /*attribute*/, void* /*value*/) {
+    return pool == &state().allocations ? 0 : invalid_value;
+  };
   api.allocate = allocate;
   api.free = release;
   api.upload = [](Address to, const void* from, std::size_t bytes, Handle /*stream*/) {
@@ -163,6 +170,7 @@ void add_graphs(cuda::DriverApi& api) {
   };
   api.launch_graph = [](Handle executable, Handle /*stream*/) {
     ++counts.graph_launches;
+    counts.commands_in_graphs += std::ssize(*static_cast<Graph*>(executable));
     for (const std::function<void()>& work : *static_cast<Graph*>(executable)) work();
     return may_act_now();
   };
@@ -179,6 +187,7 @@ std::byte* real(Address address, std::int64_t bytes) {
 
 int enqueue(Handle stream, std::function<void()> work) {
   if (contexts_pushed == 0 || stream != &state()) return invalid_context;
+  if (!options().runs_commands) work = [] {};
   if (state().capture) {
     state().capture->push_back(std::move(work));
   } else {

@@ -87,16 +87,19 @@ int multiply(Handle blas, int a_op, int b_op, std::int64_t m, std::int64_t n, st
                  });
 }
 
-/// Of a tensor or a filter in NCHW order, or of a convolution.
+/// Of a tensor, a filter or a convolution.
 struct Descriptor {
-  int type = 0;
+  int type = 0, format = 0;
   std::int64_t n = 0, c = 0, h = 0, w = 0;
-  int stride_h = 0, stride_w = 0, dilation_h = 0, dilation_w = 0, groups = 1, math = cuda::math_with_tf32;
+  int pad_h = 0, pad_w = 0, stride_h = 0, stride_w = 0, dilation_h = 0, dilation_w = 0, groups = 1,
+      math = cuda::math_with_tf32;
 
   static Descriptor& at(Handle handle) { return *static_cast<Descriptor*>(handle); }
   std::int64_t size() const { return n * c * h * w; }
+  /// It is -1 outside the tensor.
   std::int64_t offset(std::int64_t i, std::int64_t j, std::int64_t row, std::int64_t column) const {
-    return ((i * c + j) * h + row) * w + column;
+    if (row < 0 || row >= h || column < 0 || column >= w) return -1;
+    return format == cuda::channels_first ? ((i * c + j) * h + row) * w + column : ((i * h + row) * w + column) * c + j;
   }
 };
 
@@ -107,36 +110,46 @@ int create_descriptor(Handle* handle) {
 }
 
 int set_tensor(Handle tensor, int format, int type, int n, int c, int h, int w) {
-  Descriptor::at(tensor) = {type, n, c, h, w};
-  return format == cuda::channels_first && std::min({n, c, h, w}) > 0 ? 0 : dnn_bad_parameter;
+  Descriptor::at(tensor) = {type, format, n, c, h, w};
+  return std::min({n, c, h, w}) > 0 ? 0 : dnn_bad_parameter;
 }
 
+using Role = codegen::LibraryConvolution::Role;
+
 struct Problem {
+  Role solved;
   Descriptor x, w, y, how;
 
-  Problem(Handle image, Handle filter, Handle output, Handle convolution)
-      : x(Descriptor::at(image)),
-        w(Descriptor::at(filter)),
-        y(Descriptor::at(output)),
+  /// The tensors come as the entry points take them: the two operands, and then the result.
+  Problem(Role role, Handle first, Handle second, Handle convolution, Handle result)
+      : solved(role),
+        x(Descriptor::at(role == Role::Image ? result : first)),
+        w(Descriptor::at(role == Role::Image    ? first
+                         : role == Role::Filter ? result
+                                                : second)),
+        y(Descriptor::at(role == Role::Output ? result : second)),
         how(Descriptor::at(convolution)) {}
 
-  int plan(bool solves_filter, int algorithm, std::size_t* bytes) const {
-    const auto places = [](std::int64_t pixels, std::int64_t taps, int stride, int dilation) {
-      return 1 + (pixels - ((taps - 1) * dilation + 1)) / stride;
+  int plan(int algorithm, std::size_t* bytes) const {
+    const auto places = [](std::int64_t pixels, std::int64_t taps, int pad, int stride, int dilation) {
+      return 1 + (pixels + pad + pad - ((taps - 1) * dilation + 1)) / stride;
     };
-    const bool fits = x.type == w.type && x.type == y.type && x.type == how.type && x.n == y.n &&
-                      x.c == w.c * how.groups && y.c == w.n && w.n % how.groups == 0 &&
-                      y.h == places(x.h, w.h, how.stride_h, how.dilation_h) &&
-                      y.w == places(x.w, w.w, how.stride_w, how.dilation_w);
+    const bool fits = x.type == w.type && x.type == y.type && x.type == how.type && x.format == w.format &&
+                      x.format == y.format && x.n == y.n && x.c == w.c * how.groups && y.c == w.n &&
+                      w.n % how.groups == 0 && y.h == places(x.h, w.h, how.pad_h, how.stride_h, how.dilation_h) &&
+                      y.w == places(x.w, w.w, how.pad_w, how.stride_w, how.dilation_w);
     if (!fits) return dnn_bad_parameter;
     *bytes = algorithm == cuda::plain_output ? 0 : w.size() * sizeof(int);
-    if (solves_filter) return algorithm == cuda::repeatable_filter ? 0 : dnn_not_supported;
+    if (solved != Role::Output)
+      return algorithm == (solved == Role::Filter ? cuda::repeatable_filter : cuda::repeatable_image)
+                 ? 0
+                 : dnn_not_supported;
     const bool is_dilated = how.dilation_h > 1 || how.dilation_w > 1;
     return algorithm == cuda::plain_output || (algorithm == cuda::indexed_output && !is_dilated) ? 0
                                                                                                  : dnn_not_supported;
   }
 
-  /// Calls `term` with the offsets in the image, the filter and the output of each term.
+  /// Calls `term` with each term's offsets in the image, the filter and the output.
   template <class Term>
   void for_each_term(const Term& term) const {
     for (std::int64_t out = 0; out < y.size(); ++out) {
@@ -146,37 +159,59 @@ struct Problem {
       for (std::int64_t c = 0; c < w.c; ++c) {
         for (std::int64_t r = 0; r < w.h; ++r) {
           for (std::int64_t s = 0; s < w.w; ++s) {
-            term(x.offset(image, first_channel + c, p * how.stride_h + r * how.dilation_h,
-                          q * how.stride_w + s * how.dilation_w),
-                 w.offset(k, c, r, s), out);
+            term(std::array{x.offset(image, first_channel + c, p * how.stride_h + r * how.dilation_h - how.pad_h,
+                                     q * how.stride_w + s * how.dilation_w - how.pad_w),
+                            w.offset(k, c, r, s), y.offset(image, k, p, q)});
           }
         }
       }
     }
   }
 
-  int solve(Handle dnn, bool solves_filter, int algorithm, std::array<Address, 3> data, Address workspace,
-            std::size_t bytes, const void* alpha, const void* beta) const {
+  int solve(Handle dnn, int algorithm, std::array<Address, 3> data, Address workspace, std::size_t bytes,
+            const void* alpha, const void* beta) const {
     std::size_t needed = 0;
-    if (const int status = plan(solves_filter, algorithm, &needed); status != 0) return status;
+    if (const int status = plan(algorithm, &needed); status != 0) return status;
     const bool is_wide = x.type == cuda::dnn_float64;
     const bool as_tf32 = how.math != cuda::math_by_fma;
-    const Numbers image = Numbers::at(data[0], x.size(), is_wide, as_tf32);
-    const Numbers other = Numbers::at(data[1], (solves_filter ? y : w).size(), is_wide, as_tf32);
-    const Numbers result = Numbers::at(data[2], (solves_filter ? w : y).size(), is_wide);
-    if (image.memory == nullptr || other.memory == nullptr || result.memory == nullptr || bytes < needed ||
+    const std::array sizes{x.size(), w.size(), y.size()};
+    const Role first_role = solved == Role::Image ? Role::Filter : Role::Image;
+    const Role second_role = solved == Role::Output ? Role::Filter : Role::Output;
+    const Numbers first = Numbers::at(data[0], sizes.at(first_role), is_wide, as_tf32);
+    const Numbers second = Numbers::at(data[1], sizes.at(second_role), is_wide, as_tf32);
+    const Numbers result = Numbers::at(data[2], sizes.at(solved), is_wide);
+    if (first.memory == nullptr || second.memory == nullptr || result.memory == nullptr || bytes < needed ||
         real(workspace, static_cast<std::int64_t>(bytes)) == nullptr)
       return dnn_bad_parameter;
     return enqueue(*static_cast<Handle*>(dnn),
                    [=, *this, scale = Numbers::scalar(alpha, is_wide), kept = Numbers::scalar(beta, is_wide)] {
-                     std::vector<double> sums((solves_filter ? w : y).size());
-                     for_each_term([&](std::int64_t pixel, std::int64_t tap, std::int64_t out) {
-                       sums[solves_filter ? tap : out] += image.get(pixel) * other.get(solves_filter ? out : tap);
+                     std::vector<double> sums(sizes.at(solved));
+                     // An image's gradient meets every tap, if only with a zero.
+                     double of_zeros = 0;
+                     for_each_term([&](const std::array<std::int64_t, 3>& at) {
+                       const double factor = at[first_role] >= 0 ? first.get(at[first_role]) : 0;
+                       if (solved == Role::Image) of_zeros += 0 * factor;
+                       if (at[solved] >= 0) sums[at[solved]] += factor * second.get(at[second_role]);
                      });
-                     for (std::int64_t i = 0; i < std::ssize(sums); ++i) result.blend(i, scale * sums[i], kept);
+                     for (std::int64_t i = 0; i < std::ssize(sums); ++i)
+                       result.blend(i, scale * (sums[i] + of_zeros), kept);
                    });
   }
 };
+
+template <Role Solved>
+int plan(Handle /*dnn*/, Handle first, Handle second, Handle convolution, Handle result, int algorithm,
+         std::size_t* bytes) {
+  return Problem(Solved, first, second, convolution, result).plan(algorithm, bytes);
+}
+
+template <Role Solved>
+int solve(Handle dnn, const void* alpha, Handle first, Address first_data, Handle second, Address second_data,
+          Handle convolution, int algorithm, Address workspace, std::size_t bytes, const void* beta, Handle result,
+          Address result_data) {
+  return Problem(Solved, first, second, convolution, result)
+      .solve(dnn, algorithm, {first_data, second_data, result_data}, workspace, bytes, alpha, beta);
+}
 
 }  // namespace
 
@@ -200,31 +235,26 @@ cuda::DnnApi dnn_api() {
   };
   api.set_convolution = [](Handle convolution, int pad_h, int pad_w, int stride_h, int stride_w, int dilation_h,
                            int dilation_w, int mode, int type) {
-    Descriptor::at(convolution) = {
-        .type = type, .stride_h = stride_h, .stride_w = stride_w, .dilation_h = dilation_h, .dilation_w = dilation_w};
-    const bool is_plain = pad_h == 0 && pad_w == 0 && mode == cuda::cross_correlation;
+    Descriptor::at(convolution) = {.type = type,
+                                   .pad_h = pad_h,
+                                   .pad_w = pad_w,
+                                   .stride_h = stride_h,
+                                   .stride_w = stride_w,
+                                   .dilation_h = dilation_h,
+                                   .dilation_w = dilation_w};
+    const bool is_plain = std::min(pad_h, pad_w) >= 0 && mode == cuda::cross_correlation;
     return is_plain && std::min({stride_h, stride_w, dilation_h, dilation_w}) > 0 ? 0 : dnn_bad_parameter;
   };
   api.set_groups = [](Handle convolution, int groups) {
     return (Descriptor::at(convolution).groups = groups) > 0 ? 0 : dnn_bad_parameter;
   };
   api.set_math = [](Handle convolution, int math) { return Descriptor::at(convolution).math = math, 0; };
-  api.output_workspace = [](Handle /*dnn*/, Handle x, Handle w, Handle convolution, Handle y, int algorithm,
-                            std::size_t* bytes) { return Problem(x, w, y, convolution).plan(false, algorithm, bytes); };
-  api.filter_workspace = [](Handle /*dnn*/, Handle x, Handle y, Handle convolution, Handle w, int algorithm,
-                            std::size_t* bytes) { return Problem(x, w, y, convolution).plan(true, algorithm, bytes); };
-  api.solve_output = [](Handle dnn, const void* alpha, Handle x, Address x_data, Handle w, Address w_data,
-                        Handle convolution, int algorithm, Address workspace, std::size_t bytes, const void* beta,
-                        Handle y, Address y_data) {
-    return Problem(x, w, y, convolution)
-        .solve(dnn, false, algorithm, {x_data, w_data, y_data}, workspace, bytes, alpha, beta);
-  };
-  api.solve_filter = [](Handle dnn, const void* alpha, Handle x, Address x_data, Handle y, Address y_data,
-                        Handle convolution, int algorithm, Address workspace, std::size_t bytes, const void* beta,
-                        Handle w, Address w_data) {
-    return Problem(x, w, y, convolution)
-        .solve(dnn, true, algorithm, {x_data, y_data, w_data}, workspace, bytes, alpha, beta);
-  };
+  api.output_workspace = plan<Role::Output>;
+  api.filter_workspace = plan<Role::Filter>;
+  api.image_workspace = plan<Role::Image>;
+  api.solve_output = solve<Role::Output>;
+  api.solve_filter = solve<Role::Filter>;
+  api.solve_image = solve<Role::Image>;
   return api;
 }
 

@@ -15,14 +15,16 @@ Program for_the_host(const Program& program) {
   for (BufferId id = 0; Buffer & buffer : host.buffers) {
     const bool is_inner = buffer.storage == Buffer::Storage::Local || buffer.storage == Buffer::Storage::Shared;
     buffer.storage = is_inner ? Buffer::Storage::Local : Buffer::Storage::Table;
-    buffer.root = buffer.slot = id++;
+    buffer.slot = id++;
+    buffer.part_stride = {};
   }
   for (int number = 0; number < std::ssize(program.commands); ++number) {
     const auto* kernel = std::get_if<DeviceKernel>(&program.commands[number]);
     if (kernel == nullptr) continue;
     Nest nest{.tasks = pool.symbol(program.symbol_count + 1), .effort = kernel->effort};
-    for (const Block& phase : kernel->phases)
-      nest.body.emplace_back(Loop{thread_axis, pool.integer(0), pool.integer(kernel->threads), 1, phase});
+    nest.body = wrap_phases(kernel->body, [&](Block phase) {
+      return Loop{thread_axis, pool.integer(0), pool.integer(kernel->threads), 1, std::move(phase)};
+    });
     host.steps.insert(host.steps.end(), {If{pool.symbol(program.symbol_count) == number}, std::move(nest), End()});
   }
   return host;
@@ -43,6 +45,8 @@ Module::Module(const Program& program)
 
 std::function<void()> Module::bind(int kernel, unsigned blocks, unsigned threads, void** parameters) const {
   const auto& own = std::get<DeviceKernel>(commands_.at(kernel));
+  constexpr std::size_t max_parameters = 4096 / 8;
+  if (own.buffers.size() + own.symbols.size() > max_parameters) return {};
   if (blocks == 0 || threads > 1024 || std::cmp_not_equal(threads, own.threads)) return {};
   std::vector<void*> table(buffer_count_);
   std::vector<std::int64_t> symbols(symbol_count_);

@@ -9,9 +9,11 @@
 namespace kroton::testing {
 
 struct StandInOptions {
-  bool has_gpu = true;
+  int gpus = 1;
   int capability = 90;
   bool can_make_graphs = true;
+  /// If not, commands are only counted. That suits programs that are too large to simulate.
+  bool runs_commands = true;
   std::size_t memory_bytes = std::numeric_limits<std::size_t>::max();
   /// A folder that receives each module's PTX.
   std::string ptx_folder{};
@@ -32,6 +34,10 @@ struct StandInCounts {
   /// Outside graphs.
   std::int64_t commands = 0;
   std::int64_t graph_launches = 0;
+  std::int64_t commands_in_graphs = 0;
+  std::int64_t waits = 0;
+  /// The number of the GPU that was opened last.
+  int last_gpu = -1;
 };
 
 StandInCounts stand_in_counts();

@@ -1,0 +1,179 @@
+// Lowers convolutions for a GPU, as sums over dense operands that have no margins. cuDNN takes such operands as they
+// are. The sums' own terms serve where the library would be slower, as for a depthwise convolution, and where it has
+// multiplied an infinity by a zero that is no real term.
+
+#include <algorithm>
+
+#include "codegen/ir/analysis.h"
+#include "ops/conv/convolution.h"
+#include "ops/core/presence.h"
+#include "ops/core/sum_over.h"
+
+namespace kroton {
+namespace {
+
+using enum Convolution::Role;
+
+class DenseConvolution {
+ public:
+  DenseConvolution(const Convolution& convolution, Lowering& lowering)
+      : convolution_(convolution),
+        lowering_(lowering),
+        groups_(lowering.shapes().value(Convolution::groups_input).in(lowering.pool())),
+        shapes_{shape_of(Image), shape_of(Filter), shape_of(Output)},
+        channels_(shapes_[Filter][1]),
+        filters_(shapes_[Filter][0] / max(groups_, 1)),
+        // The tensor cores read channels-last tensors, and cuDNN's other kernels read channels-first ones.
+        is_channels_last_(lowering.target().allows_tf32 && lowering.result_dtype() == DType::Float32),
+        operands_{dense(lowering.input(0)), dense(lowering.input(1))} {}
+
+  Array lower() {
+    const Convolution::Role solved = convolution_.solved;
+    const Scalars& shape = shapes_[solved];
+    const Scalars& taps = shapes_[Filter];
+    const Scalars& outputs = shapes_[Output];
+    // A position in the result, with its channel or its filter split into a group and a member of the group.
+    const Scalars split = solved == Filter
+                              ? Scalars{groups_, filters_, channels_, taps[2], taps[3]}
+                              : Scalars{shape[0], groups_, solved == Image ? channels_ : filters_, shape[2], shape[3]};
+    const Scalars summed = solved == Filter ? Scalars{outputs[0], outputs[2], outputs[3]}
+                                            : Scalars{solved == Image ? filters_ : channels_, taps[2], taps[3]};
+    const int moved = solved == Filter ? 1 : 2;
+    const Array sums = sum_over(lowering_, as_stored(split, moved), summed, [&](Scalars at, const Scalars& over) {
+      if (is_channels_last_) std::rotate(at.end() - 2 - moved, at.end() - moved, at.end());
+      return solved == Output ? output_term(at, over) : solved == Filter ? filter_term(at, over) : image_term(at, over);
+    });
+    lowering_.offer_library_call(sums, library_call());
+
+    const int grouped = solved == Filter ? 0 : 1;
+    const Array result = lowering_.view(shape, [&](Scalars at) {
+      const Scalar members = split[grouped + 1];
+      const Scalar group = groups_.as_integer() == 1   ? groups_.like(0)
+                           : members.as_integer() == 1 ? at[grouped]
+                                                       : at[grouped] / max(members, 1);
+      at[grouped] = at[grouped] - group * members;
+      at.insert(at.begin() + grouped, group);
+      return lowering_.read(sums, as_stored(at, moved));
+    });
+    if (is_channels_last_ && solved != Filter) lowering_.lead_layout(result);
+    return result;
+  }
+
+ private:
+  Scalars shape_of(Convolution::Role role) const {
+    return role == convolution_.solved ? lowering_.result_shape() : lowering_.input(convolution_.input_of(role)).shape;
+  }
+
+  /// The axes in their order in memory. The channel takes `count` axes, which come before the row and the column.
+  Scalars as_stored(Scalars axes, int count = 1) const {
+    if (is_channels_last_) std::rotate(axes.end() - 2 - count, axes.end() - 2, axes.end());
+    return axes;
+  }
+
+  /// A buffer that holds the tensor from its start. It is a copy only if the tensor is not stored like that already.
+  codegen::BufferId dense(const Array& tensor) const {
+    const Scalars shape = as_stored(tensor.shape);
+    const auto element = [&](Scalars at) {
+      if (is_channels_last_) std::rotate(at.begin() + 1, at.end() - 1, at.end());
+      return lowering_.read(tensor, at);
+    };
+    const Scalar offset = lowering_.pool().index(0);
+    const Scalar found = lowering_.read_flat(lowering_.view(shape, element), offset);
+    if (found.opcode() == codegen::Opcode::Load && found.operand(0).is(offset)) return found.buffer();
+    const Array copy = lowering_.allocate(shape, tensor.dtype);
+    lowering_.place(copy, shape, [&](const Scalars& at) { return Lowering::Placement{at, element(at)}; });
+    return copy.id;
+  }
+
+  Scalar read(Convolution::Role role, const Scalars& at) const {
+    const Scalar offset = row_major_offset(lowering_.pool(), as_stored(shapes_[role]), as_stored(at));
+    return lowering_.pool().load(lowering_.result_dtype(), operands_[convolution_.input_of(role)], offset);
+  }
+
+  /// The image's element under a tap at a pixel of the output. It is 0 in the padding.
+  Scalar under_tap(Scalar image, Scalar channel, std::array<Scalar, 2> pixel, std::array<Scalar, 2> tap) const {
+    Scalars at{image, channel};
+    Scalar is_inside = lowering_.pool().constant(DType::Bool, true);
+    for (const int axis : {0, 1}) {
+      const Sliding& sliding = convolution_.sliding[axis];
+      const Scalar place = pixel[axis] * sliding.stride + tap[axis] * sliding.dilation - sliding.padding;
+      const Scalar fits = sliding.padding == 0 ? is_inside.like(true) : is_below(place, shapes_[Image][2 + axis]);
+      at.push_back(select(fits, place, 0));
+      is_inside = is_inside & fits;
+    }
+    return select(is_inside, read(Image, at), convolution_.is_masked[Image] ? -0.0 : 0.0);
+  }
+
+  /// Whether `place` is from 0 up to `extent`.
+  static Scalar is_below(Scalar place, Scalar extent) {
+    return cast(place, DType::UInt64) < cast(extent, DType::UInt64);
+  }
+
+  Scalar is_absent(Convolution::Role a_role, Scalar a, Convolution::Role b_role, Scalar b) const {
+    return is_term_absent(a, b, {convolution_.is_masked[a_role], convolution_.is_masked[b_role]});
+  }
+
+  /// At (n, group, filter, row, column), for a (channel, row, column) of the filter.
+  Scalar output_term(const Scalars& at, const Scalars& tap) const {
+    const Scalar a = under_tap(at[0], at[1] * channels_ + tap[0], {at[3], at[4]}, {tap[1], tap[2]});
+    const Scalar b = read(Filter, {at[1] * filters_ + at[2], tap[0], tap[1], tap[2]});
+    return product_unless(is_absent(Image, a, Filter, b), a, b);
+  }
+
+  /// At (group, filter, channel, row, column), for an (n, row, column) of the output.
+  Scalar filter_term(const Scalars& at, const Scalars& pixel) const {
+    const Scalar a = under_tap(pixel[0], at[0] * channels_ + at[2], {pixel[1], pixel[2]}, {at[3], at[4]});
+    const Scalar b = read(Output, {pixel[0], at[0] * filters_ + at[1], pixel[1], pixel[2]});
+    return product_unless(is_absent(Image, a, Output, b), a, b);
+  }
+
+  /// At (n, group, channel, row, column), for a (filter, row, column) of the filter.
+  Scalar image_term(const Scalars& at, const Scalars& tap) const {
+    const Scalar filter = at[1] * filters_ + tap[0];
+    Scalars source{at[0], filter};
+    Scalar is_term = lowering_.pool().constant(DType::Bool, true);
+    for (const int axis : {0, 1}) {
+      const Sliding& sliding = convolution_.sliding[axis];
+      const Scalar start = cast(at[3 + axis] + sliding.padding - tap[1 + axis] * sliding.dilation, DType::UInt64);
+      const Scalar place = cast(start / sliding.stride, DType::Int64);
+      const Scalar fits = is_below(place, shapes_[Output][2 + axis]) & (start % sliding.stride == 0);
+      source.push_back(select(fits, place, 0));
+      is_term = is_term & fits;
+    }
+    const Scalar a = select(is_term, read(Output, source), 0);
+    const Scalar b = read(Filter, {filter, at[2], tap[1], tap[2]});
+    return product_unless(((a == 0) & ~is_term) | is_absent(Output, a, Filter, b), a, b);
+  }
+
+  codegen::Kernel::LibraryCall library_call() const {
+    const auto both = [&](std::int64_t Sliding::* member) {
+      return std::array{convolution_.sliding[0].*member, convolution_.sliding[1].*member};
+    };
+    Scalars values{shapes_[Image][0], groups_, channels_, filters_};
+    for (const Scalars& shape : shapes_) values.insert(values.end(), {shape[2], shape[3]});
+    return {{lowering_.result_dtype(), convolution_.solved, is_channels_last_, both(&Sliding::stride),
+             both(&Sliding::padding), both(&Sliding::dilation)},
+            operands_,
+            values};
+  }
+
+  const Convolution& convolution_;
+  Lowering& lowering_;
+  Scalar groups_;
+  /// By role.
+  std::array<Scalars, 3> shapes_;
+  /// In one group.
+  Scalar channels_;
+  Scalar filters_;
+  bool is_channels_last_;
+  /// By input.
+  std::array<codegen::BufferId, 2> operands_;
+};
+
+}  // namespace
+
+Array lower_dense_convolution(const Convolution& convolution, Lowering& lowering) {
+  return DenseConvolution(convolution, lowering).lower();
+}
+
+}  // namespace kroton
