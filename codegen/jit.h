@@ -32,7 +32,8 @@ class TooLateToCompile : public CompilationError {
 /// A program as machine code in this process, for as long as the object lives.
 class NativeCode {
  public:
-  NativeCode(const Program& program, const Target& target, ObjectCache* cache = nullptr);
+  /// Up to this many threads compile it.
+  NativeCode(const Program& program, const Target& target, ObjectCache* cache = nullptr, int threads = 1);
   NativeCode(const NativeCode&) = delete;
   NativeCode& operator=(const NativeCode&) = delete;
   ~NativeCode();

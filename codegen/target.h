@@ -18,6 +18,10 @@ struct Target {
   ArithmeticFeatures arithmetic;
   int vector_bytes = 16;
   int vector_registers = 16;
+  /// Whether one instruction adds four products of bytes to each int32 of a vector.
+  bool has_byte_products = false;
+  /// Whether one instruction loads only those lanes of a vector that a mask chooses.
+  bool has_masked_loads = false;
   /// The sizes of a core's own data caches. Every current core has at least this much.
   int l1_bytes = 32 * 1024;
   int l2_bytes = 256 * 1024;

@@ -22,11 +22,13 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
     case Kernel::Kind::Scatter:
       return schedule_scatter(kernel, context);
     case Kernel::Kind::Product:
-      return schedule_product(kernel, context);
+      if (!try_schedule_narrow_product(kernel, context)) schedule_product(kernel, context);
+      return;
     case Kernel::Kind::Recurrence:
       return schedule_recurrence(kernel, context);
     case Kernel::Kind::Sort:
-      return schedule_sort(kernel, context);
+      if (!try_schedule_sort_by_prefixes(kernel, context)) schedule_sort(kernel, context);
+      return;
   }
 }
 

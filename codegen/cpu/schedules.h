@@ -25,7 +25,14 @@ void schedule_map(const Kernel& kernel, const ScheduleContext& context);
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context);
 void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);
 void schedule_reduction(const Kernel& kernel, const ScheduleContext& context);
-void schedule_product(const Kernel& kernel, const ScheduleContext& context);
+/// Gives a total with the product of a term's two factors added. The right factor is the one that varies along the
+/// columns, as in `ProductAxes`.
+using MultiplyAdd = std::function<Scalar(Scalar left, Scalar right, Scalar total)>;
+void schedule_product(const Kernel& kernel, const ScheduleContext& context, const MultiplyAdd& multiply_add = mul_add);
+/// Returns false, and does nothing, unless the product's factors are 8-bit or 16-bit integers.
+bool try_schedule_narrow_product(const Kernel& kernel, const ScheduleContext& context);
 void schedule_sort(const Kernel& kernel, const ScheduleContext& context);
+/// Returns false, and does nothing, unless the sort gives all the positions of long lines of 8-byte elements.
+bool try_schedule_sort_by_prefixes(const Kernel& kernel, const ScheduleContext& context);
 
 }  // namespace kroton::codegen

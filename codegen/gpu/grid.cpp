@@ -36,7 +36,7 @@ void Grid::launch(Scalar blocks) {
   Program& program = context_.program;
   Block body = take_statements();
   // On a GPU, a run continues after a failed check. So a kernel that writes a shared variable tests the status first.
-  if (program.status && std::ranges::any_of(written_buffers(), context_.is_in_leaf)) {
+  if (program.status && std::ranges::any_of(contents_of(body).written, context_.is_in_leaf)) {
     const Scalar is_sound = pool_.load(DType::Int64, *program.status, pool_.integer(0)) == 0;
     body = wrap_phases(std::move(body), [&](Block phase) { return When{is_sound, std::move(phase)}; });
   }

@@ -92,6 +92,10 @@ struct Factors {
 std::vector<Scalar> nodes_of(std::span<const Scalar> roots) { return collect(roots, false); }
 std::vector<Scalar> accesses_of(std::span<const Scalar> roots) { return collect(roots, true); }
 
+Scalar unguarded(Scalar offset) {
+  return offset.opcode() == Opcode::Select && offset.operand(2).as_integer() == 0 ? offset.operand(1) : offset;
+}
+
 int cost_of(Scalar node) {
   constexpr int division_cost = 8;
   const Opcode opcode = node.opcode();

@@ -51,6 +51,9 @@ ScalarRewriter carried_replacer(Scalar value);
 
 /// How much an int64 expression grows when the index along an axis grows by 1, if that is the same at every index.
 std::optional<Scalar> stride_along(Scalar offset, int axis);
+/// A *guarded* offset is `select(condition, offset, 0)`, with which a load stays in bounds where the condition fails.
+/// Returns the offset inside the guard, or the same offset if it has no guard.
+Scalar unguarded(Scalar offset);
 /// For each lane, how far the offset lies from that of lane 0, if all those distances are constants.
 std::optional<std::vector<std::int64_t>> lane_distances(Scalar offset, int lanes);
 /// Whether two products have the same factors, in any order.

@@ -176,6 +176,10 @@ Scalar bitcast(Scalar x, DType dtype) {
 
 Scalar bits_of(Scalar x) { return bitcast(x, integer_dtype(size_of(x.dtype()), true)); }
 
+Scalar dot_add(int per_word, Scalar a, Scalar b, Scalar total) {
+  return a.pool().make(Opcode::DotAdd, DType::Int32, std::array{a, b, total}, per_word);
+}
+
 Scalar swap_lanes(Scalar x, int mask) {
   if (mask == 0 || !contains(x.axes(), lane_axis)) return x;
   if (x.opcode() == Opcode::SwapLanes) return swap_lanes(x.operand(0), mask ^ static_cast<int>(x.payload()));

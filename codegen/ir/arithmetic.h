@@ -85,6 +85,9 @@ Scalar bitcast(Scalar x, DType dtype);
 /// The representation of a float, as the signed integer of its width.
 Scalar bits_of(Scalar x);
 
+/// `total` plus the dot product of two int32 words, each of which holds 2 or 4 integers. Of four, those in `a` are
+/// unsigned, and the target must have byte products. All others are signed.
+Scalar dot_add(int per_word, Scalar a, Scalar b, Scalar total);
 /// See `Opcode::SwapLanes`. It is only for vectors whose width is a power of two, and greater than `mask`.
 Scalar swap_lanes(Scalar x, int mask);
 

@@ -104,6 +104,7 @@ Text node_text(Scalar node, std::span<const Text> x, const Printer& printer) {
     case Opcode::Ne:       return infix("!=", Comparison);
     case Opcode::Cast:     return call(name_of(node.dtype()));
     case Opcode::Bitcast:  return call(fmt::format("bit_cast<{}>", name_of(node.dtype())));
+    case Opcode::DotAdd:    return call(fmt::format("dot_add<{}>", node.payload()));
     case Opcode::SwapLanes: return call(fmt::format("swap_lanes<{}>", node.payload()));
     case Opcode::Call:     return call(node.routine().name);
     case Opcode::Converge: return call(fmt::format("converge<{}>", node.routine().name));
@@ -304,7 +305,7 @@ void Printer::print_step(const Step& step, const Program& program) {
           for (const CallOut::Operand& operand : x.operands) operands.push_back(text_of(operand));
           line(fmt::format("call_out_{}({})", x.number, fmt::join(operands, ", ")));
         } else if constexpr (std::is_same_v<Kind, If>) {
-          open(fmt::format("if {}:", text_of(x.condition)));
+          open(x.undoes ? "if a later step fails:" : fmt::format("if {}:", text_of(x.condition)));
         } else if constexpr (std::is_same_v<Kind, Repeat> || std::is_same_v<Kind, Fork>) {
           open(header_of(x));
         } else if constexpr (std::is_same_v<Kind, End>) {

@@ -145,6 +145,9 @@ struct CallOut {
 /// The steps up to the matching `End` run only if the condition holds.
 struct If {
   Scalar condition;
+  /// If set, the steps do not run here. They run if a later step fails, before those of any earlier such block. The
+  /// block must not be inside another, and its steps must not fail.
+  bool undoes = false;
 };
 
 /// The steps up to the matching `End` run with the symbol at each number below `count`, which is positive.

@@ -94,7 +94,10 @@ class ProgramVerifier {
     if (const auto* nest = std::get_if<Nest>(&step)) verify_nest(*nest);
     if (const auto* bind = std::get_if<Bind>(&step)) verify_bind(*bind);
     if (const auto* check = std::get_if<Check>(&step)) verify(check->holds, DType::Bool, outside_nests());
-    if (const auto* branch = std::get_if<If>(&step)) verify(branch->condition, DType::Bool, outside_nests());
+    if (const auto* branch = std::get_if<If>(&step)) {
+      verify(branch->condition, DType::Bool, outside_nests());
+      require(!branch->undoes || open_.empty(), "a block that undoes is inside another");
+    }
     if (const auto* repeat = std::get_if<Repeat>(&step)) verify_bind({repeat->symbol, repeat->count});
     if (const auto* fork = std::get_if<Fork>(&step)) verify_bind({fork->symbol, fork->count});
     if (const auto* command = std::get_if<Command>(&step)) verify_command(*command);

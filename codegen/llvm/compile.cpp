@@ -3,6 +3,7 @@
 #include "codegen/llvm/compile.h"
 
 #include <kroton/errors.h>
+#include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
@@ -11,10 +12,12 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <future>
 
 #include "codegen/gpu/image.h"
 #include "codegen/jit.h"
 #include "codegen/llvm/machine.h"
+#include "codegen/llvm/pieces.h"
 
 namespace kroton::codegen {
 namespace {
@@ -50,6 +53,33 @@ std::unique_ptr<llvm::TargetMachine> machine_if_in_time(const Target& target, Ef
   return make_machine(target, effort);
 }
 
+void run_passes(std::string_view pipeline, llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassInstrumentationCallbacks callbacks;
+  llvm::OptNoneInstrumentation skip_minimal(false);
+  skip_minimal.registerCallbacks(callbacks);
+  llvm::PassBuilder builder(&machine, llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string compiled(llvm::Module& module, llvm::TargetMachine& machine, Effort effort, llvm::CodeGenFileType type) {
+  if (effort != Effort::Minimal) run_passes(clean_up, module, machine);
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, out, nullptr, type)) throw InternalError("LLVM cannot emit for this target");
+  passes.run(module);
+  return std::string(bytes);
+}
+
 }  // namespace
 
 Compilation::Compilation(const Program& program, const Target& target, const std::function<void(ModuleEmitter&)>& emit)
@@ -70,46 +100,42 @@ std::string Compilation::input() const {
   return bytes;
 }
 
-void Compilation::optimize() {
+void Compilation::prepare() {
   // LLVM would end the process on invalid IR.
   std::string faults;
   if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
     throw InternalError("invalid IR: " + faults);
-
-  std::string pipeline(clean_up);
-  if (!is_for_gpu(target_)) pipeline = effort_ == Effort::Minimal ? "mergefunc" : "mergefunc," + pipeline;
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassInstrumentationCallbacks callbacks;
-  llvm::OptNoneInstrumentation skip_minimal(false);
-  skip_minimal.registerCallbacks(callbacks);
-  llvm::PassBuilder builder(machine_.get(), llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.crossRegisterProxies(loops, functions, call_graph, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module_, modules);
+  if (!is_for_gpu(target_)) run_passes("mergefunc", module_, *machine_);
 }
 
 std::string Compilation::ir() {
-  optimize();
+  prepare();
+  if (effort_ != Effort::Minimal) run_passes(clean_up, module_, *machine_);
   std::string text;
   llvm::raw_string_ostream(text) << module_;
   return text;
 }
 
 std::string Compilation::file(llvm::CodeGenFileType type) {
-  optimize();
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream out(bytes);
-  llvm::legacy::PassManager passes;
-  if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
-    throw InternalError("LLVM cannot emit for this target");
-  passes.run(module_);
-  return std::string(bytes);
+  prepare();
+  return compiled(module_, *machine_, effort_, type);
+}
+
+std::vector<std::string> Compilation::objects(int threads) {
+  constexpr auto type = llvm::CodeGenFileType::ObjectFile;
+  prepare();
+  // LLVM's objects belong to one thread, so the other threads get their pieces as bitcode.
+  std::vector<std::future<std::string>> others;
+  for (std::string& piece : split_off_pieces(module_, threads)) {
+    others.push_back(std::async([this, bitcode = std::move(piece)] {
+      llvm::LLVMContext context;
+      const auto module = llvm::cantFail(llvm::parseBitcodeFile({bitcode, "kroton"}, context));
+      return compiled(*module, *make_machine(target_, effort_), effort_, type);
+    }));
+  }
+  std::vector<std::string> objects{compiled(module_, *machine_, effort_, type)};
+  for (std::future<std::string>& other : others) objects.push_back(other.get());
+  return objects;
 }
 
 std::string assembly(const Program& program, const Target& target) {

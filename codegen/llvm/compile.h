@@ -6,6 +6,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include <string>
+#include <vector>
 
 #include "codegen/llvm/module_emitter.h"
 
@@ -20,12 +21,14 @@ class Compilation {
   /// Everything that LLVM is given, as bytes, for use as a cache key. Call this before `ir` or `file`, which change the
   /// module.
   std::string input() const;
-  // Call only one of these two.
+  // Call only one of these three.
   std::string ir();
   std::string file(llvm::CodeGenFileType type);
+  /// Object files that are to be linked together. A large module is compiled in pieces, on up to this many threads.
+  std::vector<std::string> objects(int threads);
 
  private:
-  void optimize();
+  void prepare();
 
   const Target& target_;
   Effort effort_;

@@ -1,6 +1,8 @@
 #include "codegen/llvm/instructions.h"
 
 #include <kroton/errors.h>
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 namespace kroton::codegen {
 namespace {
@@ -62,11 +64,40 @@ Value* emit_cast(llvm::IRBuilder<>& builder, Value* x, DType from, DType to, llv
   return is_float(from) && !is_float(to) ? builder.CreateFreeze(result) : result;
 }
 
+/// For vectors of 4, 8 or 16 words.
+Value* emit_byte_products(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> x, unsigned lanes) {
+  const llvm::Intrinsic::ID id = lanes == 16  ? llvm::Intrinsic::x86_avx512_vpdpbusd_512
+                                 : lanes == 8 ? llvm::Intrinsic::x86_avx512_vpdpbusd_256
+                                              : llvm::Intrinsic::x86_avx512_vpdpbusd_128;
+  // Some releases of LLVM take the factors as words, and some as bytes.
+  llvm::Type* const factor = llvm::Intrinsic::getType(builder.getContext(), id)->getParamType(1);
+  return builder.CreateIntrinsic(x[2]->getType(), id,
+                                 {x[2], builder.CreateBitCast(x[0], factor), builder.CreateBitCast(x[1], factor)});
+}
+
+/// LLVM makes one instruction of this where the target has one, such as `pmaddwd`.
+Value* emit_pair_products(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> x, unsigned lanes) {
+  const auto halves = [&](Value* words) {
+    return builder.CreateSExt(builder.CreateBitCast(words, llvm::FixedVectorType::get(builder.getInt16Ty(), 2 * lanes)),
+                              llvm::FixedVectorType::get(builder.getInt32Ty(), 2 * lanes));
+  };
+  Value* const products = builder.CreateMul(halves(x[0]), halves(x[1]));
+  const auto every_other = [&](unsigned first) {
+    return builder.CreateShuffleVector(products, llvm::createStrideMask(first, 2, lanes));
+  };
+  return builder.CreateAdd(builder.CreateAdd(every_other(0), every_other(1)), x[2]);
+}
+
 }  // namespace
 
 Value* emit_arithmetic(llvm::IRBuilder<>& builder, Scalar node, llvm::ArrayRef<Value*> operands, llvm::Type* type) {
   const DType from = node.operand(0).dtype();
   if (node.opcode() == Opcode::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
+  if (node.opcode() == Opcode::DotAdd) {
+    const unsigned lanes = llvm::cast<llvm::FixedVectorType>(type)->getNumElements();
+    return node.payload() == 4 ? emit_byte_products(builder, operands, lanes)
+                               : emit_pair_products(builder, operands, lanes);
+  }
   if (node.opcode() == Opcode::Bitcast) return builder.CreateBitCast(operands[0], type);
   if (node.opcode() == Opcode::Cast) return emit_cast(builder, operands[0], from, node.dtype(), type);
   return is_float(from) ? emit_on_floats(builder, node.opcode(), operands)

@@ -51,9 +51,7 @@ class NativeCode::Library {
   Library& operator=(const Library&) = delete;
   ~Library() { llvm::consumeError(linker().session.removeJITDylib(dylib_)); }
 
-  void add(const std::string& object) {
-    check(linker().layer.add(dylib_, llvm::MemoryBuffer::getMemBufferCopy(object)));
-  }
+  void add(llvm::StringRef object) { check(linker().layer.add(dylib_, llvm::MemoryBuffer::getMemBufferCopy(object))); }
 
   template <class Entry>
   Entry find(const char* name) {
@@ -64,11 +62,22 @@ class NativeCode::Library {
   orc::JITDylib& dylib_;
 };
 
-NativeCode::NativeCode(const Program& program, const Target& target, ObjectCache* cache)
+NativeCode::NativeCode(const Program& program, const Target& target, ObjectCache* cache, int threads)
     : library_(std::make_unique<Library>()) {
   Compilation compilation(program, target, emit_program);
-  const auto compile = [&] { return compilation.file(llvm::CodeGenFileType::ObjectFile); };
-  library_->add(cache != nullptr ? cache->object_for(compilation.input(), compile) : compile());
+  // The objects are cached together, each after its size, so that a hit need not cut up the module.
+  const auto compile = [&] {
+    std::string all;
+    for (const std::string& object : compilation.objects(threads)) all += std::to_string(object.size()) + ":" + object;
+    return all;
+  };
+  const std::string all = cache != nullptr ? cache->object_for(compilation.input(), compile) : compile();
+  for (llvm::StringRef rest = all; !rest.empty();) {
+    const auto [digits, after] = rest.split(':');
+    const std::size_t size = std::stoull(digits.str());
+    library_->add(after.take_front(size));
+    rest = after.substr(size);
+  }
   shapes = library_->find<ShapesEntry>(shapes_entry_name);
   run = library_->find<RunEntry>(run_entry_name);
 }

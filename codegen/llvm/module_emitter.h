@@ -21,6 +21,7 @@ class ModuleEmitter {
 
   llvm::LLVMContext& context() const { return module_.getContext(); }
   llvm::Module& module() const { return module_; }
+  const Target& target() const { return target_; }
   const Program& program() const { return program_; }
 
   /// A scalar type for one lane, and otherwise a vector type. Bools are bits in registers and bytes in memory.

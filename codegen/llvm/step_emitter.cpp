@@ -3,6 +3,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/abi.h"
 #include "codegen/llvm/nest_emitter.h"
@@ -142,8 +143,17 @@ void StepEmitter::return_unless(Value* condition, std::int32_t status, const Bin
   builder_.CreateCondBr(condition, passed, failed, llvm::MDBuilder(module_.context()).createLikelyBranchWeights());
   builder_.SetInsertPoint(failed);
   if (blame.value.defined()) emit(blame);
-  builder_.CreateRet(builder_.getInt32(status));
+  fail_with(builder_.getInt32(status), undo_status_);
   builder_.SetInsertPoint(passed);
+}
+
+void StepEmitter::fail_with(Value* status, llvm::PHINode* undo_status) {
+  if (undo_status == nullptr) {
+    builder_.CreateRet(status);
+    return;
+  }
+  undo_status->addIncoming(status, builder_.GetInsertBlock());
+  builder_.CreateBr(undo_status->getParent());
 }
 
 void StepEmitter::emit(const Bind& bind) {
@@ -200,7 +210,14 @@ void StepEmitter::open_if(Value* condition) {
   builder_.SetInsertPoint(taken);
 }
 
-void StepEmitter::emit(const If& branch) { open_if(values_.emit(branch.condition)); }
+void StepEmitter::emit(const If& branch) {
+  if (!branch.undoes) return open_if(values_.emit(branch.condition));
+  open_if(builder_.getFalse());
+  // The way here is never taken. It only makes the block valid even if no later step can fail.
+  llvm::PHINode* const status = builder_.CreatePHI(builder_.getInt32Ty(), 2);
+  status->addIncoming(builder_.getInt32(succeeded), status->getParent()->getSinglePredecessor());
+  open_.back().undo_status = status;
+}
 
 void StepEmitter::emit(const Repeat& repeat) {
   Value* const count = values_.emit(repeat.count);
@@ -220,7 +237,9 @@ void StepEmitter::emit(const Repeat& repeat) {
 void StepEmitter::emit(const End& end) {
   const Open block = open_.back();
   open_.pop_back();
-  if (block.done == nullptr) {
+  if (block.undo_status != nullptr) {
+    fail_with(block.undo_status, std::exchange(undo_status_, block.undo_status));
+  } else if (block.done == nullptr) {
     builder_.CreateBr(block.after);
   } else {
     Value* const next = builder_.CreateNSWAdd(block.done, builder_.getInt64(1));

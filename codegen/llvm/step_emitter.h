@@ -40,6 +40,8 @@ class StepEmitter : Environment {
     llvm::PHINode* done = nullptr;
     llvm::Value* count = nullptr;
     int symbol = 0;
+    /// For an `If` that undoes: the status with which the run is failing. It is the first instruction of the block.
+    llvm::PHINode* undo_status = nullptr;
   };
 
   /// An emitter for the program steps inside a `Fork`.
@@ -62,6 +64,8 @@ class StepEmitter : Environment {
   llvm::Value* address_of(BufferId id) final;
   llvm::Value* call_service(std::size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
   void return_unless(llvm::Value* condition, std::int32_t status, const Bind& blame = {});
+  /// Goes to the block that `undo_status` begins, or returns if that is null.
+  void fail_with(llvm::Value* status, llvm::PHINode* undo_status);
   llvm::Value* capacity_of(int slot);
   void open_if(llvm::Value* condition);
   llvm::Value* frame_of(std::span<llvm::Value* const> words);
@@ -72,6 +76,8 @@ class StepEmitter : Environment {
   llvm::DenseMap<int, llvm::Value*> capacities_;
   llvm::DenseMap<int, llvm::Value*> steps_;
   std::vector<Open> open_;
+  /// That of the latest block that undoes.
+  llvm::PHINode* undo_status_ = nullptr;
   int inlined_ = 0;
 };
 

@@ -83,6 +83,9 @@ Target with_vectors(Target target, int vector_bits) {
   target.arithmetic = {.fused_multiply_add = !is_x86 || has(*chip, "fma"), .rounding = !is_x86 || has(*chip, "sse4.1")};
   if (has(*chip, "avx")) target.vector_bytes = has(*chip, "avx512f") ? 64 : 32;
   if (vector_bits != 0) target.vector_bytes = vector_bits / 8;
+  target.has_byte_products =
+      (has(*chip, "avx512vnni") && has(*chip, "avx512vl")) || (has(*chip, "avxvnni") && target.vector_bytes < 64);
+  target.has_masked_loads = has(*chip, "avx2");
   target.vector_registers = !is_x86 || target.vector_bytes == 64 ? 32 : 16;
   return target;
 }

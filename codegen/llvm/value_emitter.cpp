@@ -51,6 +51,7 @@ void ValueEmitter::hoist(Scalar expression, int lanes, AxisSet fixed, llvm::Dens
 }
 
 Value* ValueEmitter::compute(Scalar node, int lanes) {
+  if (Value* const loaded = try_masked_load(node, lanes)) return loaded;
   switch (node.opcode()) {
     case Opcode::Constant:
       return constant(node);
@@ -235,6 +236,21 @@ Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
     value = builder_.CreateInsertElement(value, one, lane);
   }
   return as_value(value);
+}
+
+/// Emits `select(c, x[select(c, offset, 0)], fill)` as one instruction, if the lanes' offsets are adjacent. Otherwise
+/// it returns null.
+Value* ValueEmitter::try_masked_load(Scalar node, int lanes) {
+  if (lanes == 1 || node.opcode() != Opcode::Select || node.operand(1).opcode() != Opcode::Load) return nullptr;
+  const Scalar guarded = node.operand(1).operand(0);
+  const Scalar offset = unguarded(guarded);
+  if (offset.is(guarded) || !guarded.operand(0).is(node.operand(0)) || !layout_of(offset, lanes).has_stride(1) ||
+      size_of(node.dtype()) < 4 || !module_.target().has_masked_loads)
+    return nullptr;
+  Value* const first = element(environment_->address_of(node.operand(1).buffer()), node.dtype(), emit(offset));
+  Value* const mask = emit(node.operand(0), lanes);
+  return builder_.CreateMaskedLoad(module_.type_of(node.dtype(), lanes), first, llvm::Align(size_of(node.dtype())),
+                                   mask, emit(node.operand(2), lanes));
 }
 
 Value* ValueEmitter::in_memory_order(Value* vector, Scalar offset, int lanes) {

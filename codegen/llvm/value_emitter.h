@@ -87,6 +87,7 @@ class ValueEmitter {
   /// Reverses a vector whose adjacent elements run backwards through memory.
   llvm::Value* in_memory_order(llvm::Value* vector, Scalar offset, int lanes);
   llvm::Value* load_by_shuffles(llvm::Value* first, DType dtype, std::span<const std::int64_t> distances);
+  llvm::Value* try_masked_load(Scalar node, int lanes);
   llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes);
 
   ModuleEmitter& module_;

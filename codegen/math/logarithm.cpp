@@ -120,6 +120,20 @@ Scalar pow_body(Scalar x, Scalar y) {
   return select(complex, not_a_number, select(odd, copysign(magnitude, x), magnitude));
 }
 
+constexpr Routine pow_routine{"pow", body<pow_body>, 140, Routine::Emission::Outlined};
+
+Scalar whole_pow_body(Scalar x, Scalar y) {
+  constexpr int bits = 6;
+  const Scalar count = cast(min(abs(y), (1 << bits) - 1), DType::Int32);
+  Scalar power = x.like(1);
+  Scalar square = x;
+  for (int bit = 0; bit < bits; ++bit) {
+    power = select((count & (1 << bit)) != 0, power * square, power);
+    square = square * square;
+  }
+  return rarely(cast(count, y.dtype()) != abs(y), pow_routine, {x, y}, select(y < 0, 1 / power, power));
+}
+
 }  // namespace
 
 Scalar log1p_of_fraction(Scalar f) {
@@ -176,8 +190,10 @@ Scalar log1mexp(Scalar x) {
   return call(routine, {x});
 }
 
-Scalar pow(Scalar x, Scalar y) {
-  static constexpr Routine routine{"pow", body<pow_body>, 140, Routine::Emission::Outlined};
+Scalar pow(Scalar x, Scalar y) { return call(pow_routine, {x, y}); }
+
+Scalar whole_pow(Scalar x, Scalar y) {
+  static constexpr Routine routine{"whole_pow", body<whole_pow_body>, 35};
   return call(routine, {x, y});
 }
 

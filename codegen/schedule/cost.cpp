@@ -37,8 +37,9 @@ int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar
 PointCost::PointCost(const Kernel& kernel, const Target& target) {
   const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
   for (const Scalar node : nodes) {
-    if (node.accesses_buffer()) offsets.push_back(node.operand(0));
-    const bool is_address = node.dtype() == DType::Int64 && !node.reads_memory();
+    if (node.accesses_buffer())
+      offsets.push_back(target.has_masked_loads ? unguarded(node.operand(0)) : node.operand(0));
+    const bool is_address = (node.dtype() == DType::Int64 || node.dtype() == DType::Bool) && !node.reads_memory();
     if (node.axes() != 0 && !is_address) instructions += cost_of(node);
   }
   for (const Store& store : kernel.stores) {

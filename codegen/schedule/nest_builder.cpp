@@ -43,11 +43,8 @@ void NestBuilder::when_any(int lanes, Scalar condition, const Body& body) {
 }
 
 void NestBuilder::write(int lanes, std::vector<Assignment> assignments) {
-  for (Assignment& assignment : assignments) {
+  for (Assignment& assignment : assignments)
     assignment.value = cast(assignment.value, context_.program.buffers[assignment.buffer].dtype);
-    written_.insert(written_.end(), {assignment.offset, assignment.value});
-    buffers_.push_back(assignment.buffer);
-  }
   block_.emplace_back(Write{lanes, std::move(assignments)});
 }
 
@@ -110,9 +107,10 @@ void keep_distinct_outer(std::vector<BufferId>& buffers, const Program& program)
 
 void NestBuilder::finish(Scalar tasks, bool is_tiny) {
   if (tasks.as_integer() == 0) return;
-  for (const Scalar access : accesses_of(written_)) buffers_.push_back(access.buffer());
-  keep_distinct_outer(buffers_, context_.program);
-  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers_), is_tiny, context_.effort});
+  const std::set<BufferId> used = contents_of(block_).buffers;
+  std::vector<BufferId> buffers(used.begin(), used.end());
+  keep_distinct_outer(buffers, context_.program);
+  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers), is_tiny, context_.effort});
 }
 
 Assignment assignment_for(const Store& store, const std::function<Scalar(Scalar)>& place) {

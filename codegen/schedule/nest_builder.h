@@ -61,7 +61,6 @@ class NestBuilder {
  protected:
   void add(Statement statement) { block_.push_back(std::move(statement)); }
   Block take_statements() { return std::exchange(block_, {}); }
-  const std::vector<BufferId>& written_buffers() const { return buffers_; }
 
   ScalarPool& pool_;
   const ScheduleContext& context_;
@@ -70,8 +69,6 @@ class NestBuilder {
   Block collect(const Body& body);
 
   Block block_;
-  std::vector<Scalar> written_;
-  std::vector<BufferId> buffers_;
   int last_axis_ = task_axis;
 };
 

@@ -127,16 +127,19 @@ std::optional<Kernel> as_product(const Kernel& reduction, const Target& target, 
   if (reduction.kind != Kernel::Kind::Loops || reduction.stores.size() != 1) return std::nullopt;
   const Store& sum = reduction.stores.front();
   const bool inner_axes_are_last = std::has_single_bit(reduction.outer() + 1);
-  // Few CPUs multiply vectors of 8-bit or 64-bit integers, and a GPU's library takes only floats.
-  const bool has_tiles = is_float(sum.value.dtype()) || (size_of(sum.value.dtype()) == 4 && !target.has_gpu);
+  // Few CPUs multiply vectors of 64-bit integers, and a GPU's library takes only floats.
+  const DType dtype = sum.value.dtype();
+  const bool has_tiles = is_float(dtype) || (is_integer(dtype) && size_of(dtype) <= 4 && !target.has_gpu);
   if (sum.combine != Combine::Add || !has_tiles || !inner_axes_are_last) return std::nullopt;
 
   const std::optional<Factors> factors = factors_of(sum.value);
   if (!factors || estimate(reduction.count(reduction.all_axes())) < min_products) return std::nullopt;
   if (!ProductAxes(reduction, *factors).has_both_sides(reduction.long_axes())) return std::nullopt;
-  const Store result{sum.buffer, sum.offset, reduction.pool().carried(sum.value.dtype())};
-  return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, sum.value, {},
-                reduction.library_call};
+  // Narrower integers are multiplied as int32, whose low bits are the same.
+  const Scalar term =
+      size_of(dtype) < 4 ? cast(factors->left, DType::Int32) * cast(factors->right, DType::Int32) : sum.value;
+  const Store result{sum.buffer, sum.offset, cast(reduction.pool().carried(term.dtype()), dtype)};
+  return Kernel{Kernel::Kind::Product, reduction.extents, reduction.inner, {result}, term, {}, reduction.library_call};
 }
 
 }  // namespace kroton::codegen

@@ -34,6 +34,8 @@ struct Profile {
     std::int64_t bytes = 0;
     /// How the kernel's loops are arranged: "register tiles of 6 x 64". The text is empty for a call-out.
     std::string schedule{};
+    /// The total over all the kernel's runs of the pieces that threads can take. It is 0 on a GPU and for a call-out.
+    std::int64_t tasks = 0;
   };
 
   /// A part of compilation.
@@ -59,6 +61,10 @@ struct Profile {
   std::vector<Kernel> kernels;
   /// In the order that they run.
   std::vector<Pass> passes;
+  /// A model, not a measurement: how many times as fast the calls would be on 16 and on 64 cores as on one, going by
+  /// the time that each task took. It leaves out the limits of memory bandwidth.
+  double speedup_on_16_cores = 1;
+  double speedup_on_64_cores = 1;
 };
 
 /// Two tables: the kernels and the passes.

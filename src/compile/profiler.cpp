@@ -21,7 +21,7 @@ std::vector<std::string> lines_of(const KernelSummary& kernel) {
 }
 
 void reset(const Meters& meters, std::span<std::int64_t> symbols) {
-  for (const int symbol : {meters.cycles, meters.runs, meters.flops, meters.bytes}) symbols[symbol] = 0;
+  for (const int symbol : {meters.cycles, meters.runs, meters.flops, meters.bytes, meters.tasks}) symbols[symbol] = 0;
 }
 
 /// The kernels of a fork divide its whole time in the proportions that its first part has measured.
@@ -73,7 +73,7 @@ void Profiler::add_variant(const LoweredVariant& variant, int variant_number) {
 }
 
 std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
-                               const std::function<std::int32_t()>& run) {
+                               const std::function<std::int32_t()>& run, CoreModel* model) {
   reset(variant.meters.value(), symbols);
   for (const KernelSummary& kernel : variant.kernels) {
     reset(kernel.meters.value(), symbols);
@@ -82,6 +82,7 @@ std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int
   const auto start = std::chrono::steady_clock::now();
   const std::int32_t status = run();
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  const CoreModel::Seconds estimates = model != nullptr ? model->finish_call(seconds) : CoreModel::Seconds();
   if (status != codegen::succeeded) return status;
 
   // The code has counted the cycles of the whole run too, so the counter's rate need not be known.
@@ -89,6 +90,7 @@ std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int
   const std::scoped_lock lock(mutex_);
   ++totals_.calls;
   totals_.seconds += seconds;
+  std::ranges::transform(modelled_, estimates, modelled_.begin(), std::plus());
   const std::vector<double> cycles = cycles_of_kernels(variant, symbols);
   const std::size_t first_row = first_kernels_.at(&variant);
   for (std::size_t i = 0; i < variant.kernels.size(); ++i) {
@@ -98,6 +100,7 @@ std::int32_t Profiler::measure(const LoweredVariant& variant, std::span<std::int
     total.calls += symbols[meters.runs];
     total.flops += symbols[meters.flops];
     total.bytes += symbols[meters.bytes];
+    total.tasks += symbols[meters.tasks];
   }
   return status;
 }
@@ -109,6 +112,10 @@ Profile Profiler::profile() const {
   for (const Profile::Kernel& kernel : profile.kernels) all += kernel.seconds;
   for (Profile::Kernel& kernel : profile.kernels) kernel.share = all > 0 ? kernel.seconds / all : 0;
   std::ranges::stable_sort(profile.kernels, std::greater(), &Profile::Kernel::seconds);
+  if (const auto [on_1, on_16, on_64] = modelled_; on_16 > 0 && on_64 > 0) {
+    profile.speedup_on_16_cores = on_1 / on_16;
+    profile.speedup_on_64_cores = on_1 / on_64;
+  }
   return profile;
 }
 

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <span>
 
+#include "compile/core_model.h"
 #include "lower/lower.h"
 
 namespace kroton {
@@ -25,9 +26,10 @@ class Profiler {
   void add_transfers(const Profile::Transfers& before, const Profile::Transfers& after);
   /// The variant must have meters, and must keep its address for as long as it is run.
   void add_variant(const LoweredVariant& variant, int variant_number);
-  /// Calls `run`, which runs the variant's code with these symbols, and returns its status.
+  /// Calls `run`, which runs the variant's code with these symbols, and returns its status. On a CPU, the code runs its
+  /// tasks through `model`.
   std::int32_t measure(const LoweredVariant& variant, std::span<std::int64_t> symbols,
-                       const std::function<std::int32_t()>& run);
+                       const std::function<std::int32_t()>& run, CoreModel* model = nullptr);
 
   Profile profile() const;
 
@@ -35,6 +37,7 @@ class Profiler {
   mutable std::mutex mutex_;
   /// The kernels are ordered by variant and then by number. Only `profile` fills in their `Profile::Kernel::share`.
   Profile totals_;
+  CoreModel::Seconds modelled_{};
   std::map<const LoweredVariant*, std::size_t> first_kernels_;
 };
 

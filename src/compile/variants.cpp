@@ -37,7 +37,8 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
           timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)),
       may_update_in_place_(!settings.nan_guard),
-      verifies_(settings.mode == Mode::Debug) {
+      verifies_(settings.mode == Mode::Debug),
+      threads_(settings.threads) {
   target_.has_gpu = gpu_ != nullptr;
   target_.allows_tf32 = settings.allow_tf32;
   target_.has_threads = gpu_ == nullptr;
@@ -67,25 +68,33 @@ LoweredVariant Variants::lower_for(std::span<const Variable> leaves, std::vector
   return lower(request);
 }
 
-std::shared_ptr<const Variant> Variants::find(std::span<const Variable> leaves, std::span<const std::int64_t> extents,
-                                              std::vector<std::int64_t>& symbols, bool is_ahead) {
+std::shared_ptr<const Variant> Variants::search(std::span<const std::int64_t> extents,
+                                                std::vector<std::int64_t>& symbols, bool is_ahead) {
   const std::scoped_lock lock(mutex_);
-  const auto use = [&](Entry& entry) {
+  for (Entry& entry : variants_) {
+    if (!serves(*entry.variant, extents, symbols)) continue;
     entry.found_at = ++searches_;
     entry.is_ahead = entry.is_ahead || is_ahead;
     return entry.variant;
-  };
-  for (Entry& entry : variants_) {
-    if (serves(*entry.variant, extents, symbols)) return use(entry);
   }
+  return nullptr;
+}
+
+std::shared_ptr<const Variant> Variants::find(std::span<const Variable> leaves, std::span<const std::int64_t> extents,
+                                              std::vector<std::int64_t>& symbols, bool is_ahead) {
+  if (auto found = search(extents, symbols, is_ahead)) return found;
+  const std::scoped_lock lock(compile_mutex_);
+  // Another thread may have compiled it meanwhile.
+  if (auto found = search(extents, symbols, is_ahead)) return found;
   compile(leaves, extents);
-  std::shared_ptr<const Variant> made = use(variants_.back());
-  if (!serves(*made, extents, symbols)) throw InternalError("a variant refuses the call that it was made for");
+  std::shared_ptr<const Variant> made = search(extents, symbols, is_ahead);
+  if (made == nullptr) throw InternalError("a variant refuses the call that it was made for");
   drop_surplus();
   return made;
 }
 
 void Variants::drop_surplus() {
+  const std::scoped_lock lock(mutex_);
   if (std::ranges::count(variants_, false, &Entry::is_ahead) <= max_variants) return;
   const auto worth = [](const Entry& entry) { return std::pair(entry.is_ahead, entry.found_at); };
   variants_.erase(std::ranges::min_element(variants_, {}, worth));
@@ -110,17 +119,20 @@ void Variants::compile(std::span<const Variable> leaves, std::span<const std::in
   }
   for (const int extent : lowered.broadcast_extents) history[extent].was_broadcast = true;
   const int number = variants_.empty() ? 0 : variants_.back().variant->number + 1;
-  timed(profiler_, "LLVM", [&] {
-    variants_.push_back({std::make_shared<Variant>(number, std::move(lowered), target_, cache_.get(), gpu_)});
+  const auto variant = timed(profiler_, "LLVM", [&] {
+    return std::make_shared<Variant>(number, std::move(lowered), target_, cache_.get(), gpu_, threads_);
   });
-  if (profiler_ != nullptr) profiler_->add_variant(variants_.back().variant->lowered, number);
+  if (profiler_ != nullptr) profiler_->add_variant(variant->lowered, number);
   history_ = std::move(history);
+  const std::scoped_lock lock(mutex_);
+  variants_.push_back({variant});
+  cache_hits_ = cache_ ? cache_->hits() : 0;
   compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 void Variants::freeze() {
   const ScopedLockSet against_fork;
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(compile_mutex_);
   is_frozen_ = true;
 }
 
@@ -130,11 +142,11 @@ FunctionStats Variants::stats() const {
   if (variants_.empty()) return {};
   const Variant& newest = *variants_.back().variant;
   const auto kernels = static_cast<int>(newest.lowered.kernels.size());
-  return {newest.number + 1, cache_ ? cache_->hits() : 0, compile_seconds_, kernels};
+  return {newest.number + 1, cache_hits_, compile_seconds_, kernels};
 }
 
 void Variants::inspect(std::span<const Variable> leaves, const Inspector& action) const {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(compile_mutex_);
   if (!variants_.empty()) {
     action(variants_.back().variant->lowered, target_);
     return;

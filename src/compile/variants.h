@@ -22,10 +22,10 @@ namespace kroton {
 /// A function's code for some set of extents. It never changes.
 struct Variant {
   Variant(int own_number, LoweredVariant plan, const codegen::Target& target, codegen::ObjectCache* cache,
-          cuda::Gpu* gpu)
+          cuda::Gpu* gpu, int threads)
       : number(own_number),
         lowered(std::move(plan)),
-        code(lowered.program, target, gpu != nullptr ? nullptr : cache),
+        code(lowered.program, target, gpu != nullptr ? nullptr : cache, threads),
         gpu_code(gpu != nullptr ? std::make_unique<cuda::Code>(*gpu, lowered.program, lowered.constants, cache)
                                 : nullptr) {}
 
@@ -88,6 +88,9 @@ class Variants {
     bool is_ahead = false;
   };
 
+  /// Returns null if no variant serves these extents.
+  std::shared_ptr<const Variant> search(std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols,
+                                        bool is_ahead);
   void drop_surplus();
   void compile(std::span<const Variable> leaves, std::span<const std::int64_t> extents);
   LoweredVariant lower_for(std::span<const Variable> leaves, std::vector<LeafExtent> extents) const;
@@ -100,14 +103,20 @@ class Variants {
   /// False under `nan_guard`, which must see all the results before any update is committed.
   bool may_update_in_place_;
   bool verifies_;
+  int threads_;
 
-  mutable std::mutex mutex_;
+  /// Held for a whole compilation, and taken before `mutex_`. Only its holder changes the list of variants.
+  mutable std::mutex compile_mutex_;
   /// Null if the disk cache is turned off.
   std::unique_ptr<DiskCache> cache_;
+  std::vector<History> history_;
+
+  /// Held only briefly, so that calls which have a variant go on while another is compiled.
+  mutable std::mutex mutex_;
   /// The oldest first.
   std::vector<Entry> variants_;
   std::int64_t searches_ = 0;
-  std::vector<History> history_;
+  int cache_hits_ = 0;
   std::atomic<bool> is_frozen_ = false;
   double compile_seconds_ = 0;
 };

@@ -33,9 +33,9 @@ std::string lines_text(std::span<const std::string> lines) {
 }
 
 std::string kernel_table(std::span<const Profile::Kernel> kernels) {
-  constexpr std::string_view row = "{:>6} {:>10} {:>9} {:>15}  {}\n";
+  constexpr std::string_view row = "{:>6} {:>10} {:>9} {:>6} {:>15}  {}\n";
   const bool has_variants = std::ranges::any_of(kernels, &Profile::Kernel::variant);
-  std::string text = fmt::format(row, "share", "time", "calls", "rate   ", "kernel");
+  std::string text = fmt::format(row, "share", "time", "calls", "tasks", "rate   ", "kernel");
   for (const Profile::Kernel& kernel : kernels) {
     std::string what = std::to_string(kernel.number);
     if (has_variants) what += fmt::format(" of variant {}", kernel.variant);
@@ -43,7 +43,7 @@ std::string kernel_table(std::span<const Profile::Kernel> kernels) {
     if (!kernel.lines.empty()) what += "  " + lines_text(kernel.lines);
     if (!kernel.schedule.empty()) what += fmt::format("  ({})", kernel.schedule);
     text += fmt::format(row, fmt::format("{:.1f}%", 100 * kernel.share), time_text(kernel.seconds), kernel.calls,
-                        rate_text(kernel), what);
+                        kernel.tasks / std::max<std::int64_t>(kernel.calls, 1), rate_text(kernel), what);
   }
   return text;
 }
@@ -54,6 +54,9 @@ std::string to_string(const Profile& profile) {
   std::string text = fmt::format("profile of {}: {} {} in {}\n", printable(profile.name), profile.calls,
                                  profile.calls == 1 ? "call" : "calls", time_text(profile.seconds));
   if (!profile.kernels.empty()) text += kernel_table(profile.kernels);
+  if (std::ranges::any_of(profile.kernels, [](const Profile::Kernel& kernel) { return kernel.tasks > kernel.calls; }))
+    text += fmt::format("modelled speed-up: {:.1f} on 16 cores, {:.1f} on 64\n", profile.speedup_on_16_cores,
+                        profile.speedup_on_64_cores);
   if (const auto& [to_gpu, bytes_to_gpu, to_host, bytes_to_host] = profile.transfers; to_gpu + to_host > 0)
     text += fmt::format("transfers: {} to the GPU ({} bytes), {} to the host ({} bytes)\n", to_gpu, bytes_to_gpu,
                         to_host, bytes_to_host);

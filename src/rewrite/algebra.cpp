@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "codegen/math/math.h"
 #include "ops/elementwise/scalar_op.h"
 #include "rewrite/rules.h"
 
@@ -32,6 +33,28 @@ Variable constant_power(const Apply& node, Matcher& matcher) {
   return is_float(x.dtype()) ? multiplied_out(reciprocal(x), static_cast<int>(-*power)) : Variable();
 }
 
+constexpr ScalarOp whole_pow_op{
+    .name = "whole_pow",
+    .value = [](Scalar x, Scalar y) { return codegen::math::whole_pow(x, y); },
+    .reference = [](double x, double y) { return std::pow(x, y); },
+};
+
+/// Whether a float is an integer that has been cast, perhaps less a whole number, as in the slope of a power.
+bool is_whole(const Variable& x, Matcher& matcher) {
+  const std::string_view op = x.node().op().name();
+  if (op == "cast") return !is_float(x.node().inputs()[0].dtype());
+  const std::optional<double> less = op == "sub" ? matcher.number(x.node().inputs()[1]) : std::nullopt;
+  return less && *less == std::rint(*less) && x.node().inputs()[0].node().op().name() == "cast" &&
+         is_whole(x.node().inputs()[0], matcher);
+}
+
+Variable whole_power(const Apply& node, Matcher& matcher) {
+  const Variable& exponent = node.inputs().back();
+  if (!is_float(exponent.dtype()) || !is_whole(exponent, matcher)) return {};
+  const Variable power = apply(whole_pow_op, {node.inputs().end()[-2], exponent});
+  return node.inputs().size() == 2 ? power : absorbing_mul(node.inputs().front(), power);
+}
+
 Variable division_by_power_of_two(const Apply& node, Matcher& matcher) {
   const std::optional<double> divisor = matcher.number(node.inputs()[1]);
   int exponent = 0;
@@ -58,6 +81,8 @@ RuleSet make_rules() {
       {"square of a magnitude",  square(abs(x)), square(x)},
       {"magnitude of a negation", abs(-x),       abs(x)},
       {"constant power",         "pow",          constant_power},
+      {"whole power",            "pow",          whole_power},
+      {"scaled whole power",     "scaled_pow",   whole_power},
       {"exact reciprocal",       "div",          division_by_power_of_two},
   };
   // clang-format on

@@ -43,6 +43,20 @@ TEST_CASE("A profile has each kernel's calls, work and lines") {
     CHECK_THAT(to_string(profile), ContainsSubstring(part));
 }
 
+TEST_CASE("A profile counts each kernel's tasks, and models no gain from cores where there is one task") {
+  const Variable x = dvector("x"), large = exp(x);
+  const Variable small = sin(x[slice(0, 8)]);
+  const Function f = function({x}, {large, small}, {.profile = true}), alone = function({x}, small, {.profile = true});
+  for (const Function& each : {f, f, alone}) each(Tensor::zeros({1 << 20}));
+  CHECK(kernel_at(f.profile(), large).tasks == 2 * 64);
+  CHECK(alone.profile().kernels.front().tasks == 1);
+  CHECK(alone.profile().speedup_on_64_cores == 1);
+  // Neither the longest task nor the time between the kernels can be shortened.
+  CHECK(f.profile().speedup_on_16_cores <= 16);
+  CHECK(f.profile().speedup_on_16_cores <= f.profile().speedup_on_64_cores);
+  CHECK_THAT(to_string(f.profile()), ContainsSubstring("modelled speed-up") && ContainsSubstring("  64  "));
+}
+
 TEST_CASE("Each variant has rows of its own, and free extents are counted as they are") {
   const Variable x = dvector("x"), y = exp(x);
   const Function f = function({x}, y, {.profile = true});

@@ -318,6 +318,20 @@ TEMPLATE_TEST_CASE("pow and atan2 are within 4 ULP", "", float, double) {
   check_within(promised_ulps, binary("pow", pow, std::pow), points);
 }
 
+TEMPLATE_TEST_CASE("an exponent n of an integer dtype costs at most n ULP, and a large one at most 4", "", float,
+                   double) {
+  const EachCpu cpu;
+  const MathFunction whole_pow{"pow",
+                               [](const Variable& x, const Variable& n) { return pow(x, cast(n, DType::Int16)); },
+                               [](Exact x, Exact n) { return std::pow(x, n); }};
+  for (const int n : {-64, -63, -7, -1, 0, 1, 2, 13, 63, 64, 1001}) {
+    Points<TestType> points;
+    for (const Exact x : sweep<TestType>()) points.add(x, n);
+    for (int i = -3000; i < 3000; ++i) points.add(i / Exact{999}, n);
+    check_within(std::abs(n) < 64 ? std::max<double>(std::abs(n), promised_ulps) : promised_ulps, whole_pow, points);
+  }
+}
+
 TEMPLATE_TEST_CASE("exact powers and their logarithms come out exactly", "", float, double) {
   using L = Limits<TestType>;
   const EachCpu cpu;

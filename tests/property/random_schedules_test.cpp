@@ -188,6 +188,57 @@ TEST_CASE("random products of 32-bit integers wrap as the reference's do") {
   });
 }
 
+TEST_CASE("random products of 8-bit and 16-bit integers are exact, or wrap as the reference's do") {
+  check_trials(36, "words of", "a team of threads", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t depth = random.pick({4, 7, 64, 301, 2050});
+    const Shape batch = random.percent(25) ? Shape{3} : Shape{};
+    const bool is_widened = random.percent(75);
+    const auto matrix = [&](std::int64_t rows, std::int64_t columns, DType dtype) {
+      const bool is_transposed = random.percent(40);
+      Shape shape = batch;
+      for (const std::int64_t extent : {is_transposed ? columns : rows, is_transposed ? rows : columns})
+        shape.push_back(extent);
+      const Tensor values = random.whole_numbers(shape, DType::Int32, 40'000).astype(dtype);
+      const Variable stored = random.percent(20) ? constant(values) : trial.argument(values);
+      const Variable oriented = is_transposed ? matrix_transpose(stored) : stored;
+      return is_widened ? cast(oriented, DType::Int32) : oriented;
+    };
+    const auto any_dtype = [&] {
+      return random.pick({DType::Int8, DType::Int8, DType::UInt8, DType::UInt8, DType::Int16, DType::UInt16});
+    };
+    const DType dtype = any_dtype();
+    const Variable a = matrix(random.pick({2, 13, 50}), depth, dtype);
+    const Variable b = matrix(depth, random.pick({7, 64, 81}), is_widened ? any_dtype() : dtype);
+    return trial.check({matmul(a, b) + 1});
+  });
+}
+
+TEST_CASE("random products with few rows read their large operand in place") {
+  check_trials(10, "read in place", "cuBLAS", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float32, DType::Float64});
+    const std::int64_t depth = random.pick({129, 500, 1031});
+    const Variable a = trial.whole_numbers({random.pick({2, 5, 8}), depth}, dtype);
+    return trial.check({matmul(a, trial.whole_numbers({depth, random.pick({520, 640, 1003})}, dtype))});
+  });
+}
+
+TEST_CASE("random sorts of wide keys that share their leading bits are stable") {
+  check_trials(12, "prefixes", "merge sort", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({600, 4097, 20'000});
+    const int axis = random.below(2);
+    const Shape shape = axis == 0 ? Shape{length, 20'000 / length + 1} : Shape{20'000 / length + 1, length};
+    // A few outliers leave no room in a prefix for the bits in which the other keys differ.
+    Tensor keys = random.whole_numbers(shape, DType::Int64, random.pick({3, 5000, 100'000'000}));
+    for (std::int64_t& key : keys.data<std::int64_t>())
+      key = random.percent(1) ? random.pick({INT64_MIN, INT64_MAX}) : key;
+    if (random.percent(50)) keys = (1 + constant(keys) * 0x1p-50).eval();
+    return trial.check({argsort(trial.argument(keys), {axis})});
+  });
+}
+
 TEST_CASE("random depthwise and pointwise convolutions, and their gradients, keep their channels first") {
   check_trials(10, "vectors", "a team of threads", [](Trial& trial) {
     Random& random = trial.random;

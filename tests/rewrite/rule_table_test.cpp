@@ -47,6 +47,8 @@ Variable on_columns(const Variable& pattern, const Variable& pairs) {
 /// Graphs of the matrix `m` whose last node the rule must replace.
 Variables examples_of(const Rule& rule, const Variable& m) {
   const Variable total = sum(exp(m), {.axis = 1, .keepdims = true});
+  const Variable whole = cast(clip(m(slice(), slice(1, 2)), -3, 3), DType::Int8);
+  const Variable slope = grad(sum(pow(m, whole)), m).node().inputs()[0].node().inputs()[1];
   const auto multiply = [](const ScanStep& at) { return StepResults{.next = at.states[0] * at.slices[0]}; };
   const Variable running_products =
       scan({.sequences = {transpose(m)}, .states = {ones_like(m(slice(), 0))}}, multiply).states[0];
@@ -78,6 +80,8 @@ Variables examples_of(const Rule& rule, const Variable& m) {
       {"complement before moving", {1 - transpose(sigmoid(m)), 1 - exp(m)(slice(), 1)}},
       {"last of states", {running_products[-1], running_products(-1, 1)}},
       {"constant power", {pow(m, 0), pow(m, 0.5), pow(m, 1), pow(m, 2), pow(m, 7), pow(m, -1), pow(m, -2), pow(m, -3)}},
+      {"whole power", {pow(m, whole), pow(m, 40 * whole)}},
+      {"scaled whole power", {slope}},
       {"exact reciprocal", {m / 4, m / -0.5}},
   };
   return rule.pattern.defined() && !examples.contains(rule.name) ? on_columns(rule.pattern, m) : examples[rule.name];

@@ -121,6 +121,27 @@ TEST_CASE("calls that only read run side by side") {
   CHECK(total_over_threads(3, [&](int thread) { return f(thread + 1)[0].item<int>(); }) == 3 + 6 + 9);
 }
 
+TEST_CASE("calls that have a variant go on while another variant is compiled") {
+  const ScopedConfig restored;
+  std::promise<void> is_compiling, has_called;
+  std::atomic<bool> holds_up = false;
+  config().print = [&](std::string_view) {
+    if (!holds_up.exchange(false)) return;
+    is_compiling.set_value();
+    has_called.get_future().wait();
+  };
+  const Variable x = dvector("x");
+  const Function f = function({x}, sum(x), {.trace_rewrites = {"scheduling"}});
+  f(Tensor::ones({3}));
+  holds_up = true;
+  auto other = std::async(std::launch::async, [&] { return f(Tensor::ones({5}))[0].item<int>(); });
+  is_compiling.get_future().wait();
+  CHECK(f(Tensor::ones({3}))[0].item<int>() == 3);
+  CHECK(f.stats().compilations == 1);
+  has_called.set_value();
+  CHECK(other.get() == 5);
+}
+
 TEST_CASE("a callback may read its call's variables and use others, but not change the former") {
   IN_EVERY_MODE();
   const Shared w = shared(1.0, "w"), other = shared(0.0, "other");

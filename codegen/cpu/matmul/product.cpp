@@ -23,11 +23,14 @@
 namespace kroton::codegen {
 namespace {
 
+constexpr std::int64_t rows_in_place = 32;
+
 class ProductSchedule {
  public:
-  ProductSchedule(Kernel kernel, const ScheduleContext& context)
+  ProductSchedule(Kernel kernel, const ScheduleContext& context, const MultiplyAdd& multiply_add)
       : kernel_(std::move(kernel)),
         context_(context),
+        multiply_add_(multiply_add),
         pool_(kernel_.pool()),
         nest_(pool_, context),
         roles_(kernel_, context),
@@ -37,6 +40,7 @@ class ProductSchedule {
         panel_width_(tiling_.columns.unit),
         packed_(pack_whole()) {
     if (packed_ && left_streams()) tiling_ = tiling_if(true);
+    if (!packed_ && suits_reading_in_place()) read_in_place();
     block_width_ = tiling_.columns.longest_part();
     panel_ = nest_.local(dtype_, run_length() * panel_width_);
     block_ = nest_.local(dtype_, tiling_.rows.longest_part() * block_width_);
@@ -51,7 +55,7 @@ class ProductSchedule {
     const std::int64_t min_parallel_products = min_parallel_cycles * 2 * tiling_.lanes;
     const Scalar tasks = min(blocks, max(2 * (kernel_.count(kernel_.all_axes()) / min_parallel_products), 1));
     // Stray bits in the padding could be denormals, which are slow.
-    if (!packed_ && !fills_panels()) nest_.clear(panel_, tiling_.lanes);
+    if (packs_panels() && !fills_panels()) nest_.clear(panel_, tiling_.lanes);
     nest_.loop(even_part(blocks, tasks, nest_.task()), 1, [&](Scalar block) {
       locate_block(block);
       multiply_block(false);
@@ -109,6 +113,21 @@ class ProductSchedule {
            tiling_.columns.max_units() >= min_panels;
   }
 
+  /// With so few tiles of rows, a packed panel would hardly be used again.
+  bool suits_reading_in_place() const {
+    return tiling_.rows.units <= 2 && extent(roles_.rows).is_constant() && !roles_.outer_depth &&
+           tiling_.partial_sums == 1 && needs_prefetching(roles_.factors.right) &&
+           (fills_panels() || context_.target.has_masked_loads) &&
+           extent(roles_.depth).as_integer() > max_terms_in_order;
+  }
+
+  /// The tiles then go along a few rows of the right operand at a time, which memory delivers as steady streams.
+  void read_in_place() {
+    is_right_in_place_ = true;
+    tiling_.depth.limit_parts_to(rows_in_place);
+  }
+
+  bool packs_panels() const { return !packed_ && !is_right_in_place_; }
   std::int64_t run_length() const { return tiling_.outer_depth.longest_part() * tiling_.depth.longest_part(); }
   Scalar outer_index() const { return roles_.outer_depth ? index(*roles_.outer_depth) : pool_.integer(0); }
   bool fills_panels() const { return (extent(roles_.columns) % panel_width_).as_integer() == 0; }
@@ -163,6 +182,7 @@ class ProductSchedule {
   std::string description() const {
     std::string text = fmt::format("register tiles of {} x {}", tiling_.rows.unit, tiling_.columns.unit);
     if (packed_) text += ", packed beforehand";
+    if (is_right_in_place_) text += ", read in place";
     if (tiling_.partial_sums > 1) text += fmt::format(", {} partial sums", tiling_.partial_sums);
     return text;
   }
@@ -213,6 +233,13 @@ class ProductSchedule {
   }
 
   Scalar from_panel(const Panel& panel, int first_lane) const {
+    if (is_right_in_place_) {
+      const Scalar column = panel.first_column + first_lane + nest_.lane();
+      const Scalar load = at(roles_.columns, column)(roles_.factors.right);
+      const Scalar exists = column < extent(roles_.columns);
+      return fills_panels() ? load
+                            : select(exists, pool_.load(dtype_, load.buffer(), select(exists, load.operand(0), 0)), 0);
+    }
     if (!packed_) return nest_.reload(panel_, panel_offset(panel) + first_lane);
     const Scalar first = (panel.first_column * outer_depth_ + outer_index() * panel_width_) * extent(roles_.depth);
     return pool_.load(dtype_, *packed_, first + (index(roles_.depth) * panel_width_ + nest_.lane() + first_lane));
@@ -237,7 +264,7 @@ class ProductSchedule {
       if (left_) pack_left({columns_.begin, outer_depth, depth});
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, outer_depth, depth};
-        if (!packed_) pack(panel);
+        if (packs_panels()) pack(panel);
         nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
           prefetch_next_panel(panel);
           if (!accumulates) prefetch_for_stores(panel);
@@ -329,7 +356,7 @@ class ProductSchedule {
 
   /// Each tile prefetches a few rows of the next panel, so that they arrive while the core is busy multiplying.
   void prefetch_next_panel(const Panel& panel) {
-    if (packed_ || roles_.outer_depth || !needs_prefetching(roles_.factors.right)) return;
+    if (!packs_panels() || roles_.outer_depth || !needs_prefetching(roles_.factors.right)) return;
     const Scalar wraps = panel.first_column + panel_width_ >= columns_.end;
     const Scalar column = select(wraps, columns_.begin, panel.first_column + panel_width_);
     const std::int64_t rows_per_tile = tiling_.depth.max_units() / tiling_.rows.max_units() + 1;
@@ -357,7 +384,7 @@ class ProductSchedule {
       ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
       const Scalar left = left_ ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
       const Scalar right = from_panel(panel, first_lane);
-      const Scalar next = mul_add(left, right, total);
+      const Scalar next = multiply_add_(left, right, total);
       if (!skipping) return next;
       const auto locate = [&](Scalar x) {
         return at(roles_.columns, panel.first_column + first_lane + lane)(in_row(x));
@@ -368,8 +395,19 @@ class ProductSchedule {
       const Scalar offset = block_offset(panel.first_column) + (i * block_width_ + first_lane);
       return Assignment{block_, offset, accumulates ? nest_.reload(block_, offset) + total : total};
     };
-    tiling_.register_tile(dtype_).multiply(
-        nest_, [&](const NestBuilder::Body& body) { along_panel(panel, body); }, step, finish);
+    const auto along_depth = [&](const NestBuilder::Body& body) {
+      along_panel(panel, [&] {
+        const Scalar later_column = panel.first_column + 2 * panel_width_;
+        const Scalar wraps = later_column >= columns_.end;
+        if (is_right_in_place_)
+          nest_.prefetch(
+              at(roles_.columns, select(wraps, later_column - (columns_.end - columns_.begin), later_column))(at(
+                  roles_.depth, index(roles_.depth) + cast(wraps, DType::Int64) * rows_in_place)(roles_.factors.right)),
+              panel_width_);
+        body();
+      });
+    };
+    tiling_.register_tile(dtype_).multiply(nest_, along_depth, step, finish);
   }
 
   void for_each_result(const NestBuilder::VectorBody& body) {
@@ -402,6 +440,7 @@ class ProductSchedule {
 
   Kernel kernel_;
   const ScheduleContext& context_;
+  const MultiplyAdd& multiply_add_;
   ScalarPool& pool_;
   NestBuilder nest_;
   ProductRoles roles_;
@@ -410,6 +449,7 @@ class ProductSchedule {
   Tiling tiling_;
   int panel_width_;
   std::optional<BufferId> packed_;
+  bool is_right_in_place_ = false;
   std::int64_t block_width_;
   BufferId panel_;
   BufferId block_;
@@ -425,8 +465,8 @@ class ProductSchedule {
 
 }  // namespace
 
-void schedule_product(const Kernel& kernel, const ScheduleContext& context) {
-  ProductSchedule(kernel, context).build();
+void schedule_product(const Kernel& kernel, const ScheduleContext& context, const MultiplyAdd& multiply_add) {
+  ProductSchedule(kernel, context, multiply_add).build();
 }
 
 }  // namespace kroton::codegen

@@ -15,6 +15,9 @@
 
 namespace kroton::codegen {
 
+/// More would not fit in 16 registers, with their tie-breakers and their partners.
+inline constexpr int vectors_per_block = 4;
+
 /// What the network orders: signed integers, by `key` and then by `tie_breaker` if that is defined.
 struct Item {
   Scalar key;

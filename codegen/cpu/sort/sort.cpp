@@ -17,8 +17,6 @@
 namespace kroton::codegen {
 namespace {
 
-/// More would not fit in 16 registers, with their tie-breakers and their partners.
-constexpr int vectors_per_block = 4;
 constexpr double cycles_per_item = 4;
 
 class SortSchedule {

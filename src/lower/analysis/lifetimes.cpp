@@ -16,14 +16,20 @@ Lifetimes::Lifetimes(StagedVariant& variant) : Lifetimes(variant, variant.arrays
 
 Lifetimes::Lifetimes(StagedVariant& variant, std::span<const codegen::Step> steps)
     : Lifetimes(variant, variant.lowered.program.buffers.size()) {
+  std::vector<BufferId> for_undoing;
+  bool is_undoing = false;
   for (const codegen::Step& step : steps) {
     add_position();
     note(buffers_of(step), false);
+    if (const auto* branch = std::get_if<codegen::If>(&step); open_ < 0)
+      is_undoing = branch != nullptr && branch->undoes;
+    if (is_undoing) std::ranges::copy(buffers_of(step), std::back_inserter(for_undoing));
     if (const auto* branch = std::get_if<codegen::If>(&step)) open({Block::Kind::Conditional, branch->condition});
     if (std::holds_alternative<codegen::Repeat>(step)) open({Block::Kind::Repeated});
     if (std::holds_alternative<codegen::Fork>(step)) open({Block::Kind::Concurrent});
     if (std::holds_alternative<codegen::End>(step)) close();
   }
+  note(for_undoing, false);
   add_position();
 }
 

@@ -9,6 +9,10 @@ bool is_plain_copy(const Kernel& kernel, const codegen::Store& store) {
          store.value.accesses_buffer() && store.value.operand(0).is(store.offset);
 }
 
+bool is_copy_onto_itself(StagedVariant& variant, const Kernel& kernel, const codegen::Store& store) {
+  return is_plain_copy(kernel, store) && variant.root_of(store.value.buffer()) == variant.root_of(store.buffer);
+}
+
 bool reads_before_writing(const StagedVariant& variant, const Stage& stage, const codegen::Store& store,
                           const std::function<bool(BufferId)>& is_overwritten) {
   const Kernel* kernel = stage.kernel();

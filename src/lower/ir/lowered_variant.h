@@ -45,6 +45,7 @@ struct Meters {
   int runs;
   int flops;
   int bytes;
+  int tasks;
 };
 
 struct KernelSummary {

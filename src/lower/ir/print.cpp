@@ -56,7 +56,9 @@ class StagePrinter {
     if (const auto* check = stage.as<codegen::Check>()) printer_.print(*check);
     if (const auto* call = stage.as<CallOutStage>()) print_call_out(*call, stage);
     if (const auto* branch = stage.as<IfBlock>())
-      print_block(fmt::format("if {}:", printer_.text_of(branch->condition)), branch->body);
+      print_block(
+          branch->undoes ? "if a later stage fails:" : fmt::format("if {}:", printer_.text_of(branch->condition)),
+          branch->body);
     if (const auto* loop = stage.as<LoopBlock>()) print_loop(*loop);
     if (const auto* region = stage.as<TiledBlock>()) print_block(header_of(*region), region->body);
     if (const auto* parallel = stage.as<ParallelBlock>())

@@ -37,6 +37,8 @@ struct IfBlock {
   /// It reads no memory.
   Scalar condition;
   StageList body;
+  /// See `codegen::If::undoes`.
+  bool undoes = false;
 };
 
 /// The three arrays of one state of a loop.

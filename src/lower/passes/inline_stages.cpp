@@ -22,8 +22,10 @@ constexpr int cheap_to_repeat = 6;
 /// How an array is read.
 struct Readers {
   int count = 0;
-  /// Some reader takes the elements in no known order, multiplies them as a matrix, or needs them in memory.
+  /// Some reader takes the elements in no known order, or needs them in memory.
   bool need_memory = false;
+  /// Some reader multiplies them as a matrix.
+  bool multiply = false;
   /// Some reader takes each element several times.
   bool broadcast = false;
   /// The innermost loop around the first reader, by the symbol of its step; -1 if there is none.
@@ -37,6 +39,12 @@ struct Weight {
   /// Loads of arrays as large as the stage's domain.
   int streams = 0;
 };
+
+bool is_widened_integer(Scalar x) {
+  return x.opcode() == Opcode::Cast && x.dtype() == DType::Int32 && x.operand(0).opcode() == Opcode::Load &&
+         is_integer(x.operand(0).dtype()) && size_of(x.operand(0).dtype()) < 4 &&
+         !x.operand(0).operand(0).reads_memory();
+}
 
 class Inliner {
  public:
@@ -106,7 +114,8 @@ class Inliner {
       ++readers.count;
       readers.loop = loop;
       readers.broadcast |= is_broadcast;
-      readers.need_memory |= access.opcode() == Opcode::Load || is_gather || (is_broadcast && multiplies);
+      readers.need_memory |= access.opcode() == Opcode::Load || is_gather;
+      readers.multiply |= is_broadcast && multiplies;
     }
   }
 
@@ -167,6 +176,8 @@ class Inliner {
     const codegen::Store& store = stage.stores().front();
     const Readers& readers = readers_[store.buffer];
     if (readers.need_memory || weight.nodes > max_nodes_inlined) return false;
+    // A product's schedule packs narrow integers itself.
+    if (readers.multiply) return is_widened_integer(store.value) && !variant_.options.target.has_gpu;
     const bool is_cheap = weight.cost <= cheap_to_repeat;
     if (readers.broadcast) {
       // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.

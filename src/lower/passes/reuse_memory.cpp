@@ -6,6 +6,7 @@
 #include "lower/analysis/lifetimes.h"
 #include "lower/analysis/overwriting.h"
 #include "lower/passes/passes.h"
+#include "lower/passes/undo.h"
 
 namespace kroton {
 namespace {
@@ -40,8 +41,11 @@ class MemoryReuse {
     }
     variant_.for_each_stage([&](Stage& stage) {
       if (Kernel* kernel = stage.kernel())
-        std::erase_if(kernel->stores, [&](const Store& store) { return is_copy_onto_itself(*kernel, store); });
+        std::erase_if(kernel->stores, [&](const Store& store) { return is_copy_onto_itself(variant_, *kernel, store); });
     });
+    variant_.remove_empty_stages();
+    variant_.flatten_aliases();
+    if (!to_undo_.empty()) undo_scatters_on_failure(variant_, to_undo_);
   }
 
  private:
@@ -74,14 +78,27 @@ class MemoryReuse {
   bool update_in_place(int position, const Store& store) {
     const int result = result_at_[root_of(store.buffer)];
     const std::optional<int> leaf = result >= 0 ? variant_.results[result].updated_leaf : std::nullopt;
-    if (!leaf || !variant_.options.may_update_in_place || position <= last_failure_ ||
-        !same_scalars(variant_.lowered.result_shapes[result], variant_.lowered.leaf_shapes[*leaf]) ||
-        !may_overwrite(position, store, variant_.leaves[*leaf].array)) {
+    if (!leaf || !variant_.options.may_update_in_place ||
+        !same_scalars(variant_.lowered.result_shapes[result], variant_.lowered.leaf_shapes[*leaf]))
       return false;
-    }
-    variant_.buffer(root_of(store.buffer)).root = variant_.leaves[*leaf].array;
+    const BufferId old_value = variant_.leaves[*leaf].array;
+    const bool may_fail_later = position <= last_failure_;
+    if (!may_overwrite(position, store, old_value) || (may_fail_later && !can_undo(position, store, old_value)))
+      return false;
+    variant_.buffer(root_of(store.buffer)).root = old_value;
     variant_.lowered.results[result].in_place = true;
+    if (may_fail_later) to_undo_.insert(old_value);
     return true;
+  }
+
+  /// Whether the store only copies the old value, for scatters to change. The program cannot undo after it has ended.
+  bool can_undo(int position, const Store& store, BufferId old_value) {
+    const Stage& stage = *lifetimes_.stage_at(position);
+    return last_failure_ < lifetimes_.after_all() && is_plain_copy(*stage.kernel(), store) &&
+           store.value.buffer() == old_value &&
+           std::ranges::count_if(
+               stage.writes(), [&](BufferId id) { return root_of(id) == root_of(store.buffer); }) == 1 &&
+           can_undo_changes(variant_, root_of(store.buffer), stage);
   }
 
   void find_memory(int position, const Store& store, std::span<const Scalar> loads) {
@@ -95,10 +112,6 @@ class MemoryReuse {
     }
   }
 
-  bool is_copy_onto_itself(const Kernel& kernel, const Store& store) {
-    return is_plain_copy(kernel, store) && root_of(store.value.buffer()) == root_of(store.buffer);
-  }
-
   StagedVariant& variant_;
   Lifetimes lifetimes_;
   /// By root, as alias sets grow: the position of the first write, and the number of the result that lives there.
@@ -106,14 +119,12 @@ class MemoryReuse {
   std::vector<int> result_at_;
   /// The last position at which a call can fail. No shared variable may change before that.
   int last_failure_ = -1;
+  /// The shared variables that change before that all the same.
+  std::set<BufferId> to_undo_;
 };
 
 }  // namespace
 
-void reuse_memory(StagedVariant& variant) {
-  MemoryReuse(variant).run();
-  variant.remove_empty_stages();
-  variant.flatten_aliases();
-}
+void reuse_memory(StagedVariant& variant) { MemoryReuse(variant).run(); }
 
 }  // namespace kroton

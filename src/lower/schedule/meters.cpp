@@ -45,9 +45,14 @@ Scalar bytes_of(std::span<const Stage> stages, StagedVariant& variant) {
 
 Meters add_meters(StagedVariant& variant, std::span<const Stage> stages, Scalar parts) {
   codegen::ScalarPool& pool = variant.pool();
+  std::vector<codegen::Step>& steps = variant.lowered.program.steps;
+  Scalar tasks = parts.defined() ? parts : pool.integer(0);
+  for (const codegen::Step& step : steps) {
+    const auto* nest = std::get_if<codegen::Nest>(&step);
+    if (nest != nullptr && !parts.defined() && !stages.empty()) tasks = max(tasks, nest->tasks);
+  }
   // In a fork only part 0 updates the meters, so it counts the work of all the parts.
   if (!parts.defined()) parts = pool.integer(1);
-  std::vector<codegen::Step>& steps = variant.lowered.program.steps;
   const int start = variant.symbols.add_data_dependent();
   const int stop = variant.symbols.add_data_dependent();
   steps.emplace(steps.begin(), codegen::ReadClock{start});
@@ -62,7 +67,8 @@ Meters add_meters(StagedVariant& variant, std::span<const Stage> stages, Scalar 
   return {.cycles = meter(pool.symbol(stop) - pool.symbol(start)),
           .runs = meter(pool.integer(1)),
           .flops = meter(flops_of(stages, pool) * parts),
-          .bytes = meter(bytes_of(stages, variant) * parts)};
+          .bytes = meter(bytes_of(stages, variant) * parts),
+          .tasks = meter(tasks)};
 }
 
 }  // namespace kroton

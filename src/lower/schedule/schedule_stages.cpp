@@ -85,7 +85,7 @@ class StageScheduler {
       } else if (const auto* call = stage.as<CallOutStage>()) {
         add_call_out(*call, stage);
       } else if (const auto* branch = stage.as<IfBlock>()) {
-        add_block(stage, codegen::If{branch->condition}, {});
+        add_block(stage, codegen::If{branch->condition, branch->undoes}, {});
       } else if (const auto* loop = stage.as<LoopBlock>()) {
         add_block(stage, loop->steps, {loop->stop});
       } else if (const auto* parallel = stage.as<ParallelBlock>()) {
@@ -338,6 +338,9 @@ class StageScheduler {
   /// Schedules the kernel in a precompute block, or else just before the loop around `user`. Returns false if the
   /// kernel can go to neither place.
   bool hoist(const Kernel& kernel, const Stage& user, bool may_cache, const codegen::ScheduleContext& context) {
+    // Nothing is known of the lifetime of a buffer that a schedule has added.
+    const auto is_scratch = [&](Scalar load) { return load.buffer() >= std::ssize(variant_.arrays); };
+    if (std::ranges::any_of(codegen::accesses_of(kernel.expressions()), is_scratch)) return false;
     const bool is_cached = may_cache && variant_.is_cacheable(kernel, user);
     if (!is_cached && !is_loop_invariant(kernel, user)) return false;
     KernelSummary summary{"pack for a product", {}};

@@ -39,7 +39,7 @@ struct Convolution {
 
 void evaluate_convolution(const Convolution& convolution, const Evaluation& evaluation);
 Array lower_convolution(const Convolution& convolution, Lowering& lowering);
-/// For a GPU. The images must have pixels.
+/// Lowers it with no padded copies. The images must have pixels.
 Array lower_dense_convolution(const Convolution& convolution, Lowering& lowering);
 
 }  // namespace kroton

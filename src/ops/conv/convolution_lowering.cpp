@@ -93,6 +93,15 @@ class ConvolutionLowering {
         filters_(filter_[0] / max(groups_, 1)),
         is_channels_first_(prefers_channels_first()) {}
 
+  /// Whether the target can handle the edges without a padded copy of the images.
+  bool needs_no_margins() const {
+    const auto& [rows, columns] = convolution_.sliding;
+    const bool suits_masked_loads = is_channels_first_ && rows.stride == 1 && columns.stride == 1;
+    return (lowering_.target().has_gpu ||
+            (lowering_.target().has_masked_loads && suits_masked_loads && groups_.as_integer() != 1)) &&
+           lowering_.shapes().decide(Extent((image_[2] > 0) & (image_[3] > 0)));
+  }
+
   Array output() {
     const Array image = padded_image();
     const Array filter = stored({filter_[2], filter_[3], channels_, groups_, filters_}, [&](const Scalars& at) {
@@ -282,12 +291,8 @@ class ConvolutionLowering {
 }  // namespace
 
 Array lower_convolution(const Convolution& convolution, Lowering& lowering) {
-  if (lowering.target().has_gpu) {
-    const Scalars image = convolution.solved == Image ? lowering.result_shape() : lowering.input(0).shape;
-    if (lowering.shapes().decide(Extent((image[2] > 0) & (image[3] > 0))))
-      return lower_dense_convolution(convolution, lowering);
-  }
   ConvolutionLowering solve(convolution, lowering);
+  if (solve.needs_no_margins()) return lower_dense_convolution(convolution, lowering);
   if (convolution.solved == Output) return solve.output();
   return convolution.solved == Filter ? solve.filter() : solve.image();
 }

@@ -1,6 +1,6 @@
-// Lowers convolutions for a GPU, as sums over dense operands that have no margins. cuDNN takes such operands as they
-// are. The sums' own terms serve where the library would be slower, as for a depthwise convolution, and where it has
-// multiplied an infinity by a zero that is no real term.
+// Lowers convolutions to sums over dense operands that have no margins, and whose edges are conditions. cuDNN takes
+// such operands as they are. The sums' own terms serve for depthwise convolutions, also on a CPU that has masked loads,
+// and where cuDNN has multiplied an infinity by a zero that is no real term.
 
 #include <algorithm>
 
@@ -24,7 +24,8 @@ class DenseConvolution {
         channels_(shapes_[Filter][1]),
         filters_(shapes_[Filter][0] / max(groups_, 1)),
         // The tensor cores read channels-last tensors, and cuDNN's other kernels read channels-first ones.
-        is_channels_last_(lowering.target().allows_tf32 && lowering.result_dtype() == DType::Float32),
+        is_channels_last_(lowering.target().has_gpu && lowering.target().allows_tf32 &&
+                          lowering.result_dtype() == DType::Float32),
         operands_{dense(lowering.input(0)), dense(lowering.input(1))} {}
 
   Array lower() {
@@ -43,7 +44,7 @@ class DenseConvolution {
       if (is_channels_last_) std::rotate(at.end() - 2 - moved, at.end() - moved, at.end());
       return solved == Output ? output_term(at, over) : solved == Filter ? filter_term(at, over) : image_term(at, over);
     });
-    lowering_.offer_library_call(sums, library_call());
+    if (lowering_.target().has_gpu) lowering_.offer_library_call(sums, library_call());
 
     const int grouped = solved == Filter ? 0 : 1;
     const Array result = lowering_.view(shape, [&](Scalars at) {
@@ -86,8 +87,14 @@ class DenseConvolution {
   }
 
   Scalar read(Convolution::Role role, const Scalars& at) const {
+    return read_if(lowering_.pool().constant(DType::Bool, true), role, at, 0);
+  }
+
+  Scalar read_if(Scalar is_inside, Convolution::Role role, const Scalars& at, double fill) const {
     const Scalar offset = row_major_offset(lowering_.pool(), as_stored(shapes_[role]), as_stored(at));
-    return lowering_.pool().load(lowering_.result_dtype(), operands_[convolution_.input_of(role)], offset);
+    const codegen::BufferId buffer = operands_[convolution_.input_of(role)];
+    return select(is_inside, lowering_.pool().load(lowering_.result_dtype(), buffer, select(is_inside, offset, 0)),
+                  fill);
   }
 
   /// The image's element under a tap at a pixel of the output. It is 0 in the padding.
@@ -97,17 +104,14 @@ class DenseConvolution {
     for (const int axis : {0, 1}) {
       const Sliding& sliding = convolution_.sliding[axis];
       const Scalar place = pixel[axis] * sliding.stride + tap[axis] * sliding.dilation - sliding.padding;
-      const Scalar fits = sliding.padding == 0 ? is_inside.like(true) : is_below(place, shapes_[Image][2 + axis]);
-      at.push_back(select(fits, place, 0));
+      const Scalar fits = sliding.padding == 0 ? is_inside.like(true) : is_within(place, shapes_[Image][2 + axis]);
+      at.push_back(place);
       is_inside = is_inside & fits;
     }
-    return select(is_inside, read(Image, at), convolution_.is_masked[Image] ? -0.0 : 0.0);
+    return read_if(is_inside, Image, at, convolution_.is_masked[Image] ? -0.0 : 0.0);
   }
 
-  /// Whether `place` is from 0 up to `extent`.
-  static Scalar is_below(Scalar place, Scalar extent) {
-    return cast(place, DType::UInt64) < cast(extent, DType::UInt64);
-  }
+  static Scalar is_within(Scalar place, Scalar extent) { return (place >= 0) & (place < extent); }
 
   Scalar is_absent(Convolution::Role a_role, Scalar a, Convolution::Role b_role, Scalar b) const {
     return is_term_absent(a, b, {convolution_.is_masked[a_role], convolution_.is_masked[b_role]});
@@ -134,13 +138,13 @@ class DenseConvolution {
     Scalar is_term = lowering_.pool().constant(DType::Bool, true);
     for (const int axis : {0, 1}) {
       const Sliding& sliding = convolution_.sliding[axis];
-      const Scalar start = cast(at[3 + axis] + sliding.padding - tap[1 + axis] * sliding.dilation, DType::UInt64);
-      const Scalar place = cast(start / sliding.stride, DType::Int64);
-      const Scalar fits = is_below(place, shapes_[Output][2 + axis]) & (start % sliding.stride == 0);
-      source.push_back(select(fits, place, 0));
+      const Scalar start = at[3 + axis] + sliding.padding - tap[1 + axis] * sliding.dilation;
+      const Scalar place = start / sliding.stride;
+      const Scalar fits = is_within(place, shapes_[Output][2 + axis]) & (start % sliding.stride == 0);
+      source.push_back(place);
       is_term = is_term & fits;
     }
-    const Scalar a = select(is_term, read(Output, source), 0);
+    const Scalar a = read_if(is_term, Output, source, 0);
     const Scalar b = read(Filter, {filter, at[2], tap[1], tap[2]});
     return product_unless(((a == 0) & ~is_term) | is_absent(Output, a, Filter, b), a, b);
   }

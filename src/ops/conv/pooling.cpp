@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "codegen/ir/analysis.h"
 #include "ops/conv/sliding.h"
 #include "ops/core/axes.h"
 #include "ops/core/loaders.h"
@@ -89,6 +90,21 @@ class Windows final : public WindowOp {
   }
 };
 
+/// The images that the windows tile. Storing them by (row, tap's row, column, tap's column) gives the same memory, and
+/// needs no division to find a pixel's window.
+Array interleaved(Lowering& lowering, const Array& windows, const Scalars& images) {
+  const auto with_middle_axes_swapped = [](Scalars axes) {
+    std::swap(axes.end()[-3], axes.end()[-2]);
+    return axes;
+  };
+  const Array pixels = lowering.define(with_middle_axes_swapped(windows.shape), [&](const Scalars& at) {
+    return lowering.read(windows, with_middle_axes_swapped(at));
+  });
+  return lowering.view(images, [&](const Scalars& at) {
+    return lowering.read_flat(pixels, row_major_offset(lowering.pool(), images, at));
+  });
+}
+
 /// Inputs: float windows, then the images' extents.
 class OverlapAdd final : public WindowOp {
  public:
@@ -121,6 +137,13 @@ class OverlapAdd final : public WindowOp {
     const Array& windows = lowering.input(0);
     const Scalars images = lowering.result_shape();
     const std::size_t rows = images.size() - 2;
+    const auto tiles_exactly = [&](int axis) {
+      const int stride = options().stride[axis];
+      return windows.shape[rows + 2 + axis].as_integer() == stride &&
+             (windows.shape[rows + axis] * stride).is(images[rows + axis]);
+    };
+    if (tiles_exactly(0) && tiles_exactly(1) && !lowering.leads_layout(windows))
+      return {interleaved(lowering, windows, images)};
     Scalars layers;
     for (const int axis : {0, 1}) layers.push_back(ceil_div(windows.shape[rows + 2 + axis], options().stride[axis]));
 
@@ -137,9 +160,8 @@ class OverlapAdd final : public WindowOp {
         const Scalar taps = windows.shape[rows + 2 + axis];
         const Scalar place = from[rows + axis] / stride - layer[axis];
         const Scalar tap = from[rows + axis] - place * stride;
-        const bool tiles_exactly = taps.as_integer() == stride && (places * stride).is(images[rows + axis]);
-        from[rows + axis] = tiles_exactly ? place : clamped(place, places);
-        from.push_back(tiles_exactly ? tap : clamped(tap, taps));
+        from[rows + axis] = tiles_exactly(axis) ? place : clamped(place, places);
+        from.push_back(tiles_exactly(axis) ? tap : clamped(tap, taps));
       }
       return select(is_covered, lowering.read(windows, from), 0);
     })};

@@ -24,6 +24,7 @@ class Formula {
  public:
   constexpr Formula() = default;
   template <std::default_initializable Lambda>
+    requires std::is_empty_v<Lambda>
   constexpr Formula(Lambda /*lambda*/) : call_(&spread<Lambda>), arity_(arity_of<Lambda>) {}
 
   explicit operator bool() const { return call_ != nullptr; }

@@ -172,15 +172,15 @@ Variable RandomStreams::integers(const Extents& extents, const Operand& low, con
 
 Variable RandomStreams::categorical(const Operand& weights) {
   const Site site(weights, "categorical");
-  // Each class arrives after an exponentially distributed time, with its weight as the rate, and the first to arrive is
-  // drawn. The small offset keeps every time above 0.
-  const Variable times = 0x1p-60 - log(1 - fraction_of(bits_for(shape(weights), {weights}), DType::Float64));
   const Variable is_valid = all(isfinite(weights) && weights >= 0, {.axis = -1}) && any(weights > 0, {.axis = -1});
-  const Variable checked =
-      assert_that(weights, is_valid, "a row's weights must be finite and not negative, and not all 0");
-  const Variable rates = cast(checked, DType::Float64);
-  // Only a float64 weight is so large or small that the quotient could leave the range.
-  return argmax(weights.dtype() == DType::Float64 ? log(rates) - log(times) : rates / times, {.axis = -1});
+  Variable shares = cast(
+      assert_that(weights, is_valid, "a row's weights must be finite and not negative, and not all 0"), DType::Float64);
+  // Only float64 weights are so large or small that their sum could overflow or lose digits.
+  if (weights.dtype() == DType::Float64) shares = shares / max(shares, {.axis = -1, .keepdims = true});
+  // The classes divide a line by their shares, and the one under a uniform point is drawn.
+  const Variable ends = cumsum(shares, {-1});
+  const Variable total = max(ends, {.axis = -1, .keepdims = true});
+  return sum(ends <= total * fraction_of(bits_for(shape(total), {weights}), DType::Float64), {.axis = -1});
 }
 
 Variable RandomStreams::permutation(const Operand& count) {

@@ -23,6 +23,12 @@ NativeCall::NativeCall(const FunctionGraph& graph, std::span<const Variable> lea
     if (count > 1 && call.threads_ > 1) ++call.forks_;
     codegen::parallel_for(call.thread_choice_.wants_threads() ? call.threads_ : 1, task, frame, count);
   };
+  if (variants.profiler() != nullptr) {
+    services_.parallel_for = [](void* context, codegen::Task task, void* frame, std::int64_t count) {
+      auto& call = *static_cast<NativeCall*>(context);
+      call.core_model_.run_tasks(call.threads_, task, frame, count);
+    };
+  }
   services_.allocate = [](void* context, std::int64_t slot, std::int64_t bytes) noexcept -> void* {
     auto& call = *static_cast<NativeCall*>(context);
     Tensor& memory = call.dynamic_memory_[slot];
@@ -100,7 +106,7 @@ void NativeCall::reserve_results(Outputs& outputs) {
 std::int32_t NativeCall::run_and_time() {
   const codegen::Caller caller;
   if (Profiler* const profiler = variants_.profiler())
-    return profiler->measure(variant_->lowered, symbols_, [this] { return run_code(); });
+    return profiler->measure(variant_->lowered, symbols_, [this] { return run_code(); }, &core_model_);
   forks_ = 0;
   const auto start = std::chrono::steady_clock::now();
   const std::int32_t status = run_code();

@@ -33,6 +33,8 @@ class NativeCall final : public CompiledCall {
   /// is not 0. So it is 1 before the first call, and is never reset if the function is profiled.
   std::int64_t forks_ = 0;
   ThreadChoice thread_choice_;
+  /// Only a profiled function uses it.
+  CoreModel core_model_;
   codegen::Services services_;
 
   bool has_dynamic_results_ = false;
