@@ -22,6 +22,8 @@ struct Target {
   bool has_byte_products = false;
   /// Whether one instruction loads only those lanes of a vector that a mask chooses.
   bool has_masked_loads = false;
+  /// Whether it does so for elements of one and two bytes too.
+  bool has_masked_bytes = false;
   /// The sizes of a core's own data caches. Every current core has at least this much.
   int l1_bytes = 32 * 1024;
   int l2_bytes = 256 * 1024;

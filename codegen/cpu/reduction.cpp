@@ -70,6 +70,19 @@ int Reduction::accumulator_width() const {
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(terms, walk_.widest()))));
 }
 
+/// A search, such as for the first position that holds a maximum, finds nothing in most vectors. Returns the condition
+/// for a find, or an undefined scalar if the reduction is no long search.
+Scalar Reduction::condition_of_rare_terms() const {
+  constexpr std::int64_t min_vectors = 8;
+  if (kernel_.stores.size() != 1 || reductions_.empty()) return {};
+  const auto& [buffer, offset, value, how] = reductions_.front();
+  const bool is_search = (how == Combine::Min || how == Combine::Max) && value.dtype() == DType::Int64 &&
+                         value.opcode() == Opcode::Select &&
+                         value.operand(2).is(identity_of(how, kernel_.pool(), value.dtype()));
+  const bool is_long = context_.estimate(kernel_.count(kernel_.inner)) >= min_vectors * walk_.widest();
+  return is_search && is_long ? value.operand(0) : Scalar();
+}
+
 void Reduction::accumulate(const Finish& finish) {
   const Scalar lane = nest_.lane();
   walk_.loops(kernel_.outer(), 1, [&](int lanes) {
@@ -96,7 +109,9 @@ void Reduction::accumulate(const Finish& finish) {
       auto assignments = take_in([&](std::size_t i) { return walk_.for_lanes(reductions_[i].value); });
       for (const Store& store : maps_) assignments.push_back(walk_.assignment(store));
       walk_.prefetch(inner_lanes);
-      nest_.write(inner_lanes, std::move(assignments));
+      const Scalar matters = inner_lanes == walk_.widest() ? condition_of_rare_terms() : Scalar();
+      nest_.when_any(inner_lanes, matters.defined() ? walk_.for_lanes(matters) : lane.like(0) == 0,
+                     [&] { nest_.write(inner_lanes, std::move(assignments)); });
     });
     for (int half = width / 2; half >= lanes; half /= 2) {
       nest_.write(half, take_in([&](std::size_t i) { return nest_.reload(accumulators[i], lane + half); }));

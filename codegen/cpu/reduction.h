@@ -34,6 +34,7 @@ class Reduction {
 
   void accumulate(const Finish& finish);
   int accumulator_width() const;
+  Scalar condition_of_rare_terms() const;
 
   const Kernel& kernel_;
   const ScheduleContext& context_;

@@ -17,12 +17,14 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
     case Kernel::Kind::Loops:
       pack_reused_operands(kernel, context);
       unroll_short_reduction(kernel, context);
+      unroll_short_results(kernel, context);
       if (kernel.inner == 0) return schedule_map(kernel, context);
       return schedule_reduction(kernel, context);
     case Kernel::Kind::Scatter:
       return schedule_scatter(kernel, context);
     case Kernel::Kind::Product:
-      if (!try_schedule_narrow_product(kernel, context)) schedule_product(kernel, context);
+      if (!try_schedule_narrow_product(kernel, context) && !try_schedule_symmetric_product(kernel, context))
+        schedule_product(kernel, context);
       return;
     case Kernel::Kind::Recurrence:
       return schedule_recurrence(kernel, context);

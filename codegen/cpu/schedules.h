@@ -16,9 +16,12 @@ void pack_reused_operands(Kernel& kernel, const ScheduleContext& context);
 /// Makes a reduction of a few terms into a map, if its vectors would not run along those terms anyway.
 void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context);
 
+/// Gives each of a reduction's few results a store of its own, so that one pass over the terms computes them all.
+void unroll_short_results(Kernel& kernel, const ScheduleContext& context);
+
 /// Each of these returns false, and does nothing, unless the map is of its kind. The first is for a map whose last axis
 /// is shorter than a vector, and fills each vector from several rows.
-bool try_schedule_interleaved(const Kernel& map, const ScheduleContext& context);
+bool try_schedule_interleaved(Kernel map, const ScheduleContext& context);
 bool try_schedule_transposing(const Kernel& map, const ScheduleContext& context);
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);
@@ -31,6 +34,8 @@ using MultiplyAdd = std::function<Scalar(Scalar left, Scalar right, Scalar total
 void schedule_product(const Kernel& kernel, const ScheduleContext& context, const MultiplyAdd& multiply_add = mul_add);
 /// Returns false, and does nothing, unless the product's factors are 8-bit or 16-bit integers.
 bool try_schedule_narrow_product(const Kernel& kernel, const ScheduleContext& context);
+/// Returns false, and does nothing, unless the product is of a large matrix with its own transpose.
+bool try_schedule_symmetric_product(const Kernel& kernel, const ScheduleContext& context);
 void schedule_sort(const Kernel& kernel, const ScheduleContext& context);
 /// Returns false, and does nothing, unless the sort gives all the positions of long lines of 8-byte elements.
 bool try_schedule_sort_by_prefixes(const Kernel& kernel, const ScheduleContext& context);

@@ -32,15 +32,29 @@ std::string Walk::description() const {
   return vector_axis_ < 0 ? "scalar loops" : fmt::format("vectors of {} along axis {}", widest(), vector_axis_);
 }
 
+bool Walk::is_strided() const {
+  // A reduction's result is stored too seldom to count.
+  return std::ranges::any_of(cost_.offsets, [&](Scalar offset) {
+    return !is_contiguous(offset, vector_axis_) && (kernel_.inner == 0 || (offset.axes() & kernel_.inner) != 0);
+  });
+}
+
+/// Whether one instruction does each access of a masked vector.
+bool Walk::suits_masks() const {
+  const auto suits = [&](Scalar offset, DType dtype) {
+    const std::optional<std::int64_t> stride = constant_stride(unguarded(offset), vector_axis_);
+    return stride == 0 || (stride == 1 && (size_of(dtype) >= 4 || context_.target.has_masked_bytes));
+  };
+  return std::ranges::all_of(accesses_of(kernel_.expressions()),
+                             [&](Scalar load) { return suits(load.operand(0), load.dtype()); }) &&
+         std::ranges::all_of(kernel_.stores, [&](const Store& one) { return suits(one.offset, one.value.dtype()); });
+}
+
 /// Independent vectors hide the latency of an accumulator or a long polynomial, but each is more code to compile.
 int Walk::choose_unrolling(int lanes) const {
   const std::int64_t vectors = context_.estimate(kernel_.extents[vector_axis_]) / lanes;
   const std::int64_t all_vectors = context_.estimate(kernel_.count(kernel_.all_axes())) / lanes;
-  // A reduction's result is stored too seldom to count.
-  const bool is_strided = std::ranges::any_of(cost_.offsets, [&](Scalar offset) {
-    return !is_contiguous(offset, vector_axis_) && (kernel_.inner == 0 || (offset.axes() & kernel_.inner) != 0);
-  });
-  if (context_.effort != Effort::Full || all_vectors < 64 || cost_.instructions > 200 || is_strided) return 1;
+  if (context_.effort != Effort::Full || all_vectors < 64 || cost_.instructions > 200 || is_strided()) return 1;
   const auto reductions =
       std::ranges::count_if(kernel_.stores, [](const Store& s) { return s.combine != Combine::Assign; });
   const std::int64_t wanted =
@@ -82,7 +96,7 @@ void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
   const int axis = std::countr_zero(axes);
   const auto inner_loops = [&](int width) { loops(axes & ~axis_bit(axis), width, body); };
   if (axis == vector_axis_) {
-    nest_.sweep(axis, ranges_[axis], kernel_.extents[axis], widths_, inner_loops);
+    nest_.sweep(axis, ranges_[axis], kernel_.extents[axis], widths_, inner_loops, suits_masks());
   } else {
     nest_.loop(axis, ranges_[axis], 1, [&] { inner_loops(lanes); });
   }

@@ -52,6 +52,8 @@ class Walk {
 
  private:
   int choose_unrolling(int lanes) const;
+  bool is_strided() const;
+  bool suits_masks() const;
 
   const Kernel& kernel_;
   const ScheduleContext& context_;

@@ -255,7 +255,8 @@ void Printer::print(const Block& statements) {
     } else if (const auto* loop = std::get_if<Loop>(&statement)) {
       const std::vector<std::string> bounds = texts_of(std::array{loop->begin, loop->end});
       const std::string step = loop->step == 1 ? "" : fmt::format(" by {}", loop->step);
-      block(fmt::format("for {} from {} to {}{}:", index_name(loop->axis), bounds[0], bounds[1], step), [&] {
+      const std::string_view note = loop->is_masked ? ", masked" : "";
+      block(fmt::format("for {} from {} to {}{}{}:", index_name(loop->axis), bounds[0], bounds[1], step, note), [&] {
         print(loop->body);
         if (loop->stop.defined()) line("stop if " + text_of(loop->stop));
       });

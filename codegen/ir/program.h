@@ -64,6 +64,9 @@ struct Loop {
   Block body;
   /// If it is defined and holds after the body has run, the loop ends early.
   Scalar stop{};
+  /// If set, the body's writes of `step` lanes touch no memory in the lanes whose index would reach `end`. Such a lane
+  /// loads what lane 0 does.
+  bool is_masked = false;
 };
 
 /// Runs the body if the condition holds in any lane.

@@ -112,7 +112,7 @@ class NestEmitter final : Environment {
     Value* const end = emit_once(loop.end);
     emit_if(builder_.CreateICmpSLT(begin, end), [&] {
       if ((loop.end - loop.begin <= loop.step).as_integer() == 1) {
-        emit_iteration(loop, begin);
+        emit_iteration(loop, begin, end);
         return;
       }
       llvm::DenseSet<std::pair<const ScalarNode*, int>> visited;
@@ -123,7 +123,7 @@ class NestEmitter final : Environment {
       builder_.CreateBr(top);
       builder_.SetInsertPoint(top);
       llvm::PHINode* const position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
-      emit_iteration(loop, position);
+      emit_iteration(loop, position, end);
       Value* const next = builder_.CreateNSWAdd(position, builder_.getInt64(loop.step));
       Value* goes_on = builder_.CreateICmpSLT(next, end);
       if (loop.stop.defined()) goes_on = builder_.CreateAnd(goes_on, builder_.CreateNot(emit_once(loop.stop)));
@@ -135,8 +135,9 @@ class NestEmitter final : Environment {
     });
   }
 
-  void emit_iteration(const Loop& loop, Value* position) {
+  void emit_iteration(const Loop& loop, Value* position, Value* end) {
     const ValueEmitter::Scope scope(values_);
+    if (loop.is_masked) values_.mask_lanes(static_cast<int>(loop.step), builder_.CreateSub(end, position));
     values_.bind(loop.begin.pool().index(loop.axis), 1, position);
     fixed_ |= axis_bit(loop.axis);
     emit(loop.body);

@@ -86,6 +86,7 @@ Target with_vectors(Target target, int vector_bits) {
   target.has_byte_products =
       (has(*chip, "avx512vnni") && has(*chip, "avx512vl")) || (has(*chip, "avxvnni") && target.vector_bytes < 64);
   target.has_masked_loads = has(*chip, "avx2");
+  target.has_masked_bytes = has(*chip, "avx512bw");
   target.vector_registers = !is_x86 || target.vector_bytes == 64 ? 32 : 16;
   return target;
 }

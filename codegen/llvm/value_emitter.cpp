@@ -8,6 +8,7 @@
 
 #include "codegen/ir/arithmetic.h"
 #include "codegen/llvm/instructions.h"
+#include "codegen/llvm/nest_emitter.h"
 
 namespace kroton::codegen {
 namespace {
@@ -16,9 +17,14 @@ using llvm::Value;
 
 bool varies_by_lane(Scalar expression) { return contains(expression.axes(), lane_axis); }
 
+int lanes_of(const Value* vector) {
+  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+}
+
 }  // namespace
 
 ValueEmitter::Scope::~Scope() {
+  values_.mask_ = mask_;
   while (values_.history_.size() > mark_) {
     values_.values_.erase(values_.history_.back());
     values_.history_.pop_back();
@@ -29,6 +35,23 @@ void ValueEmitter::bind(Scalar expression, int lanes, Value* value) {
   const Key key{expression.node(), lanes};
   history_.push_back(key);
   values_[key] = value;
+}
+
+void ValueEmitter::mask_lanes(int lanes, Value* count) {
+  std::vector<std::uint32_t> ramp(lanes);
+  std::iota(ramp.begin(), ramp.end(), 0U);
+  mask_ = builder_.CreateICmpSLT(llvm::ConstantDataVector::get(module_.context(), ramp),
+                                 builder_.CreateVectorSplat(lanes, builder_.CreateTrunc(count, builder_.getInt32Ty())));
+}
+
+Value* ValueEmitter::mask_for(int lanes) const {
+  return mask_ != nullptr && lanes_of(mask_) == lanes ? mask_ : nullptr;
+}
+
+bool ValueEmitter::is_whole_local(BufferId buffer, Scalar offset, int lanes) {
+  const Buffer& local = module_.program().buffers[buffer];
+  return local.storage == Buffer::Storage::Local && offset.is(offset.pool().index(lane_axis)) &&
+         local.count.as_integer() >= lanes;
 }
 
 Value* ValueEmitter::emit(Scalar expression, int lanes) {
@@ -65,7 +88,8 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
     }
     case Opcode::Load:
     case Opcode::Reload:
-      return load(environment_->address_of(node.buffer()), node.dtype(), node.operand(0), lanes);
+      return load(environment_->address_of(node.buffer()), node.dtype(), node.operand(0), lanes,
+                  is_whole_local(node.buffer(), node.operand(0), lanes) ? nullptr : mask_for(lanes));
     case Opcode::Lookup:
       return load(module_.address_of(node.table()), node.dtype(), node.operand(0), lanes);
     case Opcode::Call:
@@ -216,8 +240,35 @@ Value* ValueEmitter::load_by_shuffles(Value* first, DType dtype, std::span<const
   return value;
 }
 
-Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes) {
+std::vector<Value*> ValueEmitter::masked_addresses(Value* base, DType dtype, Scalar offset, Value* mask,
+                                                   Value* instead) {
+  const int lanes = lanes_of(mask);
+  Value* const offsets = emit(offset, lanes);
+  std::vector<Value*> result;
+  for (int lane = 0; lane < lanes; ++lane) {
+    Value* const own = element(base, dtype, builder_.CreateExtractElement(offsets, lane));
+    result.push_back(builder_.CreateSelect(builder_.CreateExtractElement(mask, lane), own, instead));
+  }
+  return result;
+}
+
+/// The lanes that are left out get a real element, since a made-up one might be no valid position or divisor.
+Value* ValueEmitter::load_masked(Value* base, DType dtype, Scalar offset, int lanes, Value* mask) {
+  const llvm::Align alignment(size_of(dtype));
+  llvm::Type* const type = module_.memory_type_of(dtype, lanes);
+  Value* const first = element(base, dtype, emit(offset));
+  Value* value = builder_.CreateVectorSplat(lanes, builder_.CreateAlignedLoad(type->getScalarType(), first, alignment));
+  if (layout_of(offset, lanes).has_stride(1)) return builder_.CreateMaskedLoad(type, first, alignment, mask, value);
+  const std::vector<Value*> from = masked_addresses(base, dtype, offset, mask, first);
+  for (int lane = 1; lane < lanes; ++lane)
+    value = builder_.CreateInsertElement(
+        value, builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment), lane);
+  return value;
+}
+
+Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes, Value* mask) {
   const auto as_value = [&](Value* loaded) { return dtype == DType::Bool ? builder_.CreateIsNotNull(loaded) : loaded; };
+  if (mask != nullptr) return as_value(load_masked(base, dtype, offset, lanes, mask));
   if (lanes > 1 && effort_ != Effort::Minimal && layout_of(offset, lanes).suits_shuffles())
     return as_value(load_by_shuffles(element(base, dtype, emit(offset)), dtype, layout_of(offset, lanes).distances));
 
@@ -248,7 +299,8 @@ Value* ValueEmitter::try_masked_load(Scalar node, int lanes) {
       size_of(node.dtype()) < 4 || !module_.target().has_masked_loads)
     return nullptr;
   Value* const first = element(environment_->address_of(node.operand(1).buffer()), node.dtype(), emit(offset));
-  Value* const mask = emit(node.operand(0), lanes);
+  Value* mask = emit(node.operand(0), lanes);
+  if (mask_for(lanes) != nullptr) mask = builder_.CreateAnd(mask, mask_);
   return builder_.CreateMaskedLoad(module_.type_of(node.dtype(), lanes), first, llvm::Align(size_of(node.dtype())),
                                    mask, emit(node.operand(2), lanes));
 }
@@ -268,21 +320,36 @@ bool ValueEmitter::LaneLayout::suits_shuffles() const {
 void ValueEmitter::store(const Assignment& assignment, Value* value, int lanes) {
   const DType dtype = assignment.value.dtype();
   const llvm::Align alignment(size_of(dtype));
+  const auto with_addend = [&](Value* part, Value* before) {
+    if (is_float(dtype)) return builder_.CreateFAdd(before, part);
+    return dtype == DType::Bool ? builder_.CreateOr(before, part) : builder_.CreateAdd(before, part);
+  };
   const auto put = [&](Value* part, Value* address) {
-    if (assignment.adds) {
-      Value* const before = builder_.CreateAlignedLoad(part->getType(), address, alignment);
-      if (is_float(dtype)) {
-        part = builder_.CreateFAdd(before, part);
-      } else {
-        part = dtype == DType::Bool ? builder_.CreateOr(before, part) : builder_.CreateAdd(before, part);
-      }
-    }
+    if (assignment.adds) part = with_addend(part, builder_.CreateAlignedLoad(part->getType(), address, alignment));
     builder_.CreateAlignedStore(part, address, alignment);
   };
 
   if (dtype == DType::Bool) value = builder_.CreateZExt(value, module_.memory_type_of(dtype, lanes));
+  Value* const base = environment_->address_of(assignment.buffer);
+  Value* const mask = mask_for(lanes);
+  if (mask != nullptr && layout_of(assignment.offset, lanes).has_stride(1)) {
+    Value* const first = element(base, dtype, emit(assignment.offset));
+    const bool is_whole = is_whole_local(assignment.buffer, assignment.offset, lanes);
+    Value* const before = is_whole ? static_cast<Value*>(builder_.CreateAlignedLoad(value->getType(), first, alignment))
+                                   : builder_.CreateMaskedLoad(value->getType(), first, alignment, mask);
+    if (assignment.adds) value = with_addend(value, before);
+    if (is_whole) {
+      builder_.CreateAlignedStore(builder_.CreateSelect(mask, value, before), first, alignment);
+    } else {
+      builder_.CreateMaskedStore(value, first, alignment, mask);
+    }
+    return;
+  }
+
   const std::vector<Value*> to =
-      addresses(environment_->address_of(assignment.buffer), dtype, assignment.offset, lanes);
+      mask == nullptr ? addresses(base, dtype, assignment.offset, lanes)
+                      : masked_addresses(base, dtype, assignment.offset, mask,
+                                         emit_stack_memory(builder_, value->getType()->getScalarType(), 1));
   if (to.size() == 1) {
     put(in_memory_order(value, assignment.offset, lanes), to.front());
     return;

@@ -31,7 +31,7 @@ class ValueEmitter {
   /// Values that are emitted while a scope is open are forgotten when it closes.
   class Scope {
    public:
-    explicit Scope(ValueEmitter& values) : values_(values), mark_(values.history_.size()) {}
+    explicit Scope(ValueEmitter& values) : values_(values), mark_(values.history_.size()), mask_(values.mask_) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -39,6 +39,7 @@ class ValueEmitter {
    private:
     ValueEmitter& values_;
     std::size_t mark_;
+    llvm::Value* mask_;
   };
 
   /// `environment` may be null for the body of a routine, which uses no buffer or symbol.
@@ -49,6 +50,8 @@ class ValueEmitter {
   llvm::Value* emit(Scalar expression, int lanes = 1);
   void bind(Scalar expression, int lanes, llvm::Value* value);
 
+  /// Until the present scope closes, accesses of `lanes` touch memory only in the first `count` lanes.
+  void mask_lanes(int lanes, llvm::Value* count);
   /// Emits now the parts of an expression that vary only along the axes in `fixed`.
   void hoist(Scalar expression, int lanes, AxisSet fixed, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited);
   /// The width at which an access of `lanes` needs its offset. The width is 1 if the other lanes' offsets follow from
@@ -88,7 +91,15 @@ class ValueEmitter {
   llvm::Value* in_memory_order(llvm::Value* vector, Scalar offset, int lanes);
   llvm::Value* load_by_shuffles(llvm::Value* first, DType dtype, std::span<const std::int64_t> distances);
   llvm::Value* try_masked_load(Scalar node, int lanes);
-  llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes);
+  /// Null unless accesses of this width are masked.
+  llvm::Value* mask_for(int lanes) const;
+  /// Whether the access is to a fixed place in a local, so that it can be made in full, and kept in a register.
+  bool is_whole_local(BufferId buffer, Scalar offset, int lanes);
+  llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes, llvm::Value* mask = nullptr);
+  llvm::Value* load_masked(llvm::Value* base, DType dtype, Scalar offset, int lanes, llvm::Value* mask);
+  /// `addresses` for each lane, with `instead` in the lanes that the mask leaves out.
+  std::vector<llvm::Value*> masked_addresses(llvm::Value* base, DType dtype, Scalar offset, llvm::Value* mask,
+                                             llvm::Value* instead);
 
   ModuleEmitter& module_;
   llvm::IRBuilder<>& builder_;
@@ -97,6 +108,7 @@ class ValueEmitter {
   llvm::DenseMap<Key, llvm::Value*> values_;
   std::vector<Key> history_;
   std::map<Key, LaneLayout> layouts_;
+  llvm::Value* mask_ = nullptr;
 };
 
 }  // namespace kroton::codegen

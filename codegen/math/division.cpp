@@ -51,6 +51,36 @@ Scalar float_floor_div_body(Scalar x, Scalar y) {
 /// `y`, with 1 in place of any divisor that could trap.
 Scalar safe_divisor(Scalar y) { return select(is_signed_integer(y.dtype()) ? (y == 0) | (y == -1) : y == 0, 1, y); }
 
+Scalar integer_floor_div(Scalar x, Scalar y) {
+  const Scalar truncated = x / safe_divisor(y);
+  if (!is_signed_integer(x.dtype())) return truncated;
+  return select(y == -1, -x, truncated - cast(overshoots(x % safe_divisor(y), y), x.dtype()));
+}
+
+/// No CPU divides vectors of integers, except by a constant. Arithmetic on extents and positions stays as it is, since
+/// the compiler reasons about it.
+bool is_faster_in_floats(Scalar x, Scalar y) {
+  const ArithmeticFeatures features = x.pool().features();
+  return features.rounding && !y.is_constant() && (x.axes() | y.axes()) != 0 && (x.reads_memory() || y.reads_memory());
+}
+
+/// The floor of a float64 quotient is exact for integers of up to 50 bits.
+Scalar floor_div_in_floats(Scalar x, Scalar y) {
+  static constexpr Routine of_large{"integer_floor_div", body<integer_floor_div>, 30, Routine::Emission::LaneByLane};
+  const Scalar divisor = select(y == 0, 1, y);
+  const Scalar shifter = x.pool().constant(DType::Float64, integer_shifter.float64);
+  const auto as_integer = [&](Scalar whole) { return cast(bits_of(whole + shifter) - bits_of(shifter), x.dtype()); };
+  if (size_of(x.dtype()) < 8) return as_integer(floor(widen(x) / widen(divisor)));
+
+  const auto as_float = [&](Scalar n) {
+    return bitcast(cast(n, DType::Int64) + bits_of(shifter), DType::Float64) - shifter;
+  };
+  constexpr std::int64_t limit = std::int64_t{1} << 50;
+  const std::int64_t bias = is_signed_integer(x.dtype()) ? limit : 0;
+  const Scalar is_large = cast((x + bias) | (y + bias), DType::UInt64) >= limit + bias;
+  return rarely(is_large, of_large, {x, y}, as_integer(floor(as_float(x) / as_float(divisor))));
+}
+
 }  // namespace
 
 Scalar fmod(Scalar x, Scalar y) {
@@ -61,14 +91,13 @@ Scalar fmod(Scalar x, Scalar y) {
 Scalar floor_div(Scalar x, Scalar y) {
   static constexpr Routine of_floats{"floor_div", body<float_floor_div_body>, 75, Routine::Emission::Outlined};
   if (is_float(x.dtype())) return call(of_floats, {x, y});
-  const Scalar truncated = x / safe_divisor(y);
-  if (!is_signed_integer(x.dtype())) return truncated;
-  return select(y == -1, -x, truncated - cast(overshoots(x % safe_divisor(y), y), x.dtype()));
+  return is_faster_in_floats(x, y) ? floor_div_in_floats(x, y) : integer_floor_div(x, y);
 }
 
 Scalar mod(Scalar x, Scalar y) {
   static constexpr Routine of_floats{"mod", body<float_mod_body>, 65, Routine::Emission::Outlined};
   if (is_float(x.dtype())) return call(of_floats, {x, y});
+  if (is_faster_in_floats(x, y)) return x - floor_div_in_floats(x, y) * select(y == 0, 1, y);
   const Scalar remainder = x % safe_divisor(y);
   return is_signed_integer(x.dtype()) ? select(overshoots(remainder, y), remainder + y, remainder) : remainder;
 }

@@ -1,6 +1,7 @@
 #include "codegen/schedule/cost.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "codegen/ir/analysis.h"
@@ -61,6 +62,13 @@ Vectorization cheapest_vectorization(const Kernel& kernel, const PointCost& cost
     for (const Scalar offset : cost.offsets) {
       // A reduction's result is stored once for all the points that go into it.
       if (is_contiguous(offset, axis)) continue;
+      if (kernel.kind == Kernel::Kind::Recurrence) {
+        // Lines that run through memory are transposed in registers. A position that follows from the carried value
+        // would first have to be taken out of its lane.
+        const bool is_tiled = is_contiguous(kernel.stores.front().offset, std::countr_zero(kernel.inner));
+        cycles += (is_tiled ? 0.25 : 2) * cycles_per_strided_access;
+        continue;
+      }
       const auto is_stored_at = [&](const Store& store) { return store.offset.is(offset); };
       const bool is_shuffled = is_near(offset, axis) && std::ranges::none_of(kernel.stores, is_stored_at);
       const double by_shuffles = is_shuffled ? std::abs(constant_stride(offset, axis).value()) / (cost.lanes * 1.0) : 1;

@@ -33,6 +33,12 @@ void NestBuilder::loop(Range range, std::int64_t step, const std::function<void(
   last_axis_ = axis - 1;
 }
 
+void NestBuilder::loop_until(Range range, Scalar stop, const std::function<void(Scalar)>& body) {
+  const std::size_t before = block_.size();
+  loop(range, 1, body);
+  if (block_.size() > before) std::get<Loop>(block_.back()).stop = stop;
+}
+
 void NestBuilder::when_any(int lanes, Scalar condition, const Body& body) {
   if (!condition.is_constant()) {
     Block statements = collect(body);
@@ -68,9 +74,17 @@ void NestBuilder::clear(BufferId local, int lanes) {
        [&](Scalar first) { write(lanes, {{local, first + lane(), pool_.constant(buffer.dtype, 0)}}); });
 }
 
-void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body) {
+void NestBuilder::sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body,
+                        bool suits_masks) {
   const auto run = [&](Scalar begin, Scalar end, int width) { loop(axis, {begin, end}, width, [&] { body(width); }); };
   const auto length = extent.as_integer();
+  if (!length && suits_masks && widths.back() > 1 && context_.target.has_masked_loads &&
+      context_.effort != Effort::Minimal) {
+    const Scalar whole_end = range.end - range.end % widths.front();
+    run(range.begin, whole_end, widths.front());
+    add(Loop{axis, whole_end, range.end, widths.back(), collect([&] { body(widths.back()); }), {}, true});
+    return;
+  }
   // LLVM's fast instruction selection cannot handle vectors of odd lengths.
   if (!length || context_.effort == Effort::Minimal) {
     Scalar begin = range.begin;

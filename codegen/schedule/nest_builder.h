@@ -37,6 +37,8 @@ class NestBuilder {
   void loop(int axis, Range range, std::int64_t step, const Body& body);
   /// A loop along a new axis. The body gets the loop's index.
   void loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body);
+  /// The same, but it ends after the first run of the body that leaves `stop` true.
+  void loop_until(Range range, Scalar stop, const std::function<void(Scalar)>& body);
   void when(Scalar condition, const Body& body) { when_any(1, condition, body); }
   /// Runs the body if the condition holds in any of this many lanes.
   void when_any(int lanes, Scalar condition, const Body& body);
@@ -50,11 +52,11 @@ class NestBuilder {
   void clear(BufferId local, int lanes);
 
   /// Covers a range of an axis with vectors. It uses the first width as far as it can, and then each further width in
-  /// turn. Each width must divide the width before it. The remainder is one short vector if the extent is a constant,
-  /// and otherwise single lanes, so no access passes the end. The range must begin at a multiple of the first width,
-  /// and end at such a multiple or at the extent.
-  void sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body);
-
+  /// turn. Each width must divide the width before it. No access passes the end: the remainder is one short vector if
+  /// the extent is a constant, and otherwise a masked vector or single lanes. The range must begin at a multiple of the
+  /// first width, and end at such a multiple or at the extent.
+  void sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body,
+             bool suits_masks = true);
   /// Appends the nest to the program.
   void finish(Scalar tasks, bool is_tiny);
 

@@ -16,6 +16,7 @@
 
 #include "codegen/cpu/matmul/blocking.h"
 #include "codegen/cpu/matmul/product_roles.h"
+#include "codegen/cpu/matmul/sparsity.h"
 #include "codegen/cpu/reduction.h"
 #include "codegen/cpu/schedules.h"
 #include "codegen/cpu/walk.h"
@@ -34,6 +35,7 @@ class ProductSchedule {
         pool_(kernel_.pool()),
         nest_(pool_, context),
         roles_(kernel_, context),
+        sparsity_(kernel_, roles_, context),
         dtype_(kernel_.term.dtype()),
         outer_depth_(roles_.outer_depth ? extent(*roles_.outer_depth) : pool_.integer(1)),
         tiling_(tiling_if(false)),
@@ -145,28 +147,76 @@ class ProductSchedule {
 
   /// Packs all the panels into one buffer beforehand, if that saves packing each panel many times.
   std::optional<BufferId> pack_whole() {
-    const Scalar right = roles_.factors.right;
-    if ((right.axes() & roles_.batches) != 0) return std::nullopt;
-    Kernel packing{.extents = {ceil_div(extent(roles_.columns), panel_width_), outer_depth_, extent(roles_.depth),
-                               pool_.integer(panel_width_)}};
-    std::vector<Scalar> positions(kernel_.rank());
-    const Scalar column = index(0) * panel_width_ + index(3);
-    positions[roles_.columns] = fills_panels() ? column : min(column, extent(roles_.columns) - 1);
-    if (roles_.outer_depth) positions[*roles_.outer_depth] = index(1);
-    positions[roles_.depth] = index(2);
-    Scalar count = pool_.integer(1);
-    for (const Scalar length : packing.extents) count = count * length;
+    const Scalar columns = extent(roles_.columns);
+    const Scalar count = kernel_.count(right_batches()) * packed_batch_size();
     if (!is_worth_keeping(count)) return std::nullopt;
-
     const BufferId whole = context_.program.add_buffer(dtype_, count);
-    const Scalar offset = row_major_offset(pool_, packing.extents, std::array{index(0), index(1), index(2), index(3)});
-    packing.stores = {{whole, offset, index_replacer(positions)(right)}};
-    if (context_.hoist(packing)) return whole;
 
+    // The last panel is packed apart, so that the test for its padding does not slow the others.
+    std::vector<Kernel> packings;
+    for (const bool is_last : {false, true}) {
+      const Range panels{is_last ? columns / panel_width_ : columns.like(0),
+                         is_last ? ceil_div(columns, panel_width_) : columns / panel_width_};
+      if ((panels.end - panels.begin).as_integer() != 0) packings.push_back(packing_of(panels, is_last, whole));
+    }
+    // Whether a packing can be hoisted depends only on what it reads.
+    const bool is_hoisted = !packings.empty() && context_.hoist(packings.front());
     constexpr std::int64_t min_readers = 4;
-    if (tiling_.rows.parts < min_readers || !count.is_constant() || !left_streams()) return std::nullopt;
-    schedule(packing, context_);
+    const std::int64_t readers =
+        tiling_.rows.parts * context_.estimate(kernel_.count(roles_.batches & ~right_batches()));
+    if (!is_hoisted && (readers < min_readers || !count.is_constant() || !left_streams())) return std::nullopt;
+    for (const Kernel& packing : std::span(packings).subspan(is_hoisted ? 1 : 0)) {
+      if (!is_hoisted || !context_.hoist(packing)) schedule(packing, context_);
+    }
     return whole;
+  }
+
+  AxisSet right_batches() const { return roles_.batches & roles_.factors.right.axes(); }
+
+  Scalar packed_batch_size() const {
+    return ceil_div(extent(roles_.columns), panel_width_) * outer_depth_ * extent(roles_.depth) * panel_width_;
+  }
+
+  /// The kernel that packs a range of the panels into `whole`.
+  Kernel packing_of(Range panels, bool has_padding, BufferId whole) const {
+    Kernel packing;
+    std::vector<Scalar> positions(kernel_.rank());
+    const auto add_axis = [&](Scalar length) {
+      packing.extents.push_back(length);
+      return index(packing.rank() - 1);
+    };
+    for (const int axis : axes_in(right_batches())) positions[axis] = add_axis(extent(axis));
+    const Scalar first_column = (add_axis(panels.end - panels.begin) + panels.begin) * panel_width_;
+    const Scalar outer = add_axis(outer_depth_);
+    if (roles_.outer_depth) positions[*roles_.outer_depth] = outer;
+    positions[roles_.depth] = add_axis(extent(roles_.depth));
+    const Scalar in_panel = add_axis(pool_.integer(panel_width_));
+    positions[roles_.columns] = first_column + in_panel;
+    const Scalar offset = index_replacer(positions)(packed_offset(first_column.like(0), first_column.like(0))) +
+                          (first_column * outer_depth_ + outer * panel_width_) * extent(roles_.depth) + in_panel;
+    packing.stores = {
+        {whole, offset, has_padding ? padded_right(positions) : index_replacer(positions)(roles_.factors.right)}};
+    return packing;
+  }
+
+  /// The offset of a panel's row in the buffer that holds all the panels.
+  Scalar packed_offset(Scalar first_column, Scalar outer) const {
+    return kernel_.position(right_batches()) * packed_batch_size() +
+           (first_column * outer_depth_ + outer * panel_width_) * extent(roles_.depth) +
+           index(roles_.depth) * panel_width_;
+  }
+
+  /// The right factor at a column that may lie past the last one, where any finite or repeated value will do.
+  Scalar padded_right(std::vector<Scalar> positions) const {
+    const Scalar right = roles_.factors.right;
+    const Scalar exists = positions[roles_.columns] < extent(roles_.columns);
+    if (context_.target.has_masked_loads && right.opcode() == Opcode::Load &&
+        constant_stride(right.operand(0), roles_.columns) == 1) {
+      const Scalar offset = index_replacer(positions)(right.operand(0));
+      return select(exists, pool_.load(dtype_, right.buffer(), select(exists, offset, 0)), 0);
+    }
+    positions[roles_.columns] = min(positions[roles_.columns], extent(roles_.columns) - 1);
+    return index_replacer(positions)(right);
   }
 
   /// Has the tasks store partial sums. Returns the kernel that adds up the partial sums and runs the product's own
@@ -234,15 +284,13 @@ class ProductSchedule {
 
   Scalar from_panel(const Panel& panel, int first_lane) const {
     if (is_right_in_place_) {
-      const Scalar column = panel.first_column + first_lane + nest_.lane();
-      const Scalar load = at(roles_.columns, column)(roles_.factors.right);
-      const Scalar exists = column < extent(roles_.columns);
-      return fills_panels() ? load
-                            : select(exists, pool_.load(dtype_, load.buffer(), select(exists, load.operand(0), 0)), 0);
+      std::vector<Scalar> positions = batch_position_;
+      positions[roles_.columns] = panel.first_column + first_lane + nest_.lane();
+      return fills_panels() ? index_replacer(positions)(roles_.factors.right) : padded_right(positions);
     }
     if (!packed_) return nest_.reload(panel_, panel_offset(panel) + first_lane);
-    const Scalar first = (panel.first_column * outer_depth_ + outer_index() * panel_width_) * extent(roles_.depth);
-    return pool_.load(dtype_, *packed_, first + (index(roles_.depth) * panel_width_ + nest_.lane() + first_lane));
+    const Scalar row = index_replacer(batch_position_)(packed_offset(panel.first_column, outer_index()));
+    return pool_.load(dtype_, *packed_, row + (nest_.lane() + first_lane));
   }
 
   void along_panel(const Panel& panel, const NestBuilder::Body& body) {
@@ -259,19 +307,31 @@ class ProductSchedule {
     const Range own_runs = even_part(runs, pool_.integer(tiling_.partial_sums), partial_sum_);
     nest_.loop(own_runs, 1, [&](Scalar run) {
       const Range outer_depth = tiling_.outer_depth.part_of(outer_depth_, run / runs_per_outer_index);
-      const Range depth =
+      const Range whole_run =
           tiling_.depth.part_of(extent(roles_.depth), roles_.outer_depth ? run % runs_per_outer_index : run);
+      const Range depth =
+          skipping ? whole_run : sparsity_.without_absent_end(nest_, whole_run, rows_, columns_, batch_position_);
       if (left_) pack_left({columns_.begin, outer_depth, depth});
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, outer_depth, depth};
-        if (packs_panels()) pack(panel);
-        nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
-          prefetch_next_panel(panel);
-          if (!accumulates) prefetch_for_stores(panel);
-          multiply_tile(panel, skipping, accumulates);
-        });
+        nest_.when(is_used(rows_, panel), [&] { multiply_panel(panel, skipping, accumulates); });
       });
       if (dtype_ == DType::Float32) gather_in_float64(run, own_runs, runs > max_terms_per_total * tiling_.partial_sums);
+    });
+  }
+
+  Scalar is_used(Range rows, const Panel& panel) const {
+    const Range columns{panel.first_column, panel.first_column + panel_width_};
+    return index_replacer(batch_position_)(sparsity_.is_any_result_used(rows, columns));
+  }
+
+  void multiply_panel(const Panel& panel, bool skipping, bool accumulates) {
+    if (packs_panels()) pack(panel);
+    const Range tile_rows{index(roles_.rows), index(roles_.rows) + tiling_.rows.unit};
+    nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
+      prefetch_next_panel(panel);
+      if (!accumulates) prefetch_for_stores(panel);
+      nest_.when(is_used(tile_rows, panel), [&] { multiply_tile(panel, skipping, accumulates); });
     });
   }
 
@@ -444,6 +504,7 @@ class ProductSchedule {
   ScalarPool& pool_;
   NestBuilder nest_;
   ProductRoles roles_;
+  ProductSparsity sparsity_;
   DType dtype_;
   Scalar outer_depth_;
   Tiling tiling_;

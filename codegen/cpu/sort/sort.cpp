@@ -97,7 +97,7 @@ class SortSchedule {
 
   /// Covers some places of a line with vectors. The body gets the first lane's place.
   void sweep(NestBuilder& nest, Range places, const std::function<void(int lanes, Scalar place)>& body) const {
-    nest.sweep(axis_, places, length_, std::array{lanes_}, [&](int lanes) { body(lanes, pool_.index(axis_)); });
+    nest.sweep(axis_, places, length_, std::array{lanes_}, [&](int lanes) { body(lanes, pool_.index(axis_)); }, false);
   }
 
   Scalar tasks_for(Scalar units, double cycles) const {

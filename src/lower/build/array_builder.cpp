@@ -176,6 +176,11 @@ void ArrayBuilder::note_bound(const Array& array, Scalar extent) {
 }
 
 bool ArrayBuilder::has_bound(const Array& array, Scalar extent) {
+  const Scalars position = position_in(array.shape);
+  const Scalar element = read(array, position);
+  for (std::size_t axis = 0; axis < position.size(); ++axis) {
+    if (element.is(position[axis]) && array.shape[axis].is(extent)) return true;
+  }
   const ArrayInfo* stored = storage_of(array);
   return stored != nullptr && stored->bound.is(extent);
 }

@@ -51,6 +51,7 @@ class Inliner {
   explicit Inliner(StagedVariant& variant)
       : variant_(variant),
         readers_(variant.arrays.size()),
+        is_product_(variant.arrays.size()),
         inlined_(variant.arrays.size()),
         expand_([this](Scalar node) { return node.opcode() == Opcode::Read ? expansion_of(node) : node; },
                 [](Scalar node) { return node.reads_memory(); }) {}
@@ -99,6 +100,14 @@ class Inliner {
     stages = std::move(live);
   }
 
+  /// Whether the stage has so few points that it takes only a small share of the array's elements.
+  bool reads_few(const Stage& stage, BufferId array) const {
+    constexpr std::int64_t min_elements_per_point = 8;
+    const Kernel* const kernel = stage.kernel();
+    return kernel != nullptr && variant_.symbols.estimate(kernel->count(kernel->all_axes())) <=
+                                    variant_.symbols.estimate(variant_.buffer(array).count) / min_elements_per_point;
+  }
+
   void count_reads(const Stage& stage, int loop) {
     for (const BufferId array : stage.whole_reads()) {
       ++readers_[array].count;
@@ -106,6 +115,7 @@ class Inliner {
     }
     const bool multiplies = stage.kernel() != nullptr && stage.kernel()->inner != 0 &&
                             codegen::factors_of(stage.stores().front().value).has_value();
+    if (multiplies) is_product_[stage.stores().front().buffer] = true;
     for (const Scalar access : stage.accesses()) {
       const bool is_gather =
           std::ranges::any_of(access.operands(), [](Scalar x) { return x.reads_memory() && x.axes() != 0; });
@@ -114,7 +124,7 @@ class Inliner {
       ++readers.count;
       readers.loop = loop;
       readers.broadcast |= is_broadcast;
-      readers.need_memory |= access.opcode() == Opcode::Load || is_gather;
+      readers.need_memory |= access.opcode() == Opcode::Load || (is_gather && !reads_few(stage, access.buffer()));
       readers.multiply |= is_broadcast && multiplies;
     }
   }
@@ -172,12 +182,23 @@ class Inliner {
            !variant_.arrays[kernel->stores.front().buffer].is_pinned;
   }
 
+  /// Whether the value hides some of a product's results by their positions, and nothing else reads those results. Once
+  /// the two stages are fused, the product's schedule leaves the hidden results out.
+  bool masks_a_product(Scalar value) const {
+    if (value.opcode() != Opcode::Select || value.operand(0).reads_memory() || variant_.options.target.has_gpu)
+      return false;
+    const std::vector<Scalar> loads = codegen::accesses_of({&value, 1});
+    return std::ranges::any_of(
+        loads, [&](Scalar load) { return is_product_[load.buffer()] && readers_[load.buffer()].count == 1; });
+  }
+
   bool is_worth_inlining(const Stage& stage, const Weight& weight, int loop) const {
     const codegen::Store& store = stage.stores().front();
     const Readers& readers = readers_[store.buffer];
     if (readers.need_memory || weight.nodes > max_nodes_inlined) return false;
     // A product's schedule packs narrow integers itself.
     if (readers.multiply) return is_widened_integer(store.value) && !variant_.options.target.has_gpu;
+    if (masks_a_product(store.value)) return false;
     const bool is_cheap = weight.cost <= cheap_to_repeat;
     if (readers.broadcast) {
       // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.
@@ -204,6 +225,7 @@ class Inliner {
 
   StagedVariant& variant_;
   std::vector<Readers> readers_;
+  std::vector<bool> is_product_;
   std::vector<Inlined> inlined_;
   codegen::ScalarRewriter expand_;
 };

@@ -138,8 +138,9 @@ class StageScheduler {
       add_as_fork(parallel, stage);
     }
     for (const BufferId id : parallel.private_arrays) private_buffers_.emplace(id, parallel.parts.count);
-    for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id)
-      private_buffers_.emplace(id, parallel.parts.count);
+    for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id) {
+      if (!common_buffers_.contains(id)) private_buffers_.emplace(id, parallel.parts.count);
+    }
   }
 
   /// The kernels of one launch cannot be timed apart, so they get one summary.
@@ -311,12 +312,14 @@ class StageScheduler {
     return (writes.empty() ? lifetimes_.changes_of(variant_.root_of(array)).last : writes.back()) < position;
   }
 
-  /// Whether the innermost open block is a loop, and the kernel would compute the same values if it ran before that
-  /// loop. `user` is the stage that the kernel prepares data for.
-  bool is_loop_invariant(const Kernel& kernel, const Stage& user) const {
-    const auto* loop = open_.empty() ? nullptr : open_.back().stage->as<LoopBlock>();
-    if (loop == nullptr) return false;
-    const int start = lifetimes_.span_of(*open_.back().stage).first;
+  /// Whether the kernel would compute the same values if it ran before the block. `user` is the stage that the kernel
+  /// prepares data for.
+  bool is_invariant_in(const Stage& block, const Kernel& kernel, const Stage& user) const {
+    const auto* loop = block.as<LoopBlock>();
+    const auto* parallel = block.as<ParallelBlock>();
+    if (loop == nullptr && (parallel == nullptr || has_gpu())) return false;
+    const int counter = loop != nullptr ? loop->steps.symbol : parallel->parts.symbol;
+    const int start = lifetimes_.span_of(block).first;
     std::vector<Scalar> expressions = kernel.expressions();
     expressions.insert(expressions.end(), kernel.extents.begin(), kernel.extents.end());
     return std::ranges::all_of(codegen::nodes_of(expressions), [&](Scalar x) {
@@ -324,10 +327,20 @@ class StageScheduler {
         return !variant_.arrays[x.buffer()].is_state && !user.checked_reads.contains(x.buffer()) &&
                is_settled_before(x.buffer(), start);
       }
-      if (x.opcode() != codegen::Opcode::Symbol || !variant_.symbols.is_data_dependent(x)) return true;
+      if (x.opcode() != codegen::Opcode::Symbol) return true;
       const auto symbol = static_cast<int>(x.payload());
-      return variant_.symbols.is_tile_counter(symbol) && symbol != loop->steps.symbol;
+      return symbol != counter && (!variant_.symbols.is_data_dependent(x) || variant_.symbols.is_tile_counter(symbol));
     });
+  }
+
+  /// The open blocks that the kernel must stay inside. It leaves a parallel block only if it leaves a loop too: what
+  /// each part needs once is best made in that part's own cache.
+  std::span<OpenBlock> blocks_around(const Kernel& kernel, const Stage& user) {
+    std::span blocks(open_);
+    if (blocks.empty() || blocks.back().stage->as<LoopBlock>() == nullptr) return blocks;
+    while (!blocks.empty() && is_invariant_in(*blocks.back().stage, kernel, user))
+      blocks = blocks.first(blocks.size() - 1);
+    return blocks;
   }
 
   void schedule_for_target(const Kernel& kernel, const codegen::ScheduleContext& context) const {
@@ -335,19 +348,29 @@ class StageScheduler {
     codegen::schedule(kernel, context);
   }
 
-  /// Schedules the kernel in a precompute block, or else just before the loop around `user`. Returns false if the
+  /// Schedules the kernel in a precompute block, or else before the loops around `user`. Returns false if the
   /// kernel can go to neither place.
   bool hoist(const Kernel& kernel, const Stage& user, bool may_cache, const codegen::ScheduleContext& context) {
     // Nothing is known of the lifetime of a buffer that a schedule has added.
     const auto is_scratch = [&](Scalar load) { return load.buffer() >= std::ssize(variant_.arrays); };
     if (std::ranges::any_of(codegen::accesses_of(kernel.expressions()), is_scratch)) return false;
     const bool is_cached = may_cache && variant_.is_cacheable(kernel, user);
-    if (!is_cached && !is_loop_invariant(kernel, user)) return false;
+    const std::span<OpenBlock> around = is_cached ? std::span<OpenBlock>() : blocks_around(kernel, user);
+    if (!is_cached && around.size() == open_.size()) return false;
+
+    const auto is_parallel = [](const OpenBlock& block) { return block.stage->as<ParallelBlock>() != nullptr; };
+    const bool leaves_fork = !has_gpu() && std::ranges::none_of(around, is_parallel);
+    const Scalar parts = std::exchange(parts_, leaves_fork ? Scalar() : parts_);
+    const auto first_scratch = static_cast<BufferId>(program_.buffers.size());
     KernelSummary summary{"pack for a product", {}};
-    if (!is_cached) note_blocks(summary, std::span(open_).first(open_.size() - 1));
+    if (!is_cached) note_blocks(summary, around);
     const Stage stage{kernel};
     Steps steps = steps_of(std::move(summary), {&stage, 1}, [&] { schedule_for_target(kernel, context); });
-    std::ranges::move(steps, std::back_inserter(is_cached ? precomputed_.emplace_back() : open_.back().before));
+    std::ranges::move(steps, std::back_inserter(is_cached ? precomputed_.emplace_back() : open_[around.size()].before));
+    parts_ = parts;
+    if (!leaves_fork) return true;
+    for (const codegen::Store& store : kernel.stores) common_buffers_.insert(store.buffer);
+    for (BufferId id = first_scratch; id < std::ssize(program_.buffers); ++id) common_buffers_.insert(id);
     return true;
   }
 
@@ -385,6 +408,8 @@ class StageScheduler {
   int block_threads_ = 0;
   /// The buffers of which each part needs a copy, with the number of parts.
   std::map<BufferId, Scalar> private_buffers_;
+  /// The buffers that have been hoisted out of any parallel block.
+  std::set<BufferId> common_buffers_;
 };
 
 }  // namespace

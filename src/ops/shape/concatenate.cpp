@@ -46,10 +46,18 @@ class Concatenate final : public Primitive {
   }
 
   std::vector<Array> lower(Lowering& lowering) const override {
+    std::vector<Array> parts;
+    for (int input = 0; input < lowering.shapes().input_count(); ++input) {
+      if (lowering.input(input).shape[axis_].as_integer() != 0) parts.push_back(lowering.input(input));
+    }
+    if (parts.size() == 1)
+      return {
+          lowering.view(lowering.result_shape(), [&](const Scalars& at) { return lowering.read(parts.front(), at); })};
+    if (interleaves(lowering, parts)) return {interleaved(lowering, parts)};
+
     const Array whole = lowering.allocate(lowering.result_shape(), lowering.input(0).dtype);
     Extent start = 0;
-    for (int input = 0; input < lowering.shapes().input_count(); ++input) {
-      const Array& part = lowering.input(input);
+    for (const Array& part : parts) {
       lowering.place(whole, part.shape, [&](const Scalars& position) {
         Scalars to = position;
         to[axis_] = to[axis_] + start.in(lowering.pool());
@@ -82,6 +90,33 @@ class Concatenate final : public Primitive {
   }
 
  private:
+  /// Whether the result has many short rows, so that each part alone would be stored an element at a time.
+  bool interleaves(Lowering& lowering, std::span<const Array> parts) const {
+    constexpr std::int64_t max_width = 8;
+    constexpr std::int64_t min_rows = 128;
+    const Scalars shape = lowering.result_shape();
+    const auto has_fixed_width = [&](const Array& part) { return part.shape[axis_].is_constant(); };
+    if (parts.empty() || axis_ == 0 || axis_ + 1 != std::ssize(shape) || !std::ranges::all_of(parts, has_fixed_width))
+      return false;
+    return shape.back().as_integer() <= max_width && lowering.shapes().prefer(Extent(shape[axis_ - 1] >= min_rows));
+  }
+
+  Array interleaved(Lowering& lowering, std::span<const Array> parts) const {
+    return lowering.define(lowering.result_shape(), [&](const Scalars& at) {
+      Scalar element;
+      std::int64_t start = 0;
+      for (const Array& part : parts) {
+        for (std::int64_t column = 0; column < part.shape[axis_].as_integer(); ++column, ++start) {
+          Scalars from = at;
+          from[axis_] = at[axis_].like(column);
+          const Scalar own = lowering.read(part, from);
+          element = element.defined() ? select(at[axis_] == start, own, element) : own;
+        }
+      }
+      return element;
+    });
+  }
+
   int axis_;
 };
 
