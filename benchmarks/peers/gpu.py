@@ -1,14 +1,15 @@
-"""gpu.py KROTON_BENCH_GPU: Kroton beside eager PyTorch on one GPU, with the data there and TF32 off."""
+"""gpu.py KROTON_BENCH_GPU: Kroton beside PyTorch and JAX on one GPU, with the data there and TF32 off."""
 
 import json
+import os
 import subprocess
 import sys
 
 import torch
-from adapters import torch_step
+from adapters import Step, jax_step, torch_step
 from field import expected, fault_in
 from measure import seconds_per_call
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 
 def kroton(program: str, workload: str) -> dict:
@@ -16,11 +17,29 @@ def kroton(program: str, workload: str) -> dict:
     return json.loads(done.stdout.splitlines()[0]) | {"peer": "kroton", "workload": workload}
 
 
-def torch_microseconds(workload: str) -> float:
-    step = torch_step(WORKLOADS[workload]("default"), compiled=False, device="cuda")
-    for _ in range(3):
+def finished(step: Step) -> Step:
+    return lambda: (step(), torch.cuda.synchronize())
+
+
+def precise_jax_step(work: Workload) -> Step:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The other systems need memory too.
+    import jax
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    return jax_step(work, 1)
+
+
+PEERS = {
+    "PyTorch": lambda work: finished(torch_step(work, compiled=False, device="cuda")),
+    "torch.compile": lambda work: finished(torch_step(work, compiled=True, device="cuda", cuda_graphs=True)),
+    "JAX": precise_jax_step,
+}
+
+
+def microseconds(step: Step) -> float:
+    for _ in range(5):
         step()
-    return 1e6 * seconds_per_call(lambda: (step(), torch.cuda.synchronize()))
+    return 1e6 * seconds_per_call(step)
 
 
 def measure(program: str, workload: str) -> None:
@@ -38,16 +57,19 @@ def measure(program: str, workload: str) -> None:
         peak = 2 * card.memory_clock_rate * card.memory_bus_width / 8 / 1e6
         print(f"{rate / peak:.0%} of {peak:.0f} GB/s")
     else:
-        theirs = torch_microseconds(workload)
-        print(f"PyTorch {theirs:9.1f} us: {theirs / ours['step_us']:5.2f}x")
+        for peer, make in PEERS.items():
+            theirs = microseconds(make(WORKLOADS[workload]("default")))
+            print(f"{peer} {theirs:9.1f} us: {theirs / ours['step_us']:5.2f}x  ", end="", flush=True)
+        print()
 
 
 def main(program: str) -> int:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
     card = torch.cuda.get_device_properties(0).name if torch.cuda.is_available() else "No GPU for PyTorch"
     print(f"{card}, PyTorch {torch.__version__}")
     status = 0
-    for workload in ("gomoku_train", "mlp", "lstm", "formula"):
+    for workload in ("gomoku_train", "mlp", "lstm", "transformer", "formula"):
         print(f"{workload:13} ", end="", flush=True)
         try:
             measure(program, workload)

@@ -44,8 +44,8 @@ bool LibraryProduct::is_stored_as_it_is(Scalar offset) const {
 
 /// The library includes the terms that should be skipped. Such a term is 0 or NaN, so only the sums that are NaN are
 /// computed again.
-void LibraryProduct::redo_nans(BufferId sums, Scalar offset) const {
-  constexpr int sums_per_thread = 8;
+void LibraryProduct::redo_nans(BufferId sums, Scalar offset, const Kernel& storing) const {
+  const int sums_per_thread = storing.stores.empty() ? 8 : std::min(points_at_once(storing, context), 4);
   const Scalar zero = offset.like(0);
   const Scalar count = kernel.count(kernel.outer());
   const int threads = context.block_threads;
@@ -72,6 +72,17 @@ void LibraryProduct::redo_nans(BufferId sums, Scalar offset) const {
       grid.loop({first, min(first + sums_per_thread * threads, count)}, threads,
                 [&](Scalar number) { grid.when(is_nan(grid.reload(sums, number)), [&] { redo(number); }); });
     });
+    if (storing.stores.empty()) return;
+    std::vector<Grid::Guarded> writes;
+    for (int turn = 0; turn < sums_per_thread; ++turn) {
+      const Scalar exists = first + turn * threads < count;
+      const Scalar number = select(exists, first + turn * threads, first);
+      Kernel here = storing;
+      here.transform_expressions(index_replacer(locate(storing, storing.all_axes(), number)));
+      here.transform_expressions(carried_replacer(grid.reload(sums, number)));
+      writes.push_back({exists, assignments_at(here.stores, {})});
+    }
+    grid.write_guarded(std::move(writes));
   });
   grid.launch(ceil_div(count, sums_per_thread * threads));
 }
@@ -83,10 +94,21 @@ void LibraryProduct::finish(std::initializer_list<AxisSet> order, const std::fun
   const BufferId sums =
       is_direct ? kernel.stores.front().buffer : context.program.add_buffer(dtype, kernel.count(kernel.outer()));
   compute(sums);
-  if (factors.is_skipped.defined()) redo_nans(sums, offset);
-  if (is_direct) return;
   Kernel storing{.extents = {kernel.extents.begin(), kernel.extents.begin() + std::popcount(kernel.outer())},
                  .stores = kernel.stores};
+  if (factors.is_skipped.defined()) {
+    const bool stores_too =
+        !is_direct && std::ranges::all_of(axes_in(kernel.outer() & kernel.long_axes()), [&](int axis) {
+          return same_product(stride_along(offset, axis).value(),
+                              kernel.count(kernel.outer() & ~(2 * axis_bit(axis) - 1)));
+        });
+    if (stores_too) {
+      simplify_axes(storing);
+      return redo_nans(sums, offset, storing);
+    }
+    redo_nans(sums, offset, {});
+  }
+  if (is_direct) return;
   storing.transform_expressions(carried_replacer(kernel.pool().load(dtype, sums, offset)));
   gpu::schedule(std::move(storing), context);
 }

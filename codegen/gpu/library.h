@@ -27,7 +27,8 @@ class LibraryProduct {
 
  private:
   bool is_stored_as_it_is(Scalar offset) const;
-  void redo_nans(BufferId sums, Scalar offset) const;
+  /// If `storing` has stores, the same launch goes on to run them. They must read the sums in row-major order.
+  void redo_nans(BufferId sums, Scalar offset, const Kernel& storing) const;
 };
 
 }  // namespace kroton::codegen::gpu

@@ -1,5 +1,6 @@
 // Products. Convolutions go to cuDNN and matrix products to cuBLAS, unless they are too small to gain from that.
 
+#include <algorithm>
 #include <ranges>
 
 #include "codegen/gpu/library.h"
@@ -54,9 +55,19 @@ std::optional<Matrices> in_place(const Kernel& kernel, Scalar factor, AxisSet ba
 Matrices as_matrices(const LibraryProduct& product, Scalar factor, AxisSet batches, AxisSet rows, AxisSet columns) {
   const Kernel& kernel = product.kernel;
   if (const auto found = in_place(kernel, factor, batches, rows, columns)) return *found;
+  // The library takes either order, so the copy follows the source's.
+  const auto runs_along = [&](AxisSet axes) {
+    return axes != 0 && std::ranges::all_of(accesses_of({&factor, 1}), [&](Scalar load) {
+             return is_near(unguarded(load.operand(0)), axes_in(axes).back());
+           });
+  };
+  const bool is_transposed =
+      runs_along(rows) &&
+      (!runs_along(columns) || product.context.estimate(kernel.extents[axes_in(columns).back()]) < warp / 4);
+  if (is_transposed) std::swap(rows, columns);
   const Kernel packing = product.packing(factor, {batches, rows, columns});
   if (!product.context.hoist(packing)) gpu::schedule(packing, product.context);
-  return {packing.stores.front().buffer, false, kernel.pool().integer(0), kernel.count(columns),
+  return {packing.stores.front().buffer, is_transposed, kernel.pool().integer(0), kernel.count(columns),
           kernel.count(rows | columns)};
 }
 

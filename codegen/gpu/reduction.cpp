@@ -23,16 +23,21 @@ Scalar combine_all(Combine how, std::span<const Scalar> values) {
 /// Whether neighbouring threads should take neighbouring terms, and not neighbouring results. Each load that jumps
 /// through memory from thread to thread counts against a choice.
 bool are_terms_neighbours(const Kernel& kernel) {
-  if (kernel.outer() == 0) return true;
+  if (kernel.outer() == 0 || kernel.inner == 0) return kernel.outer() == 0;
   const std::vector<Scalar> loads = accesses_of(kernel.expressions());
   const auto jumps_along = [&](AxisSet axes) {
     return std::ranges::count_if(loads, [&](Scalar load) {
-      return (load.axes() & kernel.inner) != 0 && !is_contiguous(load.operand(0), axes_in(axes).back());
+      return (load.axes() & kernel.inner) != 0 && !is_contiguous(unguarded(load.operand(0)), axes_in(axes).back());
     });
   };
+  // The windows of neighbouring results lie in the same cache lines, even if they are a few elements apart.
+  const bool is_window =
+      std::ranges::all_of(
+          loads, [&](Scalar load) { return is_near(unguarded(load.operand(0)), axes_in(kernel.outer()).back()); }) &&
+      kernel.extents[axes_in(kernel.inner).back()].as_integer().value_or(warp) <= warp / 4;
   const auto [by_terms, by_results] = std::pair(jumps_along(kernel.inner), jumps_along(kernel.outer()));
-  if (by_terms != by_results) return by_terms < by_results;
-  return kernel.kind == Kernel::Kind::Loops && contains(kernel.inner, kernel.rank() - 1);
+  if (by_terms != by_results && !is_window) return by_terms < by_results;
+  return !is_window && kernel.kind == Kernel::Kind::Loops && contains(kernel.inner, kernel.rank() - 1);
 }
 
 class Reduction {

@@ -36,7 +36,9 @@ int threads_for_part(std::int64_t parts, std::int64_t points) {
   // Up to about this many blocks, each has a multiprocessor to itself.
   constexpr std::int64_t few_parts = 132;
   const int threads = power_of_two(points / 8, parts <= few_parts ? 1024 : parts <= 4 * few_parts ? 512 : 256);
-  return std::max({threads, power_of_two(points, 256), warp});
+  // With larger blocks fewer parts run at once, so that long rows stay in the cache from one kernel to the next.
+  constexpr int points_per_thread = 32;
+  return std::max({threads, power_of_two(points / points_per_thread, 1024), power_of_two(points, 256), warp});
 }
 
 void schedule_check(const Check& check, std::span<const Bind> reported, const ScheduleContext& context) {

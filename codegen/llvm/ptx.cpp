@@ -4,6 +4,7 @@
 #include <llvm/IR/StructuralHash.h>
 #include <llvm/Transforms/Utils/FunctionComparator.h>
 
+#include <regex>
 #include <unordered_map>
 
 #include "codegen/gpu/image.h"
@@ -116,6 +117,14 @@ std::vector<std::string> emit_kernels(ModuleEmitter& module) {
   return names;
 }
 
+/// NVIDIA's assembler does a 16-bit negation in a 32-bit register, and forgets that -32768 wraps around to itself. LLVM
+/// forms these instructions from many others, so they are replaced in the text, by ones that truncate explicitly.
+std::string with_wrapping_negations(std::string ptx) {
+  if (ptx.find("neg.s16") == std::string::npos && ptx.find("abs.s16") == std::string::npos) return ptx;
+  return std::regex_replace(ptx, std::regex(R"((neg|abs)\.s16\s+(%\w+), (%\w+);)"),
+                            "{ .reg .b32 wide; cvt.s32.s16 wide, $3; $1.s32 wide, wide; cvt.u16.u32 $2, wide; }");
+}
+
 }  // namespace
 
 Image compile_to_ptx(const Program& program, ObjectCache* cache) {
@@ -123,7 +132,7 @@ Image compile_to_ptx(const Program& program, ObjectCache* cache) {
       *new Target{.triple = "nvptx64-nvidia-cuda", .cpu = "sm_75", .features = "+ptx63", .arithmetic = {}};
   Image image;
   Compilation compilation(program, target, [&](ModuleEmitter& module) { image.names = emit_kernels(module); });
-  const auto compile = [&] { return compilation.file(llvm::CodeGenFileType::AssemblyFile); };
+  const auto compile = [&] { return with_wrapping_negations(compilation.file(llvm::CodeGenFileType::AssemblyFile)); };
   image.text = cache != nullptr ? cache->object_for(compilation.input(), compile) : compile();
   return image;
 }

@@ -183,6 +183,23 @@ TEST_CASE("a callback makes a round trip, and may use the GPU itself") {
   check_values({{x, doubles({1, 2})}}, {{on_another_thread(x + 1)[0] - 1, doubles({3, 5})}});
 }
 
+TEST_CASE("the lowest integer of each width negates to itself, whatever is done with it next") {
+  const auto [dtype, lowest] = GENERATE(table<DType, std::int64_t>(
+      {{DType::Int8, INT8_MIN}, {DType::Int16, INT16_MIN}, {DType::Int32, INT32_MIN}, {DType::Int64, INT64_MIN}}));
+  const Variable x = vector("x", dtype), y = vector("y", dtype);
+  const Tensor values = integers({lowest, -1, 0, 1, -(lowest + 1)}).astype(dtype);
+  for (const Variable& negated : {-x, abs(x), x * -1, floor_div(x, -1)}) {
+    const Variables outputs{cast(negated, DType::Float64), negated == y,          negated < 0,
+                            minimum(negated, y),           floor_div(negated, 3), argmin(negated)};
+    for (const Variable& output : outputs) {
+      const Function f = function({x, y}, output, {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun});
+      CHECK(f(values, values)[0] == reference_function({x, y}, output)(values, values)[0]);
+      // Hardware gets these two instructions wrong.
+      CHECK_THAT(f.assembly(), !ContainsSubstring("neg.s16") && !ContainsSubstring("abs.s16"));
+    }
+  }
+}
+
 TEST_CASE("threads share the GPU, and nan_guard looks at its results") {
   const Shared total = shared(Tensor::zeros({1000}));
   const Variable x = dscalar("x");

@@ -112,7 +112,8 @@ TEST_CASE("A sparse update of a large table needs no memory of the table's size"
 }
 
 TEST_CASE("An exported scatter is as accurate") {
-  const ScopedConfig on_host("device=cpu");
+  // An export has no GPU code, and running one takes a C compiler and the sources.
+  if (config().device != Device::Cpu) return;
   const Variable table = fvector("table"), i = lvector("i");
   const Function f = reference_function({table, i}, grad(mean(table[i]), table));
   for (const char* target : {"host", "cortex-m4"}) {

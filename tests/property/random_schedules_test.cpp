@@ -52,7 +52,7 @@ class Trial {
       GuardedMemory memory(threads == 2 ? Edge::First : Edge::Last);
       check_equal(memory.call(target.compile(inputs_, outputs), arguments_, {want.begin(), want.size()}));
     }
-    if (seed_ % 3 == 0) check_equal(ExportedFunction(reference, {}).call(arguments_));
+    if (seed_ % 3 == 0 && config().device == Device::Cpu) check_equal(ExportedFunction(reference, {}).call(arguments_));
 
     const Function profiled =
         function(inputs_, outputs, {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun, .profile = true});
@@ -258,14 +258,103 @@ TEST_CASE("random depthwise and pointwise convolutions, and their gradients, kee
 }
 
 TEST_CASE("random running sums cross the ends of their tiles and pieces") {
-  check_trials(24, "recurrence", "a block for each piece", [](Trial& trial) {
+  check_trials(24, "in transposed tiles", "a block for each piece", [](Trial& trial) {
     Random& random = trial.random;
     const std::int64_t length = random.pick({2, 63, 64, 257, 2048, 2049, 8193, 70'001});
-    const std::int64_t lines = length > 10'000 ? random.pick({1, 3}) : random.pick({1, 2, 37});
-    const int axis = random.below(2);
+    const std::int64_t lines = length > 10'000 ? random.pick({1, 3}) : random.pick({1, 2, 16, 37});
+    const int axis = random.below(3) > 0 ? 1 : 0;
     const Variable x = trial.whole_numbers(axis == 0 ? Shape{length, lines} : Shape{lines, length},
                                            random.pick({DType::Float32, DType::Float64, DType::Int32}));
     return trial.check({cumsum(x, {axis})});
+  });
+}
+
+TEST_CASE("random searches find the first extreme, however rare or common it is") {
+  check_trials(12, "vectors", "a team of threads", [](Trial& trial) {
+    Random& random = trial.random;
+    const Variable x = trial.argument(keys_to_sort(random, {random.pick({1, 5}), random.pick({130, 513, 9001})}));
+    return trial.check({argmax(x), argmin(x, {.axis = 1})});
+  });
+}
+
+TEST_CASE("random integer divisions are exact on both sides of what a float64 holds") {
+  // The search for a divisor of 0 makes the kernel a reduction.
+  check_trials(12, "vectors", "a team of threads", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype =
+        random.pick({DType::Int64, DType::Int64, DType::UInt64, DType::Int32, DType::UInt32, DType::Int8});
+    const int most_bits = random.pick({31, 50, 63});
+    const std::int64_t length = random.pick({2003, 17'001});
+    const auto operand = [&](bool is_divisor) {
+      Tensor values = Tensor::empty({length}, DType::UInt64);
+      for (std::uint64_t& value : values.data<std::uint64_t>()) {
+        const std::uint64_t power = std::uint64_t{1} << random.pick({0, random.below(most_bits), most_bits});
+        value = random.percent(50) ? power + random.between(-2, 2) : random.bits() % power;
+        if (random.percent(30)) value = -value;
+        if (is_divisor && value << (64 - 8 * size_of(dtype)) == 0) value = -1;
+      }
+      return trial.argument(values.astype(dtype));
+    };
+    const Variable x = operand(false), y = operand(true);
+    return trial.check({floor_div(x, y), x % y});
+  });
+}
+
+TEST_CASE("random concatenations of short rows, or of empty parts, keep their order") {
+  check_trials(12, "across rows of", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random_dtype(random);
+    const std::int64_t rows = random.pick({127, 128, 1031});
+    const auto part = [&] { return trial.whole_numbers({rows, random.pick({0, 1, 1, 2})}, dtype); };
+    const Variable planes = trial.whole_numbers({random.between(2, 4), rows}, dtype);
+    return trial.check({concatenate({part(), part(), part()}, {.axis = 1}) + 1, transpose(planes) * 2});
+  });
+}
+
+TEST_CASE("random choices of one element in each line have a gradient at that element alone") {
+  check_trials(8, "vectors", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t rows = random.pick({1, 9, 40}), classes = random.pick({3, 33, 1000});
+    const Variable x = trial.whole_numbers({rows, classes}, DType::Float32);
+    const Variable labels = trial.argument(random.whole_numbers({rows}, DType::Int64, static_cast<int>(classes) - 1));
+    const Variable chosen = (x * x)(arange(rows), labels);
+    return trial.check({chosen, grad(sum(chosen), x)});
+  });
+}
+
+TEST_CASE("random products of a matrix with its own transpose fill both triangles") {
+  check_trials(8, "one triangle", "cuBLAS", [](Trial& trial) {
+    Random& random = trial.random;
+    const Shape extents{random.pick({1, 2}), random.pick({96, 131}), random.pick({95, 96, 150})};
+    const Variable x = trial.whole_numbers(extents, random.pick({DType::Float32, DType::Float64}));
+    const Variable gram = random.percent(50) ? matmul(x, matrix_transpose(x)) : matmul(matrix_transpose(x), x);
+    return trial.check({gram + cast(arange(shape(gram, -1)), x.dtype())});
+  });
+}
+
+TEST_CASE("random products under a mask of positions, and their gradients, skip only what is hidden") {
+  check_trials(8, "register tiles", "cuBLAS", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t rows = random.pick({161, 200}), columns = random.pick({192, 233});
+    const Variable a = trial.whole_numbers({rows, 70}, DType::Float64);
+    const Variable b = trial.whole_numbers({70, columns}, DType::Float64);
+    const Variable lead = arange(columns) - arange(rows)(slice(), newaxis) + random.between(-40, 40);
+    const Variable is_seen = random.pick({lead <= 0, lead > 0, (lead <= 0) & (lead > -50), (lead < -30) | (lead > 30)});
+    const Variable scores = where(is_seen, matmul(a, b), 0);
+    const Variables slopes = grad(sum(scores * scores), Variables{a, b});
+    return trial.check(random.pick<Variables>({{scores}, slopes}));
+  });
+}
+
+TEST_CASE("random products share a packed operand among their batches, steps and parts") {
+  check_trials(8, "packed beforehand", "cuBLAS", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t width = random.pick({33, 64, 100});
+    const Variable x = trial.whole_numbers({2, random.pick({4, 5}), 300, width}, DType::Float64);
+    const Variable w = trial.whole_numbers({2, 1, width, width}, DType::Float64);
+    const auto step = [&](const Variable& total, const Variable& part) { return total + matmul(part, w[0][0]); };
+    const auto steps = [&](const Variable& total, const Variable& parts) { return foldl(step, parts, total); };
+    return trial.check(random.pick<Variables>({{matmul(x, w)}, {foldl(steps, x, zeros_like(x[0][0]))}}));
   });
 }
 

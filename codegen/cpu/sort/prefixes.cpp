@@ -97,7 +97,7 @@ class PrefixSort {
       // With no bits dropped, equal prefixes are equal keys.
       nest.loop({zero, select(pool_.load(DType::Int64, shifts_, line) > 0, length_, 0)}, 1, [&](Scalar place) {
         const Scalar next = min(place + 1, length_ - 1);
-        const Scalar goes_on = ((word_at(place) ^ word_at(next)) >> position_bits_ == 0) & (next != place);
+        const Scalar goes_on = (((word_at(place) ^ word_at(next)) >> position_bits_) == 0) & (next != place);
         nest.when(goes_on, [&] { nest.write(1, {{is_mixed_up.buffer(), zero, key_at(next) < key_at(place), true}}); });
         nest.when(~goes_on, [&] {
           nest.when(is_mixed_up, [&] { sort_run(place + 1); });

@@ -41,7 +41,8 @@ class MemoryReuse {
     }
     variant_.for_each_stage([&](Stage& stage) {
       if (Kernel* kernel = stage.kernel())
-        std::erase_if(kernel->stores, [&](const Store& store) { return is_copy_onto_itself(variant_, *kernel, store); });
+        std::erase_if(kernel->stores,
+                      [&](const Store& store) { return is_copy_onto_itself(variant_, *kernel, store); });
     });
     variant_.remove_empty_stages();
     variant_.flatten_aliases();

@@ -29,6 +29,7 @@ class DenseConvolution {
         operands_{dense(lowering.input(0)), dense(lowering.input(1))} {}
 
   Array lower() {
+    if (suits_phases()) return image_by_phases();
     const Convolution::Role solved = convolution_.solved;
     const Scalars& shape = shapes_[solved];
     const Scalars& taps = shapes_[Filter];
@@ -44,7 +45,7 @@ class DenseConvolution {
       if (is_channels_last_) std::rotate(at.end() - 2 - moved, at.end() - moved, at.end());
       return solved == Output ? output_term(at, over) : solved == Filter ? filter_term(at, over) : image_term(at, over);
     });
-    if (lowering_.target().has_gpu) lowering_.offer_library_call(sums, library_call());
+    if (lowering_.target().has_gpu && !suits_matrix_product()) lowering_.offer_library_call(sums, library_call());
 
     const int grouped = solved == Filter ? 0 : 1;
     const Array result = lowering_.view(shape, [&](Scalars at) {
@@ -147,6 +148,109 @@ class DenseConvolution {
     const Scalar a = read_if(is_term, Output, source, 0);
     const Scalar b = read(Filter, {filter, at[2], tap[1], tap[2]});
     return product_unless(((a == 0) & ~is_term) | is_absent(Output, a, Filter, b), a, b);
+  }
+
+  bool is_plain_on_gpu() const { return lowering_.target().has_gpu && !is_channels_last_ && groups_.as_integer() == 1; }
+
+  /// The only algorithm of cuDNN that gives a filter's gradient with repeatable bits does not divide the sums among
+  /// blocks, so a small filter leaves most of the GPU idle. cuBLAS is 3 times as fast there, though it needs a copy of
+  /// every window.
+  bool suits_matrix_product() const {
+    constexpr std::int64_t max_filter_elements = 1 << 19;
+    constexpr double max_copied_elements = 1 << 28;
+    if (convolution_.solved != Filter || !is_plain_on_gpu()) return false;
+    const Scalar window = channels_ * shapes_[Filter][2] * shapes_[Filter][3];
+    const Scalar pixels = shapes_[Output][0] * shapes_[Output][2] * shapes_[Output][3];
+    return lowering_.shapes().decide(
+        Extent((window * filters_ <= max_filter_elements) &
+               (cast(window, DType::Float64) * cast(pixels, DType::Float64) <= max_copied_elements)));
+  }
+
+  /// cuDNN's repeatable algorithm for an image's gradient is slower than its convolution, and 6 times so with a stride.
+  bool suits_phases() const {
+    return convolution_.solved == Image && is_plain_on_gpu() &&
+           std::ranges::all_of(std::array{0, 1},
+                               [&](int axis) {
+                                 const Sliding& sliding = convolution_.sliding[axis];
+                                 return sliding.dilation == 1 &&
+                                        shapes_[Filter][2 + axis].as_integer() > sliding.padding;
+                               }) &&
+           lowering_.shapes().decide(Extent((shapes_[Output][2] > 0) & (shapes_[Output][3] > 0)));
+  }
+
+  /// One axis of an image's gradient as a convolution of the output. With `pixel + padding = place * stride + phase`,
+  /// each phase has its own taps, and is one more channel of that convolution.
+  struct Phases {
+    Phases(const Sliding& own_sliding, std::int64_t all_taps, Scalar outputs)
+        : sliding(own_sliding),
+          taps(all_taps),
+          count(std::min(sliding.stride, taps)),
+          turns((taps - 1) / sliding.stride + 1),
+          skipped(sliding.stride == 1 ? sliding.padding : 0),
+          padding(turns - 1 - skipped),
+          places(outputs + (2 * padding - (turns - 1))) {}
+
+    Scalar tap(Scalar phase, Scalar turn) const { return phase + (turns - 1 - turn) * sliding.stride; }
+
+    Sliding sliding;
+    std::int64_t taps;
+    std::int64_t count;
+    /// The most taps that a phase has.
+    std::int64_t turns;
+    /// The places at each end that lie in the image's padding, and are not computed.
+    std::int64_t skipped;
+    std::int64_t padding;
+    Scalar places;
+  };
+
+  Array image_by_phases() {
+    codegen::ScalarPool& pool = lowering_.pool();
+    const Scalars& outputs = shapes_[Output];
+    const Phases rows(convolution_.sliding[0], shapes_[Filter][2].as_integer().value(), outputs[2]);
+    const Phases columns(convolution_.sliding[1], shapes_[Filter][3].as_integer().value(), outputs[3]);
+    const Scalars channel{channels_, pool.integer(rows.count), pool.integer(columns.count)};
+    const Scalars summed{filters_, pool.integer(rows.turns), pool.integer(columns.turns)};
+    // These take a (channel, phase, phase, filter, turn, turn).
+    const auto has_tap = [&](const Scalars& at) {
+      return (rows.tap(at[1], at[4]) < rows.taps) & (columns.tap(at[2], at[5]) < columns.taps);
+    };
+    const Scalars by_phase{channel[0], channel[1], channel[2], summed[0], summed[1], summed[2]};
+    const Array filter = lowering_.allocate(by_phase, lowering_.result_dtype());
+    lowering_.place(filter, by_phase, [&](const Scalars& at) {
+      const Scalars tap{at[3], at[0], rows.tap(at[1], at[4]), columns.tap(at[2], at[5])};
+      return Lowering::Placement{at, read_if(has_tap(at), Filter, tap, 0)};
+    });
+
+    const Scalars shape{outputs[0], channel[0], channel[1], channel[2], rows.places, columns.places};
+    const Array sums = sum_over(lowering_, shape, summed, [&](const Scalars& at, const Scalars& turn) {
+      const Scalars source{at[0], turn[0], at[4] + turn[1] - rows.padding, at[5] + turn[2] - columns.padding};
+      const Scalars tap{at[1], at[2], at[3], turn[0], turn[1], turn[2]};
+      const Scalar is_inside = is_within(source[2], outputs[2]) & is_within(source[3], outputs[3]);
+      const Scalar a = read_if(is_inside, Output, source, 0);
+      const Scalar b = lowering_.read(filter, tap);
+      return product_unless(((a == 0) & ~is_inside) | ((b == 0) & ~has_tap(tap)) | is_absent(Output, a, Filter, b), a,
+                            b);
+    });
+    lowering_.offer_library_call(
+        sums, {{lowering_.result_dtype(), Output, false, {1, 1}, {rows.padding, columns.padding}, {1, 1}},
+               {operands_[convolution_.input_of(Output)], filter.id},
+               {outputs[0], groups_, filters_, channel[0] * channel[1] * channel[2], outputs[2], outputs[3], summed[1],
+                summed[2], rows.places, columns.places}});
+
+    return lowering_.view(shapes_[Image], [&](const Scalars& at) {
+      Scalars from{at[0], at[1], pool.integer(0), pool.integer(0), at[2], at[3]};
+      Scalar has_terms = pool.constant(DType::Bool, true);
+      for (const auto& [axis, phases] : {std::pair(0, rows), {1, columns}}) {
+        if (phases.sliding.stride == 1) continue;
+        const Scalar shifted = at[2 + axis] + phases.sliding.padding;
+        const Scalar phase = shifted % phases.sliding.stride;
+        const Scalar place = shifted / phases.sliding.stride;
+        has_terms = has_terms & (phase < phases.count) & (place < phases.places);
+        from[2 + axis] = min(phase, phases.count - 1);
+        from[4 + axis] = min(place, phases.places - 1);
+      }
+      return select(has_terms, lowering_.read(sums, from), 0);
+    });
   }
 
   codegen::Kernel::LibraryCall library_call() const {
