@@ -10,8 +10,11 @@ from functools import partial
 from typing import Any
 
 import gradbench  # noqa: F401 (adds to PROGRAMS)
+import methods  # noqa: F401 (adds to PROGRAMS)
 import numpy as np
+import recipes  # noqa: F401 (adds to PROGRAMS)
 import science  # noqa: F401 (adds to PROGRAMS)
+import trades  # noqa: F401 (adds to PROGRAMS)
 from casadi_peer import casadi_step
 from maker import Form, Maker, Program, ca, jax, jnp, noise, sp, torch
 from programs import PROGRAMS
