@@ -10,7 +10,9 @@ namespace kroton::codegen {
 
 inline constexpr std::size_t arena_alignment = 64;
 
-using Task = void (*)(void* frame, std::int64_t number);
+/// No two tasks that run at the same time have the same `thread`, which is below both the number of tasks and the
+/// number of threads. The tasks of an export have no such parameter.
+using Task = void (*)(void* frame, std::int64_t number, std::int64_t thread);
 
 union FrameWord {
   void* address;

@@ -2,6 +2,7 @@
 
 // The description of the machine that code is generated for, and the ways to choose that machine.
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,8 @@ struct Target {
   int l2_bytes = 256 * 1024;
   int pointer_bytes = 8;
   bool has_threads = true;
+  /// How many threads may run a call's tasks. It is known only if they are Kroton's own, and so not in an export.
+  std::optional<int> threads{};
   /// Whether kernels run on a GPU. If so, the other members describe the host, which gives the commands.
   bool has_gpu = false;
   /// Whether the GPU's libraries may round float32 factors to TF32.

@@ -43,8 +43,11 @@ class Recurrence {
   bool suits_tiles() const {
     constexpr int max_side = 16;
     return context_.effort == Effort::Full && walk_.widest() > 1 && walk_.widest() <= max_side &&
-           context_.estimate(kernel_.extents[axis_]) >= walk_.widest() && runs_along_lines(result_.offset);
+           context_.estimate(kernel_.extents[axis_]) >= walk_.widest() &&
+           (runs_along_lines(result_.offset) || keeps_only_last());
   }
+
+  bool keeps_only_last() const { return !contains(result_.offset.axes(), axis_) && !result_.offset.reads_memory(); }
 
   void step(int lanes, ScalarMap<Scalar> staged, Assignment result) {
     ScalarRewriter from_tiles = load_replacer(std::move(staged));
@@ -71,6 +74,7 @@ class Recurrence {
       nest_.write_transposed(std::move(lines));
       staged[load.node()] = nest_.reload(tile, place);
     }
+    if (keeps_only_last()) return nest_.loop(axis_, {first, first + side}, 1, [&] { step(side, staged, result_); });
 
     const BufferId results = nest_.local(result_.value.dtype(), std::int64_t{side} * side);
     nest_.loop(axis_, {first, first + side}, 1, [&] { step(side, staged, {results, place, result_.value}); });

@@ -9,6 +9,7 @@
 
 #include "codegen/cpu/reduction.h"
 #include "codegen/cpu/schedules.h"
+#include "codegen/cpu/short_rows.h"
 
 namespace kroton::codegen {
 namespace {
@@ -49,7 +50,10 @@ class RowSchedule {
     const int block_axis = nest_.new_axis();
     const Scalar block = pool_.index(block_axis);
     const Scalar first_row = block * block_rows_;
-    move_to_stack(locals, first_row);
+    ShortRows short_rows(kernels_, locals, context_, nest_, {first_row, min(first_row + block_rows_, rows_)},
+                         block_rows_);
+    if (!short_rows.empty()) context_.choices.emplace_back("rows side by side");
+    move_to_stack(locals, first_row, !short_rows.empty() || !runs_along_rows(locals));
 
     double cycles_per_row = 0;
     for (Kernel& kernel : kernels_) {
@@ -68,6 +72,7 @@ class RowSchedule {
     const Range own_blocks = even_part(blocks, tasks, nest_.task());
     std::vector<Kernel> combining;
     nest_.loop(block_axis, own_blocks, 1, [&] {
+      short_rows.load_block();
       for (std::size_t i = 0; i < kernels_.size(); ++i) {
         Reduction reduction(kernels_[i], context_, nest_, walks_[i]);
         if (contains(kernels_[i].inner, 0)) {
@@ -78,6 +83,7 @@ class RowSchedule {
           walks_[i].store_everywhere();
         }
       }
+      short_rows.store_block();
     });
     nest_.finish(tasks, false);
     for (const Kernel& kernel : combining) schedule_combining(kernel, context_);
@@ -166,13 +172,12 @@ class RowSchedule {
     });
   }
 
-  void move_to_stack(std::span<const BufferId> locals, Scalar first_row) {
+  /// If `may_transpose` is set, short rows are stored transposed, so that each lane of a vector takes a different row.
+  void move_to_stack(std::span<const BufferId> locals, Scalar first_row, bool may_transpose) {
     struct Window {
       BufferId local;
       std::int64_t row_size;
     };
-    // Short rows are better stored transposed, so that each lane of a vector takes a different row.
-    const bool may_transpose = !runs_along_rows(locals);
     const auto offset_in = [&](const Window& window, Scalar offset) {
       if (!may_transpose || window.row_size > longest_transposed_row) return offset - first_row * window.row_size;
       return index_replacer({pool_.integer(0)})(offset) * block_rows_ + (pool_.index(0) - first_row);
@@ -221,12 +226,16 @@ bool fits_one_nest(const Kernel& kernel, const Target& target, const Estimator& 
   const std::int64_t max_points = target.l2_bytes / (2 * min_rows_per_block * size_of(DType::Float64));
   const std::int64_t points = row_points(kernel).value_or(0);
   if (points == 0 || points > max_points) return false;
+  const std::int64_t block_rows = block_rows_for(points, target);
+  if (min_contiguous_rows(kernel, 0) > block_rows) return false;
 
   // A reduction over the rows takes a whole block in one accumulator.
   constexpr std::int64_t usual_lanes = 8;
-  const std::int64_t block_rows = block_rows_for(points, target);
   const std::int64_t terms = block_rows * kernel.count(kernel.inner & ~axis_bit(0)).as_integer().value();
-  if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_total) return false;
+  const auto rounds = [](const Store& store) { return store.combine == Combine::Add && is_float(store.value.dtype()); };
+  if (contains(kernel.inner, 0) && terms > usual_lanes * max_terms_per_total &&
+      std::ranges::any_of(kernel.stores, rounds))
+    return false;
   return estimate(kernel.extents[0]) >= 2 * min_rows_per_block;
 }
 

@@ -27,7 +27,9 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
         schedule_product(kernel, context);
       return;
     case Kernel::Kind::Recurrence:
-      return schedule_recurrence(kernel, context);
+      if (!try_schedule_compaction(kernel, context) && !try_schedule_sum_in_pieces(kernel, context))
+        schedule_recurrence(kernel, context);
+      return;
     case Kernel::Kind::Sort:
       if (!try_schedule_sort_by_prefixes(kernel, context)) schedule_sort(kernel, context);
       return;

@@ -27,6 +27,10 @@ bool try_schedule_transposing(const Kernel& map, const ScheduleContext& context)
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);
 void schedule_scatter(const Kernel& kernel, const ScheduleContext& context);
 void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);
+/// Each of these returns false, and does nothing, unless the recurrence is of its kind. The second is for a running sum
+/// of a few long lines.
+bool try_schedule_compaction(const Kernel& kernel, const ScheduleContext& context);
+bool try_schedule_sum_in_pieces(const Kernel& kernel, const ScheduleContext& context);
 void schedule_reduction(const Kernel& kernel, const ScheduleContext& context);
 /// Gives a total with the product of a term's two factors added. The right factor is the one that varies along the
 /// columns, as in `ProductAxes`.

@@ -15,7 +15,9 @@ namespace {
 /// Of all the copies of a kernel's body together.
 constexpr std::int64_t max_instructions = 256;
 constexpr std::int64_t max_unrolled_terms = 32;
+/// The last extent of an interleaved map, and the elements in one of its rows.
 constexpr std::int64_t max_interleaved = 8;
+constexpr std::int64_t max_row_width = 16;
 constexpr std::int64_t min_points = 256;
 
 bool is_worth_copying(const Kernel& kernel, const PointCost& cost, std::int64_t copies,
@@ -52,18 +54,9 @@ void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context) {
   const PointCost cost(kernel, context.target);
   if (!is_worth_copying(kernel, cost, terms, context)) return;
   const int axis = cheapest_vectorization(kernel, cost, kernel.all_axes(), context.estimate).axis;
-  if (axis >= 0 && contains(kernel.inner, axis)) return;
+  if (axis >= 0 && contains(kernel.inner, axis) && 2 * terms > cost.lanes) return;
 
-  for (Store& store : kernel.stores) {
-    Scalar total = identity_of(store.combine, kernel.pool(), store.value.dtype());
-    for (std::int64_t term = 0; term < terms; ++term) {
-      const Scalar value = index_replacer(locate(kernel, kernel.inner, kernel.pool().integer(term)))(store.value);
-      total = combine(store.combine, total, value);
-    }
-    store = {store.buffer, store.offset, total};
-  }
-  for (const int inner : axes_in(kernel.inner)) kernel.extents[inner] = kernel.pool().integer(1);
-  kernel.inner = 0;
+  unroll_terms(kernel);
   simplify_axes(kernel);
 }
 
@@ -99,15 +92,23 @@ void unroll_short_results(Kernel& kernel, const ScheduleContext& context) {
 bool try_schedule_interleaved(Kernel map, const ScheduleContext& context) {
   if (map.rank() < 2 || map.extents.back().as_integer().value_or(max_interleaved + 1) > max_interleaved) return false;
   read_planes_apart(map);
-  const int last = map.rank() - 1;
-  const int rows = last - 1;
-  const std::int64_t width = map.extents[last].as_integer().value();
   const PointCost cost(map, context.target);
+  // A row may have several short axes, as a small matrix does.
+  int rows = map.rank() - 2;
+  const auto after = [&](int axis) { return map.all_axes() & ~(axis_bit(axis + 1) - 1); };
+  while (rows > 0 && map.count(after(rows - 1)).as_integer().value_or(max_row_width + 1) <= max_row_width) --rows;
+  const std::vector<int> in_row = axes_in(after(rows));
+  const std::int64_t width = map.count(after(rows)).as_integer().value();
   const auto is_in_order = [&](const Store& store) {
-    return constant_stride(store.offset, last) == 1 && constant_stride(store.offset, rows) == width;
+    return std::ranges::all_of(axes_in(after(rows) | axis_bit(rows)), [&](int axis) {
+      return constant_stride(store.offset, axis) == map.count(after(axis)).as_integer();
+    });
   };
-  const auto is_close = [&](Scalar offset) { return is_near(offset, last) && is_near(offset, rows); };
-  if (width >= cost.lanes || context.estimate(map.extents[rows]) < cost.lanes ||
+  const auto is_close = [&](Scalar offset) {
+    return std::ranges::all_of(in_row, [&](int axis) { return is_near(offset, axis); }) &&
+           (is_near(offset, rows) || std::abs(constant_stride(offset, rows).value_or(2 * width + 1)) <= 2 * width);
+  };
+  if (map.extents.back().as_integer() >= cost.lanes || 2 * context.estimate(map.extents[rows]) < cost.lanes ||
       !is_worth_copying(map, cost, width, context) || !std::ranges::all_of(map.stores, is_in_order) ||
       !std::ranges::all_of(cost.offsets, is_close))
     return false;
@@ -131,9 +132,9 @@ bool try_schedule_interleaved(Kernel map, const ScheduleContext& context) {
           std::vector<Assignment> assignments;
           for (std::int64_t vector = 0; vector < width; ++vector) {
             const Scalar element = nest.lane() + vector * lanes;
-            std::vector<Scalar> positions = locate(map, others, unit / max(strips, 1));
+            std::vector<Scalar> positions =
+                locate(map, after(rows), element % width, locate(map, others, unit / max(strips, 1)));
             positions[rows] = pool.index(rows) + element / width;
-            positions[last] = element % width;
             ScalarRewriter here = index_replacer(std::move(positions));
             for (const Store& store : map.stores) assignments.push_back(assignment_for(store, std::ref(here)));
           }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace kroton::codegen {
@@ -74,6 +75,16 @@ void Walk::restrict_to_multiples(int axis, Range range, std::int64_t multiple) {
   widths_.erase(std::unique(widths_.begin(), widths_.end()), widths_.end());
 }
 
+Scalar Walk::affordable_tasks() const {
+  const double cycles = std::max(cycles_per_point_, cost_.streamed_bytes * cycles_per_cached_byte);
+  return codegen::affordable_tasks(kernel_.count(kernel_.all_axes()), cycles);
+}
+
+void Walk::cover_same_part(const Walk& other) {
+  ranges_ = other.ranges_;
+  if (vector_axis_ >= 0) widths_ = other.widths_;
+}
+
 Scalar Walk::divide(AxisSet axes) {
   const Scalar has_points = cast(kernel_.count(axes) > 0, DType::Int64);
   if (axes == 0) return has_points;
@@ -102,13 +113,17 @@ void Walk::loops(AxisSet axes, int lanes, const NestBuilder::VectorBody& body) {
   }
 }
 
+bool Walk::is_far(Scalar load) const {
+  const std::int64_t bytes = context_.estimate(context_.program.buffers[load.buffer()].count) * size_of(load.dtype());
+  return bytes >= 16 * std::int64_t{context_.target.l2_bytes};
+}
+
 std::vector<Scalar> Walk::far_loads() const {
   std::vector<Scalar> loads = vector_axis_ >= 0 ? accesses_of(kernel_.expressions()) : std::vector<Scalar>();
   std::erase_if(loads, [&](Scalar load) {
     const std::optional<Scalar> stride = stride_along(load.operand(0), vector_axis_);
-    const std::int64_t bytes = context_.estimate(context_.program.buffers[load.buffer()].count) * size_of(load.dtype());
     return load.axes() != kernel_.all_axes() || load.operand(0).reads_memory() || !stride ||
-           stride->as_integer() != 1 || bytes < 16 * std::int64_t{context_.target.l2_bytes};
+           stride->as_integer() != 1 || !is_far(load);
   });
   return loads;
 }
@@ -127,8 +142,21 @@ void Walk::store_everywhere() {
   loops(kernel_.all_axes(), 1, [&](int lanes) {
     std::vector<Assignment> assignments;
     for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
+    prefetch_guarded(lanes);
     nest_.write(lanes, std::move(assignments));
   });
+}
+
+void Walk::prefetch_guarded(int lanes) {
+  constexpr int bytes_ahead = 2048;
+  std::map<BufferId, Scalar> last_loads;
+  for (const Scalar load : vector_axis_ >= 0 ? accesses_of(kernel_.expressions()) : std::vector<Scalar>()) {
+    const Scalar offset = unguarded(load.operand(0));
+    if (offset.is(load.operand(0)) || constant_stride(offset, vector_axis_) != 1 || !is_far(load)) continue;
+    last_loads[load.buffer()] =
+        load.pool().load(load.dtype(), load.buffer(), offset + bytes_ahead / size_of(load.dtype()));
+  }
+  for (const auto& [buffer, load] : last_loads) nest_.prefetch(load, lanes);
 }
 
 }  // namespace kroton::codegen

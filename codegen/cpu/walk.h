@@ -26,9 +26,7 @@ class Walk {
   /// For example, "vectors of 16 along axis 1".
   std::string description() const;
   double cycles_per_point() const { return cycles_per_point_; }
-  Scalar affordable_tasks() const {
-    return codegen::affordable_tasks(kernel_.count(kernel_.all_axes()), cycles_per_point_);
-  }
+  Scalar affordable_tasks() const;
   /// Gives each task a part of one of these axes, and returns the number of tasks. That number is 0 if the axes have no
   /// points.
   Scalar divide(AxisSet axes);
@@ -36,6 +34,8 @@ class Walk {
   /// Like `restrict`, for a range that begins at a multiple of `multiple`. The vectors are narrowed if `multiple` is
   /// not a multiple of their width.
   void restrict_to_multiples(int axis, Range range, std::int64_t multiple);
+  /// Restricts the walk as another walk of the same kernel is. Its vector axis must be the other's, or none.
+  void cover_same_part(const Walk& other);
 
   /// Loops over the axes, outermost first. The body gets the vector width if one of the axes is the vector axis, and
   /// otherwise gets `lanes`.
@@ -53,6 +53,9 @@ class Walk {
  private:
   int choose_unrolling(int lanes) const;
   bool is_strided() const;
+  bool is_far(Scalar load) const;
+  /// The hardware does not prefetch for masked loads.
+  void prefetch_guarded(int lanes);
   bool suits_masks() const;
 
   const Kernel& kernel_;

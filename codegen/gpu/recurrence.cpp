@@ -13,19 +13,6 @@ namespace {
 constexpr int run_length = 8;
 constexpr int group_size = 16;
 
-bool has_carried(Scalar x) {
-  return std::ranges::any_of(nodes_of({&x, 1}), [](Scalar node) { return node.opcode() == Opcode::Carried; });
-}
-
-/// What each step of a running sum adds. It is undefined for any other recurrence.
-Scalar summand_of(Scalar term) {
-  for (int side = 0; side < 2 && term.opcode() == Opcode::Add; ++side) {
-    if (term.operand(side).opcode() == Opcode::Carried && !has_carried(term.operand(1 - side)))
-      return term.operand(1 - side);
-  }
-  return {};
-}
-
 class Recurrence {
  public:
   Recurrence(const Kernel& kernel, const ScheduleContext& context)

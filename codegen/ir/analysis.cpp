@@ -1,6 +1,7 @@
 #include "codegen/ir/analysis.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 
 #include "codegen/ir/arithmetic.h"
@@ -63,6 +64,24 @@ class StrideFinder {
   ScalarMap<Scalar> strides_;
 };
 
+/// Adds `x * factor` to the parts. The factor is fixed. `depth` bounds how far sums are multiplied out.
+void add_terms(Scalar x, Scalar factor, AxisSet varying, int depth, OffsetParts& parts) {
+  const Opcode opcode = x.opcode();
+  if (opcode == Opcode::Index && x.payload() == lane_axis) return;
+  if (depth > 0 && (opcode == Opcode::Add || opcode == Opcode::Sub)) {
+    add_terms(x.operand(0), factor, varying, depth - 1, parts);
+    return add_terms(x.operand(1), opcode == Opcode::Add ? factor : factor * -1, varying, depth - 1, parts);
+  }
+  for (int side = 0; side < 2 && depth > 0 && opcode == Opcode::Mul; ++side) {
+    const Scalar other = x.operand(1 - side);
+    if (other.is_constant() || (other.axes() == 0 && (x.axes() & varying) != 0))
+      return add_terms(x.operand(side), factor * other, varying, depth - 1, parts);
+  }
+  const Scalar term = x * factor;
+  Scalar& part = term.is_constant() ? parts.constant : (term.axes() & varying) != 0 ? parts.varying : parts.fixed;
+  part = part + term;
+}
+
 struct Factors {
   std::uint64_t constant = 1;
   std::vector<std::uint32_t> others;
@@ -92,8 +111,32 @@ struct Factors {
 std::vector<Scalar> nodes_of(std::span<const Scalar> roots) { return collect(roots, false); }
 std::vector<Scalar> accesses_of(std::span<const Scalar> roots) { return collect(roots, true); }
 
+bool is_affine(Scalar expression) {
+  if (expression.dtype() != DType::Int64) return false;
+  for (AxisSet rest = expression.axes(); rest != 0; rest &= rest - 1) {
+    const std::optional<Scalar> stride = stride_along(expression, std::countr_zero(rest));
+    if (!stride || stride->axes() != 0) return false;
+  }
+  return true;
+}
+
+bool is_bounds_guard(Scalar node) {
+  return node.opcode() == Opcode::Select && node.dtype() == DType::Int64 && node.axes() != 0 &&
+         node.operand(2).as_integer() == 0 && !node.operand(0).reads_memory();
+}
+
 Scalar unguarded(Scalar offset) {
-  return offset.opcode() == Opcode::Select && offset.operand(2).as_integer() == 0 ? offset.operand(1) : offset;
+  return ScalarRewriter([](Scalar x) { return is_bounds_guard(x) ? x.operand(1) : x; },
+                        [](Scalar x) { return x.axes() != 0; })(offset);
+}
+
+Scalar summand_of(Scalar term) {
+  const auto is_carried = [](Scalar x) { return x.opcode() == Opcode::Carried; };
+  for (int side = 0; side < 2 && term.opcode() == Opcode::Add; ++side) {
+    const Scalar other = term.operand(1 - side);
+    if (is_carried(term.operand(side)) && std::ranges::none_of(nodes_of({&other, 1}), is_carried)) return other;
+  }
+  return {};
 }
 
 int cost_of(Scalar node) {
@@ -134,6 +177,11 @@ ScalarRewriter load_replacer(ScalarMap<Scalar> replacements) {
           [](Scalar x) { return x.reads_memory(); }};
 }
 
+Scalar replaced(Scalar expression, Scalar node, Scalar value) {
+  return ScalarRewriter([&](Scalar x) { return x.is(node) ? value : x; },
+                        [](Scalar x) { return x.axes() != 0; })(expression);
+}
+
 ScalarRewriter carried_replacer(Scalar value) {
   return {[value](Scalar x) { return x.opcode() == Opcode::Carried ? value : x; },
           [](Scalar x) { return x.reads_memory(); }};
@@ -142,6 +190,13 @@ ScalarRewriter carried_replacer(Scalar value) {
 std::optional<Scalar> stride_along(Scalar offset, int axis) {
   const Scalar stride = StrideFinder(axis)(offset);
   return stride.defined() ? std::optional(stride) : std::nullopt;
+}
+
+OffsetParts split_along(Scalar offset, int axis) {
+  constexpr int max_depth = 10;
+  OffsetParts parts{offset.like(0), offset.like(0), offset.like(0)};
+  add_terms(offset, offset.like(1), axis_bit(axis) | axis_bit(time_axis), max_depth, parts);
+  return parts;
 }
 
 std::optional<std::vector<std::int64_t>> lane_distances(Scalar offset, int lanes) {

@@ -46,14 +46,30 @@ class ScalarRewriter {
 ScalarRewriter index_replacer(std::vector<Scalar> positions);
 /// A rewriter that replaces some loads.
 ScalarRewriter load_replacer(ScalarMap<Scalar> replacements);
+/// The expression with another value in place of one of its nodes, which must vary along some axis.
+Scalar replaced(Scalar expression, Scalar node, Scalar value);
 /// A rewriter that replaces the carried value with `value`.
 ScalarRewriter carried_replacer(Scalar value);
 
 /// How much an int64 expression grows when the index along an axis grows by 1, if that is the same at every index.
 std::optional<Scalar> stride_along(Scalar offset, int axis);
-/// A *guarded* offset is `select(condition, offset, 0)`, with which a load stays in bounds where the condition fails.
-/// Returns the offset inside the guard, or the same offset if it has no guard.
+/// Whether the expression is an int64 whose stride along each axis is the same at every point.
+bool is_affine(Scalar expression);
+/// Whether the node is `select(condition, position, 0)` for a condition on the indices. With such a *bounds guard* in
+/// its offset, a load stays in bounds where the condition fails.
+bool is_bounds_guard(Scalar node);
+/// The offset for the points at which all its bounds guards hold.
 Scalar unguarded(Scalar offset);
+/// What each step of a running sum adds. It is undefined for the term of any other recurrence.
+Scalar summand_of(Scalar term);
+/// An offset in lane 0, as a sum of three parts.
+struct OffsetParts {
+  /// Stays the same along an axis.
+  Scalar fixed;
+  Scalar varying;
+  Scalar constant;
+};
+OffsetParts split_along(Scalar offset, int axis);
 /// For each lane, how far the offset lies from that of lane 0, if all those distances are constants.
 std::optional<std::vector<std::int64_t>> lane_distances(Scalar offset, int lanes);
 /// Whether two products have the same factors, in any order.

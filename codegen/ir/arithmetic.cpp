@@ -180,6 +180,10 @@ Scalar dot_add(int per_word, Scalar a, Scalar b, Scalar total) {
   return a.pool().make(Opcode::DotAdd, DType::Int32, std::array{a, b, total}, per_word);
 }
 
+Scalar lane_bits(Scalar condition, int lanes) {
+  return condition.pool().make(Opcode::LaneBits, DType::Int64, {&condition, 1}, lanes);
+}
+
 Scalar swap_lanes(Scalar x, int mask) {
   if (mask == 0 || !contains(x.axes(), lane_axis)) return x;
   if (x.opcode() == Opcode::SwapLanes) return swap_lanes(x.operand(0), mask ^ static_cast<int>(x.payload()));

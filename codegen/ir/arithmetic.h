@@ -90,6 +90,8 @@ Scalar bits_of(Scalar x);
 Scalar dot_add(int per_word, Scalar a, Scalar b, Scalar total);
 /// See `Opcode::SwapLanes`. It is only for vectors whose width is a power of two, and greater than `mask`.
 Scalar swap_lanes(Scalar x, int mask);
+/// See `Opcode::LaneBits`. The result is the same in every lane.
+Scalar lane_bits(Scalar condition, int lanes);
 
 /// A uint64 entry. The int64 position must be in range.
 Scalar lookup(const Table& table, Scalar position);

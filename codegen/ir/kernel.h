@@ -38,6 +38,8 @@ struct Kernel {
     /// The stores then run at each point of the other axes, and read that sum as the carried value.
     Product,
     /// Along the one inner axis, `term` gives the next carried value, which starts at 0. The only store reads it.
+    /// In a *compaction*, `term` counts the points at which a condition holds, and the store's offset is a choice by
+    /// that condition. The other points go to a spare place that nothing reads, so a schedule may leave them out.
     Recurrence,
     /// Sorts `term` stably along the one inner axis, with NaN last. The only store receives the sorted elements if its
     /// value is the carried value, and otherwise their positions.
@@ -49,6 +51,8 @@ struct Kernel {
     /// At most the length of a line.
     Scalar count;
     bool is_at_end;
+    /// If defined, the places lie in the middle of the line, after this many others.
+    Scalar skipped{};
   };
 
   /// A call of a GPU's library that gives the same sums, in row-major order, apart from some that it makes NaN.

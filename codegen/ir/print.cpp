@@ -106,6 +106,7 @@ Text node_text(Scalar node, std::span<const Text> x, const Printer& printer) {
     case Opcode::Bitcast:  return call(fmt::format("bit_cast<{}>", name_of(node.dtype())));
     case Opcode::DotAdd:    return call(fmt::format("dot_add<{}>", node.payload()));
     case Opcode::SwapLanes: return call(fmt::format("swap_lanes<{}>", node.payload()));
+    case Opcode::LaneBits:  return call(fmt::format("lane_bits<{}>", node.payload()));
     case Opcode::Call:     return call(node.routine().name);
     case Opcode::Converge: return call(fmt::format("converge<{}>", node.routine().name));
     case Opcode::Rarely:   return {fmt::format("rarely({}) ? {} : {}", x[0].text, call(node.routine().name, 2).text,
@@ -185,8 +186,9 @@ void Printer::block(std::string_view header, const std::function<void()>& body) 
 std::string Printer::sort_text(const Kernel& sort, const std::string& term) {
   std::string call = fmt::format("{}({})", sort.sorts_values() ? "sort" : "argsort", term);
   if (!sort.selection) return call;
-  return fmt::format("{}  # only the {} {}", call, sort.selection->is_at_end ? "last" : "first",
-                     text_of(sort.selection->count));
+  const auto& [count, is_at_end, skipped] = *sort.selection;
+  if (skipped.defined()) return fmt::format("{}  # only {} after the first {}", call, text_of(count), text_of(skipped));
+  return fmt::format("{}  # only the {} {}", call, is_at_end ? "last" : "first", text_of(count));
 }
 
 void Printer::print(const Kernel& kernel, std::string_view note) {
@@ -331,7 +333,8 @@ void Printer::declare(BufferId id, const Buffer& buffer) {
   if (buffer.storage == Buffer::Storage::Table) place = fmt::format("at table[{}]", buffer.slot);
   if (buffer.storage == Buffer::Storage::Arena)
     place = buffer.offset.defined() ? "at arena + " + text_of(buffer.offset) : "in the arena";
-  if (buffer.part_stride.defined()) place += fmt::format(", {} for each part", text_of(buffer.part_stride));
+  if (buffer.part_stride.defined())
+    place += fmt::format(", {} for each {}", text_of(buffer.part_stride), buffer.is_per_thread ? "thread" : "part");
   if (buffer.root != id) place = "in the memory of " + name_of(buffer.root);
   line(fmt::format("{}: {}[{}] {}", name_of(id), kroton::name_of(buffer.dtype), text_of(buffer.count), place));
 }

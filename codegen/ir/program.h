@@ -34,6 +34,8 @@ struct Buffer {
   Scalar offset{};
   /// If defined, each part of a `Fork` sees the buffer from its own multiple of this on.
   Scalar part_stride{};
+  /// If set, the multiple is the thread's and not the part's, so that a thread's next part finds the memory cached.
+  bool is_per_thread = false;
 };
 
 struct Assignment {

@@ -65,6 +65,7 @@ Scalar ScalarPool::make(Opcode opcode, DType dtype, std::span<const Scalar> oper
     node.depth = std::max(node.depth, operand.depth() + 1);
     node.axes |= operand.axes();
   }
+  if (opcode == Opcode::LaneBits) node.axes &= ~axis_bit(lane_axis);
   return intern(node);
 }
 

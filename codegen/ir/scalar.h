@@ -66,6 +66,7 @@ enum class Opcode : std::uint8_t {
   Cast,  ///< As in C++, but a float out of an integer's range gives an unspecified value.
   Bitcast,
   SwapLanes,  ///< The operand, in the lane whose number differs from this lane's by the bits of the payload.
+  LaneBits,   ///< An int64 with a bit for each lane, set where the operand holds. The payload is the number of lanes.
   DotAdd,     ///< (a, b, total): adds the products of the small integers in two int32 words. See `dot_add`.
   Call,       ///< The routine that the payload points at.
   Converge,   ///< Replaces the first operand by the routine's result until its bits stop changing.

@@ -5,10 +5,7 @@
 #include <kroton/errors.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/Passes/PassBuilder.h>
-#include <llvm/Passes/StandardInstrumentations.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,9 +18,6 @@
 
 namespace kroton::codegen {
 namespace {
-
-/// The schedules have already vectorised, unrolled and hoisted. LLVM only has to put locals in registers and tidy up.
-constexpr std::string_view clean_up = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 std::atomic<bool> is_exiting = false;
 
@@ -48,46 +42,17 @@ Effort greatest_effort(const Program& program) {
   return effort;
 }
 
-std::unique_ptr<llvm::TargetMachine> machine_if_in_time(const Target& target, Effort effort) {
+Effort effort_if_in_time(const Program& program, const Target& target) {
   if (is_exiting) throw TooLateToCompile();
-  return make_machine(target, effort);
-}
-
-void run_passes(std::string_view pipeline, llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassInstrumentationCallbacks callbacks;
-  llvm::OptNoneInstrumentation skip_minimal(false);
-  skip_minimal.registerCallbacks(callbacks);
-  llvm::PassBuilder builder(&machine, llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.crossRegisterProxies(loops, functions, call_graph, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module, modules);
-}
-
-std::string compiled(llvm::Module& module, llvm::TargetMachine& machine, Effort effort, llvm::CodeGenFileType type) {
-  if (effort != Effort::Minimal) run_passes(clean_up, module, machine);
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream out(bytes);
-  llvm::legacy::PassManager passes;
-  if (machine.addPassesToEmitFile(passes, out, nullptr, type)) throw InternalError("LLVM cannot emit for this target");
-  passes.run(module);
-  return std::string(bytes);
+  return is_for_gpu(target) ? Effort::Full : greatest_effort(program);
 }
 
 }  // namespace
 
 Compilation::Compilation(const Program& program, const Target& target, const std::function<void(ModuleEmitter&)>& emit)
-    : target_(target),
-      effort_(is_for_gpu(target) ? Effort::Full : greatest_effort(program)),
-      machine_(machine_if_in_time(target, effort_)) {
+    : target_(target), effort_(effort_if_in_time(program, target)), back_end_(target, effort_) {
   module_.setTargetTriple(TripleArgument(target.triple));
-  module_.setDataLayout(machine_->createDataLayout());
+  module_.setDataLayout(back_end_.data_layout());
   ModuleEmitter emitter(module_, program, target);
   emit(emitter);
 }
@@ -105,12 +70,12 @@ void Compilation::prepare() {
   std::string faults;
   if (llvm::raw_string_ostream out(faults); llvm::verifyModule(module_, &out))
     throw InternalError("invalid IR: " + faults);
-  if (!is_for_gpu(target_)) run_passes("mergefunc", module_, *machine_);
+  if (!is_for_gpu(target_)) back_end_.run_passes("mergefunc", module_);
 }
 
 std::string Compilation::ir() {
   prepare();
-  if (effort_ != Effort::Minimal) run_passes(clean_up, module_, *machine_);
+  back_end_.clean_up(module_);
   std::string text;
   llvm::raw_string_ostream(text) << module_;
   return text;
@@ -118,7 +83,7 @@ std::string Compilation::ir() {
 
 std::string Compilation::file(llvm::CodeGenFileType type) {
   prepare();
-  return compiled(module_, *machine_, effort_, type);
+  return back_end_.compile(module_, type);
 }
 
 std::vector<std::string> Compilation::objects(int threads) {
@@ -127,13 +92,13 @@ std::vector<std::string> Compilation::objects(int threads) {
   // LLVM's objects belong to one thread, so the other threads get their pieces as bitcode.
   std::vector<std::future<std::string>> others;
   for (std::string& piece : split_off_pieces(module_, threads)) {
-    others.push_back(std::async([this, bitcode = std::move(piece)] {
+    others.push_back(std::async([this, slot = others.size() + 1, bitcode = std::move(piece)] {
       llvm::LLVMContext context;
       const auto module = llvm::cantFail(llvm::parseBitcodeFile({bitcode, "kroton"}, context));
-      return compiled(*module, *make_machine(target_, effort_), effort_, type);
+      return BackEnd(target_, effort_, slot).compile(*module, type);
     }));
   }
-  std::vector<std::string> objects{compiled(module_, *machine_, effort_, type)};
+  std::vector<std::string> objects{back_end_.compile(module_, type)};
   for (std::future<std::string>& other : others) objects.push_back(other.get());
   return objects;
 }

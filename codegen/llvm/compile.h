@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/llvm/back_end.h"
 #include "codegen/llvm/module_emitter.h"
 
 namespace kroton::codegen {
@@ -32,7 +33,7 @@ class Compilation {
 
   const Target& target_;
   Effort effort_;
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  BackEnd back_end_;
   llvm::LLVMContext context_;
   llvm::Module module_{"kroton", context_};
 };

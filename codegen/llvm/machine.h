@@ -21,4 +21,8 @@ using TripleArgument = std::conditional_t<(LLVM_VERSION_MAJOR >= 21), llvm::Trip
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, Effort effort);
 
+/// Whether the emitter arranges the addresses in loops itself. LLVM's own strength reduction takes a third of its time,
+/// and gains little where an instruction can scale an index. An export is compiled only once, and leaves it to LLVM.
+inline bool reduces_strength(const Target& target) { return target.threads && llvm::Triple(target.triple).isX86(); }
+
 }  // namespace kroton::codegen

@@ -32,6 +32,8 @@ void transpose(llvm::IRBuilder<>& builder, std::span<Value*> rows) {
   }
 }
 
+bool runs_once(const Loop& loop) { return (loop.end - loop.begin <= loop.step).as_integer() == 1; }
+
 class NestEmitter final : Environment {
  public:
   NestEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& outer, Effort effort)
@@ -75,7 +77,7 @@ class NestEmitter final : Environment {
     std::vector<Value*> results;
     for (const Assignment& assignment : write.assignments) {
       results.push_back(values_.emit(assignment.value, write.lanes));
-      values_.emit(assignment.offset, values_.offset_lanes(assignment.offset, write.lanes));
+      values_.emit_offset(assignment.offset, write.lanes);
     }
     if (write.transposes) transpose(builder_, results);
     for (std::size_t i = 0; i < results.size(); ++i) values_.store(write.assignments[i], results[i], write.lanes);
@@ -111,12 +113,13 @@ class NestEmitter final : Environment {
     Value* const begin = emit_once(loop.begin);
     Value* const end = emit_once(loop.end);
     emit_if(builder_.CreateICmpSLT(begin, end), [&] {
-      if ((loop.end - loop.begin <= loop.step).as_integer() == 1) {
+      if (runs_once(loop)) {
         emit_iteration(loop, begin, end);
         return;
       }
       llvm::DenseSet<std::pair<const ScalarNode*, int>> visited;
-      if (std::ranges::none_of(loop.body, has_barrier)) hoist(loop.body, visited);
+      if (std::ranges::none_of(loop.body, has_barrier)) hoist(loop.body, loop.axis, visited);
+      values_.enter_loop(loop.axis);
 
       llvm::BasicBlock* const before = builder_.GetInsertBlock();
       llvm::BasicBlock* const top = new_block(builder_);
@@ -162,14 +165,16 @@ class NestEmitter final : Environment {
 
   /// Emits the block's loop-invariant values here. It is safe to hoist a load that depends only on the outer loops,
   /// because a task runs only if its domain has points.
-  void hoist(const Block& block, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited) {
+  void hoist(const Block& block, int axis, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited) {
     for (const Statement& statement : block) {
-      if (const auto* loop = std::get_if<Loop>(&statement)) hoist(loop->body, visited);
+      if (const auto* loop = std::get_if<Loop>(&statement))
+        hoist(loop->body, runs_once(*loop) ? axis : loop->axis, visited);
       const auto* write = std::get_if<Write>(&statement);
       if (write == nullptr) continue;
+      values_.enter_loop(axis);
       for (const Assignment& assignment : write->assignments) {
         values_.hoist(assignment.value, write->lanes, fixed_, visited);
-        values_.hoist(assignment.offset, values_.offset_lanes(assignment.offset, write->lanes), fixed_, visited);
+        values_.hoist_address(assignment.buffer, assignment.offset, write->lanes, fixed_, visited);
       }
     }
   }

@@ -75,11 +75,14 @@ void StepEmitter::launch(const TaskFunction& task, Scalar count) {
     words.push_back(kind == Buffer ? address_of(id) : kind == Symbol ? value_of(id) : symbols_);
   }
   Value* const frame = frame_of(words);
+  const auto run_here = [&](Value* number) {
+    const std::array<Value*, 3> arguments{frame, number, builder_.getInt64(0)};
+    builder_.CreateCall(task.function, llvm::ArrayRef(arguments).take_front(task.function->arg_size()));
+  };
   if (count.as_integer() == 1) {
-    builder_.CreateCall(task.function, {frame, builder_.getInt64(0)});
+    run_here(builder_.getInt64(0));
   } else if (part_ != nullptr) {
-    emit_count(builder_, values_.emit(count),
-               [&](Value* number) { builder_.CreateCall(task.function, {frame, number}); });
+    emit_count(builder_, values_.emit(count), run_here);
   } else {
     run_tasks(task.function, frame, values_.emit(count));
   }
@@ -107,8 +110,9 @@ Value* StepEmitter::address_of(BufferId id) {
     Value* const whole = part_->address_of(id);
     if (!buffer.part_stride.defined()) return whole;
     const ValueEmitter::Scope scope(values_);
-    return builder_.CreatePtrAdd(
-        whole, builder_.CreateMul(function_->getArg(1), values_.emit(buffer.part_stride * size_of(buffer.dtype))));
+    Value* const copy = function_->getArg(buffer.is_per_thread ? 2 : 1);
+    return builder_.CreatePtrAdd(whole,
+                                 builder_.CreateMul(copy, values_.emit(buffer.part_stride * size_of(buffer.dtype))));
   }
   if (buffer.storage == Buffer::Storage::Table) {
     return table_entry(buffer.slot);

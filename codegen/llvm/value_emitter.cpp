@@ -8,6 +8,7 @@
 
 #include "codegen/ir/arithmetic.h"
 #include "codegen/llvm/instructions.h"
+#include "codegen/llvm/machine.h"
 #include "codegen/llvm/nest_emitter.h"
 
 namespace kroton::codegen {
@@ -25,6 +26,7 @@ int lanes_of(const Value* vector) {
 
 ValueEmitter::Scope::~Scope() {
   values_.mask_ = mask_;
+  values_.loop_axis_ = loop_axis_;
   while (values_.history_.size() > mark_) {
     values_.values_.erase(values_.history_.back());
     values_.history_.pop_back();
@@ -69,8 +71,59 @@ void ValueEmitter::hoist(Scalar expression, int lanes, AxisSet fixed, llvm::Dens
     return;
   }
   if (!varies_by_lane(expression)) lanes = 1;
-  if (expression.accesses_buffer()) lanes = offset_lanes(expression.operand(0), lanes);
+  if (expression.accesses_buffer())
+    return hoist_address(expression.buffer(), expression.operand(0), lanes, fixed, visited);
   for (const Scalar operand : expression.operands()) hoist(operand, lanes, fixed, visited);
+}
+
+void ValueEmitter::hoist_address(BufferId buffer, Scalar offset, int lanes, AxisSet fixed,
+                                 llvm::DenseSet<Key>& visited) {
+  if (offset_lanes(offset, lanes) > 1) return hoist(offset, lanes, fixed, visited);
+  const OffsetParts parts = parts_of(offset);
+  hoist(parts.fixed, 1, fixed, visited);
+  hoist(parts.varying, 1, fixed, visited);
+  if ((parts.fixed.axes() & ~fixed) == 0) pointer_to(buffer, parts.fixed);
+}
+
+void ValueEmitter::emit_offset(Scalar offset, int lanes) {
+  if (offset_lanes(offset, lanes) > 1) {
+    emit(offset, lanes);
+  } else {
+    emit(parts_of(offset).fixed);
+    emit(parts_of(offset).varying);
+  }
+}
+
+OffsetParts ValueEmitter::parts_of(Scalar offset) {
+  if (!loop_axis_ || !reduces_strength(module_.target())) return {offset.like(0), offset, offset.like(0)};
+  const auto [entry, is_new] = parts_.try_emplace({offset.node(), *loop_axis_});
+  if (is_new) entry->second = split_along(offset, *loop_axis_);
+  return entry->second;
+}
+
+Value* ValueEmitter::pointer_to(BufferId buffer, Scalar offset) {
+  if (offset.as_integer() == 0) return environment_->address_of(buffer);
+  // A load of no lanes stands for its address.
+  const Scalar key = offset.pool().load(module_.program().buffers[buffer].dtype, buffer, offset);
+  if (Value* known = values_.lookup({key.node(), 0})) return known;
+  Value* const pointer = element(environment_->address_of(buffer), key.dtype(), emit(offset));
+  bind(key, 0, pointer);
+  return pointer;
+}
+
+/// A loop keeps a pointer for the fixed part of each offset, so that its accesses need only one index.
+Value* ValueEmitter::first_element(const Array& array, Scalar offset) {
+  if (!array.buffer) return element(array.base, array.dtype, emit(offset));
+  const OffsetParts parts = parts_of(offset);
+  Value* address = pointer_to(*array.buffer, parts.fixed);
+  for (const Scalar part : {parts.varying, parts.constant}) {
+    if (part.as_integer() != 0) address = element(address, array.dtype, emit(part));
+  }
+  return address;
+}
+
+ValueEmitter::Array ValueEmitter::array_of(BufferId buffer) {
+  return {environment_->address_of(buffer), module_.program().buffers[buffer].dtype, buffer};
 }
 
 Value* ValueEmitter::compute(Scalar node, int lanes) {
@@ -88,10 +141,11 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
     }
     case Opcode::Load:
     case Opcode::Reload:
-      return load(environment_->address_of(node.buffer()), node.dtype(), node.operand(0), lanes,
+      if (suits_guarded_load(node, lanes)) return load_guarded(node, lanes, mask_for(lanes));
+      return load(array_of(node.buffer()), node.operand(0), lanes,
                   is_whole_local(node.buffer(), node.operand(0), lanes) ? nullptr : mask_for(lanes));
     case Opcode::Lookup:
-      return load(module_.address_of(node.table()), node.dtype(), node.operand(0), lanes);
+      return load({module_.address_of(node.table()), node.dtype()}, node.operand(0), lanes);
     case Opcode::Call:
       if (node.routine().emission == Routine::Emission::Inline && effort_ == Effort::Full) {
         return emit(node.routine().body(node.operands()), lanes);
@@ -101,6 +155,11 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
       std::vector<int> sources(lanes);
       for (int lane = 0; lane < lanes; ++lane) sources[lane] = lane ^ static_cast<int>(node.payload());
       return builder_.CreateShuffleVector(emit(node.operand(0), lanes), sources);
+    }
+    case Opcode::LaneBits: {
+      const auto count = static_cast<int>(node.payload());
+      return builder_.CreateZExt(builder_.CreateBitCast(emit(node.operand(0), count), builder_.getIntNTy(count)),
+                                 builder_.getInt64Ty());
     }
     case Opcode::Converge:
       return converge(node, lanes);
@@ -196,23 +255,23 @@ Value* ValueEmitter::element(Value* base, DType dtype, Value* steps) {
   return builder_.CreateGEP(module_.memory_type_of(dtype, 1), base, steps);
 }
 
-std::vector<Value*> ValueEmitter::addresses(Value* base, DType dtype, Scalar offset, int lanes) {
+std::vector<Value*> ValueEmitter::addresses(const Array& array, Scalar offset, int lanes) {
   std::vector<Value*> result;
   if (offset_lanes(offset, lanes) > 1) {
     Value* const offsets = emit(offset, lanes);
     for (int lane = 0; lane < lanes; ++lane)
-      result.push_back(element(base, dtype, builder_.CreateExtractElement(offsets, lane)));
+      result.push_back(element(array.base, array.dtype, builder_.CreateExtractElement(offsets, lane)));
     return result;
   }
-  Value* const first = element(base, dtype, emit(offset));
+  Value* const first = first_element(array, offset);
   if (lanes == 1) return {first};
   const LaneLayout& layout = layout_of(offset, lanes);
   if (layout.has_stride(1)) return {first};
-  if (layout.has_stride(-1)) return {element(first, dtype, builder_.getInt64(1 - lanes))};
+  if (layout.has_stride(-1)) return {element(first, array.dtype, builder_.getInt64(1 - lanes))};
   for (int lane = 0; lane < lanes; ++lane) {
     Value* const distance =
         layout.distances.empty() ? emit(layout.stride * lane) : builder_.getInt64(layout.distances[lane]);
-    result.push_back(element(first, dtype, distance));
+    result.push_back(element(first, array.dtype, distance));
   }
   return result;
 }
@@ -240,40 +299,41 @@ Value* ValueEmitter::load_by_shuffles(Value* first, DType dtype, std::span<const
   return value;
 }
 
-std::vector<Value*> ValueEmitter::masked_addresses(Value* base, DType dtype, Scalar offset, Value* mask,
-                                                   Value* instead) {
+std::vector<Value*> ValueEmitter::masked_addresses(const Array& array, Scalar offset, Value* mask, Value* instead) {
   const int lanes = lanes_of(mask);
   Value* const offsets = emit(offset, lanes);
   std::vector<Value*> result;
   for (int lane = 0; lane < lanes; ++lane) {
-    Value* const own = element(base, dtype, builder_.CreateExtractElement(offsets, lane));
+    Value* const own = element(array.base, array.dtype, builder_.CreateExtractElement(offsets, lane));
     result.push_back(builder_.CreateSelect(builder_.CreateExtractElement(mask, lane), own, instead));
   }
   return result;
 }
 
 /// The lanes that are left out get a real element, since a made-up one might be no valid position or divisor.
-Value* ValueEmitter::load_masked(Value* base, DType dtype, Scalar offset, int lanes, Value* mask) {
+Value* ValueEmitter::load_masked(const Array& array, Scalar offset, int lanes, Value* mask) {
+  const DType dtype = array.dtype;
   const llvm::Align alignment(size_of(dtype));
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
-  Value* const first = element(base, dtype, emit(offset));
+  Value* const first = first_element(array, offset);
   Value* value = builder_.CreateVectorSplat(lanes, builder_.CreateAlignedLoad(type->getScalarType(), first, alignment));
   if (layout_of(offset, lanes).has_stride(1)) return builder_.CreateMaskedLoad(type, first, alignment, mask, value);
-  const std::vector<Value*> from = masked_addresses(base, dtype, offset, mask, first);
+  const std::vector<Value*> from = masked_addresses(array, offset, mask, first);
   for (int lane = 1; lane < lanes; ++lane)
     value = builder_.CreateInsertElement(
         value, builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment), lane);
   return value;
 }
 
-Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes, Value* mask) {
+Value* ValueEmitter::load(const Array& array, Scalar offset, int lanes, Value* mask) {
+  const DType dtype = array.dtype;
   const auto as_value = [&](Value* loaded) { return dtype == DType::Bool ? builder_.CreateIsNotNull(loaded) : loaded; };
-  if (mask != nullptr) return as_value(load_masked(base, dtype, offset, lanes, mask));
+  if (mask != nullptr) return as_value(load_masked(array, offset, lanes, mask));
   if (lanes > 1 && effort_ != Effort::Minimal && layout_of(offset, lanes).suits_shuffles())
-    return as_value(load_by_shuffles(element(base, dtype, emit(offset)), dtype, layout_of(offset, lanes).distances));
+    return as_value(load_by_shuffles(first_element(array, offset), dtype, layout_of(offset, lanes).distances));
 
   const llvm::Align alignment(size_of(dtype));
-  const std::vector<Value*> from = addresses(base, dtype, offset, lanes);
+  const std::vector<Value*> from = addresses(array, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
   // Fast instruction selection would fold a scalar's load into an operand of 16 bytes, and read past the buffer's end.
   // A volatile load is not folded.
@@ -293,16 +353,49 @@ Value* ValueEmitter::load(Value* base, DType dtype, Scalar offset, int lanes, Va
 /// it returns null.
 Value* ValueEmitter::try_masked_load(Scalar node, int lanes) {
   if (lanes == 1 || node.opcode() != Opcode::Select || node.operand(1).opcode() != Opcode::Load) return nullptr;
-  const Scalar guarded = node.operand(1).operand(0);
-  const Scalar offset = unguarded(guarded);
-  if (offset.is(guarded) || !guarded.operand(0).is(node.operand(0)) || !layout_of(offset, lanes).has_stride(1) ||
-      size_of(node.dtype()) < 4 || !module_.target().has_masked_loads)
+  const Scalar guard = node.operand(1).operand(0);
+  if (!is_bounds_guard(guard) || !guard.operand(0).is(node.operand(0)) || !has_masked_load_for(node.dtype()) ||
+      !layout_of(guard.operand(1), lanes).has_stride(1))
     return nullptr;
-  Value* const first = element(environment_->address_of(node.operand(1).buffer()), node.dtype(), emit(offset));
-  Value* mask = emit(node.operand(0), lanes);
-  if (mask_for(lanes) != nullptr) mask = builder_.CreateAnd(mask, mask_);
-  return builder_.CreateMaskedLoad(module_.type_of(node.dtype(), lanes), first, llvm::Align(size_of(node.dtype())),
-                                   mask, emit(node.operand(2), lanes));
+  Value* const mask = both(mask_for(lanes), emit(node.operand(0), lanes));
+  return load_where(node.operand(1).buffer(), guard.operand(1), mask, emit(node.operand(2), lanes));
+}
+
+bool ValueEmitter::has_masked_load_for(DType dtype) const {
+  return size_of(dtype) >= 4 && module_.target().has_masked_loads;
+}
+
+Value* ValueEmitter::both(Value* mask, Value* condition) {
+  return mask != nullptr ? builder_.CreateAnd(mask, condition) : condition;
+}
+
+Value* ValueEmitter::load_where(BufferId buffer, Scalar offset, Value* mask, Value* elsewhere) {
+  const DType dtype = module_.program().buffers[buffer].dtype;
+  Value* const first = first_element(array_of(buffer), offset);
+  return builder_.CreateMaskedLoad(elsewhere->getType(), first, llvm::Align(size_of(dtype)), mask, elsewhere);
+}
+
+bool ValueEmitter::suits_guarded_load(Scalar load, int lanes) {
+  const Scalar offset = load.operand(0);
+  return lanes > 1 && has_masked_load_for(load.dtype()) && offset_lanes(offset, lanes) > 1 &&
+         layout_of(unguarded(offset), lanes).has_stride(1);
+}
+
+/// Takes the bounds guards off one by one. The lanes in which a guard fails all read one element, and the rest read
+/// adjacent elements. Going from the innermost guard outwards, each of those single elements is in bounds.
+Value* ValueEmitter::load_guarded(Scalar load, int lanes, Value* mask) {
+  Scalar offset = load.operand(0);
+  Value* elsewhere = nullptr;
+  while (true) {
+    const std::vector<Scalar> nodes = nodes_of({&offset, 1});
+    const auto guard = std::ranges::find_if(nodes, [](Scalar x) { return is_bounds_guard(x) && varies_by_lane(x); });
+    if (guard == nodes.end()) return load_where(load.buffer(), offset, mask, elsewhere);
+    const Scalar outside = replaced(offset, *guard, offset.like(0));
+    Value* const own = emit(load.pool().make(load.opcode(), load.dtype(), {&outside, 1}, load.buffer()), lanes);
+    elsewhere = elsewhere != nullptr ? builder_.CreateSelect(mask, own, elsewhere) : own;
+    mask = both(mask, emit(guard->operand(0), lanes));
+    offset = replaced(offset, *guard, guard->operand(1));
+  }
 }
 
 Value* ValueEmitter::in_memory_order(Value* vector, Scalar offset, int lanes) {
@@ -330,10 +423,10 @@ void ValueEmitter::store(const Assignment& assignment, Value* value, int lanes) 
   };
 
   if (dtype == DType::Bool) value = builder_.CreateZExt(value, module_.memory_type_of(dtype, lanes));
-  Value* const base = environment_->address_of(assignment.buffer);
+  const Array array = array_of(assignment.buffer);
   Value* const mask = mask_for(lanes);
   if (mask != nullptr && layout_of(assignment.offset, lanes).has_stride(1)) {
-    Value* const first = element(base, dtype, emit(assignment.offset));
+    Value* const first = first_element(array, assignment.offset);
     const bool is_whole = is_whole_local(assignment.buffer, assignment.offset, lanes);
     Value* const before = is_whole ? static_cast<Value*>(builder_.CreateAlignedLoad(value->getType(), first, alignment))
                                    : builder_.CreateMaskedLoad(value->getType(), first, alignment, mask);
@@ -347,8 +440,8 @@ void ValueEmitter::store(const Assignment& assignment, Value* value, int lanes) 
   }
 
   const std::vector<Value*> to =
-      mask == nullptr ? addresses(base, dtype, assignment.offset, lanes)
-                      : masked_addresses(base, dtype, assignment.offset, mask,
+      mask == nullptr ? addresses(array, assignment.offset, lanes)
+                      : masked_addresses(array, assignment.offset, mask,
                                          emit_stack_memory(builder_, value->getType()->getScalarType(), 1));
   if (to.size() == 1) {
     put(in_memory_order(value, assignment.offset, lanes), to.front());

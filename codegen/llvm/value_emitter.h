@@ -31,7 +31,8 @@ class ValueEmitter {
   /// Values that are emitted while a scope is open are forgotten when it closes.
   class Scope {
    public:
-    explicit Scope(ValueEmitter& values) : values_(values), mark_(values.history_.size()), mask_(values.mask_) {}
+    explicit Scope(ValueEmitter& values)
+        : values_(values), mark_(values.history_.size()), mask_(values.mask_), loop_axis_(values.loop_axis_) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -40,6 +41,7 @@ class ValueEmitter {
     ValueEmitter& values_;
     std::size_t mark_;
     llvm::Value* mask_;
+    std::optional<int> loop_axis_;
   };
 
   /// `environment` may be null for the body of a routine, which uses no buffer or symbol.
@@ -54,9 +56,13 @@ class ValueEmitter {
   void mask_lanes(int lanes, llvm::Value* count);
   /// Emits now the parts of an expression that vary only along the axes in `fixed`.
   void hoist(Scalar expression, int lanes, AxisSet fixed, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited);
-  /// The width at which an access of `lanes` needs its offset. The width is 1 if the other lanes' offsets follow from
-  /// lane 0's offset.
-  int offset_lanes(Scalar offset, int lanes);
+  /// The same for the address of an access of `lanes`.
+  void hoist_address(BufferId buffer, Scalar offset, int lanes, AxisSet fixed,
+                     llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited);
+  /// Emits what such an access needs of its offset.
+  void emit_offset(Scalar offset, int lanes);
+  /// Until the present scope closes, this is the axis of the innermost loop.
+  void enter_loop(int axis) { loop_axis_ = axis; }
 
   llvm::Value* any_lane(llvm::Value* condition);
 
@@ -65,6 +71,13 @@ class ValueEmitter {
 
  private:
   using Key = std::pair<const ScalarNode*, int>;
+
+  /// A buffer, or a table of constants.
+  struct Array {
+    llvm::Value* base;
+    DType dtype;
+    std::optional<BufferId> buffer{};
+  };
 
   /// Where the lanes of an access lie, relative to lane 0.
   struct LaneLayout {
@@ -84,21 +97,37 @@ class ValueEmitter {
   llvm::Value* rarely(Scalar node, int lanes);
 
   const LaneLayout& layout_of(Scalar offset, int lanes);
+  /// The width at which an access of `lanes` needs its offset. The width is 1 if the other lanes' offsets follow from
+  /// lane 0's offset.
+  int offset_lanes(Scalar offset, int lanes);
+  OffsetParts parts_of(Scalar offset);
   llvm::Value* element(llvm::Value* base, DType dtype, llvm::Value* steps);
+  /// The address in lane 0.
+  llvm::Value* first_element(const Array& array, Scalar offset);
+  llvm::Value* pointer_to(BufferId buffer, Scalar offset);
+  Array array_of(BufferId buffer);
   /// The address of each lane's element, or only the lowest address if the elements are adjacent.
-  std::vector<llvm::Value*> addresses(llvm::Value* base, DType dtype, Scalar offset, int lanes);
+  std::vector<llvm::Value*> addresses(const Array& array, Scalar offset, int lanes);
   /// Reverses a vector whose adjacent elements run backwards through memory.
   llvm::Value* in_memory_order(llvm::Value* vector, Scalar offset, int lanes);
   llvm::Value* load_by_shuffles(llvm::Value* first, DType dtype, std::span<const std::int64_t> distances);
   llvm::Value* try_masked_load(Scalar node, int lanes);
+  bool has_masked_load_for(DType dtype) const;
+  /// `mask` may be null.
+  llvm::Value* both(llvm::Value* mask, llvm::Value* condition);
+  /// Loads adjacent elements into the lanes that the mask chooses.
+  llvm::Value* load_where(BufferId buffer, Scalar offset, llvm::Value* mask, llvm::Value* elsewhere);
+  /// Whether the lanes would load adjacent elements, but for some bounds guards.
+  bool suits_guarded_load(Scalar load, int lanes);
+  llvm::Value* load_guarded(Scalar load, int lanes, llvm::Value* mask);
   /// Null unless accesses of this width are masked.
   llvm::Value* mask_for(int lanes) const;
   /// Whether the access is to a fixed place in a local, so that it can be made in full, and kept in a register.
   bool is_whole_local(BufferId buffer, Scalar offset, int lanes);
-  llvm::Value* load(llvm::Value* base, DType dtype, Scalar offset, int lanes, llvm::Value* mask = nullptr);
-  llvm::Value* load_masked(llvm::Value* base, DType dtype, Scalar offset, int lanes, llvm::Value* mask);
+  llvm::Value* load(const Array& array, Scalar offset, int lanes, llvm::Value* mask = nullptr);
+  llvm::Value* load_masked(const Array& array, Scalar offset, int lanes, llvm::Value* mask);
   /// `addresses` for each lane, with `instead` in the lanes that the mask leaves out.
-  std::vector<llvm::Value*> masked_addresses(llvm::Value* base, DType dtype, Scalar offset, llvm::Value* mask,
+  std::vector<llvm::Value*> masked_addresses(const Array& array, Scalar offset, llvm::Value* mask,
                                              llvm::Value* instead);
 
   ModuleEmitter& module_;
@@ -108,7 +137,10 @@ class ValueEmitter {
   llvm::DenseMap<Key, llvm::Value*> values_;
   std::vector<Key> history_;
   std::map<Key, LaneLayout> layouts_;
+  /// By an offset and the axis of a loop.
+  llvm::DenseMap<Key, OffsetParts> parts_;
   llvm::Value* mask_ = nullptr;
+  std::optional<int> loop_axis_;
 };
 
 }  // namespace kroton::codegen

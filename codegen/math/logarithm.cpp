@@ -190,7 +190,11 @@ Scalar log1mexp(Scalar x) {
   return call(routine, {x});
 }
 
-Scalar pow(Scalar x, Scalar y) { return call(pow_routine, {x, y}); }
+Scalar pow(Scalar x, Scalar y) {
+  // Where one base meets many exponents, the power is written out, so that the base's logarithm can leave their loop.
+  const bool shares_base = (y.axes() & ~x.axes()) != 0;
+  return shares_base ? pow_body(x, y) : call(pow_routine, {x, y});
+}
 
 Scalar whole_pow(Scalar x, Scalar y) {
   static constexpr Routine routine{"whole_pow", body<whole_pow_body>, 35};

@@ -143,7 +143,7 @@ class Pool {
       TaskRange& range = ranges_[(number + turn) % job_.threads];
       while (range.next.load(std::memory_order_relaxed) < range.end) {
         const std::int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < range.end) job_.task(job_.frame, task);
+        if (task < range.end) job_.task(job_.frame, task, number);
       }
     }
   }
@@ -208,7 +208,7 @@ void parallel_for(int threads, Task task, void* frame, std::int64_t count) noexc
     pool().release();
     return;
   }
-  for (std::int64_t number = 0; number < count; ++number) task(frame, number);
+  for (std::int64_t number = 0; number < count; ++number) task(frame, number, 0);
 }
 
 Caller::Caller() {

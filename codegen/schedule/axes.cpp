@@ -1,6 +1,7 @@
 #include "codegen/schedule/axes.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <ranges>
 #include <unordered_set>
@@ -30,7 +31,8 @@ class RunsAsOne {
   std::unordered_set<const ScalarNode*> visited_;
 };
 
-/// Fixes the index along an axis at 0, and removes the axis.
+}  // namespace
+
 void remove_axis(Kernel& kernel, int removed) {
   ScalarPool& pool = kernel.pool();
   std::vector<Scalar> positions(kernel.rank());
@@ -42,7 +44,17 @@ void remove_axis(Kernel& kernel, int removed) {
   kernel.extents.erase(kernel.extents.begin() + removed);
 }
 
-}  // namespace
+void unroll_terms(Kernel& reduction) {
+  ScalarPool& pool = reduction.pool();
+  for (Store& store : reduction.stores) {
+    Scalar total = identity_of(store.combine, pool, store.value.dtype());
+    for (std::int64_t term = 0; term < reduction.count(reduction.inner).as_integer().value(); ++term)
+      total = combine(store.combine, total,
+                      index_replacer(locate(reduction, reduction.inner, pool.integer(term)))(store.value));
+    store = {store.buffer, store.offset, total};
+  }
+  while (reduction.inner != 0) remove_axis(reduction, std::countr_zero(reduction.inner));
+}
 
 std::vector<Scalar> locate(const Kernel& kernel, AxisSet axes, Scalar number, std::vector<Scalar> positions) {
   positions.resize(kernel.rank());

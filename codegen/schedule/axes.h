@@ -6,6 +6,12 @@
 
 namespace kroton::codegen {
 
+/// Fixes the index along an axis at 0, and removes the axis.
+void remove_axis(Kernel& kernel, int removed);
+
+/// Makes a reduction of a constant number of terms into a map, by writing out its terms.
+void unroll_terms(Kernel& reduction);
+
 /// Drops axes of extent 1, and joins neighbouring axes that every access runs through as one.
 void simplify_axes(Kernel& kernel);
 

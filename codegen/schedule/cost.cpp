@@ -37,14 +37,18 @@ int lanes_for(const Kernel& kernel, const Target& target, std::span<const Scalar
 
 PointCost::PointCost(const Kernel& kernel, const Target& target) {
   const std::vector<Scalar> nodes = nodes_of(kernel.expressions());
+  const auto add_access = [&](Scalar offset, DType dtype) {
+    offsets.push_back(offset);
+    if ((kernel.long_axes() & ~offset.axes()) == 0) streamed_bytes += size_of(dtype);
+  };
   for (const Scalar node : nodes) {
     if (node.accesses_buffer())
-      offsets.push_back(target.has_masked_loads ? unguarded(node.operand(0)) : node.operand(0));
+      add_access(target.has_masked_loads ? unguarded(node.operand(0)) : node.operand(0), node.dtype());
     const bool is_address = (node.dtype() == DType::Int64 || node.dtype() == DType::Bool) && !node.reads_memory();
     if (node.axes() != 0 && !is_address) instructions += cost_of(node);
   }
   for (const Store& store : kernel.stores) {
-    offsets.push_back(store.offset);
+    add_access(store.offset, store.value.dtype());
     const bool passes_nan_on = store.combine == Combine::Max || store.combine == Combine::Min;
     instructions += passes_nan_on && is_float(store.value.dtype()) ? instructions_per_float_extreme : 1;
   }

@@ -15,6 +15,8 @@ inline constexpr double cycles_per_fork = 4000;
 inline constexpr std::int64_t min_parallel_cycles = 16'000;
 /// Taking one element of a partial sum to another core, and adding it.
 inline constexpr double cycles_per_partial_sum = 2;
+/// Reading or writing an array in the second-level cache.
+inline constexpr double cycles_per_cached_byte = 1.0 / 32;
 /// Reading or writing an array that no cache holds.
 inline constexpr double cycles_per_byte_of_memory = 0.25;
 
@@ -27,6 +29,8 @@ struct PointCost {
 
   /// The number of instructions, not counting address arithmetic.
   int instructions = 0;
+  /// The bytes of the elements that no other point accesses.
+  int streamed_bytes = 0;
   /// The lanes of a vector that fills one register with the kernel's widest float type.
   int lanes = 1;
   /// The offset of each load and store.

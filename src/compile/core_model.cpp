@@ -36,9 +36,9 @@ void CoreModel::run_tasks(int threads, codegen::Task task, void* frame, std::int
     void* frame;
     double* seconds;
   } job{task, frame, task_seconds_.data()};
-  const codegen::Task timed_task = [](void* context, std::int64_t number) {
+  const codegen::Task timed_task = [](void* context, std::int64_t number, std::int64_t thread) {
     const Job& own = *static_cast<const Job*>(context);
-    own.seconds[number] = seconds_for([&] { own.task(own.frame, number); });
+    own.seconds[number] = seconds_for([&] { own.task(own.frame, number, thread); });
   };
   const double here = seconds_for([&] { codegen::parallel_for(threads, timed_task, &job, count); });
   // The time that the model itself takes is no part of the call on any machine.

@@ -42,6 +42,7 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
   target_.has_gpu = gpu_ != nullptr;
   target_.allows_tf32 = settings.allow_tf32;
   target_.has_threads = gpu_ == nullptr;
+  if (target_.has_threads) target_.threads = settings.threads;
   if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
   for (const Variable& leaf : graph.leaves) history_.resize(history_.size() + leaf.ndim());
   for (std::size_t i = 0; i < free_extents.size(); ++i) history_[i].is_free = free_extents[i];

@@ -26,7 +26,7 @@ constexpr std::string_view building_name = "building stages";
 constexpr std::array passes{
     Pass{"inlining", {narrow_sorts, inline_stages}},
     Pass{caching_name, {cache_stages}, true},
-    Pass{fusion_name, {fuse_stages}, true},
+    Pass{fusion_name, {hoist_stages, fuse_stages}, true},
     Pass{"ordering", {order_stages}},
     Pass{"grouping by rows", {tile_for_memory, tile_for_cache}, true},
     Pass{"in-place memory", {merge_copies, reuse_memory}, true},

@@ -128,8 +128,8 @@ TEST_CASE("A profile gives the kernels of a region all of its time, whichever th
   f(Tensor::ones({2048, 8}, DType::Float32));
   double seconds = 0;
   for (const Profile::Kernel& kernel : f.profile().kernels) seconds += kernel.seconds;
-  CHECK_THAT(f.profile().kernels.front().title, StartsWith("in 8 parts: "));
-  // The first part alone would give an eighth.
+  CHECK_THAT(f.profile().kernels.front().title, StartsWith("in 32 parts: "));
+  // The first part alone would give far less.
   CHECK(seconds > f.profile().seconds / 2);
 }
 

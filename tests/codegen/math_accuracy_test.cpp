@@ -318,6 +318,20 @@ TEMPLATE_TEST_CASE("pow and atan2 are within 4 ULP", "", float, double) {
   check_within(promised_ulps, binary("pow", pow, std::pow), points);
 }
 
+TEST_CASE("a power has the same bits where one base meets many exponents") {
+  const EachCpu cpu;
+  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  const double inf = Limits<double>::infinity();
+  const Tensor values = array({-inf, -2.5, -1.0, -0.0, 0.0, 1e-40, 0.3, 1.0, 2.0, 3.0, 77.7, inf}).astype(dtype);
+  const Variable x = shared(values), bases = x(slice(), newaxis);
+  const Tensor each_base = broadcast_to(bases, {12, 12}).eval();
+  const Variable wanted = pow(shared(each_base), x);
+  for (const auto& [got, want] : {std::pair(pow(bases, x), wanted), std::pair(pow(77.7, x), wanted[10])}) {
+    const auto results = function({}, {got, want}, {.mode = Mode::FastRun})();
+    CHECK(std::ranges::equal(results[0].bytes(), results[1].bytes()));
+  }
+}
+
 TEMPLATE_TEST_CASE("an exponent n of an integer dtype costs at most n ULP, and a large one at most 4", "", float,
                    double) {
   const EachCpu cpu;

@@ -20,6 +20,8 @@ Variable by_hand(V q, V k, V v) {
 
 /// What compiling for these shapes sets aside, beyond the outputs. That includes the code.
 double working_megabytes(const List<In>& inputs, const Variables& outputs, const std::vector<Shape>& shapes) {
+  // Each thread has blocks of its own.
+  const ScopedConfig settings("threads=2");
   const Function f = function(inputs, outputs, {.mode = Mode::FastRun});
   const std::int64_t before = heap_bytes_in_use();
   f.compile(shapes);

@@ -2,6 +2,7 @@
 
 #include <regex>
 
+#include "codegen/target.h"
 #include "function/description.h"
 #include "support/ballast.h"
 #include "support/helpers.h"
@@ -32,6 +33,48 @@ TEST_CASE("Reductions over the same rows share a pass") {
   CHECK(kernels({m}, {sum(m, {.axis = 1}), max(m, {.axis = 1})}, {{100, 100}}) == 1);
   CHECK(kernels({m}, {sum(m), sum(square(m))}, {{100, 100}}) == 1);
   CHECK(kernels({m}, m / sum(m, {.axis = 1, .keepdims = true}), {{100, 100}}) == 1);
+}
+
+TEST_CASE("A reduction in which only one term counts is a map") {
+  const Variable m = fmatrix("m"), v = fvector("v");
+  const std::string listing = listing_after("ordering", {m, v}, jacobian(tanh(matmul(m, v)), v), {{200, 100}, {100}});
+  CHECK(listing.find("product") == std::string::npos);
+}
+
+TEST_CASE("An array whose readers take different columns of it is not stored") {
+  const Variable points = ftensor3("points"), raised = exp(points);
+  CHECK(kernels({points}, raised(ellipsis, 0) * raised(ellipsis, 1), {{50, 50, 2}}) == 1);
+  CHECK(kernels({points}, prod(raised, {.axis = 2}), {{50, 50, 3}}) == 1);
+}
+
+TEST_CASE("The gradient of a stencil needs no scatter where loads can be masked") {
+  if (!codegen::host_target(config().cpu, 0).has_masked_loads) return;
+  const Variable u = fvector("u"), slope = grad(sum(square(u[slice(1, none)] - u[slice(none, -1)])), u);
+  CHECK(listing_after("ordering", {u}, slope, {{5000}}).find("scatter") == std::string::npos);
+}
+
+TEST_CASE("An index that steps evenly is checked at its ends alone") {
+  const Variable x = fvector("x"), windows = x[10 * arange(50)(slice(), newaxis) + arange(30)];
+  CHECK(listing_after("ordering", {x}, windows, {{520}}).find("check") == std::string::npos);
+  CHECK_THROWS_AS(function({x}, windows)(Tensor::zeros({519}, DType::Float32)), IndexError);
+  // The last position wraps round to 4, but the one before it is far out of range.
+  const Variable wrapping = x[arange(5) * ((std::int64_t{1} << 62) + 1)];
+  CHECK_THROWS_AS(function({x}, wrapping)(Tensor::zeros({10}, DType::Float32)), IndexError);
+}
+
+TEST_CASE("A sum of a few terms for each of many points is part of its reader") {
+  const Variable points = fmatrix("points");
+  CHECK(kernels({points}, max(sum(square(points), {.axis = 1})), {{1000, 3}}) == 1);
+}
+
+TEST_CASE("An index that is the same in every step of a loop is checked before the loop") {
+  const Variable x = dvector("x"), order = lvector("order");
+  const Variable last = scan({.states = {x}, .steps = 5}, [&](const ScanStep& at) {
+                          return StepResults{.next = specify_shape(at.states[0][order], shape(x))};
+                        }).last[0];
+  const std::string listing = listing_after("ordering", {x, order}, last, {{100}, {100}});
+  CHECK(listing.find("reduce") < listing.find("for s"));
+  CHECK_THROWS_AS(function({x, order}, last)(array({1.0, 2.0}), array<std::int64_t>({0, 2})), IndexError);
 }
 
 TEST_CASE("Scatters by the same positions share a pass, unless one needs the other") {

@@ -156,7 +156,7 @@ TEST_CASE("Threads divide the blocks of a region, unless the target has no threa
   const BufferId pairs = add_pairs(made, made.input("x", {4096, 8}));
   made.variant.body.push_back(made.reduce(made.result({4096}), {4096}, made.at(pairs, {0, 1}), Combine::Max));
   CHECK_THAT(made.after({tile_for_memory, tile_for_threads}),
-             ContainsSubstring(has_threads ? "tile rows in blocks of 64 in 8 parts:" : "tile rows in blocks of 64:"));
+             ContainsSubstring(has_threads ? "tile rows in blocks of 64 in 24 parts:" : "tile rows in blocks of 64:"));
 }
 
 }  // namespace

@@ -1,86 +1,12 @@
-// The special schedules, at sizes that cross their boundaries. Each program runs between guard pages, at every
-// vector width, on 1, 2 and 5 threads, with exact or free extents, and in an export.
+// The special schedules, at sizes that cross their boundaries.
 
 #include <bit>
 #include <cmath>
 
-#include "export_driver/exported_function.h"
-#include "support/guarded_memory.h"
-#include "support/listings.h"
-#include "support/random_data.h"
-#include "support/targets.h"
+#include "property/trial.h"
 
 namespace kroton::testing {
 namespace {
-
-/// The inputs of a program, and their values.
-class Trial {
- public:
-  explicit Trial(std::uint64_t seed) : random(seed), seed_(seed), is_free_(random.percent(35)) {}
-
-  /// Only axes longer than 8 can be free, so that the short axes stay known.
-  Variable argument(const Tensor& value) {
-    Shape known = value.shape();
-    std::vector<int> free_axes;
-    for (int axis = 0; axis < value.ndim(); ++axis) {
-      if (!is_free_ || known[axis] <= 8) continue;
-      known[axis] = unknown;
-      free_axes.push_back(axis);
-    }
-    const Variable variable = input({value.dtype(), known});
-    inputs_.emplace_back(variable, InOptions{.free_axes = free_axes});
-    arguments_.push_back(value);
-    return variable;
-  }
-  Variable whole_numbers(const Shape& shape, DType dtype) { return argument(random.whole_numbers(shape, dtype)); }
-
-  /// The results must equal the reference's exactly. Returns the schedules that the kernels got.
-  std::string check(const Variables& outputs, bool compares_bits = false) {
-    TargetSettings target = every_target[seed_ % every_target.size()];
-    CAPTURE(target, is_free_, pp(outputs.front()));
-    const Function reference = reference_function(inputs_, outputs);
-    const Outputs want = reference.call(arguments_);
-    const auto check_equal = [&](const auto& got) {
-      for (std::size_t i = 0; i < want.size(); ++i) {
-        CAPTURE(i, want[i].shape());
-        const bool is_equal = compares_bits ? std::ranges::equal(got[i].bytes(), want[i].bytes()) : got[i] == want[i];
-        CHECK(is_equal);
-      }
-    };
-    for (const int threads : {1, 2, 5}) {
-      target.threads = threads;
-      GuardedMemory memory(threads == 2 ? Edge::First : Edge::Last);
-      check_equal(memory.call(target.compile(inputs_, outputs), arguments_, {want.begin(), want.size()}));
-    }
-    if (seed_ % 3 == 0 && config().device == Device::Cpu) check_equal(ExportedFunction(reference, {}).call(arguments_));
-
-    const Function profiled =
-        function(inputs_, outputs, {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun, .profile = true});
-    profiled.call(arguments_);
-    return to_string(profiled.profile());
-  }
-
-  Random random;
-
- private:
-  std::uint64_t seed_;
-  bool is_free_;
-  List<In> inputs_;
-  std::vector<Tensor> arguments_;
-};
-
-/// Runs a trial for each seed. Some trial must have got the schedule that is named for the device.
-void check_trials(int count, const std::string& schedule, const std::string& on_gpu,
-                  const std::function<std::string(Trial&)>& run) {
-  std::string schedules;
-  for (const std::uint64_t seed : seeds(count)) {
-    CAPTURE(seed);
-    Trial trial(seed);
-    schedules += run(trial);
-  }
-  const std::string& wanted = config().device == Device::Cpu ? schedule : on_gpu;
-  CHECK((schedules.find(wanted) != std::string::npos));
-}
 
 /// It may have many ties, be sorted already, or hold the dtype's extremes.
 Tensor keys_to_sort(Random& random, const Shape& shape) {
@@ -132,6 +58,22 @@ TEST_CASE("random selections give the ends of the whole sort") {
   });
 }
 
+TEST_CASE("random medians and quantiles are those of the whole sort") {
+  check_trials(20, "bounds of a sample", "merge sort", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({1024, 1500, 10'001, 40'000});
+    Tensor keys = keys_to_sort(random, {length, random.pick({1, 3})});
+    // A sample that takes only even places then sees none of the small elements.
+    if (random.percent(30)) keys = (constant(keys) * (arange(length)(slice(), newaxis) % 2 == 0)).eval();
+    const Variable x = trial.argument(keys);
+    const Variable sorted = random.percent(70) ? sort(x, {0}) : argsort(x, {0});
+    const std::int64_t place = length * random.pick({15, 50, 84}) / 100;
+    const std::array parts{sorted[floor_div(shape(x, 0), 2)], sorted[slice(place, place + 9)],
+                           sorted[slice(0, length / 20)], sorted[slice(-length / 10, none)]};
+    return trial.check({parts[random.pick({0, 1, 2, 3})]}, true);
+  });
+}
+
 DType random_dtype(Random& random) {
   return random.pick({DType::Float32, DType::Float32, DType::Float64, DType::UInt8, DType::Int16, DType::Int64});
 }
@@ -167,7 +109,7 @@ TEST_CASE("random maps over short rows and strided slices read the right element
 }
 
 TEST_CASE("random masks select, locate and assign their elements") {
-  check_trials(12, "recurrence", "a block for each piece", [](Trial& trial) {
+  check_trials(12, "positions from a table", "a block for each piece", [](Trial& trial) {
     Random& random = trial.random;
     const Shape shape{random.pick({0, 1, 2, 32, 97}), random.pick({1, 3, 32, 33, 700})};
     const Variable x = trial.whole_numbers(shape, DType::Float32);
@@ -266,6 +208,128 @@ TEST_CASE("random running sums cross the ends of their tiles and pieces") {
     const Variable x = trial.whole_numbers(axis == 0 ? Shape{length, lines} : Shape{lines, length},
                                            random.pick({DType::Float32, DType::Float64, DType::Int32}));
     return trial.check({cumsum(x, {axis})});
+  });
+}
+
+TEST_CASE("random running sums of a few long lines go in pieces") {
+  check_trials(8, "lines in pieces", "a block for each piece", [](Trial& trial) {
+    Random& random = trial.random;
+    const Shape shape{random.pick({1, 2}), random.pick({33'280, 34'321, 50'001}), random.pick({1, 1, 3})};
+    const Variable x = trial.whole_numbers(shape, random.pick({DType::Float32, DType::Float64, DType::Int32}));
+    return trial.check({cumsum(x(slice(), slice(none, none, random.pick({1, -1}))), {1})});
+  });
+}
+
+TEST_CASE("random scatters divide their points or their places among tasks") {
+  check_trials(24, "copies of the target", "scatter", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float32, DType::Float32, DType::Float64, DType::Int32});
+    const std::int64_t places = random.pick({3, 200, 9000}), width = random.pick({1, 7, 64, 100, 260});
+    const std::int64_t points = width > 7 ? random.pick({200, 1500}) : random.pick({300, 40'001});
+    Tensor positions = Tensor::empty({points}, DType::Int64);
+    const int crowding = random.pick({0, 40});
+    for (std::int64_t& position : positions.data<std::int64_t>())
+      position = random.percent(crowding) ? 1 : random.between(-places, places - 1);
+    const Variable at = trial.argument(positions);
+    const Variable target = trial.whole_numbers({places, width}, dtype),
+                   values = trial.whole_numbers({points, width}, dtype);
+    return trial.check(random.pick<Variables>({{inc_subtensor(target[at], values)},
+                                               {inc_subtensor(target[at], values), set_subtensor(target[at], values)},
+                                               {inc_subtensor(transpose(target)(slice(), at), transpose(values))}}));
+  });
+}
+
+TEST_CASE("random programs over rows of a dozen elements take the rows side by side") {
+  check_trials(16, "rows side by side", "a team of threads", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float32, DType::Float64, DType::Int32});
+    const std::int64_t width = random.between(9, 24);
+    const Variable x =
+        specify_shape(trial.whole_numbers({random.pick({1024, 1031, 5003}), width}, dtype), {unknown, width});
+    const Variable highest = max(x, {.axis = 1, .keepdims = true}), left = x(slice(), slice(0, 4));
+    return trial.check(random.pick<Variables>({{x - highest},
+                                               {argmax(x, {.axis = 1}), sum(x * highest, {.axis = 0})},
+                                               {left * sum(x - highest, {.axis = 1, .keepdims = true})},
+                                               {(x + highest)(slice(), slice(none, none, -1)), x * highest}}));
+  });
+}
+
+TEST_CASE("random programs over long rows go a few rows at a time") {
+  check_trials(6, "in blocks: ", "a team of threads", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({1500, 4096, 20'001});
+    const Variable x = trial.whole_numbers({600'000 / length + random.below(3), length}, DType::Float32);
+    const Variable shifted = x - max(x, {.axis = 1, .keepdims = true});
+    const Variable y =
+        shifted * trial.whole_numbers({length}, DType::Float32) + min(shifted, {.axis = 1, .keepdims = true});
+    return trial.check(random.pick<Variables>({{y}, {y, sum(y, {.axis = 0})}, {max(y, {.axis = 1})}}));
+  });
+}
+
+TEST_CASE("random products of many tiny matrices get no register tile") {
+  check_trials(12, "across rows of", "", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float32, DType::Float64});
+    const std::int64_t count = random.pick({100, 1031}), side = random.between(2, 4), depth = random.between(2, 4);
+    const Variable a = trial.whole_numbers({count, random.between(1, 4), depth}, dtype);
+    const Variable b = trial.whole_numbers(random.percent(30) ? Shape{side, depth} : Shape{count, side, depth}, dtype);
+    return trial.check({matmul(a, matrix_transpose(b)), prod(a + 1, {.axis = 2})});
+  });
+}
+
+TEST_CASE("random dilated 3x3 convolutions, and their gradients, take Winograd's algorithm") {
+  check_trials(6, "Winograd", "cuDNN", [](Trial& trial) {
+    Random& random = trial.random;
+    const int dilation = random.between(2, 3);
+    const Variable x = trial.whole_numbers({2, 16, random.between(12, 15), random.between(12, 19)}, DType::Float32);
+    const Variable w = trial.whole_numbers({18, 16, 3, 3}, DType::Float32);
+    const Variable y =
+        conv2d(x, specify_shape(w, {18, 16, 3, 3}), {.padding = random.pick({0, dilation}), .dilation = dilation});
+    const Variables slopes = grad(sum(y * stop_gradient(sign(y))), Variables{x, w});
+    return trial.check({y, slopes[0], slopes[1]});
+  });
+}
+
+TEST_CASE("random stencils and their derivatives read through bounds guards") {
+  check_trials(16, "vectors", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const Variable x = trial.whole_numbers({random.pick({36, 41}), random.pick({40, 64, 67})},
+                                           random.pick({DType::Float32, DType::Float64}));
+    const auto shifted = [&](const Variable& image) {
+      const std::int64_t down = random.below(3), along = random.below(3);
+      return image(slice(down, shape(image, 0) - 2 + down), slice(along, shape(image, 1) - 2 + along));
+    };
+    const auto smoothed = [&](const Variable& image) { return shifted(image) + 2 * shifted(image) - shifted(image); };
+    const Variable slope = grad(sum(square(smoothed(smoothed(x)))), x);
+    return trial.check(random.pick<Variables>(
+        {{slope},
+         {transpose(slope), slope(slice(), slice(none, none, 2))},
+         {grad(sum(slope * x), x)},
+         {inc_subtensor(shifted(x), x(0, slice(2, none))), set_subtensor(shifted(zeros_like(x)), 1)}}));
+  });
+}
+
+TEST_CASE("random sums in which one term counts give that term") {
+  check_trials(16, "", "", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t rows = random.pick({1, 9, 70}), columns = random.pick({2, 9, 130});
+    const Variable x = trial.whole_numbers({rows, columns}, DType::Float32),
+                   v = trial.whole_numbers({columns}, DType::Float32);
+    const Variable labels = trial.argument(random.whole_numbers({rows, 1}, DType::Int64, 10));
+    const Variable is_chosen = labels == arange(shape(x, 1)) * random.pick({1, -1}) + random.below(3);
+    return trial.check({sum(where(is_chosen, x, 0), {.axis = 1}), sum(where(is_chosen, x, 1), {.axis = 1}),
+                        max(where(is_chosen, x, 1), {.axis = 1}), any(is_chosen, {.axis = 1}),
+                        jacobian(square(matmul(x, v)), v)});
+  });
+}
+
+TEST_CASE("random indices that step evenly pick the same elements with no check") {
+  check_trials(12, "", "", [](Trial& trial) {
+    Random& random = trial.random;
+    const Variable x = trial.whole_numbers({200}, DType::Float32);
+    const Variable starts = arange(floor_div(shape(x, 0), 20)) * random.pick({0, 9, -9}) + random.pick({-20, 0, 100});
+    const Variable positions = starts(slice(), newaxis) + arange(random.between(0, 9)) * random.pick({1, 2, -1});
+    return trial.check({x[positions], inc_subtensor(x[positions], 1)});
   });
 }
 

@@ -134,6 +134,22 @@ TEST_CASE("compile checks shapes as a call does") {
   CHECK_ERROR(add.compile({{2}, {3}}), ShapeError, "2 and 3");
 }
 
+TEST_CASE("One variant serves every value of a free extent, whatever is indexed by it") {
+  const Variable x = dvector("x"), y = dvector("y"), steps = arange(shape(y, 0));
+  const auto frozen = [&](const Variable& output) {
+    const Function f = function({In(x, {.free_axes = {0}}), In(y, {.free_axes = {0}})}, {output, sum(y)});
+    f.compile({{3000}, {5}});
+    f.freeze();
+    return f;
+  };
+  const Function strided = frozen(x[2 * steps]);
+  check_close(strided(counting({0}), counting({0}))[0], doubles({}));
+  check_close(strided(doubles({7}), counting({1}))[0], doubles({7}));
+  CHECK_THROWS_AS(strided(counting({3}), counting({9})), IndexError);
+  check_close(frozen(x[1 - steps])(doubles({4, 5, 6}), counting({3}))[0], doubles({5, 4, 6}));
+  check_close(frozen(inc_subtensor(x[slice(2, none)], 1.0))(doubles({4, 5}), counting({1}))[0], doubles({4, 5}));
+}
+
 TEST_CASE("A frozen function serves the shapes that it has code for, and refuses the rest") {
   const Variable x = dmatrix("x"), y = dvector("y");
   const Shared calls = shared(0, "calls");

@@ -24,20 +24,35 @@ double cycles_per_step(const Tiling& tiling) {
 
 bool try_doubling(Cut& cut) {
   if (2 * cut.parts > cut.units) return false;
-  cut.parts *= 2;
+  // Parts of one unit and of two would be too unequal.
+  cut.parts = 4 * cut.parts > cut.units ? cut.units : 2 * cut.parts;
   return true;
 }
 
-/// Cuts the results into enough blocks to keep a few threads evenly busy.
+/// Up to this many blocks are made readily. More help only where there are more cores, so each must be large.
+constexpr double few_blocks = 8;
+
+double affordable_blocks(double cycles, double cycles_per_block) {
+  constexpr double max_blocks = 64;
+  constexpr double cycles_per_further_block = 100'000;
+  return std::min(cycles / cycles_per_block, std::clamp(cycles / cycles_per_further_block, few_blocks, max_blocks));
+}
+
+/// Cuts the results into enough blocks to keep the threads evenly busy.
 void cut_for_threads(Tiling& tiling, double blocks_wanted, bool by_columns) {
+  constexpr std::int64_t min_rows_to_cut_further = 96;
   if (blocks_wanted < 2) return;
   Cut& divided = by_columns ? tiling.columns : tiling.rows;
   divided.divide_among_threads();
   // Prefer to cut the columns, because that does not repeat any packing.
-  while (static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts) <= blocks_wanted) {
+  const auto doubled = [&] { return static_cast<double>(2 * tiling.rows.parts * tiling.columns.parts); };
+  while (doubled() <= blocks_wanted) {
     if (try_doubling(tiling.columns)) continue;
-    if (!try_doubling(tiling.rows)) return;
+    if (doubled() > few_blocks && tiling.rows.longest_part() < min_rows_to_cut_further) break;
+    if (!try_doubling(tiling.rows)) break;
   }
+  const std::int64_t blocks = tiling.rows.parts * tiling.columns.parts;
+  if (blocks % 2 == 1 && static_cast<double>(blocks) < few_blocks) try_doubling(tiling.rows);
 }
 
 }  // namespace
@@ -103,19 +118,16 @@ Tiling choose_tiling(const ProductSize& size, DType dtype, const Target& target,
     tiling.rows.limit_parts_to(std::max(whole_rows, shallow));
   tiling.columns.limit_parts_to(max_block_bytes / (tiling.rows.longest_part() * size_of(dtype)));
 
-  constexpr double max_blocks_wanted = 8;
   constexpr std::int64_t min_depth_per_result = 16;
   const std::int64_t runs = tiling.depth.parts * tiling.outer_depth.parts;
   if (size.batches == 1 && size.depth * size.outer_depth >= min_depth_per_result * std::max(size.rows, size.columns) &&
       runs >= 4) {
-    const double affordable =
-        std::min({cycles / min_parallel_cycles, static_cast<double>(runs) / 2, max_blocks_wanted});
+    const double affordable = std::min(affordable_blocks(cycles, min_parallel_cycles), static_cast<double>(runs) / 2);
     tiling.partial_sums = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(affordable, 1.0))));
     if (tiling.partial_sums > 1) return tiling;
   }
-  cut_for_threads(tiling,
-                  std::min(2 * cycles / min_parallel_cycles, max_blocks_wanted / static_cast<double>(size.batches)),
-                  by_columns);
+  const auto batches = static_cast<double>(size.batches);
+  cut_for_threads(tiling, affordable_blocks(cycles * batches, min_parallel_cycles / 2.0) / batches, by_columns);
   return tiling;
 }
 

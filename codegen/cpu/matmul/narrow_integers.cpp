@@ -45,8 +45,7 @@ class NarrowProduct {
     }
     // The product's own packing reads any formula, but quickly only along the columns.
     const bool packs_quickly = is_contiguous(right_.operand(0), columns_) || context_.is_cached(right_.buffer());
-    const Scalar right = word_of(right_, 0);
-    words_.term = stored(word_of(left_, left_change), left_) * (packs_quickly ? right : stored(right, right_));
+    words_.term = stored(left_, left_change) * (packs_quickly ? word_of(right_, 0, false) : stored(right_, 0));
     const bool is_right_unsigned = right_.dtype() == DType::UInt8;
     schedule_product(words_, context_, [&](Scalar a, Scalar b, Scalar total) {
       return is_right_unsigned ? dot_add(per_word_, b, a, total) : dot_add(per_word_, a, b, total);
@@ -55,10 +54,10 @@ class NarrowProduct {
 
  private:
   /// The word at the index along the depth, with `change` added to each integer. Past the end the integers are 0.
-  Scalar word_of(Scalar source, int change) const {
+  Scalar word_of(Scalar source, int change, bool is_full) const {
     const int bits = 32 / per_word_;
     const Scalar depth = kernel_.extents[depth_];
-    const bool are_words_full = (depth % per_word_).as_integer() == 0;
+    const bool are_words_full = is_full || (depth % per_word_).as_integer() == 0;
     Scalar word = pool_.constant(DType::Int32, 0);
     for (int i = 0; i < per_word_; ++i) {
       const Scalar place = pool_.index(depth_) * per_word_ + i;
@@ -85,17 +84,26 @@ class NarrowProduct {
   }
 
   /// Stores the words in the order in which their source lies in memory, and returns a load of them.
-  Scalar stored(Scalar word, Scalar source) const {
-    const AxisSet own = word.axes() & kernel_.outer();
+  Scalar stored(Scalar source, int change) const {
+    const AxisSet own = source.axes() & kernel_.outer();
     const bool is_depth_last = is_contiguous(source.operand(0), depth_);
     const auto [first, second] = is_depth_last ? std::pair(own, kernel_.inner) : std::pair(kernel_.inner, own);
     std::vector<int> axes = axes_in(first);
     std::ranges::copy(axes_in(second), std::back_inserter(axes));
-    auto [packing, there] = kernel_over(words_, axes);
     const BufferId buffer = context_.program.add_buffer(DType::Int32, words_.count(first | second));
     const Scalar offset = words_.position(first) * words_.count(second) + words_.position(second);
-    packing.stores = {{buffer, there(offset), there(word)}};
-    if (!context_.hoist(packing)) schedule(packing, context_);
+    // A last word that is not full is packed apart, so that its tests do not slow the others.
+    const Scalar full_words = kernel_.extents[depth_] / per_word_;
+    for (const bool is_full : {true, false}) {
+      Kernel some = words_;
+      some.extents[depth_] = is_full ? full_words : words_.extents[depth_] - full_words;
+      if (some.extents[depth_].as_integer() == 0) continue;
+      auto [packing, there] = kernel_over(some, axes);
+      ScalarRewriter moved = index_replacer(
+          locate(words_, axis_bit(depth_), pool_.index(depth_) + (is_full ? full_words.like(0) : full_words)));
+      packing.stores = {{buffer, there(moved(offset)), there(moved(word_of(source, change, is_full)))}};
+      if (!context_.hoist(packing)) schedule(packing, context_);
+    }
     return pool_.load(DType::Int32, buffer, offset);
   }
 

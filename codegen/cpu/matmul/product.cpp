@@ -51,7 +51,8 @@ class ProductSchedule {
 
   void build() {
     context_.choices.push_back(description());
-    const Kernel combining = tiling_.partial_sums > 1 ? store_partial_sums() : Kernel();
+    const Kernel whole = kernel_;
+    if (tiling_.partial_sums > 1) store_partial_sums();
     const Scalar blocks = kernel_.count(roles_.batches) * tiling_.rows.parts_of(extent(roles_.rows)) *
                           tiling_.columns.parts_of(extent(roles_.columns)) * tiling_.partial_sums;
     const std::int64_t min_parallel_products = min_parallel_cycles * 2 * tiling_.lanes;
@@ -67,7 +68,9 @@ class ProductSchedule {
       store_block();
     });
     nest_.finish(tasks, false);
-    if (partial_sums_) schedule_combining(combining, context_);
+    if (!partial_sums_) return;
+    const PartialSums sums = with_few_parts(*partial_sums_, context_);
+    schedule_combining(combining_kernel(whole, {&sums, 1}), context_);
   }
 
  private:
@@ -117,7 +120,7 @@ class ProductSchedule {
 
   /// With so few tiles of rows, a packed panel would hardly be used again.
   bool suits_reading_in_place() const {
-    return tiling_.rows.units <= 2 && extent(roles_.rows).is_constant() && !roles_.outer_depth &&
+    return tiling_.rows.units <= 3 && extent(roles_.rows).is_constant() && !roles_.outer_depth &&
            tiling_.partial_sums == 1 && needs_prefetching(roles_.factors.right) &&
            (fills_panels() || context_.target.has_masked_loads) &&
            extent(roles_.depth).as_integer() > max_terms_in_order;
@@ -219,14 +222,11 @@ class ProductSchedule {
     return index_replacer(positions)(right);
   }
 
-  /// Has the tasks store partial sums. Returns the kernel that adds up the partial sums and runs the product's own
-  /// stores.
-  Kernel store_partial_sums() {
+  /// Has the tasks store partial sums, in place of the product's own stores.
+  void store_partial_sums() {
     partial_sums_.emplace(context_.program, Combine::Add, dtype_, kernel_.count(kernel_.outer()),
                           pool_.integer(tiling_.partial_sums));
-    Kernel combining = combining_kernel(kernel_, {&*partial_sums_, 1});
     kernel_.stores = {{partial_sums_->buffer(), kernel_.position(kernel_.outer()), pool_.carried(dtype_)}};
-    return combining;
   }
 
   std::string description() const {
@@ -311,7 +311,7 @@ class ProductSchedule {
           tiling_.depth.part_of(extent(roles_.depth), roles_.outer_depth ? run % runs_per_outer_index : run);
       const Range depth =
           skipping ? whole_run : sparsity_.without_absent_end(nest_, whole_run, rows_, columns_, batch_position_);
-      if (left_) pack_left({columns_.begin, outer_depth, depth});
+      if (left_ && !skipping) pack_left({columns_.begin, outer_depth, depth});
       nest_.loop(columns_, panel_width_, [&](Scalar first_column) {
         const Panel panel{first_column, outer_depth, depth};
         nest_.when(is_used(rows_, panel), [&] { multiply_panel(panel, skipping, accumulates); });
@@ -327,11 +327,13 @@ class ProductSchedule {
 
   void multiply_panel(const Panel& panel, bool skipping, bool accumulates) {
     if (packs_panels()) pack(panel);
+    // A second attempt is rare, so it takes one row at a time, which is far less code.
+    if (skipping) return nest_.loop(roles_.rows, rows_, 1, [&] { multiply_tile(panel, true, accumulates); });
     const Range tile_rows{index(roles_.rows), index(roles_.rows) + tiling_.rows.unit};
     nest_.loop(roles_.rows, rows_, tiling_.rows.unit, [&] {
       prefetch_next_panel(panel);
       if (!accumulates) prefetch_for_stores(panel);
-      nest_.when(is_used(tile_rows, panel), [&] { multiply_tile(panel, skipping, accumulates); });
+      nest_.when(is_used(tile_rows, panel), [&] { multiply_tile(panel, false, accumulates); });
     });
   }
 
@@ -442,7 +444,8 @@ class ProductSchedule {
     const auto step = [&](int i, int first_lane, Scalar total) {
       const Scalar row = index(roles_.rows) + i;
       ScalarRewriter in_row = at(roles_.rows, fits_rows ? row : min(row, extent(roles_.rows) - 1));
-      const Scalar left = left_ ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
+      const Scalar left =
+          left_ && !skipping ? nest_.reload(*left_, left_offset(panel) + i) : in_row(roles_.factors.left);
       const Scalar right = from_panel(panel, first_lane);
       const Scalar next = multiply_add_(left, right, total);
       if (!skipping) return next;
@@ -467,7 +470,9 @@ class ProductSchedule {
         body();
       });
     };
-    tiling_.register_tile(dtype_).multiply(nest_, along_depth, step, finish);
+    RegisterTile tile = tiling_.register_tile(dtype_);
+    if (skipping) tile.rows = 1;
+    tile.multiply(nest_, along_depth, step, finish);
   }
 
   void for_each_result(const NestBuilder::VectorBody& body) {

@@ -94,15 +94,29 @@ class PrefixSort {
         });
       };
       nest.write(1, {{start.buffer(), zero, zero}, {is_mixed_up.buffer(), zero, is_mixed_up.like(false)}});
-      // With no bits dropped, equal prefixes are equal keys.
-      nest.loop({zero, select(pool_.load(DType::Int64, shifts_, line) > 0, length_, 0)}, 1, [&](Scalar place) {
+      const auto shares_prefix = [&](Scalar place, Scalar other) {
+        return ((word_at(place) ^ word_at(other)) >> position_bits_) == 0;
+      };
+      const auto step = [&](Scalar place) {
         const Scalar next = min(place + 1, length_ - 1);
-        const Scalar goes_on = (((word_at(place) ^ word_at(next)) >> position_bits_) == 0) & (next != place);
+        const Scalar goes_on = shares_prefix(place, next) & (next != place);
         nest.when(goes_on, [&] { nest.write(1, {{is_mixed_up.buffer(), zero, key_at(next) < key_at(place), true}}); });
         nest.when(~goes_on, [&] {
           nest.when(is_mixed_up, [&] { sort_run(place + 1); });
           nest.write(1, {{start.buffer(), zero, place + 1}, {is_mixed_up.buffer(), zero, is_mixed_up.like(false)}});
         });
+      };
+      // With no bits dropped, equal prefixes are equal keys.
+      nest.loop({zero, select(pool_.load(DType::Int64, shifts_, line) > 0, length_, 0)}, block, [&](Scalar first) {
+        // Most blocks are in no run, which one test in vectors shows.
+        const Scalar needs_steps = nest.reload(nest.local(DType::Bool, 1), zero);
+        nest.write(1, {{needs_steps.buffer(), zero, (start < first) | (first + block >= length_)}});
+        nest.when(~needs_steps, [&] {
+          nest.when_any(block, shares_prefix(first + nest.lane(), first + nest.lane() + 1),
+                        [&] { nest.write(1, {{needs_steps.buffer(), zero, needs_steps.like(true)}}); });
+        });
+        nest.when(needs_steps, [&] { nest.loop({first, min(first + block, length_)}, 1, step); });
+        nest.when(~needs_steps, [&] { nest.write(1, {{start.buffer(), zero, first + block}}); });
       });
     });
     nest.finish(tasks, false);
@@ -123,6 +137,17 @@ class PrefixSort {
   BufferId shifts_;
 };
 
+/// The schedule reads each key at least twice, so a key that takes long to compute, such as a random one, is stored.
+Kernel with_cheap_keys(Kernel sort, const ScheduleContext& context) {
+  constexpr int max_instructions = 12;
+  if (PointCost(sort, context.target).instructions <= max_instructions) return sort;
+  const BufferId keys = context.program.add_buffer(sort.term.dtype(), sort.count(sort.all_axes()));
+  const Scalar position = sort.position(sort.all_axes());
+  schedule({.extents = sort.extents, .stores = {{keys, position, sort.term}}}, context);
+  sort.term = sort.pool().load(sort.term.dtype(), keys, position);
+  return sort;
+}
+
 }  // namespace
 
 bool try_schedule_sort_by_prefixes(const Kernel& kernel, const ScheduleContext& context) {
@@ -132,7 +157,7 @@ bool try_schedule_sort_by_prefixes(const Kernel& kernel, const ScheduleContext& 
   const bool suits = !kernel.selection && !kernel.sorts_values() && size_of(kernel.term.dtype()) == 8 &&
                      context.estimate(kernel.count(kernel.inner)) >= min_length &&
                      context.estimate(kernel.count(kernel.all_axes())) >= min_elements;
-  if (suits) PrefixSort(kernel, context).build();
+  if (suits) PrefixSort(with_cheap_keys(kernel, context), context).build();
   return suits;
 }
 

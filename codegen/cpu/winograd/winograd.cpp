@@ -22,7 +22,7 @@ constexpr int min_l2_bytes = 256 * 1024;
 
 bool is_dense_3x3(const Kernel& kernel, const ConvolutionAxes& axes) {
   const auto is_plain = [&](const ConvolutionAxes::Slide& slide) {
-    return slide.stride == 1 && slide.dilation == 1 && kernel.extents[slide.tap].as_integer() == 3;
+    return slide.stride == 1 && kernel.extents[slide.tap].as_integer() == 3;
   };
   return axes.slides.size() == 2 && std::ranges::all_of(axes.slides, is_plain) && axes.groups == 0 &&
          std::has_single_bit(axes.channels) && std::has_single_bit(axes.filters) &&
@@ -41,6 +41,7 @@ std::optional<Problem> Problem::find(const Kernel& kernel, const ScheduleContext
                       .is_filter_gradient = axes->solves_filter,
                       .pixel = {axes->slides[0].pixel, axes->slides[1].pixel},
                       .tap = {axes->slides[0].tap, axes->slides[1].tap},
+                      .dilation = {axes->slides[0].dilation, axes->slides[1].dilation},
                       .channel = std::countr_zero(axes->channels),
                       .filter = std::countr_zero(axes->filters),
                       .images = axes->images};
@@ -50,9 +51,11 @@ std::optional<Problem> Problem::find(const Kernel& kernel, const ScheduleContext
   const std::int64_t filter_bytes =
       context.estimate(kernel.extents[found.channel] * kernel.extents[found.filter]) * 16 * 4;
   const bool is_transform_slow = !caches_filters && filter_bytes > 4 * std::int64_t{context.target.l2_bytes};
-  const bool gains =
-      is_wide(found.channel) && is_wide(found.filter) &&
-      context.estimate(Tiles(kernel, found).count()) >= (is_transform_slow ? min_tiles_for_slow_transform : min_tiles);
+  const std::int64_t tiles = context.estimate(Tiles(kernel, found).count());
+  // With a dilation near the image's size, most of a tile's four outputs would lie past the edge.
+  const bool fills_tiles = 2 * tiles <= context.estimate(kernel.count(axes->images | axes->pixels));
+  const bool gains = is_wide(found.channel) && is_wide(found.filter) && fills_tiles &&
+                     tiles >= (is_transform_slow ? min_tiles_for_slow_transform : min_tiles);
   return gains ? std::optional(found) : std::nullopt;
 }
 
@@ -61,8 +64,13 @@ Tiles::Tiles(const Kernel& kernel, const Problem& convolution)
 
 Scalar Tiles::count() const {
   Scalar tiles = kernel_.count(convolution_.images);
-  for (const int axis : convolution_.pixel) tiles = tiles * ceil_div(kernel_.extents[axis], 2);
+  for (const int i : {0, 1}) tiles = tiles * count_along(i);
   return tiles;
+}
+
+Scalar Tiles::count_along(int i) const {
+  const std::int64_t dilation = convolution_.dilation[i];
+  return ceil_div(kernel_.extents[convolution_.pixel[i]], 2 * dilation) * dilation;
 }
 
 std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) const {
@@ -76,8 +84,9 @@ std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) con
   };
   std::vector<Scalar> positions(kernel_.rank());
   for (const int i : {1, 0}) {
-    const int axis = convolution_.pixel[i];
-    positions[axis] = next_digit(ceil_div(kernel_.extents[axis], 2)) * 2 + (i == 0 ? row : column);
+    const std::int64_t dilation = convolution_.dilation[i];
+    const Scalar number = next_digit(count_along(i));
+    positions[convolution_.pixel[i]] = (number / dilation * 2 + (i == 0 ? row : column)) * dilation + number % dilation;
   }
   const std::vector<int> image_axes = axes_in(convolution_.images);
   for (const int axis : std::views::reverse(image_axes))
@@ -87,9 +96,10 @@ std::vector<Scalar> Tiles::output_of(Scalar tile, Scalar row, Scalar column) con
 
 Scalar Tiles::clamp(std::vector<Scalar>& positions) const {
   Scalar is_inside = pool_.constant(DType::Bool, true);
-  for (const int axis : convolution_.pixel) {
+  for (const int i : {0, 1}) {
+    const int axis = convolution_.pixel[i];
     const Scalar extent = kernel_.extents[axis];
-    if ((extent % 2).as_integer() == 0) continue;
+    if ((extent % (2 * convolution_.dilation[i])).as_integer() == 0) continue;
     is_inside = is_inside & (positions[axis] < extent);
     positions[axis] = min(positions[axis], extent - 1);
   }

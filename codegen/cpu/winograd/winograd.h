@@ -33,6 +33,8 @@ struct Problem {
   /// The axis that goes down the rows, and then the axis that goes along the columns.
   std::array<int, 2> pixel;
   std::array<int, 2> tap;
+  /// The distance between the taps, and so between the outputs of a tile.
+  std::array<std::int64_t, 2> dilation;
   int channel;
   int filter;
   /// The other axes along which the image varies.
@@ -58,6 +60,9 @@ class Tiles {
   void store(NestBuilder& nest, int lanes, const std::vector<Scalar>& positions, Scalar sum) const;
 
  private:
+  /// Down the rows for 0, and along the columns for 1.
+  Scalar count_along(int i) const;
+
   const Kernel& kernel_;
   const Problem& convolution_;
   ScalarPool& pool_;

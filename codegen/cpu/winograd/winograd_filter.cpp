@@ -23,7 +23,10 @@ constexpr DType dtype = DType::Float32;
 /// With this limit, a task's totals and one row of its two transformed blocks fit in the second-level cache.
 constexpr std::int64_t max_channels_per_task = 80;
 constexpr std::int64_t block_tiles = 64;
-constexpr std::int64_t tasks_wanted = 8;
+/// Each run has totals of its own to store and to add up. So runs beyond those of a few tasks must be long.
+constexpr std::int64_t few_tasks = 8;
+constexpr std::int64_t max_tasks = 64;
+constexpr std::int64_t min_blocks_in_long_run = 8;
 /// A tap is suspect below this fraction of the largest transformed sum, or of the largest term that a sum may have had.
 /// Once a huge term is in a sum, each later term rounds, even if another huge term then cancels the first.
 constexpr double suspect_fraction = 0x1p-9;
@@ -47,8 +50,11 @@ class FilterSchedule {
     // Each part's channels are padded to whole register tiles.
     part_channels_ = Cut::into(channels_.longest_part(), tiling_.rows.unit).longest_part();
     blocks_ = ceil_div(tiles_.count(), block_tiles);
-    runs_ =
-        min(max(blocks_ / 2, 1), std::max<std::int64_t>(tasks_wanted / (channels_.parts * tiling_.columns.parts), 1));
+    const auto runs_for = [&](std::int64_t tasks) {
+      return std::max<std::int64_t>(tasks / (channels_.parts * tiling_.columns.parts), 1);
+    };
+    runs_ = max(min(max(blocks_ / 2, 1), runs_for(few_tasks)),
+                min(blocks_ / min_blocks_in_long_run & ~1, runs_for(max_tasks)));
     runs_ = max(runs_, ceil_div(blocks_, max_terms_per_total));
     const Scalar pairs = pool_.integer(channels_.parts * part_channels_ * padded_filters_);
     totals_.emplace(context.program, Combine::Add, dtype, pairs * (side * side), runs_);

@@ -154,8 +154,13 @@ class StageVerifier {
   void verify_region(const TiledBlock& region, std::size_t depth) const {
     using enum TiledBlock::Blocking;
     require(region.block_rows.defined() == (region.blocking == BySize), "only blocking by size has a size");
-    require(region.parts.defined() ? region.blocking != InOneNest && depth == 0 : region.blocking != ByParts,
+    require(region.parts.defined() ? region.blocking != InOneNest : region.blocking != ByParts,
             "its parts do not go with its blocking");
+    for (const Stage& stage : region.body) {
+      const auto* inner = stage.as<TiledBlock>();
+      require(inner == nullptr || !inner->parts.defined() || (depth == 0 && !region.parts.defined()),
+              "a region with parts is deeper than the second level, or is inside another with parts");
+    }
     const Scalar rows = rows_of(region, depth);
     require(rows.defined(), "it has no rows");
     for (const Stage* stage : kernels_in(region)) {

@@ -149,9 +149,11 @@ Array ArrayBuilder::view(const Scalars& shape, const Body& body) {
 
 Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
   const Scalar element = body(position_in(shape));
-  // An element needs no stage if it is arithmetic on constants and extents, or if it has simplified to a bare read.
-  const bool is_free = element.accesses_buffer() ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
-                                                 : !element.reads_memory() && element.axes() == 0;
+  // An element needs no stage if it is arithmetic on constants and extents, if it grows evenly along each axis, or if
+  // it has simplified to a bare read.
+  const bool is_free = element.accesses_buffer()
+                           ? std::ranges::none_of(element.operands(), &Scalar::reads_memory)
+                           : !element.reads_memory() && (element.axes() == 0 || codegen::is_affine(element));
   if (is_free) return view(shape, [&](const Scalars&) { return element; });
   return in_followed_order(shape, std::vector<bool>(shape.size()), element,
                            [this](const Scalars& extents, Scalar value) { return store_everywhere(extents, value); });

@@ -14,7 +14,9 @@ class ArrayBuilder : public Lowering {
 
   codegen::ScalarPool& pool() final { return variant_.pool(); }
   const codegen::Target& target() final { return variant_.options.target; }
+  std::int64_t estimate(Scalar extent) final { return variant_.symbols.estimate(extent); }
 
+  Scalars position_in(const Scalars& shape) final;
   Scalar read(const Array& array, const Scalars& position) final;
   Scalar read_flat(const Array& array, Scalar offset) final;
   Array view(const Scalars& shape, const Body& body) final;
@@ -71,7 +73,6 @@ class ArrayBuilder : public Lowering {
   /// view that restores the original order. The axes that `stays` marks do not move.
   Array in_followed_order(const Scalars& shape, const std::vector<bool>& stays, Scalar element,
                           const std::function<Array(const Scalars& shape, Scalar element)>& make);
-  Scalars position_in(const Scalars& shape);
   /// The stored array that the array is, or that it takes all its elements from. It is null for a view that computes.
   ArrayInfo* storage_of(const Array& array);
   Array store_everywhere(const Scalars& shape, Scalar value);

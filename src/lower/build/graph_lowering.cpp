@@ -15,6 +15,28 @@
 #include "ops/shape/shape_ops.h"
 
 namespace kroton {
+namespace {
+
+/// How much the elements grow along each axis, if they are int64s that do so evenly.
+std::optional<std::vector<std::int64_t>> even_steps(const Tensor& value) {
+  if (value.dtype() != DType::Int64 || value.size() < 3) return std::nullopt;
+  const std::span<const std::int64_t> elements = value.data<std::int64_t>();
+  const auto growth = [&](std::int64_t from, std::int64_t to) {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(elements[to]) - elements[from]);
+  };
+  std::vector<std::int64_t> steps(value.ndim());
+  std::int64_t stride = 1;
+  for (int axis = value.ndim() - 1; axis >= 0; stride *= value.shape()[axis--]) {
+    const std::int64_t extent = value.shape()[axis];
+    if (extent > 1) steps[axis] = growth(0, stride);
+    for (std::int64_t at = 0; at < value.size(); ++at) {
+      if (at / stride % extent != 0 && growth(at - stride, at) != steps[axis]) return std::nullopt;
+    }
+  }
+  return steps;
+}
+
+}  // namespace
 
 GraphLowering::GraphLowering(const VariantRequest& request, StagedVariant& staged, const ExtentIdentities& known)
     : VariantShapes(request, staged, known),
@@ -56,6 +78,14 @@ void GraphLowering::add_leaves() {
 }
 
 Array GraphLowering::add_constant(const Tensor& value) {
+  // Folding turns a short `arange` into a constant, which is worth more as a formula.
+  if (const std::optional<std::vector<std::int64_t>> steps = even_steps(value)) {
+    return view(result_shape(), [&](const Scalars& position) {
+      Scalar element = pool().integer(value.data<std::int64_t>().front());
+      for (std::size_t axis = 0; axis < position.size(); ++axis) element = element + position[axis] * (*steps)[axis];
+      return element;
+    });
+  }
   Array array = add_array(result_shape(), value.dtype(), {.constant = &value});
   // A single element is always read as an immediate.
   if (value.size() == 1) return define(array.shape, [&](const Scalars& position) { return read(array, position); });

@@ -130,7 +130,8 @@ bool StagedVariant::may_fail(const Stage& stage) {
 }
 
 bool StagedVariant::is_cacheable(const Kernel& kernel, const Stage& stage) const {
-  if (kernel.selection && !kernel.selection->count.is_constant()) return false;
+  const auto is_fixed = [](Scalar x) { return !x.defined() || x.is_constant(); };
+  if (kernel.selection && !(is_fixed(kernel.selection->count) && is_fixed(kernel.selection->skipped))) return false;
   const std::vector<Scalar> nodes = codegen::nodes_of(kernel.expressions());
   const auto varies_between_calls = [&](Scalar x) {
     if (!x.accesses_buffer()) return x.opcode() == codegen::Opcode::Symbol;

@@ -65,7 +65,7 @@ class Expansion {
     const codegen::Range own = codegen::even_part(blocks, parts_, part_);
     const bool is_even = (blocks % parts_).as_integer() == 0;
     steps_ = {variant.symbols.add_tile_counter(), is_even ? blocks / parts_ : own.end - own.begin, false};
-    block_ = own.begin + pool_.symbol(steps_->symbol);
+    block_ = (is_even ? part_ * steps_->count : own.begin) + pool_.symbol(steps_->symbol);
     has_many_blocks_ = blocks.as_integer().value_or(codegen::max_terms_per_total + 1) > codegen::max_terms_per_total;
   }
 

@@ -2,11 +2,14 @@
 // expression into the stages that read it, so that its array is never stored.
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <utility>
 
+#include "codegen/schedule/axes.h"
 #include "codegen/schedule/product_axes.h"
 #include "lower/passes/passes.h"
+#include "lower/passes/single_term.h"
 
 namespace kroton {
 namespace {
@@ -18,6 +21,8 @@ constexpr int max_nodes_inlined = 96;
 /// Computing an element again for each reader beats storing it if it takes no more than this, and reads no more
 /// memory than the stored array would be.
 constexpr int cheap_to_repeat = 6;
+/// With fewer points, a kernel that has lost a short axis could not fill its vectors along another.
+constexpr std::int64_t min_points = 64;
 
 /// How an array is read.
 struct Readers {
@@ -28,9 +33,27 @@ struct Readers {
   bool multiply = false;
   /// Some reader takes each element several times.
   bool broadcast = false;
+  /// Some reader does not go along the last axis with its own last axis.
+  bool reorder = false;
+  /// Some element may have two readers.
+  bool overlap = false;
+  /// The reads so far, unless they overlap.
+  std::vector<Scalar> reads;
   /// The innermost loop around the first reader, by the symbol of its step; -1 if there is none.
   int loop = -1;
 };
+
+/// Whether two reads take different elements, as those of the x and the y of many points do.
+bool are_disjoint(Scalar a, Scalar b) {
+  if (a.opcode() != Opcode::Read || b.opcode() != Opcode::Read || a.axes() == 0 || b.axes() == 0) return false;
+  const auto may_be_equal = [](Scalar x, Scalar y) { return !x.is_constant() || !y.is_constant() || x.is(y); };
+  return !std::ranges::equal(a.operands(), b.operands(), may_be_equal);
+}
+
+bool has_guarded_load(Scalar value) {
+  return std::ranges::any_of(codegen::accesses_of({&value, 1}),
+                             [](Scalar load) { return !codegen::unguarded(load.operand(0)).is(load.operand(0)); });
+}
 
 /// An upper bound on what an element takes, with all that is inlined into it.
 struct Weight {
@@ -53,11 +76,14 @@ class Inliner {
         readers_(variant.arrays.size()),
         is_product_(variant.arrays.size()),
         inlined_(variant.arrays.size()),
-        expand_([this](Scalar node) { return node.opcode() == Opcode::Read ? expansion_of(node) : node; },
-                [](Scalar node) { return node.reads_memory(); }) {}
+        expand_(expander(false)),
+        expand_tables_(expander(true)) {}
 
   void run() {
-    for (const StagedResult& result : variant_.results) ++readers_[result.array].count;
+    for (const StagedResult& result : variant_.results) {
+      ++readers_[result.array].count;
+      readers_[result.array].overlap = true;
+    }
     drop_unread(variant_.body, -1);
     inline_into_readers(variant_.body, -1);
   }
@@ -68,7 +94,15 @@ class Inliner {
     Weight weight;
     std::vector<Variable> computes;
     std::map<BufferId, int> checked_reads;
+    /// Set for a *table*: an array that is cheap to compute, but is stored for the products that read it.
+    bool is_table = false;
   };
+
+  codegen::ScalarRewriter expander(bool expands_tables) {
+    return {
+        [this, expands_tables](Scalar x) { return x.opcode() == Opcode::Read ? expansion_of(x, expands_tables) : x; },
+        [](Scalar x) { return x.reads_memory(); }};
+  }
 
   static codegen::AxisSet axes_of(const Stage& stage) {
     return stage.kernel() != nullptr ? stage.kernel()->all_axes() : 0;
@@ -108,10 +142,22 @@ class Inliner {
                                     variant_.symbols.estimate(variant_.buffer(array).count) / min_elements_per_point;
   }
 
+  void note_overlap(Readers& readers, Scalar access, const Stage& stage, int loop) const {
+    constexpr int max_disjoint_reads = 8;
+    const auto is_disjoint = [&](Scalar other) { return are_disjoint(access, other); };
+    readers.overlap =
+        readers.overlap ||
+        (readers.count > 0 && (readers.count >= max_disjoint_reads || readers.loop != loop ||
+                               !std::ranges::all_of(readers.reads, is_disjoint) ||
+                               variant_.symbols.estimate(stage.kernel()->count(access.axes())) < min_points));
+    if (!readers.overlap) readers.reads.push_back(access);
+  }
+
   void count_reads(const Stage& stage, int loop) {
     for (const BufferId array : stage.whole_reads()) {
       ++readers_[array].count;
       readers_[array].need_memory = true;
+      readers_[array].overlap = true;
     }
     const bool multiplies = stage.kernel() != nullptr && stage.kernel()->inner != 0 &&
                             codegen::factors_of(stage.stores().front().value).has_value();
@@ -121,8 +167,12 @@ class Inliner {
           std::ranges::any_of(access.operands(), [](Scalar x) { return x.reads_memory() && x.axes() != 0; });
       const bool is_broadcast = access.axes() != axes_of(stage);
       Readers& readers = readers_[access.buffer()];
+      note_overlap(readers, access, stage, loop);
       ++readers.count;
       readers.loop = loop;
+      readers.reorder |=
+          axes_of(stage) != 0 && !access.operands().empty() &&
+          codegen::constant_stride(codegen::unguarded(access.operands().back()), stage.kernel()->rank() - 1) != 1;
       readers.broadcast |= is_broadcast;
       readers.need_memory |= access.opcode() == Opcode::Load || (is_gather && !reads_few(stage, access.buffer()));
       readers.multiply |= is_broadcast && multiplies;
@@ -132,15 +182,54 @@ class Inliner {
   void inline_into_readers(StageList& stages, int loop) {
     for (Stage& stage : std::exchange(stages, {})) {
       for (StageList* child : stage.children()) inline_into_readers(*child, loop_within(stage, loop));
-      const Weight weight = absorb_inlined(stage);
+      keep_only_single_term(stage);
+      Weight weight = absorb_inlined(stage);
       stage.transform_expressions(expand_);
-      if (is_inlinable(stage) && is_worth_inlining(stage, weight, loop)) {
-        const codegen::Store& store = stage.stores().front();
-        inlined_[store.buffer] = {store.value, weight, std::move(stage.computes), std::move(stage.checked_reads)};
-      } else {
+      unroll_if_tiny(stage, weight);
+      if (!is_inlinable(stage)) {
         stages.push_back(std::move(stage));
+        continue;
       }
+      const auto [array, offset, value, combine] = stage.stores().front();
+      if (is_worth_inlining(stage, weight, loop)) {
+        inlined_[array] = {value, weight, std::move(stage.computes), std::move(stage.checked_reads)};
+        continue;
+      }
+      if (readers_[array].multiply && weight.streams == 0 && weight.cost <= cheap_to_repeat)
+        inlined_[array] = {value, weight, {}, stage.checked_reads, true};
+      stages.push_back(std::move(stage));
     }
+  }
+
+  void keep_only_single_term(Stage& stage) {
+    Kernel* const kernel = stage.kernel();
+    if (kernel == nullptr || kernel->inner == 0 || !variant_.options.control.is_enabled(fusion_name)) return;
+    std::optional<Kernel> map = as_single_term(*kernel, expand_tables_(kernel->stores.front().value));
+    if (!map) return;
+    for (const Scalar access : stage.accesses()) {
+      if (inlined_[access.buffer()].element.defined()) inherit_checks(stage, access.buffer());
+    }
+    *kernel = std::move(*map);
+  }
+
+  /// A sum over the coordinates of each point, or over a small window, becomes a map that can itself be inlined.
+  void unroll_if_tiny(Stage& stage, Weight& weight) const {
+    constexpr int max_terms = 4;
+    constexpr int max_columns = 8;
+    Kernel* const kernel = stage.kernel();
+    if (kernel == nullptr || kernel->kind != Kernel::Kind::Loops || kernel->inner == 0 || kernel->library_call ||
+        !variant_.options.control.is_enabled(fusion_name))
+      return;
+    const std::int64_t count = kernel->count(kernel->inner).as_integer().value_or(max_terms + 1);
+    if (count > max_terms || variant_.symbols.estimate(kernel->count(kernel->outer())) < min_points) return;
+    // A product with many columns fills its register tiles.
+    const bool has_few_columns =
+        kernel->extents[std::bit_width(kernel->outer()) - 1].as_integer().value_or(max_columns + 1) <= max_columns;
+    if (!has_few_columns && codegen::as_product(*kernel, variant_.options.target, variant_.estimator())) return;
+    const auto terms = static_cast<int>(count);
+    if ((weight.nodes + 1) * terms > max_nodes_inlined) return;
+    codegen::unroll_terms(*kernel);
+    weight = {(weight.nodes + 1) * terms, (weight.cost + 1) * terms, std::max(weight.streams, 1) * terms};
   }
 
   /// The reader now reads the sources of an inlined array, and depends on the checks that either stage did.
@@ -161,7 +250,7 @@ class Inliner {
       if (part == nullptr) {
         weight.nodes += node.operands().empty() ? 0 : 1;
         weight.cost += node.reads_memory() || is_float(node.dtype()) ? cost_of(node) : 0;
-      } else if (!part->element.defined()) {
+      } else if (!part->element.defined() || part->is_table) {
         ++weight.nodes;
         weight.streams += node.axes() == axes_of(stage) ? 1 : 0;
       } else {
@@ -198,7 +287,8 @@ class Inliner {
     if (readers.need_memory || weight.nodes > max_nodes_inlined) return false;
     // A product's schedule packs narrow integers itself.
     if (readers.multiply) return is_widened_integer(store.value) && !variant_.options.target.has_gpu;
-    if (masks_a_product(store.value)) return false;
+    // A guarded load is quick only in vectors that run along memory.
+    if (masks_a_product(store.value) || (readers.reorder && has_guarded_load(store.value))) return false;
     const bool is_cheap = weight.cost <= cheap_to_repeat;
     if (readers.broadcast) {
       // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.
@@ -206,14 +296,14 @@ class Inliner {
       return is_cheap && weight.streams == 0 && stage.kernel()->rank() > 1 &&
              elements > variant_.options.target.l2_bytes;
     }
-    const bool is_read_once = readers.count == 1 && readers.loop == loop;
+    const bool is_read_once = (readers.count == 1 || !readers.overlap) && readers.loop == loop;
     return is_read_once || (is_cheap && weight.streams <= 1);
   }
 
-  Scalar expansion_of(Scalar read) {
+  Scalar expansion_of(Scalar read, bool expands_tables) {
     const Scalar element = inlined_[read.buffer()].element;
     const std::span<const Scalar> position = read.operands();
-    if (!element.defined()) {
+    if (!element.defined() || (inlined_[read.buffer()].is_table && !expands_tables)) {
       const Scalar offset = row_major_offset(read.pool(), variant_.arrays[read.buffer()].extents, position);
       return read.pool().load(read.dtype(), read.buffer(), offset);
     }
@@ -228,6 +318,7 @@ class Inliner {
   std::vector<bool> is_product_;
   std::vector<Inlined> inlined_;
   codegen::ScalarRewriter expand_;
+  codegen::ScalarRewriter expand_tables_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Narrowing of sorts. If all the readers of a sort take places near one end of its lines, as in `argsort(x)[:10]`, the
-// sort becomes a selection of just those places.
+// Narrowing of sorts. If all the readers of a sort take only a few neighbouring places of its lines, as in
+// `argsort(x)[:10]` or for a median, the sort becomes a selection of just those places.
 
 #include <bit>
 
@@ -13,6 +13,10 @@ using codegen::Range;
 
 /// A selection pays if the line is at least this many times as long as what it selects.
 constexpr std::int64_t min_ratio = 8;
+/// A selection from the middle begins with a sample, which a shorter line is too short for.
+constexpr std::int64_t min_length_for_middle = 1024;
+/// A selection at an end sorts its best items again and again. For a larger share of a line, sampling is faster.
+constexpr std::int64_t min_ratio_at_end_of_long_line = 100;
 
 /// The values that a coordinate takes in a stage, if it has constant strides and shapes alone decide its ends.
 std::optional<Range> range_of(StagedVariant& variant, const Stage& reader, Scalar coordinate) {
@@ -40,10 +44,21 @@ struct NeededPlaces {
 
 void narrow(StagedVariant& variant, Kernel& sort, const Range& places) {
   const Scalar length = sort.count(sort.inner);
-  for (const bool is_at_end : {false, true}) {
-    const Scalar count = min(max(is_at_end ? length - places.begin : places.end, 0), length);
-    if (variant.symbols.estimate(count) * min_ratio <= variant.symbols.estimate(length))
-      sort.selection = {variant.symbols.named(count), is_at_end};
+  const auto within_line = [&](Scalar place) { return min(max(place, 0), length); };
+  const auto are_few = [&](Scalar count, std::int64_t ratio) {
+    return variant.symbols.estimate(count) * ratio <= variant.symbols.estimate(length);
+  };
+  const Scalar begin = within_line(places.begin);
+  const Scalar end = within_line(places.end);
+  const Scalar between = max(end - begin, 0);
+  const bool can_sample = variant.symbols.estimate(length) >= min_length_for_middle;
+  const std::int64_t ratio_at_end = can_sample ? min_ratio_at_end_of_long_line : min_ratio;
+  if (are_few(length - begin, ratio_at_end)) {
+    sort.selection = {variant.symbols.named(length - begin), true};
+  } else if (are_few(end, ratio_at_end)) {
+    sort.selection = {variant.symbols.named(end), false};
+  } else if (can_sample && are_few(between, min_ratio)) {
+    sort.selection = {variant.symbols.named(between), false, variant.symbols.named(begin)};
   }
 }
 

@@ -13,6 +13,9 @@ void narrow_sorts(StagedVariant& variant);
 /// cheaper. Afterwards every access is a load.
 void inline_stages(StagedVariant& variant);
 
+/// Moves the stages that are the same in every step of a loop before that loop.
+void hoist_stages(StagedVariant& variant);
+
 /// Finds the arrays that can be cached between calls, and moves the stages that compute them to `precompute`.
 void cache_stages(StagedVariant& variant);
 

@@ -2,6 +2,7 @@
 // shared variable that it replaces. That saves memory traffic, and turns some copies into nothing.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "lower/analysis/lifetimes.h"
 #include "lower/analysis/overwriting.h"
@@ -23,6 +24,10 @@ class MemoryReuse {
       first_write_.push_back(lifetimes_.changes_of(id).first);
     for (int i = 0; i < std::ssize(variant.results); ++i) result_at_[root_of(variant.results[i].array)] = i;
     variant.for_each_stage([&](const Stage& stage) {
+      const auto* region = stage.as<TiledBlock>();
+      if (region != nullptr && region->blocking == TiledBlock::Blocking::BySize) {
+        for (const Stage& inner : region->body) region_of_[&inner] = lifetimes_.span_of(stage);
+      }
       if (variant.may_fail(stage)) last_failure_ = std::max(last_failure_, lifetimes_.span_of(stage).last);
     });
     // The caller copies such a result after the run, which can fail for want of memory.
@@ -52,9 +57,25 @@ class MemoryReuse {
  private:
   BufferId root_of(BufferId id) { return variant_.root_of(id); }
 
+  /// Whether both arrays exist only in the region around the stage, one block of rows at a time. Within a block, the
+  /// region's kernels run in order.
+  bool are_local_rows(int position, const Store& store, BufferId source) {
+    const Stage* const stage = lifetimes_.stage_at(position);
+    const auto region = region_of_.find(stage);
+    const auto goes_by_rows = [&](std::optional<int> axis) {
+      return codegen::contains(store.offset.axes(), axis.value());
+    };
+    return region != region_of_.end() && std::ranges::all_of(stage->row_axes, goes_by_rows) &&
+           lifetimes_.accesses_of(source).last == position && region->second.contains(lifetimes_.accesses_of(source)) &&
+           variant_.buffer(source).storage != Buffer::Storage::Table &&
+           region->second.contains(lifetimes_.accesses_of(root_of(store.buffer))) &&
+           !lifetimes_.reads_of(store.buffer).empty();
+  }
+
   /// Whether the store may overwrite `source`: nothing later reads it, and this stage only at the point being stored.
   bool may_overwrite(int position, const Store& store, BufferId source) {
-    const int last_use = lifetimes_.live_range(source).last;
+    const int last_use = are_local_rows(position, store, source) ? lifetimes_.accesses_of(source).last
+                                                                 : lifetimes_.live_range(source).last;
     if (last_use != position) return last_use < position;
     return reads_before_writing(variant_, *lifetimes_.stage_at(position), store,
                                 [&](BufferId array) { return root_of(array) == source; });
@@ -118,6 +139,8 @@ class MemoryReuse {
   /// By root, as alias sets grow: the position of the first write, and the number of the result that lives there.
   std::vector<int> first_write_;
   std::vector<int> result_at_;
+  /// For each stage that is directly inside a region blocked by size, that region's span.
+  std::unordered_map<const Stage*, Lifetimes::Span> region_of_;
   /// The last position at which a call can fail. No shared variable may change before that.
   int last_failure_ = -1;
   /// The shared variables that change before that all the same.

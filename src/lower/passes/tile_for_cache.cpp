@@ -1,12 +1,14 @@
 // Tiling for the cache. A softmax is three kernels over the same rows. Run one after another, each kernel would fetch
 // the rows from memory again. In a region that is one nest, a block of rows goes through all three while it is in the
-// first-level cache.
+// first-level cache. Rows that are too long for that, or whose length is free, go in a region that is blocked by size.
 
 #include <algorithm>
 #include <deque>
 #include <ranges>
 
 #include "codegen/cpu/rows.h"
+#include "codegen/schedule/cost.h"
+#include "lower/analysis/overwriting.h"
 #include "lower/passes/passes.h"
 #include "lower/passes/region_builder.h"
 
@@ -16,6 +18,21 @@ namespace {
 constexpr std::size_t max_kernels = 16;
 /// How many other stages a region may put off while it looks for a further kernel.
 constexpr std::size_t max_postponed = 16;
+/// In second-level caches. Threads keep the rows of a smaller array in their own caches without a region.
+constexpr std::int64_t min_size_for_long_rows = 8;
+constexpr std::int64_t min_long_rows = 16;
+
+using Blocking = TiledBlock::Blocking;
+
+Scalar row_points(const Kernel& kernel) { return kernel.count(kernel.all_axes() & ~codegen::axis_bit(0)); }
+
+/// On its own, such a map fills each vector from several rows. In one nest it would store each lane apart.
+bool is_map_of_short_rows(const Stage& stage) {
+  constexpr std::int64_t max_width = 8;
+  const Kernel& kernel = *stage.kernel();
+  return kernel.inner == 0 && kernel.rank() > 1 &&
+         kernel.extents.back().as_integer().value_or(max_width + 1) <= max_width;
+}
 
 class CacheTiling {
  public:
@@ -25,25 +42,61 @@ class CacheTiling {
     StageList tiled;
     std::deque<Stage> pending(std::make_move_iterator(run.begin()), std::make_move_iterator(run.end()));
     while (!pending.empty()) {
-      std::optional<RegionBuilder::Result> made = is_eligible(pending.front()) ? take_region(pending) : std::nullopt;
+      const Blocking blocking = begins_long_rows(pending.front()) ? Blocking::BySize : Blocking::InOneNest;
+      std::optional<RegionBuilder::Result> made =
+          is_eligible(pending.front(), blocking) ? take_region(pending, blocking) : std::nullopt;
       if (!made) {
         tiled.push_back(std::move(pending.front()));
         pending.pop_front();
         continue;
       }
       append(tiled, std::move(made->before));
-      tiled.push_back(without_region_if_alone(std::move(made->region)));
+      append(tiled, finished(std::move(made->region)));
       std::ranges::move(std::views::reverse(made->after), std::front_inserter(pending));
     }
     return tiled;
   }
 
  private:
-  static Stage without_region_if_alone(Stage stage) {
-    StageList& body = stage.as<TiledBlock>()->body;
-    if (body.size() > 1) return stage;
-    body.front().row_axes.clear();
-    return std::move(body.front());
+  std::int64_t estimate(Scalar extent) const { return variant_.symbols.estimate(extent); }
+  /// Counts each point as a float32.
+  std::int64_t points_in_cache() const { return variant_.options.target.l2_bytes / size_of(DType::Float32); }
+
+  bool is_large(const Stage& stage) const {
+    const Kernel& kernel = *stage.kernel();
+    return estimate(kernel.count(kernel.all_axes())) >= min_size_for_long_rows * points_in_cache();
+  }
+
+  bool begins_long_rows(const Stage& stage) const {
+    return is_eligible(stage, Blocking::BySize) && !is_eligible(stage, Blocking::InOneNest) && is_large(stage) &&
+           estimate(stage.kernel()->extents[0]) >= min_long_rows;
+  }
+
+  /// The region, or only its kernels if no two of them would share their rows.
+  StageList finished(Stage stage) const {
+    TiledBlock& region = *stage.as<TiledBlock>();
+    const auto counts = [&](const Stage& one) { return region.blocking == Blocking::InOneNest || is_large(one); };
+    if (std::ranges::count_if(region.body, counts) < 2 || std::ranges::all_of(region.body, is_map_of_short_rows)) {
+      for (Stage& kernel : region.body) kernel.row_axes.clear();
+      return std::move(region.body);
+    }
+    if (region.blocking == Blocking::BySize) choose_blocks(region);
+    StageList alone;
+    alone.push_back(std::move(stage));
+    return alone;
+  }
+
+  std::int64_t min_block_rows(const Stage& stage) const {
+    return is_large(stage) ? codegen::min_block_rows(*stage.kernel(), 0, variant_.estimator()) : 1;
+  }
+
+  void choose_blocks(TiledBlock& region) const {
+    const Kernel& first = *region.body.front().kernel();
+    std::int64_t min_rows = 1;
+    for (const Stage& stage : region.body) min_rows = std::max(min_rows, min_block_rows(stage));
+    const Scalar fitting = max(points_in_cache() / 4 / max(row_points(first), 1), min_rows);
+    region.block_rows = min(fitting, max(first.extents[0], 1));
+    region.scratch_bytes = region.block_rows * row_points(first) * (size_of(DType::Float32) * std::ssize(region.body));
   }
 
   bool writes_update(const Stage& stage) const {
@@ -51,9 +104,14 @@ class CacheTiling {
   }
 
   /// An update stays on its own, where it can go in place.
-  bool is_eligible(const Stage& stage) const {
-    return stage.kernel() != nullptr && !writes_update(stage) &&
-           fits_one_nest(*stage.kernel(), variant_.options.target, variant_.estimator());
+  bool is_eligible(const Stage& stage, Blocking blocking) const {
+    const Kernel* const kernel = stage.kernel();
+    if (kernel == nullptr || writes_update(stage)) return false;
+    // A plain copy is about to vanish.
+    if (kernel->stores.size() == 1 && is_plain_copy(*kernel, kernel->stores.front())) return false;
+    if (blocking == Blocking::InOneNest) return fits_one_nest(*kernel, variant_.options.target, variant_.estimator());
+    return kernel->kind == Kernel::Kind::Loops && kernel->rank() > 0 && !has_dynamic_size(variant_, stage) &&
+           estimate(row_points(*kernel)) * min_block_rows(stage) <= points_in_cache();
   }
 
   /// The arrays of which the stage reads a different part for each row.
@@ -66,7 +124,7 @@ class CacheTiling {
   }
 
   /// Takes the first stage, and as many of those behind it as make a region with it.
-  std::optional<RegionBuilder::Result> take_region(std::deque<Stage>& pending) {
+  std::optional<RegionBuilder::Result> take_region(std::deque<Stage>& pending, Blocking blocking) {
     RegionBuilder builder(variant_, pending.front().kernel()->extents[0]);
     // A further kernel gains only if it reads rows that the region has brought into the cache.
     std::set<BufferId> in_cache;
@@ -83,7 +141,7 @@ class CacheTiling {
 
     for (; !pending.empty() && builder.after().size() < max_postponed; pending.pop_front()) {
       Stage& stage = pending.front();
-      const bool is_candidate = is_eligible(stage);
+      const bool is_candidate = is_eligible(stage, blocking);
       if (is_candidate && builder.inside().size() < max_kernels && try_inside(stage)) continue;
       // An update stays late, and a kernel over other rows may start a region of its own.
       if (is_candidate || writes_update(stage)) {
@@ -92,7 +150,7 @@ class CacheTiling {
         builder.put_outside(std::move(stage));
       }
     }
-    return builder.finish(TiledBlock::Blocking::InOneNest);
+    return builder.finish(blocking);
   }
 
   StagedVariant& variant_;

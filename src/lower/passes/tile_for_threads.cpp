@@ -13,13 +13,14 @@
 namespace kroton {
 namespace {
 
-constexpr std::int64_t max_parts = 8;
+/// Up to this many parts are made readily. More help only where there are more cores, so they must cost very little.
+constexpr std::int64_t few_parts = 8;
+constexpr std::int64_t max_parts = 64;
+constexpr std::int64_t max_scratch_bytes = 32 << 20;
 constexpr std::size_t max_stages = 96;
 /// A kernel that takes longer than this in each part would do better with all the threads to itself.
 constexpr double max_cycles_per_kernel = 64'000;
 constexpr std::int64_t min_rows_per_part = codegen::min_product_rows;
-// Each part but the last gets ceil(rows / parts) rows. This is what leaves at least one row for the last part.
-static_assert(max_parts <= min_rows_per_part + 1);
 
 double cycles_of(StagedVariant& variant, const Kernel& kernel) {
   return codegen::likely_cycles(kernel, variant.options.target, variant.estimator());
@@ -50,16 +51,18 @@ class SmallKernels {
     const double cycles_per_row = cycles_ / estimate(rows);
     if (kernel_runs_ < 2 || cycles_per_row == 0) return {};
     const double gathering = codegen::cycles_per_partial_sum * private_elements();
-    const auto affordable_pairs = [&](double work_per_overhead) {
+    const auto affordable_pairs = [&](double work_per_overhead, std::int64_t min_rows) {
       const double cycles_per_part =
           std::max(work_per_overhead * codegen::cycles_per_fork + repeated_cycles_, work_per_overhead * gathering);
-      return rows / (2 * std::max(min_rows_, static_cast<std::int64_t>(cycles_per_part / cycles_per_row)));
+      return rows / (2 * std::max(min_rows, static_cast<std::int64_t>(cycles_per_part / cycles_per_row)));
     };
-    // Split in two once each part's work is 3 times its overhead. Split further only at 8 times, since more parts help
-    // only where there are more cores.
-    const Scalar first_pair = min(affordable_pairs(3), 1);
-    const Scalar pairs = max(first_pair, affordable_pairs(8));
-    const Scalar parts = max(min(2 * pairs, max_parts), 1);
+    // Split in two once each part's work is 3 times its overhead, and further at 8 times. Each part packs a product's
+    // operands again, so many parts need many rows each.
+    const Scalar pairs = max(min(affordable_pairs(3, min_rows_), 1), affordable_pairs(8, min_rows_));
+    const Scalar many = min(2 * affordable_pairs(32, std::max(min_rows_, max_parts)), max_parts);
+    // Each part but the last gets ceil(rows / parts) rows. These bounds leave at least one row for the last part.
+    static_assert(few_parts <= min_rows_per_part + 1);
+    const Scalar parts = max(max(min(2 * pairs, few_parts), many), 1);
     return estimate(parts) >= 2 && longest_kernel_ <= estimate(parts) * max_cycles_per_kernel ? parts : Scalar();
   }
 
@@ -74,7 +77,7 @@ class SmallKernels {
       return region->blocking == TiledBlock::Blocking::InOneNest &&
              std::ranges::all_of(region->body, [&](const Stage& inner) { return is_movable(inner); });
     }
-    return !variant_.may_fail(stage) && cycles_of(variant_, *stage.kernel()) <= max_parts * max_cycles_per_kernel;
+    return !variant_.may_fail(stage) && cycles_of(variant_, *stage.kernel()) <= few_parts * max_cycles_per_kernel;
   }
 
   /// The elements of the arrays of which each part needs its own copy.
@@ -156,20 +159,65 @@ void tile_small_kernels(StagedVariant& variant, StageList& list) {
   }
 }
 
+/// The memory for the sums along a region's rows, of which each part needs its own.
+Scalar partial_sum_bytes(StagedVariant& variant, const TiledBlock& region, std::size_t depth) {
+  Scalar bytes = variant.pool().integer(0);
+  for (const Stage* stage : kernels_in(region)) {
+    const Kernel& kernel = *stage->kernel();
+    if (codegen::contains(kernel.inner, stage->row_axes[depth].value()))
+      bytes =
+          variant.symbols.named(bytes + kernel.count(kernel.outer()) * size_of(kernel.stores.front().value.dtype()));
+  }
+  return bytes;
+}
+
+Scalar points_of(const TiledBlock& region) {
+  const Kernel& first = *kernels_in(region).front()->kernel();
+  return first.count(first.all_axes());
+}
+
+/// A part for each block, or as many as the work is worth.
+Scalar most_parts(StagedVariant& variant, const TiledBlock& region, std::size_t depth) {
+  const double cycles = cycles_of(variant, *kernels_in(region).front()->kernel());
+  const Scalar tasks = codegen::affordable_tasks(
+      points_of(region), cycles / static_cast<double>(variant.symbols.estimate(points_of(region))));
+  return min(tasks, ceil_div(rows_of(region, depth), region.block_rows));
+}
+
 /// A region that is blocked by size is divided if the parts' own memory stays modest. Otherwise its blocks run one
 /// after another, and the threads divide each of its kernels, which are then large.
-void divide_blocks(StagedVariant& variant, TiledBlock& region) {
-  constexpr std::int64_t max_scratch_bytes = 32 << 20;
-  const Scalar blocks = ceil_div(rows_of(region, 0), region.block_rows);
+Scalar parts_for(StagedVariant& variant, const TiledBlock& region) {
+  constexpr std::int64_t min_points_per_byte_of_sums = 16;
+  const Scalar most = most_parts(variant, region, 0);
   // Three parts would keep one of two threads idle for a third of the time.
-  if (blocks.as_integer() == 3) return;
-  const Kernel& first = *kernels_in(region).front()->kernel();
-  const Scalar points = first.count(first.all_axes());
-  const Scalar tasks = codegen::affordable_tasks(
-      points, cycles_of(variant, first) / static_cast<double>(variant.symbols.estimate(points)));
-  const Scalar wanted = max(min(min(tasks, max_parts), blocks & ~1), 1);
-  const Scalar parts = select(region.scratch_bytes * wanted <= max_scratch_bytes, wanted, 1);
-  if (parts.as_integer() != 1) region.parts = parts;
+  if (most.as_integer() == 3) return most.like(1);
+  const Scalar few = max(min(most & ~1, few_parts), 1);
+  // Kroton's own threads each keep their scratch from one part to the next, so that further parts need none.
+  const Scalar sums = partial_sum_bytes(variant, region, 0);
+  const Scalar fitting = max_scratch_bytes / max(variant.options.target.threads ? sums : region.scratch_bytes, 1);
+  const Scalar many = min(min(most, fitting), points_of(region) / max(sums * min_points_per_byte_of_sums, 1));
+  return variant.symbols.named(
+      select(region.scratch_bytes * few <= max_scratch_bytes, max(few, many / few_parts * few_parts), 1));
+}
+
+/// Gives parts either to the region, or to the regions directly inside it if those can have far more.
+void divide_blocks(StagedVariant& variant, TiledBlock& region) {
+  const Scalar parts = parts_for(variant, region);
+  std::vector<TiledBlock*> inside;
+  for (Stage& stage : region.body) {
+    if (auto* inner = stage.as<TiledBlock>()) inside.push_back(inner);
+  }
+  // A part's partial sums would be as large as the results of all the outer blocks together.
+  const auto has_far_more = [&](const TiledBlock* inner) {
+    return ((most_parts(variant, *inner, 1) >= 2 * max(parts, few_parts)) &
+            (partial_sum_bytes(variant, *inner, 1) == 0) & (region.scratch_bytes <= max_scratch_bytes / 2))
+               .as_integer() == 1;
+  };
+  if (variant.options.target.threads && !inside.empty() && std::ranges::all_of(inside, has_far_more)) {
+    for (TiledBlock* inner : inside) inner->parts = most_parts(variant, *inner, 1);
+  } else if (parts.as_integer() != 1) {
+    region.parts = parts;
+  }
 }
 
 }  // namespace
@@ -178,7 +226,7 @@ void tile_for_threads(StagedVariant& variant) {
   if (!variant.options.target.has_threads) return;
   variant.for_each_stage([&](Stage& stage) {
     auto* region = stage.as<TiledBlock>();
-    // Only the outermost region has a size of scratch, and only that one can have parts.
+    // Only the outermost region has a size of scratch.
     if (region != nullptr && region->scratch_bytes.defined()) divide_blocks(variant, *region);
   });
   tile_small_kernels(variant, variant.body);

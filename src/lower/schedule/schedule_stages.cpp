@@ -189,7 +189,9 @@ class StageScheduler {
       buffer.count = variant_.symbols.in_first_tile(buffer.count);
       if (!private_buffers_.contains(id)) continue;
       buffer.part_stride = codegen::whole_cache_lines(buffer.count, buffer.dtype);
-      buffer.count = buffer.part_stride * private_buffers_.at(id);
+      const std::optional<int> threads = variant_.options.target.threads;
+      buffer.is_per_thread = threads.has_value();
+      buffer.count = buffer.part_stride * (threads ? min(private_buffers_.at(id), *threads) : private_buffers_.at(id));
     }
   }
 

@@ -12,6 +12,7 @@
 #include "ops/core/reference_helpers.h"
 #include "ops/core/sum_over.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shape/pad.h"
 
 namespace kroton {
 namespace {
@@ -90,8 +91,8 @@ class Windows final : public WindowOp {
   }
 };
 
-/// The images that the windows tile. Storing them by (row, tap's row, column, tap's column) gives the same memory, and
-/// needs no division to find a pixel's window.
+/// The images that the windows tile, but for a margin of zeros. Storing them by (row, tap's row, column, tap's column)
+/// gives the same memory, and needs no division to find a pixel's window.
 Array interleaved(Lowering& lowering, const Array& windows, const Scalars& images) {
   const auto with_middle_axes_swapped = [](Scalars axes) {
     std::swap(axes.end()[-3], axes.end()[-2]);
@@ -100,9 +101,17 @@ Array interleaved(Lowering& lowering, const Array& windows, const Scalars& image
   const Array pixels = lowering.define(with_middle_axes_swapped(windows.shape), [&](const Scalars& at) {
     return lowering.read(windows, with_middle_axes_swapped(at));
   });
-  return lowering.view(images, [&](const Scalars& at) {
-    return lowering.read_flat(pixels, row_major_offset(lowering.pool(), images, at));
+  Scalars covered = images;
+  Scalars margins(images.size(), lowering.pool().integer(0));
+  for (const int axis : {-2, -1}) {
+    covered.end()[axis] = windows.shape.end()[axis - 2] * windows.shape.end()[axis];
+    margins.end()[axis] = images.end()[axis] - covered.end()[axis];
+  }
+  const Array tiled = lowering.view(covered, [&](const Scalars& at) {
+    return lowering.read_flat(pixels, row_major_offset(lowering.pool(), covered, at));
   });
+  const Scalar zero = lowering.pool().constant(windows.dtype, 0);
+  return lower_pad(lowering, tiled, Scalars(images.size(), lowering.pool().integer(0)), margins, zero);
 }
 
 /// Inputs: float windows, then the images' extents.
@@ -137,13 +146,11 @@ class OverlapAdd final : public WindowOp {
     const Array& windows = lowering.input(0);
     const Scalars images = lowering.result_shape();
     const std::size_t rows = images.size() - 2;
+    const auto abuts = [&](int axis) { return windows.shape[rows + 2 + axis].as_integer() == options().stride[axis]; };
     const auto tiles_exactly = [&](int axis) {
-      const int stride = options().stride[axis];
-      return windows.shape[rows + 2 + axis].as_integer() == stride &&
-             (windows.shape[rows + axis] * stride).is(images[rows + axis]);
+      return abuts(axis) && (windows.shape[rows + axis] * options().stride[axis]).is(images[rows + axis]);
     };
-    if (tiles_exactly(0) && tiles_exactly(1) && !lowering.leads_layout(windows))
-      return {interleaved(lowering, windows, images)};
+    if (abuts(0) && abuts(1) && !lowering.leads_layout(windows)) return {interleaved(lowering, windows, images)};
     Scalars layers;
     for (const int axis : {0, 1}) layers.push_back(ceil_div(windows.shape[rows + 2 + axis], options().stride[axis]));
 

@@ -57,7 +57,11 @@ class Lowering {
   virtual DType result_dtype() = 0;
   /// Whether this extent is 1 in the variant, so that it may broadcast.
   virtual bool is_one(Scalar extent) = 0;
+  /// A likely value of an extent, for choices that affect only speed. Unlike `ShapeContext::prefer`, it adds no guard.
+  virtual std::int64_t estimate(Scalar extent) = 0;
 
+  /// The position that a body is given for a shape: an index for each axis whose extent is not 1.
+  virtual Scalars position_in(const Scalars& shape) = 0;
   virtual Scalar read(const Array& array, const Scalars& position) = 0;
   /// Reads by row-major offset. This forces the array to be stored.
   virtual Scalar read_flat(const Array& array, Scalar offset) = 0;

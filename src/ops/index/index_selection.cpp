@@ -1,8 +1,10 @@
 #include "ops/index/index_selection.h"
 
+#include <algorithm>
 #include <limits>
 #include <ranges>
 
+#include "codegen/ir/analysis.h"
 #include "ops/core/axes.h"
 
 namespace kroton {
@@ -36,6 +38,28 @@ Failure out_of_range(const Extent& position, int axis, const Extent& extent, boo
                 : "index {} is out of range for axis {}, which has {} classes. To leave out a label such as PyTorch's "
                   "-100, pass {.ignore_index = -100} to nn::cross_entropy",
           {position, axis, extent}};
+}
+
+/// Whether the positions step evenly along each axis, as sums of `arange`s do, and their two ends are in range in every
+/// call.
+bool is_even_and_within(Lowering& lowering, const Array& positions, Scalar extent) {
+  const Scalars point = lowering.position_in(positions.shape);
+  const Scalar position = lowering.read(positions, point);
+  if (position.axes() == 0 || position.reads_memory() || !is_affine(position)) return false;
+  Scalar lowest = lowering.read(positions, Scalars(point.size(), extent.like(0)));
+  Scalar highest = lowest;
+  Scalar holds = (0 <= lowest) & (lowest < extent);
+  for (std::size_t axis = 0; axis < point.size(); ++axis) {
+    if (point[axis].axes() == 0) continue;
+    const Scalar stride = stride_along(position, static_cast<int>(point[axis].payload())).value();
+    const Scalar steps = max(positions.shape[axis] - 1, 0);
+    // This bound keeps the products below from wrapping round.
+    const Scalar max_stride = extent / max(steps, 1);
+    holds = holds & (-max_stride <= stride) & (stride <= max_stride);
+    lowest = lowest + min(stride, 0) * steps;
+    highest = highest + max(stride, 0) * steps;
+  }
+  return (holds & (0 <= lowest) & (highest < extent)).as_integer() == 1;
 }
 
 }  // namespace
@@ -193,7 +217,7 @@ Array Selection::checked_coordinates(Lowering& lowering, int number) const {
   const Axis& axis = axes_[number];
   const Array& given = lowering.input(axis.positions_input);
   const Scalar extent = axis.extent.in(lowering.pool());
-  if (lowering.has_bound(given, extent)) return given;
+  if (lowering.has_bound(given, extent) || is_even_and_within(lowering, given, extent)) return given;
   const auto wrapped = [&](Scalar position) {
     return wraps_ ? select(position < 0, position + extent, position) : position;
   };
@@ -246,6 +270,27 @@ Scalars Selection::locate(Lowering& lowering, const Scalars& point) const {
         lowering.read_broadcast(axis.coordinates, std::span(point).subspan(positions_at_, positions_rank_)));
   }
   return coordinates;
+}
+
+bool Selection::is_box() const {
+  return std::ranges::all_of(axes_,
+                             [](const Axis& axis) { return axis.positions_input < 0 && axis.step.constant() == 1; });
+}
+
+Selection::PointInBox Selection::point_at(Lowering& lowering, const Scalars& coordinates) const {
+  codegen::ScalarPool& pool = lowering.pool();
+  PointInBox found{pool.constant(DType::Bool, true), Scalars(shape_.size(), pool.integer(0))};
+  for (std::size_t number = 0; number < axes_.size(); ++number) {
+    const Axis& axis = axes_[number];
+    const Scalar length = shape_[axis.selection_axis].in(pool);
+    const Scalar position = coordinates[number] - axis.start.in(pool);
+    const Scalar is_inside = length.is(axis.extent.in(pool))
+                                 ? found.exists.like(true)
+                                 : cast(position, DType::UInt64) < cast(length, DType::UInt64);
+    found.exists = found.exists & is_inside;
+    found.point[axis.selection_axis] = select(is_inside, position, 0);
+  }
+  return found;
 }
 
 }  // namespace kroton

@@ -66,6 +66,16 @@ class Selection {
   /// runs before the check does.
   Scalars locate(Lowering& lowering, const Scalars& point) const;
 
+  /// Whether the index has only slices with a step of 1.
+  bool is_box() const;
+  struct PointInBox {
+    Scalar exists;
+    /// It is in range even where it does not exist, unless the box is empty.
+    Scalars point;
+  };
+  /// The inverse of `locate`, for a box.
+  PointInBox point_at(Lowering& lowering, const Scalars& coordinates) const;
+
  private:
   /// One axis of the source. Either a slice of it runs along one axis of the selection, or one input gives positions in
   /// it.

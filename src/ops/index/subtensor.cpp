@@ -13,6 +13,7 @@
 #include "ops/effects/after.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/index/batched_index.h"
+#include "ops/index/dense_scatter.h"
 #include "ops/index/nonzero.h"
 #include "ops/shape/shape_ops.h"
 
@@ -21,42 +22,6 @@ namespace {
 
 Variable scatter(const Variable& x, const Variable& values, const IndexPattern& pattern,
                  std::span<const Variable> operands, Combine combine);
-
-/// Lowers a scatter as a comparison with each position, if it puts exactly one value into each line of a constant
-/// array, as the gradient of a choice by labels does. The result can then be fused into its readers.
-std::optional<Array> try_lower_one_hot(Lowering& lowering, const Array& source, const Scalars& domain, Combine combine,
-                                       const Lowering::PlacementBody& placement) {
-  if (!lowering.is_fill(source)) return std::nullopt;
-  Scalars point;
-  lowering.view(domain, [&](const Scalars& at) {
-    point = at;
-    return lowering.pool().integer(0);
-  });
-  const Scalars target = placement(point).position;
-  // For each axis of the domain, the target's axis that it runs along.
-  std::vector<std::optional<std::size_t>> axes(domain.size());
-  std::vector<std::size_t> chosen;
-  for (std::size_t axis = 0; axis < target.size(); ++axis) {
-    const auto own =
-        std::ranges::find_if(point, [&](Scalar x) { return x.axes() != 0 && x.is(target[axis]); }) - point.begin();
-    if (own < std::ssize(point) && !axes[own] && domain[own].is(source.shape[axis])) {
-      axes[own] = axis;
-    } else {
-      chosen.push_back(axis);
-    }
-  }
-  for (std::size_t own = 0; own < domain.size(); ++own) {
-    if (!axes[own] && point[own].axes() != 0) return std::nullopt;
-  }
-  if (chosen.size() != 1 || target[chosen.front()].axes() == 0) return std::nullopt;
-
-  return lowering.define(source.shape, [&](const Scalars& at) {
-    for (std::size_t own = 0; own < domain.size(); ++own) point[own] = axes[own] ? at[*axes[own]] : point[own];
-    const auto [position, value] = placement(point);
-    const Scalar fill = lowering.read(source, at);
-    return select(position[chosen.front()] == at[chosen.front()], codegen::combine(combine, fill, value), fill);
-  });
-}
 
 /// Inputs: the source, then the pattern's operands.
 class Gather final : public Primitive {
@@ -144,9 +109,11 @@ class Scatter final : public Primitive {
   std::vector<Array> lower(Lowering& lowering) const override {
     Selection selection(pattern_, lowering.shapes(), 2);
     selection.check_positions(lowering);
+    const Array& source = lowering.input(0);
+    if (const auto dense = try_lower_large_slice(lowering, source, lowering.input(1), selection, combine_))
+      return {*dense};
     // If the values are stored first, nothing reads the source after it is copied, so the copy can reuse the source's
     // memory.
-    const Array& source = lowering.input(0);
     const Array values = lowering.is_fill(source) ? lowering.input(1) : lowering.snapshot(lowering.input(1));
     const auto placement = [&](const Scalars& point) {
       return Lowering::Placement{selection.locate(lowering, point), lowering.read_broadcast(values, point)};

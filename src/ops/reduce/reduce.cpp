@@ -75,7 +75,22 @@ Array masked_totals(Lowering& lowering, const std::vector<bool>& reduced) {
 /// Multiplies in order along the axis. If the product were split among lanes, one partial product could overflow while
 /// another is 0.
 Array multiply_in_order(Lowering& lowering, const std::vector<bool>& reduced, int axis) {
+  constexpr std::int64_t max_written_out = 8;
   const Array& source = lowering.input(0);
+  if (const std::int64_t length = source.shape[axis].as_integer().value_or(0);
+      length >= 1 && length <= max_written_out) {
+    Scalars shape = source.shape;
+    shape[axis] = lowering.pool().integer(1);
+    return lowering.define(shape, [&](Scalars position) {
+      // Only a partial product needs the wider range.
+      Scalar product = lowering.pool().constant(length > 2 ? DType::Float64 : source.dtype, 1);
+      for (std::int64_t i = 0; i < length; ++i) {
+        position[axis] = lowering.pool().integer(i);
+        product = product * cast(lowering.read(source, position), product.dtype());
+      }
+      return cast(product, source.dtype);
+    });
+  }
   const Array running =
       lowering.recur(source.shape, axis, source.dtype, DType::Float64, [&](const Scalars& position, Scalar carried) {
         return cast(lowering.read(source, position), DType::Float64) * select(position[axis] == 0, 1, carried);

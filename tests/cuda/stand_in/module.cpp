@@ -32,7 +32,7 @@ Program for_the_host(const Program& program) {
 
 /// A GPU keeps no order among blocks, so a kernel that relied on the obvious one must fail here.
 void last_first(void* /*context*/, Task task, void* frame, std::int64_t count) {
-  while (count > 0) task(frame, --count);
+  while (count > 0) task(frame, --count, 0);
 }
 
 }  // namespace
