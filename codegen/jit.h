@@ -29,11 +29,16 @@ class TooLateToCompile : public CompilationError {
   TooLateToCompile() : CompilationError("nothing can be compiled while the process exits") {}
 };
 
+/// The object files of a program, joined into one string. Up to this many threads compile them.
+std::string compile_objects(const Program& program, const Target& target, ObjectCache* cache = nullptr,
+                            int threads = 1);
+
 /// A program as machine code in this process, for as long as the object lives.
 class NativeCode {
  public:
-  /// Up to this many threads compile it.
-  NativeCode(const Program& program, const Target& target, ObjectCache* cache = nullptr, int threads = 1);
+  /// Links what `compile_objects` has made.
+  explicit NativeCode(std::string_view objects);
+  NativeCode(const Program& program, const Target& target) : NativeCode(compile_objects(program, target)) {}
   NativeCode(const NativeCode&) = delete;
   NativeCode& operator=(const NativeCode&) = delete;
   ~NativeCode();

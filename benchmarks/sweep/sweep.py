@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import blocks  # noqa: F401 (adds to PROGRAMS)
 import gradbench  # noqa: F401 (adds to PROGRAMS)
 import methods  # noqa: F401 (adds to PROGRAMS)
 import numpy as np

@@ -31,7 +31,8 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
         schedule_recurrence(kernel, context);
       return;
     case Kernel::Kind::Sort:
-      if (!try_schedule_sort_by_prefixes(kernel, context)) schedule_sort(kernel, context);
+      if (!try_schedule_sort_side_by_side(kernel, context) && !try_schedule_sort_by_prefixes(kernel, context))
+        schedule_sort(kernel, context);
       return;
   }
 }

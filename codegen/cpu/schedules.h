@@ -43,5 +43,7 @@ bool try_schedule_symmetric_product(const Kernel& kernel, const ScheduleContext&
 void schedule_sort(const Kernel& kernel, const ScheduleContext& context);
 /// Returns false, and does nothing, unless the sort gives all the positions of long lines of 8-byte elements.
 bool try_schedule_sort_by_prefixes(const Kernel& kernel, const ScheduleContext& context);
+/// Returns false, and does nothing, unless the sort has many short lines that lie across memory.
+bool try_schedule_sort_side_by_side(const Kernel& kernel, const ScheduleContext& context);
 
 }  // namespace kroton::codegen

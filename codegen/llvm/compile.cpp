@@ -43,11 +43,15 @@ Effort greatest_effort(const Program& program) {
 }
 
 Effort effort_if_in_time(const Program& program, const Target& target) {
-  if (is_exiting) throw TooLateToCompile();
+  check_not_exiting();
   return is_for_gpu(target) ? Effort::Full : greatest_effort(program);
 }
 
 }  // namespace
+
+void check_not_exiting() {
+  if (is_exiting) throw TooLateToCompile();
+}
 
 Compilation::Compilation(const Program& program, const Target& target, const std::function<void(ModuleEmitter&)>& emit)
     : target_(target), effort_(effort_if_in_time(program, target)), back_end_(target, effort_) {

@@ -13,6 +13,9 @@
 
 namespace kroton::codegen {
 
+/// Throws `TooLateToCompile` once `main` has ended.
+void check_not_exiting();
+
 /// A module on its way from LLVM IR to a file.
 class Compilation {
  public:

@@ -62,8 +62,7 @@ class NativeCode::Library {
   orc::JITDylib& dylib_;
 };
 
-NativeCode::NativeCode(const Program& program, const Target& target, ObjectCache* cache, int threads)
-    : library_(std::make_unique<Library>()) {
+std::string compile_objects(const Program& program, const Target& target, ObjectCache* cache, int threads) {
   Compilation compilation(program, target, emit_program);
   // The objects are cached together, each after its size, so that a hit need not cut up the module.
   const auto compile = [&] {
@@ -71,8 +70,13 @@ NativeCode::NativeCode(const Program& program, const Target& target, ObjectCache
     for (const std::string& object : compilation.objects(threads)) all += std::to_string(object.size()) + ":" + object;
     return all;
   };
-  const std::string all = cache != nullptr ? cache->object_for(compilation.input(), compile) : compile();
-  for (llvm::StringRef rest = all; !rest.empty();) {
+  return cache != nullptr ? cache->object_for(compilation.input(), compile) : compile();
+}
+
+NativeCode::NativeCode(std::string_view objects) {
+  check_not_exiting();
+  library_ = std::make_unique<Library>();
+  for (llvm::StringRef rest = objects; !rest.empty();) {
     const auto [digits, after] = rest.split(':');
     const std::size_t size = std::stoull(digits.str());
     library_->add(after.take_front(size));

@@ -12,7 +12,7 @@ namespace kroton {
 namespace {
 
 bool serves(const Variant& variant, std::span<const std::int64_t> extents, std::vector<std::int64_t>& symbols) {
-  symbols.resize(variant.lowered.program.symbol_count);
+  symbols.resize(variant.plan.symbol_count);
   std::ranges::copy(extents, symbols.begin());
   return variant.code.shapes(symbols.data()) != 0;
 }
@@ -44,6 +44,8 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
   target_.has_threads = gpu_ == nullptr;
   if (target_.has_threads) target_.threads = settings.threads;
   if (settings.cache && !settings.cache_dir.empty()) cache_ = std::make_unique<DiskCache>(settings);
+  const bool is_watched = profiler != nullptr || verifies_ || !settings.trace_rewrites.empty();
+  if (cache_ && !is_watched && gpu_ == nullptr) entries_ = VariantEntries::of(graph, order_, target_, settings);
   for (const Variable& leaf : graph.leaves) history_.resize(history_.size() + leaf.ndim());
   for (std::size_t i = 0; i < free_extents.size(); ++i) history_[i].is_free = free_extents[i];
 }
@@ -53,7 +55,7 @@ Variants::~Variants() {
   variants_.clear();
 }
 
-LoweredVariant Variants::lower_for(std::span<const Variable> leaves, std::vector<LeafExtent> extents) const {
+LoweredVariant Variants::lower_for(std::vector<LeafExtent> extents, std::vector<int> borrowed_leaves) const {
   const bool is_profiled = profiler_ != nullptr;
   RewriteControl control = graph_.control;
   if (is_profiled)
@@ -63,10 +65,46 @@ LoweredVariant Variants::lower_for(std::span<const Variable> leaves, std::vector
                          std::move(extents),
                          graph_.updated_leaves,
                          {target_, control, may_update_in_place_, is_profiled, verifies_}};
-  for (int leaf = graph_.input_count; leaf < std::ssize(leaves); ++leaf) {
-    if (host_side_of(leaves[leaf]).is_view()) request.borrowed_leaves.push_back(leaf);
-  }
+  request.borrowed_leaves = std::move(borrowed_leaves);
   return lower(request);
+}
+
+std::vector<int> Variants::borrowed_among(std::span<const Variable> leaves) const {
+  std::vector<int> borrowed;
+  for (int leaf = graph_.input_count; leaf < std::ssize(leaves); ++leaf) {
+    if (host_side_of(leaves[leaf]).is_view()) borrowed.push_back(leaf);
+  }
+  return borrowed;
+}
+
+std::shared_ptr<const Variant> Variants::make_variant(const std::vector<LeafExtent>& extents,
+                                                      const std::vector<int>& borrowed) {
+  const int number = variants_.empty() ? 0 : variants_.back().variant->number + 1;
+  std::shared_ptr<Variant> made;
+  std::string objects;
+  const auto make = [&] {
+    LoweredVariant lowered = lower_for(extents, borrowed);
+    made = timed(profiler_, "LLVM", [&] {
+      objects = codegen::compile_objects(lowered.program, target_, gpu_ != nullptr ? nullptr : cache_.get(), threads_);
+      auto variant = std::make_shared<Variant>(number, std::move(lowered), objects);
+      if (gpu_ != nullptr) {
+        variant->gpu_code =
+            std::make_unique<cuda::Code>(*gpu_, variant->lowered().program, variant->plan.constants, cache_.get());
+      }
+      return variant;
+    });
+    return made;
+  };
+  if (!entries_) return make();
+
+  const std::string entry = cache_->object_for(entries_->key(extents, borrowed), [&] {
+    make();
+    return entries_->write(made->plan, objects);
+  });
+  if (made != nullptr) return made;
+  VariantEntries::Contents found = entries_->read(entry);
+  return std::make_shared<Variant>(number, std::move(found.plan), found.objects,
+                                   [this, extents, borrowed] { return lower_for(extents, borrowed); });
 }
 
 std::shared_ptr<const Variant> Variants::search(std::span<const std::int64_t> extents,
@@ -113,17 +151,15 @@ void Variants::compile(std::span<const Variable> leaves, std::span<const std::in
     const bool broadcasts_again = seen.was_broadcast && extents[i] == 1;
     request.push_back({extents[i], seen.is_free && !broadcasts_again});
   }
-  LoweredVariant lowered = lower_for(leaves, std::move(request));
   if (is_frozen_) {
+    // Extents that do not fit together are the more useful thing to report.
+    lower_for(request, borrowed_among(leaves));
     reject<CompilationError>("the function is frozen, and was not compiled for {}",
                              describe_shapes(graph_.leaves, extents));
   }
-  for (const int extent : lowered.broadcast_extents) history[extent].was_broadcast = true;
-  const int number = variants_.empty() ? 0 : variants_.back().variant->number + 1;
-  const auto variant = timed(profiler_, "LLVM", [&] {
-    return std::make_shared<Variant>(number, std::move(lowered), target_, cache_.get(), gpu_, threads_);
-  });
-  if (profiler_ != nullptr) profiler_->add_variant(variant->lowered, number);
+  const std::shared_ptr<const Variant> variant = make_variant(request, borrowed_among(leaves));
+  for (const int extent : variant->plan.broadcast_extents) history[extent].was_broadcast = true;
+  if (profiler_ != nullptr) profiler_->add_variant(variant->lowered(), variant->number);
   history_ = std::move(history);
   const std::scoped_lock lock(mutex_);
   variants_.push_back({variant});
@@ -142,14 +178,13 @@ FunctionStats Variants::stats() const {
   const std::scoped_lock lock(mutex_);
   if (variants_.empty()) return {};
   const Variant& newest = *variants_.back().variant;
-  const auto kernels = static_cast<int>(newest.lowered.kernels.size());
-  return {newest.number + 1, cache_hits_, compile_seconds_, kernels};
+  return {newest.number + 1, cache_hits_, compile_seconds_, newest.plan.kernel_count};
 }
 
 void Variants::inspect(std::span<const Variable> leaves, const Inspector& action) const {
   const std::scoped_lock lock(compile_mutex_);
   if (!variants_.empty()) {
-    action(variants_.back().variant->lowered, target_);
+    action(variants_.back().variant->lowered(), target_);
     return;
   }
   std::vector<LeafExtent> extents;
@@ -158,7 +193,7 @@ void Variants::inspect(std::span<const Variable> leaves, const Inspector& action
       extents.push_back(extent == unknown ? LeafExtent{std::nullopt, true} : LeafExtent{extent});
     }
   }
-  action(lower_for(leaves, std::move(extents)), target_);
+  action(lower_for(std::move(extents), borrowed_among(leaves)), target_);
 }
 
 }  // namespace kroton

@@ -10,32 +10,14 @@
 #include <span>
 #include <vector>
 
-#include "codegen/jit.h"
 #include "compile/disk_cache.h"
 #include "compile/function_graph.h"
 #include "compile/profiler.h"
-#include "cuda/code.h"
+#include "compile/variant.h"
+#include "compile/variant_entries.h"
 #include "lower/lower.h"
 
 namespace kroton {
-
-/// A function's code for some set of extents. It never changes.
-struct Variant {
-  Variant(int own_number, LoweredVariant plan, const codegen::Target& target, codegen::ObjectCache* cache,
-          cuda::Gpu* gpu, int threads)
-      : number(own_number),
-        lowered(std::move(plan)),
-        code(lowered.program, target, gpu != nullptr ? nullptr : cache, threads),
-        gpu_code(gpu != nullptr ? std::make_unique<cuda::Code>(*gpu, lowered.program, lowered.constants, cache)
-                                : nullptr) {}
-
-  /// How many variants the function has compiled before this one.
-  int number;
-  LoweredVariant lowered;
-  codegen::NativeCode code;
-  /// The GPU code that the commands of `code` run. It is null on the CPU.
-  std::unique_ptr<const cuda::Code> gpu_code;
-};
 
 /// A function's optimised graph, and the variants that it has been compiled to. A variant that is dropped lives on
 /// until the last workspace that uses it moves to another variant.
@@ -93,7 +75,9 @@ class Variants {
                                         bool is_ahead);
   void drop_surplus();
   void compile(std::span<const Variable> leaves, std::span<const std::int64_t> extents);
-  LoweredVariant lower_for(std::span<const Variable> leaves, std::vector<LeafExtent> extents) const;
+  std::shared_ptr<const Variant> make_variant(const std::vector<LeafExtent>& extents, const std::vector<int>& borrowed);
+  LoweredVariant lower_for(std::vector<LeafExtent> extents, std::vector<int> borrowed_leaves) const;
+  std::vector<int> borrowed_among(std::span<const Variable> leaves) const;
 
   const FunctionGraph& graph_;
   Profiler* profiler_;
@@ -109,6 +93,8 @@ class Variants {
   mutable std::mutex compile_mutex_;
   /// Null if the disk cache is turned off.
   std::unique_ptr<DiskCache> cache_;
+  /// Empty if lowering cannot be skipped, because someone watches it or needs more than a call plan from it.
+  std::optional<VariantEntries> entries_;
   std::vector<History> history_;
 
   /// Held only briefly, so that calls which have a variant go on while another is compiled.

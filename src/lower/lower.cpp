@@ -115,7 +115,11 @@ LoweredVariant lower(const VariantRequest& request) {
   PassRunner runner(*variant);
   runner.conclude(building_name, census(*variant), start);
   for (const Pass& pass : passes) runner.run(pass);
-  return std::move(variant->lowered);
+  LoweredVariant& lowered = variant->lowered;
+  lowered.symbol_count = lowered.program.symbol_count;
+  lowered.table_size = lowered.program.table_size;
+  lowered.kernel_count = static_cast<int>(lowered.kernels.size());
+  return std::move(lowered);
 }
 
 std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Variable>& leaves,
@@ -130,7 +134,7 @@ std::vector<Shape> result_shapes(const NodeOrder& order, const std::vector<Varia
   StagedVariant variant(request.options, request.extents);
   build_stages(request, variant, {});
   std::vector<Shape> shapes;
-  for (int i = 0; i < std::ssize(variant.results); ++i) shapes.push_back(variant.lowered.shape_before_running(i));
+  for (const ResultPlan& result : variant.lowered.results) shapes.emplace_back(std::span(result.constant_extents));
   return shapes;
 }
 

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "graph/shared/shared_value.h"
-#include "lower/lower.h"
+#include "lower/ir/call_plan.h"
 
 namespace kroton {
 
 /// The arrays that one variant caches in one workspace, and the versions of the variables that they were computed from.
 class CachedArrays {
  public:
-  CachedArrays(const LoweredVariant& lowered, std::span<const Variable> leaves);
+  CachedArrays(const CallPlan& plan, std::span<const Variable> leaves);
 
   /// Sets the symbols that tell a run which precompute blocks are out of date. The run must follow, because those
   /// blocks now count as up to date.
@@ -36,7 +36,7 @@ class CachedArrays {
     std::uint64_t seen;
   };
 
-  const LoweredVariant& lowered_;
+  const CallPlan& plan_;
   std::vector<Watch> watches_;
   bool are_all_stale_ = true;
 };

@@ -30,8 +30,7 @@ CompiledCall::CompiledCall(const FunctionGraph& graph, std::span<const Variable>
 }
 
 Shape CompiledCall::result_shape(int result) const {
-  return Shape(
-      std::span(symbols_).subspan(variant_->lowered.results[result].first_symbol, graph_.results[result].ndim()));
+  return Shape(std::span(symbols_).subspan(variant_->plan.results[result].first_symbol, graph_.results[result].ndim()));
 }
 
 void CompiledCall::take_new_extents(const CallState& state) {
@@ -44,19 +43,19 @@ void CompiledCall::select_variant(bool is_ahead) {
   trimmer_.ask_for_review();
   variant_ = nullptr;
   std::shared_ptr<const Variant> variant = variants_.find(leaves_, extents_, symbols_, is_ahead);
-  const LoweredVariant& lowered = variant->lowered;
-  table_.resize(lowered.program.table_size);
+  const CallPlan& plan = variant->plan;
+  table_.resize(plan.table_size);
   dynamic_needs_.resize(std::max(dynamic_needs_.size(), table_.size()));
   dynamic_memory_.resize(dynamic_needs_.size());
   std::erase_if(cached_by_variant_, [](const auto& entry) { return entry.first.expired(); });
-  cached_ = lowered.precompute_blocks.empty()
-                ? nullptr
-                : &cached_by_variant_.try_emplace(variant, lowered, leaves_).first->second;
+  cached_ =
+      plan.precompute_blocks.empty() ? nullptr : &cached_by_variant_.try_emplace(variant, plan, leaves_).first->second;
   adopt(*variant);
 
   variant_ = std::move(variant);
   for (int i = 0; i < std::ssize(result_shapes_); ++i)
-    result_shapes_[i] = lowered.results[i].is_data_dependent ? lowered.shape_before_running(i) : result_shape(i);
+    result_shapes_[i] =
+        plan.results[i].is_data_dependent ? Shape(std::span(plan.results[i].constant_extents)) : result_shape(i);
 }
 
 Outputs CompiledCall::prepare(std::span<const Shape> leaf_shapes) {
@@ -71,7 +70,7 @@ Outputs CompiledCall::prepare(std::span<const Shape> leaf_shapes) {
 
 void CompiledCall::review_temporaries(cuda::Gpu* gpu) {
   // Even an arena that is not used must have an address.
-  const std::int64_t arena_bytes = variant_ != nullptr ? symbols_[variant_->lowered.arena_bytes_symbol] : 0;
+  const std::int64_t arena_bytes = variant_ != nullptr ? symbols_[variant_->plan.arena_bytes_symbol] : 0;
   trimmer_.review(arena_, std::max<std::int64_t>(arena_bytes, 1), {.gpu = gpu});
   for (std::size_t slot = 0; slot < dynamic_memory_.size(); ++slot) {
     const std::int64_t needed = std::exchange(dynamic_needs_[slot], 0);
@@ -88,7 +87,7 @@ void CompiledCall::review_temporaries(cuda::Gpu* gpu) {
 }
 
 void CompiledCall::review_update(int update, Tensor* value, cuda::Gpu* gpu) {
-  const bool is_in_place = variant_ != nullptr && variant_->lowered.results[graph_.output_count + update].in_place;
+  const bool is_in_place = variant_ != nullptr && variant_->plan.results[graph_.output_count + update].in_place;
   const std::int64_t value_bytes = value != nullptr ? own_bytes(*value) : 0;
   // The back buffer and the value swap their memory, so either may end up with the larger block.
   const std::int64_t needed = is_in_place ? 0 : std::max(own_bytes(back_buffers_[update]), value_bytes);
@@ -98,7 +97,7 @@ void CompiledCall::review_update(int update, Tensor* value, cuda::Gpu* gpu) {
 
 bool CompiledCall::call_out(std::int64_t number, const codegen::FrameWord* frame) noexcept {
   try {
-    const NodeAtSteps& place = variant_->lowered.call_outs[number];
+    const NodeAtSteps& place = variant_->plan.call_outs[number];
     const StepNote note(values_of(place.steps));
     evaluate_on_frame(*place.node, frame);
     return true;
@@ -121,7 +120,7 @@ void CompiledCall::reject_result(int result, const MemoryError& error) const {
 
 void CompiledCall::reject_working_memory(const Variant& variant, std::optional<int> slot, std::int64_t bytes) const {
   using Storage = codegen::Buffer::Storage;
-  const LoweredVariant& lowered = variant.lowered;
+  const LoweredVariant& lowered = variant.lowered();
   codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
   Variable owner;
   std::int64_t max_bytes = 0;
@@ -152,7 +151,7 @@ void CompiledCall::reject_working_memory(const Variant& variant, std::optional<i
 void CompiledCall::report(std::int32_t status) {
   if (status == codegen::call_out_failed || status == codegen::out_of_memory)
     std::rethrow_exception(std::exchange(service_error_, nullptr));
-  const CheckReport& check = variant_->lowered.checks[status];
+  const CheckReport& check = variant_->lowered().checks[status];
   codegen::SymbolValues value_of([&](int symbol) { return symbols_[symbol]; });
   const auto concrete = [&](ExtentList extents) {
     for (Extent& extent : extents) {

@@ -126,6 +126,29 @@ TEST_CASE("A convolutional network stays channels-last, with its elementwise wor
   CHECK(std::ranges::count(titles, "map [2, 16, 10, 12]") == 0);
 }
 
+TEST_CASE("Joined, padded and upsampled images stay channels-last, and go straight into the next convolution") {
+  const Variable x = ftensor4("x"), w = ftensor4("w"), wide = ftensor4("wide");
+  const Variable skip = relu(conv2d(x, w, {.padding = 1}));
+  const Variable up = repeat(repeat(max_pool2d(skip), 2, {.axis = 2}), 2, {.axis = 3});
+  const Variable joined = pad(concatenate({up, skip}, {.axis = 1}), {{0, 0}, {0, 0}, {0, 1}, {0, 1}});
+  const Variable cost = sum(square(conv2d(joined, wide, {.padding = 1})));
+  const Function f = function({x, w, wide}, {cost, grad(cost, w)});
+  f.compile({{2, 16, 10, 12}, {16, 16, 3, 3}, {8, 32, 3, 3}});
+  INFO(debugprint(f));
+  for (const std::string& title : titles_of(f)) {
+    CAPTURE(title);
+    // No kernel has its channels first, and none copies all 32 channels.
+    CHECK_FALSE(std::regex_search(title, std::regex(R"(map \[2, (16|32), |map \[2, 1[01], 1[23], 32\])")));
+  }
+}
+
+TEST_CASE("A repeat of rows is not stored, and what it repeats is computed once") {
+  const Variable x = fmatrix("x"), y = fmatrix("y");
+  CHECK(kernels({x, y}, repeat(x, 4, {.axis = 0}) + y, {{50, 64}, {200, 64}}) == 1);
+  CHECK(kernels({x, y}, tile(x, {4, 1}) + y, {{50, 64}, {200, 64}}) == 1);
+  CHECK(kernels({x, y}, repeat(erf(x), 4, {.axis = 0}) + y, {{50, 64}, {200, 64}}) == 2);
+}
+
 TEST_CASE("A recurrent layer's input products and weight gradients are one product each, and its loop runs once") {
   const Variable x = ftensor3("x"), u = fmatrix("u"), w = fmatrix("w"), h = fmatrix("h");
   const auto body = [&](const ScanStep& at) {

@@ -58,6 +58,19 @@ TEST_CASE("random selections give the ends of the whole sort") {
   });
 }
 
+TEST_CASE("random sorts of short lines that lie across memory are stable in every lane") {
+  check_trials(16, "a sorting network in each lane", "merge sort", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t length = random.pick({2, 3, 7, 8, 9, 25, 26});
+    const Variable x =
+        trial.argument(keys_to_sort(random, {random.pick({1, 3}), length, random.pick({511, 512, 533})}));
+    const Variable sorted = random.percent(60) ? sort(x, {1}) : argsort(x, {1});
+    return trial.check(
+        random.pick<Variables>({{sorted}, {sorted(slice(), 0)}, {sorted(slice(), -1)}, {sorted(slice(), length / 2)}}),
+        true);
+  });
+}
+
 TEST_CASE("random medians and quantiles are those of the whole sort") {
   check_trials(20, "bounds of a sample", "merge sort", [](Trial& trial) {
     Random& random = trial.random;
@@ -372,6 +385,30 @@ TEST_CASE("random concatenations of short rows, or of empty parts, keep their or
     const auto part = [&] { return trial.whole_numbers({rows, random.pick({0, 1, 1, 2})}, dtype); };
     const Variable planes = trial.whole_numbers({random.between(2, 4), rows}, dtype);
     return trial.check({concatenate({part(), part(), part()}, {.axis = 1}) + 1, transpose(planes) * 2});
+  });
+}
+
+TEST_CASE("random joins, pads and repeats of images keep their elements in either layout") {
+  check_trials(24, "vectors", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const std::int64_t batch = random.pick({1, 2}), rows = random.pick({1, 4, 9}), columns = random.pick({2, 10});
+    const auto conv = [&](const Variable& x, std::int64_t channels, std::int64_t filters) {
+      return conv2d(x, trial.whole_numbers({filters, channels, 3, 3}, DType::Float64), {.padding = 1});
+    };
+    const Variable x = trial.whole_numbers({batch, 3, rows, columns}, DType::Float64);
+    const auto part = [&] { return random.percent(70) ? conv(x, 3, 3) : x; };
+    const int joined_axis = random.below(4), repeated_axis = random.below(4);
+    Variable y = concatenate({part(), part()}, {joined_axis});
+    Extents copies{1, 1, 1, 1};
+    copies[repeated_axis] = 3;
+    y = random.percent(50) ? repeat(y, 3, {repeated_axis}) : tile(y, copies);
+    if (random.percent(50)) y = concatenate({y, y * 2}, {.axis = 2});
+    if (random.percent(30)) y = transpose(y, {0, 1, 3, 2});
+    if (random.percent(60)) y = pad(y, {{0, 1}, {0, 0}, {random.below(2), 0}, {1, 2}}, {.value = 2});
+    const std::int64_t channels = 3 * (joined_axis == 1 ? 2 : 1) * (repeated_axis == 1 ? 3 : 1);
+    const Variable z = random.percent(70) ? conv(y, channels, 5) : pad(y, {{1, 1}});
+    const Variable pooled = max_pool2d(pad(z, {{0, 0}, {0, 0}, {0, 1}, {0, 0}}), {.window = 2});
+    return trial.check({z, grad(sum(pooled * pooled), x)});
   });
 }
 

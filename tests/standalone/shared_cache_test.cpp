@@ -48,7 +48,8 @@ TEST_CASE("eight processes that start on an empty cache get right answers, and a
   CHECK(statuses.size() == 8);
   CHECK(std::ranges::max(statuses) <= function_count);
   CHECK(run_children(1) == std::vector{function_count});
-  CHECK(folder.file_count() == function_count + 1);
+  // Each function has an entry for its graph and one for its LLVM IR, and there is a ledger.
+  CHECK(folder.file_count() == 2 * function_count + 1);
 }
 
 TEST_CASE("the cache is on by default, in the user's cache folder") {

@@ -58,7 +58,7 @@ struct Isolation {
 class NodeByNode {
  public:
   NodeByNode(Config settings, const Variant& variant, Isolation isolation)
-      : settings_(std::move(settings)), kernels_(variant.lowered.kernels), isolation_(isolation) {
+      : settings_(std::move(settings)), kernels_(variant.lowered().kernels), isolation_(isolation) {
     settings_.trace_rewrites.clear();
     for (std::size_t kernel = 0; kernel < kernels_.size(); ++kernel) {
       for (const Variable& variable : kernels_[kernel].computes) kernels_of_[&variable.node()].push_back(kernel);

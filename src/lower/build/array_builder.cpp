@@ -16,6 +16,9 @@ using codegen::Opcode;
 /// bound.
 constexpr int max_view_depth = 64;
 
+/// An assembly of more pieces is copied whole, so that a chain of pads stays linear in size.
+constexpr std::size_t max_pieces = 16;
+
 bool is_unit(Scalar extent) { return extent.as_integer() == 1; }
 
 /// The entries of `items` for the axes whose extents are not 1.
@@ -72,13 +75,16 @@ void ArrayBuilder::add_stage(Stage stage) {
 StageList ArrayBuilder::collect(const std::function<void()>& work) {
   StageList collected;
   StageList* const outer = std::exchange(stages_, &collected);
+  const int outer_block = std::exchange(block_, ++last_block_);
   try {
     work();
   } catch (...) {
     stages_ = outer;
+    block_ = outer_block;
     throw;
   }
   stages_ = outer;
+  block_ = outer_block;
   return collected;
 }
 
@@ -334,6 +340,46 @@ Array ArrayBuilder::allocate(const Scalars& shape, DType dtype) {
 void ArrayBuilder::place(const Array& target, const Scalars& domain, const PlacementBody& body) {
   const Placement piece = body(position_in(domain));
   add_kernel(Kernel::Kind::Loops, domain, 0, store_at(target, piece.position, piece.value));
+}
+
+Array ArrayBuilder::assemble(const Scalars& shape, DType dtype, std::vector<Piece> pieces) {
+  const std::optional<std::vector<int>> followed = followed_order(shape, pieces, variant_.arrays);
+  const auto as_stored = [&](const Scalars& axes) { return followed ? permuted(axes, *followed) : axes; };
+  const Array stored = allocate(as_stored(shape), dtype);
+  variant_.arrays[stored.id].leads_layout = followed.has_value();
+  for (Piece& piece : pieces) {
+    piece.position = as_stored(piece.position);
+    piece = in_order_of_position(std::move(piece));
+    place(stored, piece.domain, [&](const Scalars&) { return Placement{piece.position, piece.value}; });
+    piece.position = without_unit_axes(piece.position, stored.shape);
+  }
+  assemblies_[stored.id] = {block_, std::move(pieces)};
+  if (!followed || std::ranges::is_sorted(*followed)) return stored;
+  return view(shape, [&](const Scalars& at) { return read(stored, as_stored(at)); });
+}
+
+std::vector<Lowering::Piece> ArrayBuilder::pieces_of(const Array& array) {
+  const Scalars position = position_in(array.shape);
+  const Scalar element = read(array, position);
+  std::vector<Piece> whole{{array.shape, position, element}};
+  const auto assembly = element.opcode() == Opcode::Read ? assemblies_.find(element.buffer()) : assemblies_.end();
+  if (assembly == assemblies_.end() || assembly->second.block != block_ || assembly->second.pieces.size() > max_pieces)
+    return whole;
+
+  // The array must show each element of the assembly once, which it does if it only permutes the axes.
+  const Scalars& stored = variant_.arrays[element.buffer()].extents;
+  if (without_unit_axes(array.shape, array.shape).size() != stored.size()) return whole;
+  std::vector<Piece> pieces = assembly->second.pieces;
+  for (Piece& piece : pieces) piece.position = position;
+  for (std::size_t axis = 0; axis < position.size(); ++axis) {
+    if (is_unit(array.shape[axis])) continue;
+    const auto same = std::ranges::find(element.operands(), position[axis].node(), &Scalar::node);
+    const std::size_t source = same - element.operands().begin();
+    if (source == stored.size() || !stored[source].is(array.shape[axis])) return whole;
+    for (std::size_t i = 0; i < pieces.size(); ++i)
+      pieces[i].position[axis] = assembly->second.pieces[i].position[source];
+  }
+  return pieces;
 }
 
 Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine combine,

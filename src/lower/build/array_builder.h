@@ -30,6 +30,8 @@ class ArrayBuilder : public Lowering {
   Array compact(const Array& rows, const Array& starts, Scalar count) final;
   Array allocate(const Scalars& shape, DType dtype) final;
   void place(const Array& target, const Scalars& domain, const PlacementBody& body) final;
+  Array assemble(const Scalars& shape, DType dtype, std::vector<Piece> pieces) final;
+  std::vector<Piece> pieces_of(const Array& array) final;
   Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
                 const PlacementBody& body) final;
   Array snapshot(const Array& array) final;
@@ -83,8 +85,19 @@ class ArrayBuilder : public Lowering {
 
   StagedVariant& variant_;
   StageList* stages_;
+  /// The number of the list that `stages_` points at, and the highest such number so far.
+  int block_ = 0;
+  int last_block_ = 0;
   /// For some arrays, the last check that their reads depend on.
   std::map<BufferId, int> bounds_checks_;
+
+  struct Assembly {
+    /// The pieces' values may be computed again only in the block that has the assembly's own stages.
+    int block;
+    /// Their positions are coordinates of the stored array.
+    std::vector<Piece> pieces;
+  };
+  std::map<BufferId, Assembly> assemblies_;
 };
 
 }  // namespace kroton

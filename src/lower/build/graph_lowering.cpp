@@ -104,9 +104,10 @@ void GraphLowering::add_result(const Array& value, std::optional<int> updated_le
   variant().lowered.result_shapes.push_back(array.shape);
 
   const auto is_data_dependent = [&](Scalar extent) { return variant().symbols.is_data_dependent(extent); };
-  const ResultPlan plan{variant().lowered.program.table_size - 1, variant().lowered.program.symbol_count,
-                        std::ranges::any_of(array.shape, is_data_dependent)};
+  ResultPlan plan{variant().lowered.program.table_size - 1, variant().lowered.program.symbol_count,
+                  std::ranges::any_of(array.shape, is_data_dependent)};
   for (const Scalar extent : array.shape) {
+    plan.constant_extents.push_back(extent.as_integer().value_or(0));
     if (is_data_dependent(extent)) {
       bind_at_run_time(extent);
     } else {

@@ -142,6 +142,13 @@ class Inliner {
                                     variant_.symbols.estimate(variant_.buffer(array).count) / min_elements_per_point;
   }
 
+  /// Whether the stage has at least two points for each element, as when it reads a `repeat` or overlapping windows.
+  bool reads_repeatedly(const Stage& stage, BufferId array) const {
+    const Kernel* const kernel = stage.kernel();
+    return kernel != nullptr && variant_.symbols.estimate(kernel->count(kernel->all_axes())) / 2 >=
+                                    std::max<std::int64_t>(variant_.symbols.estimate(variant_.buffer(array).count), 1);
+  }
+
   void note_overlap(Readers& readers, Scalar access, const Stage& stage, int loop) const {
     constexpr int max_disjoint_reads = 8;
     const auto is_disjoint = [&](Scalar other) { return are_disjoint(access, other); };
@@ -173,7 +180,7 @@ class Inliner {
       readers.reorder |=
           axes_of(stage) != 0 && !access.operands().empty() &&
           codegen::constant_stride(codegen::unguarded(access.operands().back()), stage.kernel()->rank() - 1) != 1;
-      readers.broadcast |= is_broadcast;
+      readers.broadcast |= is_broadcast || reads_repeatedly(stage, access.buffer());
       readers.need_memory |= access.opcode() == Opcode::Load || (is_gather && !reads_few(stage, access.buffer()));
       readers.multiply |= is_broadcast && multiplies;
     }

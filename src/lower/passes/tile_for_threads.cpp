@@ -184,13 +184,23 @@ Scalar most_parts(StagedVariant& variant, const TiledBlock& region, std::size_t 
   return min(tasks, ceil_div(rows_of(region, depth), region.block_rows));
 }
 
+/// Whether the region has too few parts for many cores, while one block of its first kernel could keep them busy.
+bool has_few_large_blocks(StagedVariant& variant, const TiledBlock& region, Scalar parts) {
+  const std::int64_t count = parts.as_integer().value_or(few_parts);
+  return count < few_parts &&
+         std::ranges::all_of(
+             region.body, [](const Stage& stage) { return stage.kernel(); }) &&
+         cycles_of(variant, *region.body.front().kernel()) >=
+             static_cast<double>(count * 2 * few_parts * codegen::min_parallel_cycles);
+}
+
 /// A region that is blocked by size is divided if the parts' own memory stays modest. Otherwise its blocks run one
 /// after another, and the threads divide each of its kernels, which are then large.
 Scalar parts_for(StagedVariant& variant, const TiledBlock& region) {
   constexpr std::int64_t min_points_per_byte_of_sums = 16;
   const Scalar most = most_parts(variant, region, 0);
   // Three parts would keep one of two threads idle for a third of the time.
-  if (most.as_integer() == 3) return most.like(1);
+  if (most.as_integer() == 3 || has_few_large_blocks(variant, region, most)) return most.like(1);
   const Scalar few = max(min(most & ~1, few_parts), 1);
   // Kroton's own threads each keep their scratch from one part to the next, so that further parts need none.
   const Scalar sums = partial_sum_bytes(variant, region, 0);

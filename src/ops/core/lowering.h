@@ -38,6 +38,12 @@ class Lowering {
     Scalar value;
   };
   using PlacementBody = std::function<Placement(const Scalars&)>;
+  /// Some elements of an array. The position and the value are in terms of `position_in(domain)`.
+  struct Piece {
+    Scalars domain;
+    Scalars position;
+    Scalar value;
+  };
   /// Whether a check fails at one point, and the int64 that the error message then shows.
   struct Violation {
     Scalar happens;
@@ -91,6 +97,11 @@ class Lowering {
   /// one piece or in different pieces.
   virtual Array allocate(const Scalars& shape, DType dtype) = 0;
   virtual void place(const Array& target, const Scalars& domain, const PlacementBody& body) = 0;
+  /// An array that the pieces fill between them. It follows the layout of an array that they read, as `define` does.
+  virtual Array assemble(const Scalars& shape, DType dtype, std::vector<Piece> pieces) = 0;
+  /// The pieces that the array was assembled from, or else one piece that reads the whole array. Assembling another
+  /// array from them saves a copy, because an array that nothing reads is never computed.
+  virtual std::vector<Piece> pieces_of(const Array& array) = 0;
   /// A copy of `source` in which each point of `domain` assigns or adds a value. Two points may write the same element
   /// if they differ only along the axes that `meeting` marks. Such points write in order.
   virtual Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,

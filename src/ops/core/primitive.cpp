@@ -110,19 +110,24 @@ const Primitive& primitive_of(const Apply& node) {
   return *primitive;
 }
 
-std::string key_of(const Op& op) {
-  // An op that is not a primitive declares no attributes, so it is equal only to itself.
-  const auto* primitive = dynamic_cast<const Primitive*>(&op);
-  const Attributes attributes = primitive != nullptr ? primitive->attribute_list() : Attributes();
+std::string key_of_kind(const Primitive& op) {
+  const Attributes attributes = op.attribute_list();
   std::string key;
   append_to_key(key, op.name());
-  append_to_key(key, primitive != nullptr ? identity_of(op) : &op);
   append_to_key(key, attributes.size());
   for (const Attribute& attribute : attributes) {
     append_to_key(key, attribute.name);
     std::visit([&](const auto& value) { append_to_key(key, value); }, attribute.value);
   }
   return key;
+}
+
+std::string key_of(const Op& op) {
+  // An op that is not a primitive declares no attributes, so it is equal only to itself.
+  const auto* primitive = dynamic_cast<const Primitive*>(&op);
+  std::string key;
+  append_to_key(key, primitive != nullptr ? identity_of(op) : &op);
+  return primitive != nullptr ? key + key_of_kind(*primitive) : key;
 }
 
 }  // namespace kroton

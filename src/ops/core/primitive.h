@@ -153,6 +153,8 @@ const Primitive& primitive_of(const Apply& node);
 /// Bytes that are equal for two ops only if the ops do the same: they have one name, one identity (see `UniqueOp`) and
 /// equal values for all attributes. No op's key is a prefix of another op's key.
 std::string key_of(const Op& op);
+/// The part of that key which is the same in every process: the name and the attributes.
+std::string key_of_kind(const Primitive& op);
 
 /// The first result of a new node, whose op is a new `Kind` that is constructed from `arguments`.
 template <class Kind, class... Arguments>

@@ -55,17 +55,16 @@ class Concatenate final : public Primitive {
           lowering.view(lowering.result_shape(), [&](const Scalars& at) { return lowering.read(parts.front(), at); })};
     if (interleaves(lowering, parts)) return {interleaved(lowering, parts)};
 
-    const Array whole = lowering.allocate(lowering.result_shape(), lowering.input(0).dtype);
+    std::vector<Lowering::Piece> pieces;
     Extent start = 0;
     for (const Array& part : parts) {
-      lowering.place(whole, part.shape, [&](const Scalars& position) {
-        Scalars to = position;
-        to[axis_] = to[axis_] + start.in(lowering.pool());
-        return Lowering::Placement{to, lowering.read(part, position)};
-      });
+      Scalars position = lowering.position_in(part.shape);
+      const Scalar value = lowering.read(part, position);
+      position[axis_] = position[axis_] + start.in(lowering.pool());
+      pieces.push_back({part.shape, position, value});
       start = lowering.shapes().settle(start + Extent(part.shape[axis_]));
     }
-    return {whole};
+    return {lowering.assemble(lowering.result_shape(), lowering.input(0).dtype, std::move(pieces))};
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {

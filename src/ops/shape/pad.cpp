@@ -111,25 +111,23 @@ Array lower_pad(Lowering& lowering, const Array& source, const Scalars& before, 
   // time.
   Scalars corner(shape.size(), lowering.pool().integer(0));
   Scalars extents = shape;
-  Array padded = lowering.allocate(shape, source.dtype);
-  const auto write_box = [&](const Lowering::Body& element) {
-    lowering.place(padded, extents, [&](const Scalars& position) {
-      Scalars to;
-      for (std::size_t axis = 0; axis < position.size(); ++axis) to.push_back(position[axis] + corner[axis]);
-      return Lowering::Placement{to, element(position)};
-    });
+  std::vector<Lowering::Piece> pieces;
+  const auto add = [&](Lowering::Piece piece) {
+    for (std::size_t axis = 0; axis < corner.size(); ++axis) piece.position[axis] = piece.position[axis] + corner[axis];
+    if (std::ranges::none_of(piece.domain, [](Scalar extent) { return extent.as_integer() == 0; }))
+      pieces.push_back(std::move(piece));
   };
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     extents[axis] = before[axis];
-    write_box([&](const Scalars&) { return fill; });
+    add({extents, lowering.position_in(extents), fill});
     corner[axis] = before[axis] + source.shape[axis];
     extents[axis] = after[axis];
-    write_box([&](const Scalars&) { return fill; });
+    add({extents, lowering.position_in(extents), fill});
     corner[axis] = before[axis];
     extents[axis] = source.shape[axis];
   }
-  write_box([&](const Scalars& position) { return lowering.read(source, position); });
-  return padded;
+  std::ranges::for_each(lowering.pieces_of(source), add);
+  return lowering.assemble(shape, source.dtype, std::move(pieces));
 }
 
 Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions options) {

@@ -3,6 +3,7 @@
 #include <kroton/elementwise.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/ir/analysis.h"
 #include "graph/leaves.h"
@@ -96,6 +97,35 @@ std::optional<Scalars> coordinates_by_splitting(Lowering& lowering, const Scalar
   return from;
 }
 
+/// The source's coordinates, if the reshape only merges axes with others along which the source is broadcast, as
+/// `repeat` and `tile` do. The axis that runs through memory must not be merged, because a division along that axis
+/// would keep readers from loading whole vectors.
+std::optional<Scalars> coordinates_of_repeats(Lowering& lowering, const Array& source, const Scalars& shape,
+                                              const Scalars& position) {
+  const Scalars indices = lowering.position_in(source.shape);
+  const Scalar element = lowering.read(source, indices);
+  if (element.opcode() != codegen::Opcode::Read || element.operands().empty()) return std::nullopt;
+  Scalars from(source.shape.size(), lowering.pool().integer(0));
+  int next = static_cast<int>(from.size()) - 1;
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    bool has_source = false;
+    for (Scalar covered = lowering.pool().integer(1); !codegen::same_product(covered, shape[axis]); --next) {
+      if (next < 0) return std::nullopt;
+      const Scalar extent = source.shape[next];
+      const Scalar inner = std::exchange(covered, covered * extent);
+      if ((indices[next].axes() & element.axes()) == 0) continue;
+      const bool is_merged = !codegen::same_product(extent, shape[axis]);
+      const bool runs_through_memory = (indices[next].axes() & element.operands().back().axes()) != 0;
+      if (std::exchange(has_source, true) || (is_merged && runs_through_memory)) return std::nullopt;
+      from[next] = position[axis] / max(inner, 1);
+      if (!codegen::same_product(covered, shape[axis])) from[next] = from[next] % max(extent, 1);
+    }
+  }
+  const auto is_unit = [](Scalar extent) { return extent.as_integer() == 1; };
+  return std::all_of(source.shape.begin(), source.shape.begin() + next + 1, is_unit) ? std::optional(from)
+                                                                                     : std::nullopt;
+}
+
 /// Inputs: the tensor, then every extent but the inferred one.
 class Reshape final : public Primitive {
  public:
@@ -132,7 +162,8 @@ class Reshape final : public Primitive {
     const Array& source = lowering.input(0);
     const Scalars shape = lowering.result_shape();
     return {lowering.view(shape, [&](const Scalars& position) {
-      const auto from = coordinates_by_splitting(lowering, source.shape, shape, position);
+      auto from = coordinates_by_splitting(lowering, source.shape, shape, position);
+      if (!from) from = coordinates_of_repeats(lowering, source, shape, position);
       return from ? lowering.read(source, *from)
                   : lowering.read_flat(source, codegen::row_major_offset(lowering.pool(), shape, position));
     })};

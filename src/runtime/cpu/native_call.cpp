@@ -62,22 +62,21 @@ void NativeCall::adopt(const Variant& variant) {
   // Timings for other extents say nothing about these extents.
   thread_choice_ = {};
   forks_ = 1;
-  const LoweredVariant& lowered = variant.lowered;
-  reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol], variant, std::nullopt);
-  std::ranges::transform(lowered.constants, table_.begin() + std::ssize(graph_.leaves),
+  const CallPlan& plan = variant.plan;
+  reserve_bytes(arena_, symbols_[plan.arena_bytes_symbol], variant, std::nullopt);
+  std::ranges::transform(plan.constants, table_.begin() + std::ssize(graph_.leaves),
                          [](const Tensor* value) { return address_of(*value); });
-  for (std::size_t i = 0; i < lowered.cached.size(); ++i) {
-    reserve_bytes(cached_->memory[i], lowered.cached[i].bytes, variant, lowered.cached[i].slot);
-    table_[lowered.cached[i].slot] = address_of(cached_->memory[i]);
+  for (std::size_t i = 0; i < plan.cached.size(); ++i) {
+    reserve_bytes(cached_->memory[i], plan.cached[i].bytes, variant, plan.cached[i].slot);
+    table_[plan.cached[i].slot] = address_of(cached_->memory[i]);
   }
 
-  has_dynamic_results_ = std::ranges::any_of(lowered.results, &ResultPlan::is_data_dependent);
+  has_dynamic_results_ = std::ranges::any_of(plan.results, &ResultPlan::is_data_dependent);
   output_slots_.clear();
   for (int i = 0; i < graph_.output_count; ++i) {
-    if (!lowered.results[i].is_data_dependent) output_slots_.emplace_back(i, lowered.results[i].slot);
+    if (!plan.results[i].is_data_dependent) output_slots_.emplace_back(i, plan.results[i].slot);
   }
-  updates_in_place_ =
-      std::ranges::all_of(std::span(lowered.results).subspan(graph_.output_count), &ResultPlan::in_place);
+  updates_in_place_ = std::ranges::all_of(std::span(plan.results).subspan(graph_.output_count), &ResultPlan::in_place);
 }
 
 inline Tensor& NativeCall::sized_for(int result, Tensor& tensor) try {
@@ -95,7 +94,7 @@ Tensor& NativeCall::destination(int result, Outputs& outputs) {
 void NativeCall::reserve_results(Outputs& outputs) {
   codegen::start_threads(threads_);
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
-    if (!variant_->lowered.results[i].in_place) std::ranges::fill(destination(i, outputs).bytes(), std::byte{0});
+    if (!variant_->plan.results[i].in_place) std::ranges::fill(destination(i, outputs).bytes(), std::byte{0});
   }
 }
 
@@ -106,7 +105,7 @@ void NativeCall::reserve_results(Outputs& outputs) {
 std::int32_t NativeCall::run_and_time() {
   const codegen::Caller caller;
   if (Profiler* const profiler = variants_.profiler())
-    return profiler->measure(variant_->lowered, symbols_, [this] { return run_code(); }, &core_model_);
+    return profiler->measure(variant_->lowered(), symbols_, [this] { return run_code(); }, &core_model_);
   forks_ = 0;
   const auto start = std::chrono::steady_clock::now();
   const std::int32_t status = run_code();
@@ -141,7 +140,7 @@ void NativeCall::review_memory(CallState& state) {
 void NativeCall::place_back_buffers(CallState& state) {
   for (int update = 0; update < std::ssize(back_buffers_); ++update) {
     const int result = graph_.output_count + update;
-    const ResultPlan& plan = variant_->lowered.results[result];
+    const ResultPlan& plan = variant_->plan.results[result];
     if (!plan.in_place && !plan.is_data_dependent) {
       state.check_fits(update, result_shapes_[result]);
       table_[plan.slot] = address_of(sized_for(result, back_buffers_[update]));
@@ -154,14 +153,14 @@ void NativeCall::place_back_buffers(CallState& state) {
 
 void NativeCall::commit_back_buffers(CallState& state) {
   for (int update = 0; update < std::ssize(back_buffers_); ++update) {
-    if (!variant_->lowered.results[graph_.output_count + update].in_place || state.targets[update]->is_read_only())
+    if (!variant_->plan.results[graph_.output_count + update].in_place || state.targets[update]->is_read_only())
       state.commit(update, back_buffers_[update]);
   }
 }
 
 void NativeCall::collect_dynamic_results(CallState& state, Outputs& outputs) {
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
-    const ResultPlan& plan = variant_->lowered.results[i];
+    const ResultPlan& plan = variant_->plan.results[i];
     if (!plan.is_data_dependent) continue;
     result_shapes_[i] = result_shape(i);
     if (i >= graph_.output_count) state.check_fits(i - graph_.output_count, result_shapes_[i]);

@@ -72,7 +72,7 @@ void GpuCall::point_at(int slot, const Tensor& on_gpu) {
 }
 
 void GpuCall::adopt(const Variant& variant) {
-  const LoweredVariant& lowered = variant.lowered;
+  const LoweredVariant& lowered = variant.lowered();
   const cuda::Gpu::Turn turn(gpu_);
   reserve_bytes(arena_, symbols_[lowered.arena_bytes_symbol], variant, std::nullopt);
   auto slot = static_cast<int>(leaves_.size());
@@ -108,7 +108,7 @@ Tensor& GpuCall::destination(int result, Outputs& outputs) try {
 void GpuCall::reserve_results(Outputs& outputs) {
   const cuda::Gpu::Turn turn(gpu_);
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
-    if (variant_->lowered.results[i].in_place) continue;
+    if (variant_->plan.results[i].in_place) continue;
     const Tensor& tensor = destination(i, outputs);
     gpu_.clear(cuda::address_of(tensor), tensor.size() * size_of(tensor.dtype()));
     if (i < graph_.output_count && !graph_.has_outputs_on_device)
@@ -152,7 +152,7 @@ void GpuCall::run(CallState& state, Outputs& outputs, bool guards_against_nan) {
   outputs.resize(graph_.output_count);
   for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) place_leaf(leaf, state);
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
-    const ResultPlan& plan = variant_->lowered.results[i];
+    const ResultPlan& plan = variant_->plan.results[i];
     if (plan.in_place || plan.is_data_dependent) continue;
     if (i >= graph_.output_count) state.check_fits(i - graph_.output_count, result_shapes_[i]);
     point_at(plan.slot, destination(i, outputs));
@@ -204,13 +204,13 @@ void GpuCall::run_code() {
   turn_.emplace(gpu_);
   std::int32_t status = codegen::succeeded;
   if (Profiler* const profiler = variants_.profiler()) {
-    status = profiler->measure(variant_->lowered, symbols_, [this] { return give_commands(); });
+    status = profiler->measure(variant_->lowered(), symbols_, [this] { return give_commands(); });
   } else if (variant_->gpu_code->can_be_replayed()) {
     replay_key_.assign(extents_.begin(), extents_.end());
     replay_key_.push_back(variant_->number);
     for (void* address : table_) replay_key_.push_back(std::bit_cast<std::int64_t>(address));
     replay_key_.push_back(static_cast<std::int64_t>(cuda::address_of(arena_)));
-    for (const PrecomputeBlock& one : variant_->lowered.precompute_blocks)
+    for (const PrecomputeBlock& one : variant_->plan.precompute_blocks)
       replay_key_.push_back(symbols_[one.stale_symbol]);
     replays_.run(replay_key_, [&] {
       status = give_commands();
@@ -241,7 +241,7 @@ void GpuCall::report_failed_check() {
 
 void GpuCall::give(std::int64_t number, codegen::FrameWord* frame) {
   // The host must not act on a value that was computed after a check failed.
-  if (std::holds_alternative<codegen::Fetch>(variant_->lowered.program.commands[number])) report_failed_check();
+  if (std::holds_alternative<codegen::Fetch>(variant_->lowered().program.commands[number])) report_failed_check();
   variant_->gpu_code->give(number, frame, allows_tf32_);
 }
 
@@ -259,7 +259,7 @@ void* GpuCall::grow(std::int64_t slot, std::int64_t bytes) {
 
 void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* frame) {
   report_failed_check();
-  const Apply& node = *variant_->lowered.call_outs[number].node;
+  const Apply& node = *variant_->plan.call_outs[number].node;
   std::vector<Variable> operands = node.inputs();
   std::ranges::copy(node.outputs(), std::back_inserter(operands));
   std::vector<Tensor> values(operands.size());
@@ -286,7 +286,7 @@ void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* f
 void GpuCall::collect_results(CallState& state, Outputs& outputs) {
   const cuda::Gpu::Turn turn(gpu_);
   for (int i = 0; i < std::ssize(result_shapes_); ++i) {
-    if (const ResultPlan& plan = variant_->lowered.results[i]; plan.is_data_dependent) {
+    if (const ResultPlan& plan = variant_->plan.results[i]; plan.is_data_dependent) {
       result_shapes_[i] = result_shape(i);
       if (i >= graph_.output_count) state.check_fits(i - graph_.output_count, result_shapes_[i]);
       const Tensor& result = destination(i, outputs);
@@ -313,7 +313,7 @@ void GpuCall::commit_updates(CallState& state) {
   for (int update = 0; update < graph_.update_count(); ++update) {
     const int leaf = graph_.leaf_of_update(update);
     Tensor& value = *writable_leaves_[leaf];
-    if (!variant_->lowered.results[graph_.output_count + update].in_place) std::swap(value, back_buffers_[update]);
+    if (!variant_->plan.results[graph_.output_count + update].in_place) std::swap(value, back_buffers_[update]);
     if (state.is_own_value(leaf) && !state.targets[update]->is_view()) {
       mark_changed_on_device(leaves_[leaf]);
     } else {
