@@ -1,4 +1,5 @@
 # These ship exported code, and so come before every program is linked to Kroton.
+add_subdirectory(attitude)
 add_subdirectory(bare_metal)
 add_subdirectory(gomoku_engine)
 

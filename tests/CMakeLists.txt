@@ -38,6 +38,9 @@ foreach(folder api autodiff codegen debug io nn ops passes property rewrite runt
   endforeach()
 endforeach()
 
+# Eigen's products take minutes unless they are optimised.
+set_source_files_properties(property/backward_errors_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
 # Tests that need a process to themselves, such as those that replace the allocator.
 file(GLOB standalone_files CONFIGURE_DEPENDS standalone/*_test.cpp)
 foreach(file IN LISTS standalone_files)

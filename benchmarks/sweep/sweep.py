@@ -11,6 +11,7 @@ from typing import Any
 
 import blocks  # noqa: F401 (adds to PROGRAMS)
 import gradbench  # noqa: F401 (adds to PROGRAMS)
+import matrices  # noqa: F401 (adds to PROGRAMS)
 import methods  # noqa: F401 (adds to PROGRAMS)
 import numpy as np
 import recipes  # noqa: F401 (adds to PROGRAMS)

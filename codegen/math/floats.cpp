@@ -36,6 +36,13 @@ Scalar flip_sign(Scalar x, Scalar bits) {
   return bitcast(unsigned_bits(x) ^ (bits & unsigned_bits(x.like(-0.0))), x.dtype());
 }
 
+Scalar unit_scale(Scalar magnitude) {
+  const double smallest = smallest_normal.of(magnitude);
+  const Scalar in_range = min(max(magnitude, smallest), 1 / smallest);
+  const Scalar exponent = unsigned_bits(in_range) & unsigned_bits(magnitude.like(infinity));
+  return bitcast(2 * unsigned_bits(magnitude.like(1)) - exponent, magnitude.dtype());
+}
+
 Scalar clamp(Scalar x, double low, double high) { return min(high, max(low, x)); }
 
 Scalar horner(const Polynomial& polynomial, Scalar x) { return strided_horner(polynomial.of(x), 1, x); }

@@ -51,6 +51,9 @@ Scalar unsigned_bits(Scalar x);
 std::uint64_t fraction_mask(Scalar x);
 /// `x`, negated if the top bit of `bits` is set.
 Scalar flip_sign(Scalar x, Scalar bits);
+/// The power of two that takes a magnitude into [1, 2). It is kept so small and so large that its reciprocal is a
+/// normal number too.
+Scalar unit_scale(Scalar magnitude);
 /// `x` limited to an interval. NaN stays NaN.
 Scalar clamp(Scalar x, double low, double high);
 

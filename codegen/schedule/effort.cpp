@@ -33,8 +33,10 @@ struct CodeSize {
 
 }  // namespace
 
-EffortBudget::EffortBudget(std::span<const Kernel* const> kernels, const Estimator& estimate) : estimate_(estimate) {
-  CodeSize all;
+EffortBudget::EffortBudget(std::span<const Kernel* const> kernels, int procedures, const Estimator& estimate)
+    : estimate_(estimate) {
+  constexpr std::int64_t per_unrolled_procedure = 150;
+  CodeSize all{.inlined = procedures * per_unrolled_procedure};
   CodeSize heavy;
   for (const Kernel* kernel : kernels) {
     all.add(*kernel);

@@ -39,6 +39,12 @@ void NestBuilder::loop_until(Range range, Scalar stop, const std::function<void(
   if (block_.size() > before) std::get<Loop>(block_.back()).stop = stop;
 }
 
+void NestBuilder::masked_loop(Range range, int lanes, const std::function<void(Scalar)>& body) {
+  const std::size_t before = block_.size();
+  loop(range, lanes, body);
+  if (block_.size() > before) std::get<Loop>(block_.back()).is_masked = true;
+}
+
 void NestBuilder::when_any(int lanes, Scalar condition, const Body& body) {
   if (!condition.is_constant()) {
     Block statements = collect(body);
@@ -120,11 +126,12 @@ void keep_distinct_outer(std::vector<BufferId>& buffers, const Program& program)
 }
 
 void NestBuilder::finish(Scalar tasks, bool is_tiny) {
+  Block body = take_statements();
   if (tasks.as_integer() == 0) return;
-  const std::set<BufferId> used = contents_of(block_).buffers;
+  const std::set<BufferId> used = contents_of(body).buffers;
   std::vector<BufferId> buffers(used.begin(), used.end());
   keep_distinct_outer(buffers, context_.program);
-  context_.program.steps.emplace_back(Nest{tasks, std::move(block_), std::move(buffers), is_tiny, context_.effort});
+  context_.program.steps.emplace_back(Nest{tasks, std::move(body), std::move(buffers), is_tiny, context_.effort});
 }
 
 Assignment assignment_for(const Store& store, const std::function<Scalar(Scalar)>& place) {

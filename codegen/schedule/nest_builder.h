@@ -29,6 +29,8 @@ class NestBuilder {
   Scalar lane() const { return pool_.index(lane_axis); }
   /// A new axis, for a loop that is not one of the kernel's own axes.
   int new_axis() { return ++last_axis_; }
+  /// Frees the last such axis, once its loop has been written.
+  void release_axis() { --last_axis_; }
   /// Memory that only one task sees.
   BufferId local(DType dtype, std::int64_t count);
   /// Reads what this nest writes.
@@ -39,6 +41,8 @@ class NestBuilder {
   void loop(Range range, std::int64_t step, const std::function<void(Scalar)>& body);
   /// The same, but it ends after the first run of the body that leaves `stop` true.
   void loop_until(Range range, Scalar stop, const std::function<void(Scalar)>& body);
+  /// The same in vectors of `lanes`, of which the last is masked. See `Loop::is_masked`.
+  void masked_loop(Range range, int lanes, const std::function<void(Scalar)>& body);
   void when(Scalar condition, const Body& body) { when_any(1, condition, body); }
   /// Runs the body if the condition holds in any of this many lanes.
   void when_any(int lanes, Scalar condition, const Body& body);
@@ -57,7 +61,8 @@ class NestBuilder {
   /// first width, and end at such a multiple or at the extent.
   void sweep(int axis, Range range, Scalar extent, std::span<const int> widths, const VectorBody& body,
              bool suits_masks = true);
-  /// Appends the nest to the program.
+  bool is_empty() const { return block_.empty(); }
+  /// Appends the nest to the program, and starts a new one.
   void finish(Scalar tasks, bool is_tiny);
 
  protected:

@@ -46,8 +46,7 @@ class Vectorizer {
     };
     const std::vector<Variable> order = post_order(outputs, inputs_unless_replaced);
     find_varying(order);
-    if (std::ranges::any_of(order, [&](const Variable& variable) { return diverges(variable); }))
-      return one_by_one(outputs);
+    if (diverges(order)) return one_by_one(outputs);
     for (const Variable& variable : order) {
       if (!results_.contains(variable)) visit(variable.node());
     }
@@ -86,12 +85,20 @@ class Vectorizer {
       varying_.insert(variable);
   }
 
-  /// Whether the variable comes from a loop or a branch whose control flow may differ between members of the batch.
-  bool diverges(const Variable& variable) const {
-    const Apply& node = variable.node();
-    if ((as_loop(node) == nullptr && as_branch(node) == nullptr) || replaced_.contains(variable)) return false;
-    for (int i = 0; i < std::ssize(node.inputs()); ++i) {
-      if (primitive_of(node).use_of(i) == Use::Extent && varying_.contains(node.inputs()[i])) return true;
+  /// Whether the control flow of some loop or branch may differ between members of the batch. That can also come about
+  /// through an extent that differs, as a loop's count of steps does.
+  bool diverges(std::span<const Variable> order) const {
+    VariableSet after_varying_extent;
+    for (const Variable& variable : order) {
+      if (replaced_.contains(variable)) continue;
+      const Apply& node = variable.node();
+      for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+        const bool is_extent = primitive_of(node).use_of(i) == Use::Extent;
+        if (!after_varying_extent.contains(node.inputs()[i]) && !(is_extent && varying_.contains(node.inputs()[i])))
+          continue;
+        if (is_extent && (as_loop(node) != nullptr || as_branch(node) != nullptr)) return true;
+        after_varying_extent.insert(variable);
+      }
     }
     return false;
   }

@@ -1,4 +1,4 @@
-// A user's op that a C++ callback computes. A variant calls out to the callback, as it does to a factorisation.
+// A user's op that a C++ callback computes. A variant calls out to the callback.
 
 #include <kroton/elementwise.h>
 #include <kroton/extend.h>

@@ -6,6 +6,7 @@
 
 #include "codegen/math/math.h"
 #include "ops/elementwise/scalar_op.h"
+#include "rewrite/matrices.h"
 #include "rewrite/rules.h"
 
 namespace kroton {
@@ -84,6 +85,9 @@ RuleSet make_rules() {
       {"whole power",            "pow",          whole_power},
       {"scaled whole power",     "scaled_pow",   whole_power},
       {"exact reciprocal",       "div",          division_by_power_of_two},
+      {"inverse in a product",   "dot",          inverse_in_product},
+      {"solve of a triangle",    "solve",        solve_of_triangle},
+      {"pivots of a triangle",   "pivots",       pivots_of_triangle},
   };
   // clang-format on
 }

@@ -163,7 +163,9 @@ void CompiledCall::report(std::int32_t status) {
   for (const ExtentList& shape : check.operand_shapes) shapes.push_back(to_shape(concrete(shape)));
   const Site site(check.place.node->origin());
   const StepNote note(values_of(check.place.steps));
-  raise({check.failure.kind, check.failure.message, concrete(check.failure.values)}, check.operands, shapes);
+  Failure failure = check.failure;
+  failure.values = concrete(failure.values);
+  raise(failure, check.operands, shapes);
 }
 
 }  // namespace kroton

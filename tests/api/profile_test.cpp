@@ -88,8 +88,9 @@ TEST_CASE("A kernel in a loop counts every step, and one in a branch only the ca
   CHECK(profiled[0] == function({x}, loop.last[0])(counting({50}))[0]);
 }
 
-TEST_CASE("A profile times call-outs, and leaves out a call that fails") {
-  const Variable a = dmatrix("a"), root = cholesky(a);
+TEST_CASE("A profile times procedures and call-outs, and leaves out a call that fails") {
+  const ExternalOp own({.name = "own", .results_like = std::identity(), .compute = [](auto, auto) {}});
+  const Variable a = dmatrix("a"), root = cholesky(a) + own(a)[0];
   const Variable i = lscalar("i");
   const Function f = function({a, i}, root[i], {.profile = true});
   const Tensor four = doubles({4}).reshape({1, 1});
@@ -97,9 +98,10 @@ TEST_CASE("A profile times call-outs, and leaves out a call that fails") {
   CHECK_ERROR(f(four, 5), IndexError, "5");
   const Profile profile = f.profile();
   CHECK(profile.calls == 1);
-  const auto call_out = std::ranges::find(profile.kernels, "call out: cholesky", &Profile::Kernel::title);
+  const auto call_out = std::ranges::find(profile.kernels, "call out: own", &Profile::Kernel::title);
   REQUIRE(call_out != profile.kernels.end());
   CHECK(call_out->calls == 1);
+  CHECK_THAT(to_string(profile), ContainsSubstring("cholesky [1, 1]"));
 }
 
 TEST_CASE("A profile says which schedule each kernel got") {

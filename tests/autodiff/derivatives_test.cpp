@@ -88,6 +88,23 @@ std::vector<Sample> samples() {
        }},
       {"cholesky", [](V a, V b) { return cholesky(a + 3 * eye(3)) * b; }},
       {"eigh", [](V a, V b) { return eigh(a + diag(arange(3.0))).vectors * eigh(b).values; }},
+      {"lu", [](V a, V b) { return lu(a + 3 * eye(3)[rows()] + eye(3)).lower * lu(positive_definite(b)).upper; }},
+      {"cho_solve", [](V a, V b) { return cho_solve(a + 1, b) * try_solve(positive_definite(b), a).value; }},
+      {"qr",
+       [](V a, V b) { return matmul(qr(concatenate({a + eye(3), b})).q, qr(concatenate({b + eye(3), a}, {1})).r); }},
+      {"svd",
+       [](V a, V b) {
+         const Variable spread = diag(2 * arange(1.0, 4.0));
+         const SingularDecomposition tall = svd(concatenate({a + spread, b})),
+                                     wide = svd(concatenate({b + spread, a}, {1}));
+         return matmul(matmul(tall.u * wide.s, tall.vt * wide.u), wide.vt) * tall.s[1];
+       }},
+      {"least squares",
+       [](V a, V b) {
+         return lstsq(concatenate({a + eye(3), b}), concatenate({b, a})) * pinv(concatenate({b + eye(3), a}, {1}))[0];
+       }},
+      {"matrix functions",
+       [](V a, V b) { return expm(stack({a, 5 * b})) * 1e-4 + matrix_power(b, 3) * cross(a, b) * kron(a, b)(1, 2); }},
   };
 }
 

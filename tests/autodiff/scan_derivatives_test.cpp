@@ -97,6 +97,15 @@ TEST_CASE("vectorize maps over a loop, whichever of its parts has the batch") {
   net.check(pairs);
 }
 
+TEST_CASE("Members of a batch may each give their own number of steps") {
+  IN_EVERY_MODE();
+  const Variable x = dscalar("x"), batch = dvector("batch");
+  const auto doubled = [](const ScanStep& at) { return StepResults{.next = 2 * at.states[0]}; };
+  const Variable y = scan({.states = {x}, .steps = cast(x, DType::Int64)}, doubled).last[0];
+  check_values({{batch, doubles({1, 3, 0.5})}}, {{vectorize(y, {{x, batch}}), doubles({2, 24, 0.5})},
+                                                 {vectorize(grad(y, x), {{x, batch}}), doubles({2, 8, 1})}});
+}
+
 TEST_CASE("Members of a batch may stop at different steps") {
   IN_EVERY_MODE();
   const Variable x = dscalar("x"), xs = dvector("xs");

@@ -27,7 +27,6 @@ struct Settings {
 struct Tally {
   int passed = 0;
   int failed = 0;
-  int skipped = 0;
 };
 
 /// Flushed at once, so that the log of a run that is killed shows how far it came.
@@ -60,9 +59,6 @@ void run_line(const Line& line, const Settings& settings, Tally& tally) {
     if (name.find(settings.only) == std::string::npos) return;
     subject = fmt::format("{} ({})", name, line.place);
     ++(passes_in_every_mode(read_case(json), subject, settings) ? tally.passed : tally.failed);
-  } catch (const Skipped& skipped) {
-    if (settings.verbose) report("SKIP", subject, skipped.reason);
-    ++tally.skipped;
   } catch (const std::exception& error) {
     report("FAIL", subject, fmt::format("not a valid case: {}", error.what()));
     ++tally.failed;
@@ -75,10 +71,8 @@ int run_all(const Settings& settings) {
   for (const std::string& path : settings.paths) {
     for (const Line& line : read_lines(path)) run_line(line, settings, tally);
   }
-  if (tally.passed + tally.failed + tally.skipped == 0)
-    throw Failure(fmt::format("no case's name contains \"{}\"", settings.only));
-  const std::string skipped = settings.options.via == Via::Object ? fmt::format(", {} skipped", tally.skipped) : "";
-  fmt::print("{} passed, {} failed{}\n", tally.passed, tally.failed, skipped);
+  if (tally.passed + tally.failed == 0) throw Failure(fmt::format("no case's name contains \"{}\"", settings.only));
+  fmt::print("{} passed, {} failed\n", tally.passed, tally.failed);
   return tally.failed == 0 ? 0 : 1;
 }
 

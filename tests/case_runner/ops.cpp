@@ -132,9 +132,28 @@ Variable build_top_k(const Call& call) {
   return std::array{values, positions}.at(call.option<std::size_t>("result"));
 }
 
+Variable chosen_result(const Call& call, const Variables& results) {
+  return std::vector<Variable>(results).at(call.option<std::size_t>("result"));
+}
+
 Variable build_slogdet(const Call& call) {
   const auto [sign, logarithm] = slogdet(call.operands[0]);
-  return std::array{sign, logarithm}.at(call.option<std::size_t>("result"));
+  return chosen_result(call, {sign, logarithm});
+}
+
+Variable build_eigh(const Call& call) {
+  const auto [values, vectors] = eigh(call.operands[0]);
+  return chosen_result(call, {values, vectors});
+}
+
+Variable build_qr(const Call& call) {
+  const auto [q, r] = qr(call.operands[0]);
+  return chosen_result(call, {q, r});
+}
+
+Variable build_svd(const Call& call) {
+  const auto [u, s, vt] = svd(call.operands[0]);
+  return chosen_result(call, {u, s, vt});
 }
 
 Size2d read_size(const Call& call, const char* key) { return call.option<std::array<int, 2>>(key); }
@@ -278,6 +297,15 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"slogdet", {1, build_slogdet}},
       {"trace", unary(trace)},
       {"diag", unary(diag)},
+      {"eigh", {1, build_eigh}},
+      {"qr", {1, build_qr}},
+      {"svd", {1, build_svd}},
+      {"lstsq", binary(lstsq)},
+      {"pinv", unary(pinv)},
+      {"cho_solve", binary(cho_solve)},
+      {"expm", unary(expm)},
+      {"kron", binary(kron)},
+      {"cross", binary(cross)},
       {"solve", binary(solve)},
       {"solve_triangular", {2, build_solve_triangular}},
 

@@ -43,7 +43,7 @@ std::vector<Shape> state_shapes(const Function& function) {
   return shapes;
 }
 
-Outputs call_exported(const Function& function, Arguments arguments, int calls, const RunOptions& run) try {
+Outputs call_exported(const Function& function, Arguments arguments, int calls, const RunOptions& run) {
   ExportOptions options{.target = run.target, .supplied = run.supplied};
   for (const Tensor& argument : arguments) {
     (run.free_extents ? options.example : options.shapes).push_back(argument.shape());
@@ -61,8 +61,6 @@ Outputs call_exported(const Function& function, Arguments arguments, int calls, 
     }
   }
   return outputs;
-} catch (const ExportError& error) {
-  throw Skipped{error.what()};
 }
 
 }  // namespace

@@ -24,11 +24,6 @@ struct RunOptions {
   bool supplied = false;
 };
 
-/// Thrown for a case with an op that cannot be exported. It is no `std::exception`, which would be a failure.
-struct Skipped {
-  std::string reason;
-};
-
 /// The outputs of the last call. Whether or not one throws, the function's shared variables end as the calls left them.
 Outputs call_repeatedly(const Function& function, const Case& test, const RunOptions& options);
 

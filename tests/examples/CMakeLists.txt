@@ -29,6 +29,9 @@ foreach(target aarch64 cortex-m4)
   add_output_test(examples/bare_metal/${target} 0 bare_metal.txt ${PROJECT_SOURCE_DIR}/examples/bare_metal/emulate
                   $<TARGET_FILE:export_letters> ${target})
 endforeach()
+add_output_test(examples/attitude 0 attitude.txt $<TARGET_FILE:attitude_filter>)
+add_output_test(examples/attitude/cortex-m4 0 attitude.txt ${PROJECT_SOURCE_DIR}/examples/bare_metal/emulate
+                $<TARGET_FILE:export_attitude> cortex-m4 attitude ${PROJECT_SOURCE_DIR}/examples/attitude/main.c)
 
 # What the examples read, write and show.
 add_catch_program(kroton-example-tests engine_network_test.cpp engine_test.cpp gomoku_test.cpp idx_test.cpp plot_test.cpp progress_test.cpp)

@@ -275,8 +275,7 @@ TEST_CASE("what cannot be exported is refused by name, and nothing is written") 
   const auto refusal = [&](const Function& function, const ExportOptions& options = {}) {
     export_function(folder / "f.o", function, options);
   };
-  CHECK_ERROR_HERE(refusal(function({x}, cholesky(x))), ExportError, "the op cholesky cannot be exported");
-  CHECK_ERROR(refusal(function({x}, print(x, "x"))), ExportError, "the op print");
+  CHECK_ERROR_HERE(refusal(function({x}, print(x, "x"))), ExportError, "the op print cannot be exported");
   const ExternalOp own({.name = "mine", .results_like = std::identity(), .compute = [](auto, auto) {}});
   CHECK_ERROR(refusal(function({x}, own(x))), ExportError, "the op mine");
   for (const char* name : {"2fast", "my-net", "_net", "a__b", "../net"})

@@ -185,6 +185,16 @@ SAMPLE("rewrites") {
   CHECK_THAT(trace, ContainsSubstring("double negation"));
 }
 
+SAMPLE("linear algebra") {
+#include "linalg-1.inc"
+#include "linalg-2.inc"
+  const kr::Tensor pair = doubles({1, -1}).reshape({2, 1, 1});
+  check_close(log_density.eval({{covariances, pair}}), doubles({0, -HUGE_VAL}));
+  check_close(kr::grad(kr::sum(log_density), covariances).eval({{covariances, pair}}),
+              doubles({-0.5, 0}).reshape({2, 1, 1}));
+  check_close(stiffness(0, 1, 1, 0).eval({{deformation, kr::eye(3).eval()}}), 1.0);
+}
+
 SAMPLE("stable forms") {
 #include "stable-forms-1.inc"
   check_close(slope.eval({{x, -1000.0}}), 1.0);

@@ -103,14 +103,6 @@ TEST_CASE("norm does not overflow at a high order, and has slope 0 at the origin
                 {grad(square(norm(origin)) + norm(origin, {.ord = 3}), origin), doubles({0, 0})}});
 }
 
-TEST_CASE("A second derivative of det that rounding would ruin is refused") {
-  IN_EVERY_MODE();
-  const Variable m = dmatrix("m");
-  const Function f = function({m}, hessian(det(m), m)(0, 0));
-  CHECK_ERROR(f(array({{1., 2., 3.}, {4., 5., 6.}, {7., 8., 9.}})), ValueError, "det", "singular");
-  check_close(f(array({{2., 0.}, {0., 4.}}))[0], array({{0., 0.}, {0., 1.}}));
-}
-
 TEST_CASE("A matrix that where did not take adds exactly 0, even if it is singular or NaN") {
   IN_EVERY_MODE();
   const Variable singular = dtensor3("singular"), spoilt = dtensor3("spoilt"), b = dvector("b");

@@ -52,7 +52,11 @@ Variables examples_of(const Rule& rule, const Variable& m) {
   const auto multiply = [](const ScanStep& at) { return StepResults{.next = at.states[0] * at.slices[0]}; };
   const Variable running_products =
       scan({.sequences = {transpose(m)}, .states = {ones_like(m(slice(), 0))}}, multiply).states[0];
+  const Variable regular = abs(clip(reshape(m, {-1, 1, 1}), -1e9, 1e9)) + 1;
   std::map<std::string, Variables> examples{
+      {"inverse in a product", {matmul(inv(regular), reshape(m, {-1, 1, 1}))}},
+      {"solve of a triangle", {solve(tril(regular), reshape(m, {-1, 1, 1})).node().inputs()[0]}},
+      {"pivots of a triangle", {det(tril(reshape(m, {-1, 1, 1}))).node().inputs()[1]}},
       {"softmax", {exp(m) / total, exp(m) / expand_dims(sum(exp(m), {.axis = 1}), 1)}},
       {"log of sum of exp", {log(total), log(sum(exp(m), {.axis = 1}))}},
       {"log of mean of exp", {log(mean(exp(m), {.axis = 1}))}},

@@ -28,6 +28,12 @@ TEST_CASE("threads that slow a function down are given up within its first few c
   CHECK(mean_time(choice, 9'000, 3'000, 12) <= 4'500);
 }
 
+TEST_CASE("a few long calls pay for no trial, and many still get one") {
+  ThreadChoice choice;
+  CHECK(mean_time(choice, 50'000, 100'000, 25, 1'000) == 50'000);
+  CHECK(mean_time(choice, 50'000, 25'000, 200, 1'000) < 27'500);
+}
+
 TEST_CASE("threads are given up soon after the cores become busy") {
   ThreadChoice choice;
   CHECK(mean_time(choice, 2'000, 4'000, 50) < 2'200);

@@ -138,6 +138,20 @@ TEST_CASE("A thousand warm steps of a network allocate nothing") {
   CHECK(outputs[0].item<float>() < first_loss / 10);
 }
 
+TEST_CASE("A frozen function with factorisations allocates nothing in a thousand calls") {
+  const std::int64_t side = GENERATE(6, 100);
+  const Variable a = dmatrix("a"), b = dvector("b");
+  const Function f = function({a, b}, {cho_solve(cholesky(a), b), solve(a, b), eigh(a).values});
+  const Tensor matrix = (4 * eye(side)).eval(), vector = Tensor::ones({side});
+  Outputs outputs = f.compile({matrix.shape(), vector.shape()});
+  f.freeze();
+  CHECK(allocations_in([&] {
+          for (int call = 0; call < 1000; ++call) f.into(outputs, matrix, vector);
+        }) == 0);
+  CHECK(outputs[0] == Tensor::full({side}, 0.25));
+  CHECK(outputs[1] == outputs[0]);
+}
+
 TEST_CASE("A control loop allocates nothing, with spare buffers, borrowed memory and plain arguments") {
   std::vector<double> memory(100), readings(100, 1);
   const Shared history = shared(counting({100})), mirror = shared(Tensor::view(memory.data(), {100}), {.borrow = true});

@@ -7,6 +7,7 @@
 #include "autodiff/rules/user_rules.h"
 #include "autodiff/vectorize.h"
 #include "ops/core/pass_through.h"
+#include "ops/elementwise/surrogates.h"
 
 namespace kroton {
 namespace {
@@ -103,6 +104,13 @@ Variable custom_grad(const Operand& output, const Variables& inputs, GradientRul
   std::vector<Variable> all{output};
   all.insert(all.end(), inputs.begin(), inputs.end());
   return apply<CustomGrad>(std::move(all), std::move(rule), std::move(forward));
+}
+
+Variable with_derivatives_of(const Variable& formula, const Variable& value) {
+  return custom_grad(
+      value, Variables(formula),
+      [](const Variables&, const Variable&, const Variable& given) { return Variables(given); },
+      [](const Variables&, const Variable&, const Variables& given) { return given[0]; });
 }
 
 Variable grad_clip(const Operand& x, double low, double high) {

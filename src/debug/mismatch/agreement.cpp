@@ -56,11 +56,16 @@ std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, 
                                                 unsigned seed, double direction) {
   std::mt19937 random(seed);
   std::uniform_real_distribution<double> units(-jitter_size, jitter_size);
-  const auto jitter = [&](Tensor& tensor) {
+  const auto jitter = [&](Tensor& tensor, bool in_norm = false) {
     visit_dtype(tensor.dtype(), [&]<class T>(T) {
       if constexpr (std::is_floating_point_v<T>) {
-        for (T& value : tensor.data<T>())
-          value *= static_cast<T>(1 + direction * units(random) * std::numeric_limits<T>::epsilon());
+        T largest = 0;
+        for (const T value : tensor.data<T>())
+          largest = in_norm && std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+        for (T& value : tensor.data<T>()) {
+          const double change = direction * units(random) * std::numeric_limits<T>::epsilon();
+          value = in_norm ? value + static_cast<T>(change) * largest : value * static_cast<T>(1 + change);
+        }
       }
     });
   };
@@ -69,7 +74,8 @@ std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, 
   try {
     return reference.run(pointers_to(jittered), [&](const Apply& node, const Evaluation& evaluation) {
       primitive_of(node).evaluate(evaluation);
-      if (rounds(node)) std::ranges::for_each(evaluation.results, jitter);
+      if (!rounds(node)) return;
+      for (Tensor& result : evaluation.results) jitter(result, primitive_of(node).errs_in_norm());
     });
   } catch (const Error&) {
     return std::nullopt;

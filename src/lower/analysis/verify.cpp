@@ -81,6 +81,10 @@ class StageVerifier {
   void verify_alone(const Stage& stage, Place place) {
     const codegen::ScalarScope scope{.program = program_, .allows_reads = variant_.form == Form::Built};
     if (stage.kernel() != nullptr) verify_kernel(stage, place);
+    if (const auto* procedure = stage.as<Procedure>()) {
+      const codegen::AxisSet axes = codegen::axis_bit(static_cast<int>(procedure->batch.size()) + 2) - 1;
+      codegen::verify(stage.expressions(), {program_, axes, scope.allows_reads});
+    }
     if (const auto* bind = stage.as<codegen::Bind>()) {
       codegen::verify(bind->value, DType::Int64, scope);
       require(variant_.symbols.is_data_dependent(variant_.pool().symbol(bind->symbol)),

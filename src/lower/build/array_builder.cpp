@@ -405,14 +405,15 @@ void ArrayBuilder::check(const Scalars& domain, const std::function<Violation(co
   // values move up by one. They cannot be mistaken for other values, since no message blames a 0.
   constexpr std::int64_t no_violation = std::numeric_limits<std::int64_t>::min();
   const Array worst = reduce(domain, std::vector(domain.size(), true), Combine::Max, [&](const Scalars&) {
-    return select(violation.happens, violation.value - (violation.value >> 63), no_violation);
+    const Scalar key = violation.is_position ? -violation.value : violation.value - (violation.value >> 63);
+    return select(violation.happens, key, no_violation);
   });
   const Scalar blamed = read(worst, position_in(worst.shape));
   const int symbol = variant_.symbols.add_data_dependent();
   Failure report = failure;
   if (!report.values.empty()) report.values.front() = Extent(pool().symbol(symbol));
-  add_control(
-      {codegen::Check{blamed == no_violation, add_report(report), {symbol, select(blamed > 0, blamed, blamed - 1)}}});
+  const Scalar value = violation.is_position ? -blamed : select(blamed > 0, blamed, blamed - 1);
+  add_control({codegen::Check{blamed == no_violation, add_report(report), {symbol, value}}});
 }
 
 }  // namespace kroton

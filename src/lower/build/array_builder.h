@@ -41,6 +41,7 @@ class ArrayBuilder : public Lowering {
   bool has_bound(const Array& array, Scalar extent) final;
   bool is_fill(const Array& array) final;
   void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body, const Failure& failure) final;
+  void run_procedure(codegen::Procedure procedure) final { add_stage({std::move(procedure)}); }
 
  protected:
   StagedVariant& variant() const { return variant_; }

@@ -54,6 +54,7 @@ class StagePrinter {
     if (const Kernel* kernel = stage.kernel()) printer_.print(*kernel, note_on(stage));
     if (const auto* bind = stage.as<codegen::Bind>()) printer_.print(*bind);
     if (const auto* check = stage.as<codegen::Check>()) printer_.print(*check);
+    if (const auto* procedure = stage.as<Procedure>()) print_procedure(*procedure);
     if (const auto* call = stage.as<CallOutStage>()) print_call_out(*call, stage);
     if (const auto* branch = stage.as<IfBlock>())
       print_block(
@@ -130,6 +131,21 @@ class StagePrinter {
       if (!loop.commit.empty()) print_block("commit:", loop.commit);
       if (loop.stop.defined()) printer_.line("stop if " + printer_.text_of(loop.stop));
     });
+  }
+
+  void print_procedure(const Procedure& procedure) {
+    std::vector<std::string> results;
+    for (const Procedure::Result& result : procedure.results)
+      results.push_back(printer_.text_of(codegen::CallOut::Operand{result.buffer, {result.rows, result.columns}}));
+    std::vector<std::string> batch;
+    for (const Scalar extent : procedure.batch)
+      batch.push_back(fmt::format("i{} < {}", batch.size(), printer_.text_of(extent)));
+    printer_.line(fmt::format("{} = {}{}{} of", join(results), procedure.algorithm->name, batch.empty() ? "" : " for ",
+                              join(batch)));
+    for (const Procedure::Input& input : procedure.inputs) {
+      printer_.line(fmt::format("  i{} < {}, i{} < {}: {}", batch.size(), printer_.text_of(input.rows),
+                                batch.size() + 1, printer_.text_of(input.columns), printer_.text_of(input.element)));
+    }
   }
 
   void print_call_out(const CallOutStage& call, const Stage& stage) {

@@ -30,7 +30,7 @@ std::vector<const StageList*> Stage::children() const { return children_of<const
 bool Stage::is_barrier() const {
   if (const auto* check = as<codegen::Check>()) return !check->blame.value.defined();
   if (const auto* call = as<CallOutStage>()) return call->is_effect;
-  return kernel() == nullptr;
+  return kernel() == nullptr && as<Procedure>() == nullptr;
 }
 
 std::span<const codegen::Store> Stage::stores() const {
@@ -40,6 +40,11 @@ std::span<const codegen::Store> Stage::stores() const {
 std::vector<Scalar> Stage::expressions() const {
   if (kernel() != nullptr) return kernel()->expressions();
   if (const auto* bind = as<codegen::Bind>()) return {bind->value};
+  if (const auto* procedure = as<Procedure>()) {
+    std::vector<Scalar> elements;
+    for (const Procedure::Input& input : procedure->inputs) elements.push_back(input.element);
+    return elements;
+  }
   const auto* check = as<codegen::Check>();
   if (check == nullptr) return {};
   return check->blame.value.defined() ? std::vector{check->holds, check->blame.value} : std::vector{check->holds};
@@ -51,6 +56,8 @@ void Stage::transform_expressions(codegen::ScalarRewriter& rewriter) {
   } else if (auto* check = as<codegen::Check>()) {
     check->holds = rewriter(check->holds);
     if (check->blame.value.defined()) check->blame.value = rewriter(check->blame.value);
+  } else if (auto* procedure = as<Procedure>()) {
+    for (Procedure::Input& input : procedure->inputs) input.element = rewriter(input.element);
   } else if (kernel() != nullptr) {
     kernel()->transform_expressions(rewriter);
   }
@@ -77,6 +84,8 @@ std::vector<BufferId> Stage::writes() const {
   for (const codegen::Store& store : stores()) arrays.push_back(store.buffer);
   if (const auto* call = as<CallOutStage>()) {
     for (const codegen::CallOut::Operand& result : call->results) arrays.push_back(result.buffer);
+  } else if (const auto* procedure = as<Procedure>()) {
+    for (const Procedure::Result& result : procedure->results) arrays.push_back(result.buffer);
   }
   return arrays;
 }

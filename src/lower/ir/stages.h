@@ -12,12 +12,14 @@
 
 #include "codegen/ir/analysis.h"
 #include "codegen/ir/kernel.h"
+#include "codegen/ir/procedure.h"
 #include "codegen/ir/program.h"
 
 namespace kroton {
 
 using codegen::BufferId;
 using codegen::Kernel;
+using codegen::Procedure;
 using codegen::Scalar;
 
 struct Stage;
@@ -99,7 +101,9 @@ struct ParallelBlock {
 
 struct Stage {
   /// A `Check` that has a value to blame tests elements, and no stage relies on it. Any other `Check` tests extents.
-  std::variant<Kernel, codegen::Bind, codegen::Check, CallOutStage, IfBlock, LoopBlock, TiledBlock, ParallelBlock> work;
+  std::variant<Kernel, Procedure, codegen::Bind, codegen::Check, CallOutStage, IfBlock, LoopBlock, TiledBlock,
+               ParallelBlock>
+      work;
   /// The graph's variables that it computes.
   std::vector<Variable> computes{};
   /// The arrays whose memory a scatter goes on to change.

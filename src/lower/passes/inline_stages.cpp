@@ -35,6 +35,8 @@ struct Readers {
   bool broadcast = false;
   /// Some reader does not go along the last axis with its own last axis.
   bool reorder = false;
+  /// Some reader is a procedure, whose code has several copies of each read.
+  bool in_procedure = false;
   /// Some element may have two readers.
   bool overlap = false;
   /// The reads so far, unless they overlap.
@@ -124,7 +126,7 @@ class Inliner {
     StageList live;
     for (Stage& stage : std::views::reverse(stages)) {
       if (stage.kernel() != nullptr && readers_[stage.stores().front().buffer].count == 0) continue;
-      if (has_no_points(stage)) continue;
+      if (has_no_points(stage) || !note_needed_results(stage)) continue;
       count_reads(stage, loop);
       const std::vector<StageList*> children = stage.children();
       for (StageList* child : std::views::reverse(children)) drop_unread(*child, loop_within(stage, loop));
@@ -132,6 +134,29 @@ class Inliner {
     }
     std::ranges::reverse(live);
     stages = std::move(live);
+  }
+
+  /// Returns false for a procedure none of whose results are read.
+  bool note_needed_results(Stage& stage) const {
+    auto* const procedure = stage.as<Procedure>();
+    if (procedure == nullptr) return true;
+    for (Procedure::Result& result : procedure->results) result.is_needed = readers_[result.buffer].count > 0;
+    return std::ranges::any_of(procedure->results, &Procedure::Result::is_needed);
+  }
+
+  void count_reads(const Procedure& procedure, std::span<const Scalar> accesses, int loop) {
+    const codegen::AxisSet batch = codegen::axis_bit(static_cast<int>(procedure.batch.size())) - 1;
+    for (const Scalar access : accesses) {
+      Readers& readers = readers_[access.buffer()];
+      const auto rank = std::ssize(variant_.arrays[access.buffer()].extents);
+      const bool covers_a_matrix = (batch & ~access.axes()) == 0 && rank >= std::ssize(procedure.batch) + 2;
+      readers.need_memory |= access.opcode() == Opcode::Load || !covers_a_matrix ||
+                             (procedure.lanes == 0 && procedure.algorithm->rereads_inputs);
+      readers.overlap |= readers.count++ > 0;
+      readers.reads.push_back(access);
+      readers.in_procedure = readers.reorder = true;
+      readers.loop = loop;
+    }
   }
 
   /// Whether the stage has so few points that it takes only a small share of the array's elements.
@@ -161,6 +186,7 @@ class Inliner {
   }
 
   void count_reads(const Stage& stage, int loop) {
+    if (const auto* procedure = stage.as<Procedure>()) return count_reads(*procedure, stage.accesses(), loop);
     for (const BufferId array : stage.whole_reads()) {
       ++readers_[array].count;
       readers_[array].need_memory = true;
@@ -297,6 +323,7 @@ class Inliner {
     // A guarded load is quick only in vectors that run along memory.
     if (masks_a_product(store.value) || (readers.reorder && has_guarded_load(store.value))) return false;
     const bool is_cheap = weight.cost <= cheap_to_repeat;
+    if (readers.in_procedure && !is_cheap) return false;
     if (readers.broadcast) {
       // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.
       const std::int64_t elements = variant_.symbols.if_large(variant_.buffer(store.buffer).count);

@@ -20,6 +20,7 @@ constexpr std::int64_t min_ratio_at_end_of_long_line = 100;
 
 /// The values that a coordinate takes in a stage, if it has constant strides and shapes alone decide its ends.
 std::optional<Range> range_of(StagedVariant& variant, const Stage& reader, Scalar coordinate) {
+  if (reader.as<Procedure>() != nullptr) return std::nullopt;
   const int rank = reader.kernel() != nullptr ? reader.kernel()->rank() : 0;
   std::vector<Scalar> lowest(rank);
   std::vector<Scalar> highest(rank);

@@ -10,6 +10,7 @@
 #include "codegen/cpu/schedules.h"
 #include "codegen/gpu/merging.h"
 #include "codegen/gpu/schedules.h"
+#include "codegen/linalg/algorithms.h"
 #include "codegen/schedule/effort.h"
 #include "codegen/schedule/partial_sums.h"
 #include "graph/diagnostics.h"
@@ -42,6 +43,12 @@ std::vector<const Kernel*> kernels_of(StagedVariant& variant) {
     if (stage.kernel() != nullptr) kernels.push_back(stage.kernel());
   });
   return kernels;
+}
+
+int count_procedures(StagedVariant& variant) {
+  int count = 0;
+  variant.for_each_stage([&](const Stage& stage) { count += stage.as<Procedure>() != nullptr ? 1 : 0; });
+  return count;
 }
 
 class StageScheduler {
@@ -82,6 +89,8 @@ class StageScheduler {
         program_.steps.emplace_back(codegen::Bind{bind->symbol, on_the_host(bind->value)});
       } else if (const auto* check = stage.as<codegen::Check>()) {
         add_check(*check, stage);
+      } else if (const auto* procedure = stage.as<Procedure>()) {
+        add_procedure(*procedure, stage);
       } else if (const auto* call = stage.as<CallOutStage>()) {
         add_call_out(*call, stage);
       } else if (const auto* branch = stage.as<IfBlock>()) {
@@ -196,6 +205,13 @@ class StageScheduler {
   }
 
   bool has_gpu() const { return variant_.options.target.has_gpu; }
+
+  void add_procedure(const Procedure& procedure, const Stage& stage) {
+    codegen::ScheduleContext context = new_context();
+    context.effort = budget_.of_procedures();
+    append(steps_of({title_of(procedure), stage.computes, loop_depth(open_)}, {&stage, 1},
+                    [&] { codegen::schedule_procedure(procedure, context); }));
+  }
 
   void add_call_out(const CallOutStage& call, const Stage& stage) {
     codegen::CallOut step{call.number, call.inputs};
@@ -397,7 +413,7 @@ class StageScheduler {
   codegen::Program& program_;
   Lifetimes lifetimes_;
   codegen::Estimator estimate_ = variant_.estimator();
-  codegen::EffortBudget budget_{kernels_of(variant_), estimate_};
+  codegen::EffortBudget budget_{kernels_of(variant_), count_procedures(variant_), estimate_};
   codegen::Divisions divisions_;
   /// The choices that the current kernel's schedule has reported, for the profile.
   std::vector<std::string> choices_;

@@ -25,6 +25,14 @@ std::string title_of(const Kernel& kernel) {
 
 std::string extent_text(Scalar extent) { return extent.is_constant() ? std::to_string(*extent.as_integer()) : "?"; }
 
+std::string title_of(const Procedure& procedure) {
+  std::vector<std::string> texts;
+  for (const Scalar extent : procedure.batch) texts.push_back(extent_text(extent));
+  const Procedure::Input& first = procedure.inputs.front();
+  texts.insert(texts.end(), {extent_text(first.rows), extent_text(first.columns)});
+  return fmt::format("{} [{}]", procedure.algorithm->name, join(texts));
+}
+
 KernelSummary summarize(std::span<const Stage> kernels) {
   KernelSummary summary;
   std::vector<std::string> titles;

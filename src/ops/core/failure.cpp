@@ -24,7 +24,7 @@ void raise(const Failure& failure, std::span<const Variable> operands, std::span
   for (std::size_t i = 0; i < operands.size() && named.size() < max_operands_named; ++i) {
     // An unnamed int64 scalar is an extent or a position, and the message already gives its value.
     const bool is_bookkeeping = operands[i].type() == Type{DType::Int64} && operands[i].name().empty();
-    if (!is_bookkeeping) named.push_back(describe(operands[i], shapes[i]));
+    if (!is_bookkeeping && failure.operand.value_or(i) == i) named.push_back(describe(operands[i], shapes[i]));
   }
   std::string message = text_of(failure);
   if (!named.empty()) message += fmt::format("; {}: {}", named.size() == 1 ? "operand" : "operands", join(named));

@@ -5,6 +5,7 @@
 
 #include <kroton/graph.h>
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -22,6 +23,8 @@ struct Failure {
   ExtentList values{};
   /// Whether the failure comes from one of Kroton's size limits, and not from the op's meaning.
   bool is_a_limit = false;
+  /// If set, the message names only this operand.
+  std::optional<std::size_t> operand{};
 };
 
 /// The message at the current site, with a "?" for each value that is not a constant.

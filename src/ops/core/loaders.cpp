@@ -52,11 +52,12 @@ const Loaders& all_loaders() {
   static const Loaders& all = *[] {
     auto* const merged = new Loaders;
     for (const auto family :
-         {after_loaders,       assertion_loaders,   branch_loaders,      cast_loaders,    concatenate_loaders,
-          contraction_loaders, convolution_loaders, elementwise_loaders, nonzero_loaders, linalg_loaders,
-          loop_loaders,        pad_loaders,         pooling_loaders,     print_loaders,   random_loaders,
-          recurrence_loaders,  reduce_loaders,      shape_loaders,       sort_loaders,    spread_loaders,
-          statistics_loaders,  subtensor_loaders,   surrogate_loaders,   view_loaders}) {
+         {after_loaders,        assertion_loaders,   branch_loaders,      cast_loaders,       concatenate_loaders,
+          contraction_loaders,  convolution_loaders, elementwise_loaders, nonzero_loaders,    factorization_loaders,
+          matrix_check_loaders, solve_loaders,       triangle_loaders,    loop_loaders,       pad_loaders,
+          pooling_loaders,      print_loaders,       random_loaders,      recurrence_loaders, reduce_loaders,
+          shape_loaders,        sort_loaders,        spread_loaders,      statistics_loaders, subtensor_loaders,
+          surrogate_loaders,    view_loaders}) {
       merged->merge(family());
     }
     return merged;

@@ -77,9 +77,10 @@ Loaders concatenate_loaders();
 Loaders contraction_loaders();
 Loaders convolution_loaders();
 Loaders elementwise_loaders();
-Loaders nonzero_loaders();
-Loaders linalg_loaders();
+Loaders factorization_loaders();
 Loaders loop_loaders();
+Loaders matrix_check_loaders();
+Loaders nonzero_loaders();
 Loaders pad_loaders();
 Loaders pooling_loaders();
 Loaders print_loaders();
@@ -87,11 +88,13 @@ Loaders random_loaders();
 Loaders recurrence_loaders();
 Loaders reduce_loaders();
 Loaders shape_loaders();
+Loaders solve_loaders();
 Loaders sort_loaders();
 Loaders spread_loaders();
 Loaders statistics_loaders();
 Loaders subtensor_loaders();
 Loaders surrogate_loaders();
+Loaders triangle_loaders();
 Loaders view_loaders();
 
 }  // namespace kroton

@@ -9,6 +9,7 @@
 
 #include "codegen/ir/arithmetic.h"
 #include "codegen/ir/kernel.h"
+#include "codegen/ir/procedure.h"
 #include "codegen/target.h"
 #include "ops/core/shape_context.h"
 
@@ -48,6 +49,8 @@ class Lowering {
   struct Violation {
     Scalar happens;
     Scalar value;
+    /// If set, the value is not negative, and the message shows the lowest such value among the violations.
+    bool is_position = false;
   };
 
   Lowering() = default;
@@ -134,6 +137,9 @@ class Lowering {
   /// even when it will fail.
   virtual void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body,
                      const Failure& failure) = 0;
+
+  /// Runs a procedure, whose results must be arrays from `allocate`.
+  virtual void run_procedure(codegen::Procedure procedure) = 0;
 
   /// Has the variant call the op's `evaluate` to compute the node's results. `evaluate` must write into the result
   /// tensors that it is given, and not replace them.

@@ -51,7 +51,9 @@ void ShapeContext::fail(const Failure& failure) {
   };
   std::vector<Shape> shapes;
   for (int input = 0; input < input_count(); ++input) shapes.push_back(to_shape(concrete(shape_of(input))));
-  raise({failure.kind, failure.message, concrete(failure.values)}, inputs_, shapes);
+  Failure known = failure;
+  known.values = concrete(failure.values);
+  raise(known, inputs_, shapes);
 }
 
 Extent ShapeContext::equal(const Extent& a, const Extent& b, std::string_view message, Failure::Kind kind) {

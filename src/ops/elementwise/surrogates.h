@@ -7,6 +7,10 @@
 
 namespace kroton {
 
+/// `value`, with the derivatives of `formula`. Unlike `straight_through`, it computes the formula only if a derivative
+/// needs it. It is defined beside `custom_grad`.
+Variable with_derivatives_of(const Variable& formula, const Variable& value);
+
 /// Equal to `value`, which is a reduction of `x` as the options describe. Its derivative in each element of `x` is
 /// taken from `slopes`, and its higher derivatives are the derivatives of `slopes`.
 Variable reduction_with_slopes(const Variable& value, const Variable& x, const Variable& slopes,

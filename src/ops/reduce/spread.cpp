@@ -24,12 +24,7 @@ namespace {
 // The power of two that takes a positive, normal number into [1, 2).
 constexpr ScalarOp unit_scale_op{
     .name = "unit_scale",
-    .value =
-        [](Scalar x) {
-          using codegen::math::unsigned_bits;
-          const Scalar exponent = unsigned_bits(x) & unsigned_bits(x.like(HUGE_VAL));
-          return bitcast(2 * unsigned_bits(x.like(1)) - exponent, x.dtype());
-        },
+    .value = [](Scalar x) { return codegen::math::unit_scale(x); },
     .reference = [](double x) { return std::exp2(-std::logb(x)); },
 };
 

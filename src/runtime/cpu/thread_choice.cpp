@@ -10,6 +10,10 @@ constexpr std::int64_t min_calls_between = 16;
 constexpr std::chrono::microseconds long_fork{400};
 /// A worker that has just woken may share the caller's core for several of the scheduler's ticks.
 constexpr std::chrono::milliseconds time_to_settle{20};
+/// Few programs make many calls that are longer than this, and a trial may double the time of its calls. So the first
+/// trial waits until it costs only a small share of the time so far.
+constexpr std::chrono::milliseconds long_call{20};
+constexpr std::int64_t long_calls_before_trial = 30;
 
 }  // namespace
 
@@ -39,6 +43,7 @@ ThreadChoice::Duration ThreadChoice::recent_time() const {
 bool ThreadChoice::is_trial_due(std::int64_t forks) const {
   const Duration time = recent_time();
   if (prefers_threads_ && time > forks * long_fork && time < other_time_) return false;
+  if (other_time_ == Duration::max() && time > long_call) return calls_ >= long_calls_before_trial;
   return calls_ >= calls_between_trials_ || (calls_ >= min_calls_between && time * 7 / 8 > other_time_);
 }
 

@@ -1,0 +1,153 @@
+// Functions of a symmetric matrix, with derivatives that hold at repeated eigenvalues.
+//
+// The eigenvectors have no derivative there, so they are held constant. Let E be the change of the matrix, in their
+// basis. The function's Taylor series in that basis is
+//
+//   diag(f(x)) + f[x_i, x_j] E_ij + sum over k of f[x_i, x_k, x_j] E_ik E_kj + ...
+//
+// with the divided differences of f at the eigenvalues x (Daleckii and Krein). E is 0, and yet carries the derivatives
+// of the matrix. So the series has the function's first two derivatives, also in anything that f captures.
+
+#include <kroton/grad.h>
+#include <kroton/linalg.h>
+#include <kroton/products.h>
+#include <kroton/reductions.h>
+
+#include "graph/diagnostics.h"
+#include "graph/site.h"
+#include "ops/elementwise/scalar_op.h"
+#include "ops/elementwise/surrogates.h"
+#include "ops/matrix/matrices.h"
+
+namespace kroton {
+namespace {
+
+Variable known_zero(const Variable& formula) { return with_derivatives_of(formula, zeros_like(formula)); }
+
+/// Zeros, whose first `order` derivatives are 0 too. A further derivative is an error.
+Variable missing_terms(const Variable& x, int order) {
+  const auto times_slope = [order](const Variable& at, const Variable& given) {
+    if (order == 0) reject<GradientError>("a function of a symmetric matrix has only first and second derivatives");
+    return absorbing_mul(given, missing_terms(at, order - 1));
+  };
+  return custom_grad(
+      zeros_like(x), Variables(x),
+      [=](const Variables& at, const Variable&, const Variable& given) { return Variables(times_slope(at[0], given)); },
+      [=](const Variables& at, const Variable&, const Variables& given) { return times_slope(at[0], given[0]); });
+}
+
+// The three places of a matrix in the sum over i, k and j.
+Variable at_ik(const Variable& x) { return expand_dims(x, -1); }
+Variable at_kj(const Variable& x) { return expand_dims(x, -3); }
+Variable at_ij(const Variable& x) { return expand_dims(x, -2); }
+
+/// The term of second order. Its value and its first derivatives are 0, so a first derivative never computes the
+/// second differences, which are as many as the side cubed.
+Variable quadratic_term(const Variable& differences, const Variable& change) {
+  const auto gradients = [](const Variables& inputs, const Variable&, const Variable& given) {
+    const Variable weights = inputs[0] * at_ij(given);
+    return Variables{known_zero(at_ij(given) * at_ik(inputs[1]) * at_kj(inputs[1])),
+                     known_zero(sum(weights * at_kj(inputs[1]), {-1}) + sum(weights * at_ik(inputs[1]), {-3}))};
+  };
+  const auto tangent = [](const Variables& inputs, const Variable&, const Variables& given) {
+    const Variable mixed = at_ik(given[1]) * at_kj(inputs[1]) + at_ik(inputs[1]) * at_kj(given[1]);
+    return known_zero(sum(inputs[0] * mixed + given[0] * at_ik(inputs[1]) * at_kj(inputs[1]), {-2}));
+  };
+  return custom_grad(zeros_like(change), {differences, change}, gradients, tangent);
+}
+
+/// The divided differences of f. For close points the quotient is mostly rounding error, and a formula from the
+/// derivatives of f is better. How close depends on f, so that formula is taken wherever the two agree to within the
+/// quotient's error.
+class Differences {
+ public:
+  Differences(const Variable& points, const Variable& values)
+      : points_(points), values_(values), slopes_(slope_of(values)), curvatures_(slope_of(slopes_)) {
+    errors_ =
+        4 * epsilon_of(points.dtype()) * (abs(values_) + abs(points_ * slopes_) + abs(square(points_) * curvatures_));
+  }
+
+  Variable first() const {
+    const auto left = [](const Variable& x) { return expand_dims(x, -1); };
+    const auto right = [](const Variable& x) { return expand_dims(x, -2); };
+    const Variable gap = right(points_) - left(points_);
+    const Variable correction = absorbing_mul(gap / 12, right(curvatures_) - left(curvatures_));
+    const Variable near = (left(slopes_) + right(slopes_)) / 2 - correction;
+    return choose(near, right(values_) - left(values_), gap, left(errors_) + right(errors_));
+  }
+
+  /// The quotient divides by the widest of the three gaps. The points ascend, so the positions tell which that is.
+  Variable second() const {
+    const auto spread = [](const Variable& x) {
+      return std::array{expand_dims(expand_dims(x, -1), -1), expand_dims(expand_dims(x, -2), -1),
+                        expand_dims(expand_dims(x, -2), -2)};
+    };
+    const auto [i, k, j] = spread(points_);
+    const Variable table = first();
+    const Variable is_k_between = (i <= k && k <= j) || (j <= k && k <= i);
+    const Variable is_i_between = (k <= i && i <= j) || (j <= i && i <= k);
+    const auto by_middle = [&](const Variable& for_k, const Variable& for_i, const Variable& for_j) {
+      return select(is_k_between, for_k, select(is_i_between, for_i, for_j));
+    };
+    const Variable gap = by_middle(j - i, j - k, k - i);
+    const Variable rise =
+        by_middle(at_kj(table) - at_ik(table), at_ij(table) - at_ik(table), at_kj(table) - at_ij(table));
+    const auto total = [&](const Variable& x) {
+      const std::array parts = spread(x);
+      return parts[0] + parts[1] + parts[2];
+    };
+    return choose(total(curvatures_) / 6, rise, gap, 2 * total(errors_) / abs(gap));
+  }
+
+ private:
+  Variable slope_of(const Variable& y) const { return grad(sum(y), points_, {.disconnected_inputs = Policy::Ignore}); }
+
+  static Variable choose(const Variable& near, const Variable& rise, const Variable& gap, const Variable& error) {
+    const Variable is_near = gap == 0 || (abs(near * gap - rise) <= error && isfinite(error));
+    return where(is_near, near, rise / where(is_near, 1, gap));
+  }
+
+  Variable points_;
+  Variable values_;
+  Variable slopes_;
+  Variable curvatures_;
+  /// About how far each of the values is from the truth.
+  Variable errors_;
+};
+
+}  // namespace
+
+Variable symmetric_function(const Operand& a, const std::function<Variable(const Variable&)>& f) {
+  const Site site(a, "symmetric_function");
+  if (!f) reject<ValueError>("the function is empty");
+  const Variable symmetric = from_lower_triangle(as_float_matrices(a));
+  const Variable constant = stop_gradient(symmetric);
+  const auto [points, vectors] = eigh(constant);
+  const Variable given = f(points);
+  if (!given.defined() || given.ndim() != points.ndim())
+    reject<ShapeError>("the function must give one number for each of the eigenvalues {}", points);
+  const Variable values = specify_shape(cast(given, points.dtype()), shape(points));
+
+  const Variable transposed = matrix_transpose(vectors);
+  const Variable value = matmul(vectors * expand_dims(values, -2), transposed);
+  const Variable change = matmul(transposed, matmul(symmetric - constant, vectors));
+  const Differences differences(points, values);
+  const Variable terms =
+      differences.first() * change + quadratic_term(differences.second(), change) + missing_terms(change, 2);
+  return with_derivatives_of(value + matmul(vectors, matmul(terms, transposed)), value);
+}
+
+Variable symmetric_sqrt(const Operand& a) {
+  const Site site(a, "symmetric_sqrt");
+  return symmetric_function(a, [](const Variable& x) {
+    const Variable is_zero = x < 0 && -x <= rounding_of_spectrum(x);
+    return sqrt(select(is_zero, x - stop_gradient(x), x));
+  });
+}
+
+Variable symmetric_log(const Operand& a) {
+  const Site site(a, "symmetric_log");
+  return symmetric_function(a, [](const Variable& x) { return log(x); });
+}
+
+}  // namespace kroton
