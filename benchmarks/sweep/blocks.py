@@ -68,4 +68,5 @@ add("block.argsort_rows_of_8", lambda m: Program([m.f32(m.n(50_000), 8)], lambda
 add("block.median_of_7_frames", lambda m: Program(
     [m.f32(7, m.n(100_000))], lambda xp, x: xp.sort(x, 0)[3], torch=lambda x: x.median(0).values))
 add("block.trimmed_mean_of_20", lambda m: Program(
-    [m.f32(20, m.n(30_000))], lambda xp, x: xp.sort(x, 0)[2:-2].mean(0), torch=lambda x: x.sort(0).values[2:-2].mean(0)))
+    [m.f32(20, m.n(30_000))], lambda xp, x: xp.sort(x, 0)[2:-2].mean(0),
+    torch=lambda x: x.sort(0).values[2:-2].mean(0)))

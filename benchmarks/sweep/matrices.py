@@ -25,7 +25,8 @@ def orthogonal(size: str, batch: int, rows: int, columns: int) -> None:
         [make(m)], lambda xp, a: magnitudes(xp.linalg.svd(a, full_matrices=False))))
     add(f"matrix.pinv_{size}", lambda m: Program([make(m)], lambda xp, a: xp.linalg.pinv(a)))
     if not batch:
-        add(f"matrix.lstsq_{size}", lambda m: Program([make(m), make(m, 1)], lambda xp, a, b: xp.linalg.lstsq(a, b, rcond=None)[0]))
+        add(f"matrix.lstsq_{size}", lambda m: Program(
+            [make(m), make(m, 1)], lambda xp, a, b: xp.linalg.lstsq(a, b, rcond=None)[0]))
 
 
 orthogonal("3", 5000, 3, 3)
@@ -50,7 +51,8 @@ def expm(a: Any) -> Program:
 add("matrix.expm_4", lambda m: expm(m.f64(m.n(2000), 4, 4)))
 add("matrix.expm_200", lambda m: expm(m.f64(m.n(200), m.n(200), within=(-0.2, 0.2))))
 add("matrix.power_200", lambda m: Program([m.regular(m.n(200), m.n(200))], lambda xp, a: xp.linalg.matrix_power(a, 11)))
-add("matrix.kron", lambda m: Program([m.f64(m.n(20), m.n(20)), m.f64(m.n(30), m.n(30))], lambda xp, a, b: xp.kron(a, b)))
+add("matrix.kron", lambda m: Program(
+    [m.f64(m.n(20), m.n(20)), m.f64(m.n(30), m.n(30))], lambda xp, a, b: xp.kron(a, b)))
 add("matrix.cross_f32", lambda m: Program(
     [m.f32(m.n(100_000), 3), m.f32(m.n(100_000), 3)], lambda xp, a, b: xp.cross(a, b),
     torch=lambda a, b: torch.linalg.cross(a, b)))

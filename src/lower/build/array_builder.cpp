@@ -345,7 +345,7 @@ void ArrayBuilder::place(const Array& target, const Scalars& domain, const Place
 Array ArrayBuilder::assemble(const Scalars& shape, DType dtype, std::vector<Piece> pieces) {
   const std::optional<std::vector<int>> followed = followed_order(shape, pieces, variant_.arrays);
   const auto as_stored = [&](const Scalars& axes) { return followed ? permuted(axes, *followed) : axes; };
-  const Array stored = allocate(as_stored(shape), dtype);
+  Array stored = allocate(as_stored(shape), dtype);
   variant_.arrays[stored.id].leads_layout = followed.has_value();
   for (Piece& piece : pieces) {
     piece.position = as_stored(piece.position);

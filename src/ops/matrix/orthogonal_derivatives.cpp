@@ -110,7 +110,7 @@ Derivative qr_gradient(const Pullback& pullback) {
     const Variable first = transposed(unchecked_solve(first_columns(r, count), transposed(x), Part::Upper));
     return specify_shape(pad(first, widths), shape(pullback.input(0)));
   };
-  const Derivative through_q = by_matrices(pullback.cotangents[0], [&](const Variable& x) {
+  Derivative through_q = by_matrices(pullback.cotangents[0], [&](const Variable& x) {
     const Variable inside = matmul(transposed(q), x);
     return through_b(x + matmul(q, tril(inside - transposed(inside), -1) - inside));
   });
