@@ -59,7 +59,7 @@ std::vector<Scalar> SortedLines::point_of(const Kernel& kernel, Scalar number) c
 /// or the runs of several short lines.
 void SortedLines::sort_tiles(const Kernel& kernel, Scalar key, const ScheduleContext& context) const {
   ScalarPool& pool = kernel.pool();
-  const Scalar padded_length = ceil_div(length, first_run_) * first_run_;
+  const Scalar padded_length = round_up(length, first_run_);
   const Scalar lines = kernel.count(kernel.outer());
   const int tile =
       std::max(power_of_two(context.estimate(lines * padded_length), 1024), std::max(first_run_, places_per_thread));

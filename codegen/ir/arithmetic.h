@@ -71,6 +71,7 @@ Scalar masked_mul(Scalar derivative, Scalar slope);
 Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b);
 /// a / b rounded up, for a >= 0 and b > 0.
 Scalar ceil_div(ScalarOrNumber a, ScalarOrNumber b);
+inline Scalar round_up(ScalarOrNumber a, ScalarOrNumber multiple) { return ceil_div(a, multiple) * multiple; }
 
 Scalar abs(Scalar x);
 Scalar sqrt(Scalar x);

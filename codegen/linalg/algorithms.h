@@ -24,8 +24,8 @@ extern const Algorithm lu;
 
 /// From a triangular matrix, its diagonal and some right-hand sides to the solutions. Of the matrix, only the elements
 /// below or above the diagonal are used.
-extern const Algorithm lower_solve;
-extern const Algorithm upper_solve;
+extern const Algorithm forward_substitution;
+extern const Algorithm back_substitution;
 
 /// The product of a vector's elements, which overflows or underflows only if the result does.
 extern const Algorithm wide_product;

@@ -13,7 +13,7 @@ namespace {
 /// This many rows of a panel stay in the first-level cache while the tiles go over them.
 constexpr int max_depth = 96;
 
-Scalar padded(Scalar rows) { return ceil_div(rows, MatrixCode::row_multiple) * MatrixCode::row_multiple; }
+Scalar padded(Scalar rows) { return round_up(rows, MatrixCode::row_multiple); }
 
 void copy_transposing(MatrixCode& code, const Matrix& to, const Matrix& from) {
   const int side = std::min(code.lanes(), MatrixCode::row_multiple);

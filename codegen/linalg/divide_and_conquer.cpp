@@ -24,7 +24,7 @@ class DivideAndConquer {
         side_(matrix.diagonal.rows),
         values_(matrix.diagonal),
         off_diagonal_(matrix.off_diagonal),
-        padded_side_(ceil_div(side_, MatrixCode::row_multiple) * MatrixCode::row_multiple),
+        padded_side_(round_up(side_, MatrixCode::row_multiple)),
         both_bases_(code.scratch(2 * padded_side_, side_)),
         changes_(code, side_, side_) {}
 

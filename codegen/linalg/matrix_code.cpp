@@ -25,7 +25,6 @@ DType dtype_of(const Procedure& procedure) { return procedure.inputs.front().ele
 Scalar side_of(const Procedure& procedure) {
   return max(procedure.inputs.front().rows, procedure.inputs.front().columns);
 }
-Scalar round_up(Scalar count, int multiple) { return ceil_div(count, multiple) * multiple; }
 
 Scalar largest_result(const Procedure& procedure) {
   Scalar elements = side_of(procedure).like(0);

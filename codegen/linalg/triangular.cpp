@@ -106,9 +106,9 @@ void write_upper(MatrixCode& code) {
 
 }  // namespace
 
-const Algorithm algorithms::lower_solve{
+const Algorithm algorithms::forward_substitution{
     .name = "lower solve", .write = write_lower, .max_side_unrolled = 6, .rereads_inputs = true};
-const Algorithm algorithms::upper_solve{
+const Algorithm algorithms::back_substitution{
     .name = "upper solve", .write = write_upper, .max_side_unrolled = 6, .rereads_inputs = true};
 
 }  // namespace kroton::codegen

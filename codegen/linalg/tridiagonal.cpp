@@ -54,7 +54,7 @@ class Reduction {
   Scalar parts_for(Scalar rows) const {
     return code_.is_threaded() ? max(2 * min(rows / rows_per_pair_of_parts, max_pairs_of_parts), 1) : rows.like(1);
   }
-  Scalar in_blocks(Scalar count) const { return ceil_div(count, code_.block()) * code_.block(); }
+  Scalar in_blocks(Scalar count) const { return round_up(count, code_.block()); }
   void clear(const Matrix& vector, Scalar count) const {
     copy(code_, vector.rows_from(0, count), zeros_like(code_, vector));
   }

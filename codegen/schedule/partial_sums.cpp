@@ -28,7 +28,7 @@ DType total_dtype(Combine combine, DType dtype) {
 
 Scalar whole_cache_lines(Scalar count, DType dtype) {
   const int line = cache_line_bytes / size_of(dtype);
-  return ceil_div(count, line) * line;
+  return round_up(count, line);
 }
 
 PartialSums::PartialSums(const AddBuffer& add_buffer, Combine combine, DType dtype, Scalar results, Scalar parts)

@@ -11,7 +11,7 @@
 
 namespace kroton {
 
-/// The x for which a x = b. `b` is a vector if it has one axis. An exactly singular `a` is a ValueError.
+/// The x for which a x = b. `b` is a vector if it has one axis. A pivot of exactly 0 is a ValueError.
 Variable solve(const Operand& a, const Operand& b);
 
 struct TriangleOption {
@@ -23,13 +23,18 @@ Variable solve_triangular(const Operand& a, const Operand& b, TriangleOption opt
 
 /// The x for which l l' x = b, where `lower` is l. Only its lower triangle is read.
 Variable cho_solve(const Operand& lower, const Operand& b);
+
+struct CutoffOption {
+  /// A singular value counts as 0 if it is at most this times the largest one. The default is the longer side of the
+  /// matrix times the dtype's epsilon.
+  std::optional<double> cutoff{};
+};
 /// The x of least norm among those that minimise the norm of a x - b. `a` may have any shape and any rank.
-Variable lstsq(const Operand& a, const Operand& b);
+Variable lstsq(const Operand& a, const Operand& b, CutoffOption option = {});
 
 Variable inv(const Operand& a);
-/// The pseudoinverse. In it and in `lstsq`, a singular value counts as 0 if it is at most the largest one, times the
-/// longer side of the matrix, times the dtype's epsilon.
-Variable pinv(const Operand& a);
+/// The pseudoinverse.
+Variable pinv(const Operand& a, CutoffOption option = {});
 Variable det(const Operand& a);
 /// log |det a|, without overflow.
 Variable logabsdet(const Operand& a);

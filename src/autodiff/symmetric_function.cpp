@@ -13,8 +13,10 @@
 #include <kroton/products.h>
 #include <kroton/reductions.h>
 
+#include "autodiff/differentiation.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
+#include "graph/traversal.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/elementwise/surrogates.h"
 #include "ops/matrix/matrices.h"
@@ -56,15 +58,32 @@ Variable quadratic_term(const Variable& differences, const Variable& change) {
   return custom_grad(zeros_like(change), {differences, change}, gradients, tangent);
 }
 
+/// The sum of |y df/dy| over the last elementwise steps y of f. Each step rounds, so this times epsilon is about f's
+/// error, even if f cancels as sqrt(1 + x) - 1 does.
+Variable size_of_steps(const Variable& points, const Variable& values) {
+  const VariableSet varies = variables_between(Variables(values), Variables(points));
+  const auto operands_if_elementwise = [](const Variable& y) {
+    return scalar_op_of(y.node()) != nullptr ? std::span<const Variable>(y.node().inputs())
+                                             : std::span<const Variable>();
+  };
+  Variable total = zeros_like(points);
+  for (const Variable& y : post_order(Variables(values), operands_if_elementwise)) {
+    if (!varies.contains(y) || !is_float(y.dtype()) || y.ndim() != points.ndim()) continue;
+    const Variable size = abs(y * grad(sum(values), y, {.disconnected_inputs = Policy::Ignore}));
+    // A step that is not finite has been discarded, or replaced by a stable form.
+    total = total + cast(select(isfinite(size), size, 0), points.dtype());
+  }
+  return total;
+}
+
 /// The divided differences of f. For close points the quotient is mostly rounding error, and a formula from the
 /// derivatives of f is better. How close depends on f, so that formula is taken wherever the two agree to within the
 /// quotient's error.
 class Differences {
  public:
-  Differences(const Variable& points, const Variable& values)
+  Differences(const Variable& points, const Variable& values, const Variable& sizes)
       : points_(points), values_(values), slopes_(slope_of(values)), curvatures_(slope_of(slopes_)) {
-    errors_ =
-        4 * epsilon_of(points.dtype()) * (abs(values_) + abs(points_ * slopes_) + abs(square(points_) * curvatures_));
+    errors_ = 4 * epsilon_of(points.dtype()) * (sizes + abs(points_ * slopes_) + abs(square(points_) * curvatures_));
   }
 
   Variable first() const {
@@ -120,7 +139,7 @@ class Differences {
 Variable symmetric_function(const Operand& a, const std::function<Variable(const Variable&)>& f) {
   const Site site(a, "symmetric_function");
   if (!f) reject<ValueError>("the function is empty");
-  const Variable symmetric = from_lower_triangle(as_float_matrices(a));
+  const Variable symmetric = from_lower_triangle(as_square(as_float_matrices(a)));
   const Variable constant = stop_gradient(symmetric);
   const auto [points, vectors] = eigh(constant);
   const Variable given = f(points);
@@ -131,7 +150,7 @@ Variable symmetric_function(const Operand& a, const std::function<Variable(const
   const Variable transposed = matrix_transpose(vectors);
   const Variable value = matmul(vectors * expand_dims(values, -2), transposed);
   const Variable change = matmul(transposed, matmul(symmetric - constant, vectors));
-  const Differences differences(points, values);
+  const Differences differences(points, values, size_of_steps(points, given));
   const Variable terms =
       differences.first() * change + quadratic_term(differences.second(), change) + missing_terms(change, 2);
   return with_derivatives_of(value + matmul(vectors, matmul(terms, transposed)), value);

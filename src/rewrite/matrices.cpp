@@ -48,14 +48,17 @@ Variable solve_of_triangle(const Apply& node, Matcher& /*matcher*/) {
   const SolveOptions& options = *as_solve(node);
   const Part part = known_part(node.inputs()[0]);
   if (options.part != Part::Whole || part == Part::Whole) return {};
-  return unchecked_solve(node.inputs()[0], node.inputs()[1], part, options.transposes);
+  // Substitution carries a NaN only to the later unknowns, and a factorisation to all of them.
+  const Variable x = unchecked_solve(node.inputs()[0], node.inputs()[1], part, options.transposes);
+  return where(any(isnan(x), {.axis = -2, .keepdims = true}), NAN, x);
 }
 
 Variable pivots_of_triangle(const Apply& node, Matcher& /*matcher*/) {
   const Variable& a = node.inputs()[0];
   if (known_part(a) == Part::Whole) return {};
-  const Variable has_nan = expand_dims(any(isnan(a), {.axis = {-2, -1}}), -1);
-  return where(has_nan, NAN, diagonal(a));
+  // Elimination would multiply an infinity off the diagonal by 0.
+  const Variable gives_nan = isnan(a) || (isinf(a) && !on_diagonal(a));
+  return where(expand_dims(any(gives_nan, {.axis = {-2, -1}}), -1), NAN, diagonal(a));
 }
 
 }  // namespace kroton

@@ -1,5 +1,6 @@
 // The matrix ops beyond what the cases hold: shared factorisations, reported failures and functions of matrices.
 
+#include <numbers>
 #include <regex>
 
 #include "support/helpers.h"
@@ -56,6 +57,8 @@ TEST_CASE("A triangular matrix is not factorised, and a product with an inverse 
                 {solve(transpose(tril(m)), v), doubles({-2, 2})},
                 {det(triu(m)), 8.0},
                 {det(tril(set_subtensor(m(1, 0), not_a_number))), not_a_number},
+                {det(tril(set_subtensor(m(1, 0), HUGE_VAL))), not_a_number},
+                {solve(tril(set_subtensor(m(1, 0), not_a_number)), v), doubles({not_a_number, not_a_number})},
                 {grad(det(tril(m)), m), array({{4., 0.}, {0., 2.}})}});
   CHECK_ERROR(function({m, v}, dot(inv(m), v))(Tensor::ones({2, 2}), doubles({1, 2})), ValueError, "singular");
   CHECK_ERROR(function({m}, inv(tril(m)))(array({{1., 1.}, {1., 0.}})), ValueError, "singular");
@@ -152,6 +155,48 @@ TEST_CASE("Factorisations keep their digits at the ends of the dtype's range") {
   }
 }
 
+TEST_CASE("The gradient of lstsq is right at the ends of the dtype's range") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m"), scale = dscalar("scale");
+  const Function f = function({m, scale}, grad(sum(lstsq(m * scale, ones({2}, DType::Float64) * scale)), m));
+  for (const double factor : {1.0, 1e200, 1e-200})
+    check_near(f(array({{1.}, {2.}}), factor)[0], array({{-0.04}, {-0.28}}), 1e-15);
+}
+
+TEST_CASE("A cutoff decides which singular values count as 0") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m"), tiny = dmatrix("tiny");
+  check_values({{m, array({{4., 0.}, {0., 1.}})}, {tiny, array({{1., 0.}, {0., 0x1p-60}})}},
+               {{pinv(m, {.cutoff = 0.5}), array({{0.25, 0.}, {0., 0.}})},
+                {lstsq(tiny, diagonal(tiny)), doubles({1, 0})},
+                {lstsq(tiny, diagonal(tiny), {.cutoff = 0}), doubles({1, 1})}});
+  CHECK_ERROR(pinv(m, {.cutoff = -1}), ValueError, "cutoff");
+}
+
+TEST_CASE("expm keeps a slow rate beside a fast one") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m");
+  const Function f = function({m}, {expm(m), cast(expm(cast(m, DType::Float32)), DType::Float64)});
+  const double e = std::numbers::e;
+  for (const int result : {0, 1}) {
+    const double tolerance = result == 0 ? 1e-14 : 1e-5;
+    check_near(f(array({{-1e17, 0.}, {0., -1.}}))[result], array({{0., 0.}, {0., 1 / e}}), tolerance);
+    check_near(f(array({{-1e9, 1e9}, {0., -1.}}))[result], array({{0., 1e9 / (1e9 - 1) / e}, {0., 1 / e}}), tolerance);
+    const Variable sheared = constant(f(array({{1., 1e8}, {0., -1.}}))[result]);
+    check_near((sheared / constant(array({{e, 1e8 * std::sinh(1.0)}, {1., 1 / e}}))).eval(),
+               array({{1., 1.}, {0., 1.}}), tolerance);
+    check_near(log(constant(f(array({{-40.}}))[result])).eval(), array({{-40.}}), 40 * tolerance);
+  }
+}
+
+TEST_CASE("Debug mode accepts any of the factors that are not unique") {
+  const Variable m = dmatrix("m"), column = arange(6), row = expand_dims(column, 1);
+  const SingularDecomposition d = svd(m);
+  const Function f = function({m}, {d.s, d.u, d.vt, eigh(m).vectors, qr(m).q}, {.mode = Mode::Debug});
+  for (const Variable& pattern : {row + column == 5, row + 1 == column, row + column >= 0, row >= column && column > 0})
+    CHECK_NOTHROW(f(cast(pattern, DType::Float64).eval()));
+}
+
 TEST_CASE("A large matrix with a NaN gives NaN, and one of low rank has its pseudoinverse") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), a = expand_dims(x, 1) * x;
@@ -186,6 +231,23 @@ TEST_CASE("A function of a symmetric matrix has right derivatives where eigenval
   }
   const Variable second = grad(sum(grad(sum(by_spectrum), m)), m);
   CHECK_ERROR(grad(sum(second), m), GradientError, "first and second derivatives");
+}
+
+TEST_CASE("A function of a symmetric matrix has right derivatives though the function cancels or jumps") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m");
+  const auto derivatives = [&](const std::function<Variable(const Variable&)>& f) {
+    const Variable slope = grad(symmetric_function(m, f)(1, 0), m)(1, 0);
+    return stack({slope, grad(slope, m)(0, 0)});
+  };
+  const Function biot = function({m}, derivatives([](const Variable& x) { return sqrt(1 + 2 * x) - 1; }));
+  for (const double gap : {0.0, 1e-18, 1e-12, 1e-9})
+    check_near(biot(array({{1e-4, 0.}, {0., 1e-4 + gap}}))[0],
+               doubles({std::pow(1.0002, -0.5), -0.5 * std::pow(1.0002, -1.5)}), 1e-8);
+  const Function step = function({m}, derivatives([](const Variable& x) { return tanh(1e3 * x); }));
+  check_near(step(array({{-1., 0.}, {0., 1.}}))[0], doubles({1, 0.5}), 1e-14);
+  for (const Shape& shape : {Shape{3, 1}, Shape{1, 3}, Shape{2, 3}})
+    CHECK_ERROR(function({m}, symmetric_sqrt(m))(Tensor::ones(shape)), ShapeError, "not square");
 }
 
 TEST_CASE("An elastic energy has its stiffness at rest, and a square root takes a singular matrix") {

@@ -20,7 +20,7 @@ class SortLines {
   /// The items in a vector, and in a block of the network.
   int lanes() const { return lanes_; }
   int block() const { return block_; }
-  Scalar in_blocks(Scalar items) const { return ceil_div(items, block_) * block_; }
+  Scalar in_blocks(Scalar items) const { return round_up(items, block_); }
 
   SortingNetwork network_in(NestBuilder& nest) const { return {nest, dtype_, lanes_, block_}; }
   Items add_items(Scalar count, Buffer::Storage storage) const;

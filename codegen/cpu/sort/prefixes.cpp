@@ -83,7 +83,7 @@ class PrefixSort {
       const auto key_at = [&](Scalar place) { return at(position_in(word_at(place)), key_); };
       const auto sort_run = [&](Scalar end) {
         Items run = items;
-        run.count = ceil_div(end - start, block) * block;
+        run.count = round_up(end - start, block);
         network.pad(run, run.count - block);
         nest.loop({start, end}, 1, [&](Scalar place) {
           nest.write(1, network.assignments(run, place - start, {key_at(place), word_at(place)}));

@@ -158,7 +158,7 @@ class OutputSchedule {
       return (column * block_tiles_ + (tile - own_tiles_.begin)) * run_length_ + (channel - channels.begin);
     };
     // The last register tile is padded with copies of the last Winograd tile.
-    const Range padded{own_tiles_.begin, ceil_div(own_tiles_.end, tiling_.rows.unit) * tiling_.rows.unit};
+    const Range padded{own_tiles_.begin, round_up(own_tiles_.end, tiling_.rows.unit)};
     nest_.loop(padded, 1, [&](Scalar tile) {
       const Scalar channel = pool_.index(convolution_.channel) + lane;
       std::vector<Assignment> assignments;

@@ -73,9 +73,18 @@ std::optional<std::vector<Tensor>> run_jittered(const ReferenceCall& reference, 
   for (const Tensor* leaf : leaves) jitter(jittered.emplace_back(leaf->copy()));
   try {
     return reference.run(pointers_to(jittered), [&](const Apply& node, const Evaluation& evaluation) {
-      primitive_of(node).evaluate(evaluation);
+      const Primitive& op = primitive_of(node);
+      std::vector<const Tensor*> operands(evaluation.inputs.begin(), evaluation.inputs.end());
+      // A factorisation is that of a nearby matrix, whose factors are quite different where they are not unique.
+      Tensor nearby;
+      if (op.errs_in_norm()) {
+        nearby = operands[0]->copy();
+        jitter(nearby, true);
+        operands[0] = &nearby;
+      }
+      op.evaluate({evaluation.shapes, operands, evaluation.results});
       if (!rounds(node)) return;
-      for (Tensor& result : evaluation.results) jitter(result, primitive_of(node).errs_in_norm());
+      for (Tensor& result : evaluation.results) jitter(result, op.errs_in_norm());
     });
   } catch (const Error&) {
     return std::nullopt;

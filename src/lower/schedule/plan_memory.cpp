@@ -143,8 +143,7 @@ class MemoryPlan {
     constexpr std::int64_t max_bytes = std::int64_t{1} << 62;
     std::vector<Scalar> offsets{variant_.pool().integer(0)};
     for (const Scalar bytes : block_bytes_)
-      offsets.push_back(
-          variant_.symbols.named(min(offsets.back() + ceil_div(bytes, alignment) * alignment, max_bytes)));
+      offsets.push_back(variant_.symbols.named(min(offsets.back() + round_up(bytes, alignment), max_bytes)));
     for (BufferId id = 0; id < std::ssize(places_); ++id) {
       if (places_[id].blocks == &arena_blocks_) program_.buffers[id].offset = offsets[places_[id].block];
     }

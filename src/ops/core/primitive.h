@@ -113,7 +113,8 @@ class Primitive : public Op {
   /// Whether some parts of the result may have no derivative while other parts do. If so, indexing the result masks the
   /// elements that the index drops.
   virtual bool has_separate_parts() const { return false; }
-  /// Whether each element's rounding error is small only beside the result's largest element, as in a factorisation.
+  /// Whether rounding errors are small only beside the largest element of the first input and of each result, as in a
+  /// factorisation.
   virtual bool errs_in_norm() const { return false; }
   /// Whether a cotangent of any result is sure to be passed back to this input, provided that the input is a float.
   virtual bool always_pulls_back_to(int input) const { return use_of(input) == Use::Value; }

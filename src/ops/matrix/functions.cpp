@@ -17,18 +17,7 @@
 namespace kroton {
 namespace {
 
-Variable with_last_extent(const Variable& x, const Variable& extent, std::string_view message) {
-  Extents extents = shape(x);
-  extents.back() = extent;
-  return expect_shape(x, extents, Failure::Kind::Shape, message);
-}
-
-Variable as_square(const Variable& a) {
-  require_matrices(a);
-  return with_last_extent(a, shape(a, -2), "a matrix of {} columns and {} rows is not square");
-}
-
-/// The diagonal Padé approximant of the exponential, whose degree is 7 or 13.
+/// exp(a) - I, by the diagonal Padé approximant of degree 7 or 13.
 Variable pade_approximant(const Variable& a, int degree) {
   std::vector<double> c{1};
   for (int k = 1; k <= degree; ++k) c.push_back(c.back() * (degree - k + 1) / (k * (2 * degree - k + 1)));
@@ -41,8 +30,22 @@ Variable pade_approximant(const Variable& a, int degree) {
     return degree > 7 ? low + matmul(a6, three_terms(first + 8)) : low;
   };
   const Variable odd = matmul(a, every_other_term(1));
-  // (even + odd) / (even - odd), in a form that keeps the digits of a small matrix.
-  return identity_like(a) + 2 * unchecked_solve(every_other_term(0) - odd, odd, Part::Whole);
+  // (even + odd) / (even - odd) - I
+  return 2 * unchecked_solve(every_other_term(0) - odd, odd, Part::Whole);
+}
+
+/// Squares a matrix that is held in three parts: the elements off its diagonal, its diagonal, and its diagonal minus 1.
+/// The last keeps the digits of a slow rate beside a fast one, which adding the identity would round away.
+Variables square_in_parts(const Variables& parts) {
+  const Variable& outside = parts[0];
+  const Variable& on = parts[1];
+  const Variable product = matmul(outside, outside);
+  const Variable added = expand_dims(diagonal(product), -1);
+  const Variable whole = on * on + added;
+  const Variable offset = parts[2] * (1 + on) + added;
+  const Variable is_near_one = abs(offset) < 0.5;
+  return {where(on_diagonal(product), 0, product + outside * (on + matrix_transpose(on))),
+          where(is_near_one, 1 + offset, whole), where(is_near_one, offset, whole - 1)};
 }
 
 }  // namespace
@@ -57,10 +60,15 @@ Variable expm(const Operand& a) {
   const Variable root = pade_approximant(matrices * exp2(-squarings), detail::by_precision(matrices.dtype(), 7, 13));
   const Variable steps = cast(maximum(max_or_lowest(squarings, {}), 0), DType::Int64);
   const auto square = [&](const ScanStep& at) {
-    const Variable next = matmul(at.states[0], at.states[0]);
-    return StepResults{.next = a.ndim() == 2 ? next : where(at.number < squarings, next, at.states[0])};
+    Variables next = square_in_parts(at.states);
+    for (std::size_t i = 0; i < next.size() && a.ndim() > 2; ++i)
+      next[i] = where(at.number < squarings, next[i], at.states[i]);
+    return StepResults{.next = next};
   };
-  return scan({.states = {root}, .steps = steps}, square).last[0];
+  const Variable is_on = on_diagonal(root);
+  const Variable offset = expand_dims(diagonal(root), -1);
+  const Variables parts = scan({.states = {where(is_on, 0, root), 1 + offset, offset}, .steps = steps}, square).last;
+  return where(is_on, parts[1], parts[0]);
 }
 
 Variable matrix_power(const Operand& a, std::int64_t exponent) {
@@ -101,7 +109,7 @@ Variable cross(const Operand& a, const Operand& b) {
   const Site site(a, "cross");
   const auto coordinates = [](const Variable& x) {
     if (x.ndim() == 0) reject<ShapeError>("{} is not a vector", x);
-    const Variable vectors = with_last_extent(x, 3, "the last axis has {} elements, and not {}");
+    const Variable vectors = expect_extent(x, -1, 3, "the last axis has an extent of {}, and not {}");
     return std::array{vectors(ellipsis, 0), vectors(ellipsis, 1), vectors(ellipsis, 2)};
   };
   const std::array u = coordinates(a);

@@ -8,6 +8,7 @@
 #include <kroton/products.h>
 #include <kroton/scan.h>
 
+#include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/core/promotion.h"
 #include "ops/elementwise/scalar_op.h"
@@ -21,14 +22,16 @@ namespace {
 
 /// The pseudoinverse times `b`, or the pseudoinverse itself if `b` is undefined. It has no derivatives. It applies one
 /// factor after the other, which leaves a smaller residual than their product would.
-Variable apply_pseudoinverse(const Variable& matrices, const Variable& b) {
+Variable apply_pseudoinverse(const Variable& matrices, const Variable& b, CutoffOption option) {
+  if (option.cutoff && !(*option.cutoff >= 0)) reject<ValueError>("the cutoff {} is not 0 or more", *option.cutoff);
   const Variable a = stop_gradient(matrices);
   const Variable rows = shape(a, -2);
   const Variable columns = shape(a, -1);
   const auto projected = [&](const Variable& basis) {
     return b.defined() ? matmul(matrix_transpose(basis), stop_gradient(b)) : matrix_transpose(basis);
   };
-  const Variable cutoff = cast(maximum(rows, columns), a.dtype()) * epsilon_of(a.dtype());
+  const Variable cutoff =
+      option.cutoff ? cast(*option.cutoff, a.dtype()) : cast(maximum(rows, columns), a.dtype()) * epsilon_of(a.dtype());
 
   const auto [u, s, vt] = svd(a);
   const Variable values = expand_dims(s, -2);
@@ -51,21 +54,18 @@ Variable apply_pseudoinverse(const Variable& matrices, const Variable& b) {
 
 }  // namespace
 
-Variable pinv(const Operand& a) {
+Variable pinv(const Operand& a, CutoffOption option) {
   const Site site(a, "pinv");
   const Variable matrices = as_float_matrices(a);
-  return with_derivatives_of_pinv(matrices, apply_pseudoinverse(matrices, {}));
+  return with_derivatives_of_pinv(matrices, apply_pseudoinverse(matrices, {}, option));
 }
 
-Variable lstsq(const Operand& a, const Operand& b) {
+Variable lstsq(const Operand& a, const Operand& b, CutoffOption option) {
   const Site site(a, "lstsq");
-  if (b.ndim() == 1) return squeeze(lstsq(a, expand_dims(b, 1)), -1);
+  if (b.ndim() == 1) return squeeze(lstsq(a, expand_dims(b, 1), option), -1);
   const std::vector<Variable> both = promoted({as_float_matrices(a), as_float_matrices(b)});
-  Extents expected = shape(both[1]);
-  expected[b.ndim() - 2] = shape(a, -2);
-  const Variable sides =
-      expect_shape(both[1], expected, Failure::Kind::Shape, "the right-hand side has {} rows, and the matrix {}");
-  return with_derivatives_of(matmul(pinv(both[0]), sides), apply_pseudoinverse(both[0], sides));
+  const Variable sides = expect_extent(both[1], -2, shape(a, -2), "the right-hand side has {} rows, and the matrix {}");
+  return with_derivatives_of(matmul(pinv(both[0], option), sides), apply_pseudoinverse(both[0], sides, option));
 }
 
 }  // namespace kroton

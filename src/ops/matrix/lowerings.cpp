@@ -43,7 +43,8 @@ Array substitute_by_columns(Lowering& lowering, const codegen::Algorithm& algori
 /// `sides` must have the whole batch.
 Array substitute(Lowering& lowering, const Array& triangle, Part part, bool has_unit_diagonal, const Array& sides) {
   const MatrixBatch batch(lowering, sides.shape);
-  const codegen::Algorithm& algorithm = part == Part::Lower ? algorithms::lower_solve : algorithms::upper_solve;
+  const codegen::Algorithm& algorithm =
+      part == Part::Lower ? algorithms::forward_substitution : algorithms::back_substitution;
   const Scalar side = rows_of(sides);
   const std::vector inputs{batch.view(side, side, [&](At at, Scalar i, Scalar j) { return at(triangle, i, j); }),
                            batch.view(side, batch.one(),

@@ -1,6 +1,7 @@
 // The derivatives of the orthogonal factorisations, and of the pseudoinverse.
 
 #include <kroton/convolution.h>
+#include <kroton/grad.h>
 #include <kroton/indexing.h>
 #include <kroton/products.h>
 
@@ -10,6 +11,7 @@
 #include "ops/linalg/contraction.h"
 #include "ops/matrix/derivatives.h"
 #include "ops/matrix/linear_maps.h"
+#include "ops/reduce/reduce.h"
 
 namespace kroton {
 namespace {
@@ -46,12 +48,18 @@ Variable first_columns(const Variable& a, const Variable& count) { return a(elli
 
 /// The derivative of P = pinv(A) while the rank stays the same (Golub and Pereyra), with D for the transpose of dA:
 /// -P D' P + P P' D (I - A P) + (I - P A) D P' P. `einsum` multiplies out each term in its cheapest order.
-Variable pinv_change(const Variable& a, const Variable& p, const Variable& d) {
+Variable pinv_change(const Variable& matrices, const Variable& inverses, const Variable& change) {
+  // P is scaled to about 1, because P P' could overflow or underflow where the result does not.
+  const Variable largest = max_or_lowest(abs(stop_gradient(inverses)), {{-2, -1}, true});
+  const Variable scale = select(largest > 0, largest, 1);
+  const Variable a = matrices * scale;
+  const Variable p = inverses / scale;
+  const Variable d = change * scale;
   const Variable left = einsum("...ab,...cb,...cd->...ad", {p, p, d});
   const Variable right = einsum("...ab,...cb,...cd->...ad", {d, p, p});
   const char* const chain_of_three = "...ab,...bc,...cd->...ad";
-  return left - einsum(chain_of_three, {left, a, p}) + right - einsum(chain_of_three, {p, a, right}) -
-         einsum(chain_of_three, {p, transposed(d), p});
+  return scale * (left - einsum(chain_of_three, {left, a, p}) + right - einsum(chain_of_three, {p, a, right}) -
+                  einsum(chain_of_three, {p, transposed(d), p}));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <Eigen/LU>
 #include <Eigen/QR>
 #include <Eigen/SVD>
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -110,7 +111,13 @@ void lu(View a, Results results) {
   for (Eigen::Index i = 0; i < a.rows; ++i) results[1][lu.permutationP().indices()(i)] = static_cast<double>(i);
   Eigen::Map<Eigen::VectorXd> pivots(results[2], a.rows);
   pivots = lu.matrixLU().diagonal();
-  pivots(0) *= static_cast<double>(lu.permutationP().determinant());
+  // Replays the exchanges of rows, each of which negates its pivot.
+  Eigen::VectorXi destinations = lu.permutationP().indices();
+  for (Eigen::Index k = 0; k < a.rows; ++k) {
+    if (destinations(k) == k) continue;
+    std::swap(destinations(k), *std::find(destinations.begin() + k, destinations.end(), k));
+    pivots(k) = -pivots(k);
+  }
   if (matrix.hasNaN()) pivots.setConstant(nan);
 }
 
