@@ -4,6 +4,7 @@
 
 #include "compile/reference_call.h"
 #include "ops/core/primitive.h"
+#include "ops/matrix/matrix_function.h"
 
 namespace kroton {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 class KnownShapes final : public ShapeContext {
  public:
   KnownShapes(const Apply& node, std::span<const Tensor> values) : values_(values) {
-    apply_rule(primitive_of(node), node.inputs());
+    apply_rule(primitive_of(node), evaluated_inputs(node));
   }
 
  private:
@@ -34,7 +35,7 @@ void evaluate_on_frame(const Apply& node, const codegen::FrameWord* frame) {
   };
   std::vector<Tensor> inputs;
   std::vector<Tensor> results;
-  for (const Variable& input : node.inputs()) inputs.push_back(next_view(input));
+  for (const Variable& input : evaluated_inputs(node)) inputs.push_back(next_view(input));
   for (int i = 0; i < node.output_count(); ++i) results.push_back(next_view(node.output(i)));
   const std::vector<const Tensor*> pointers = pointers_to(inputs);
 

@@ -12,6 +12,7 @@
 #include "ops/control/loop.h"
 #include "ops/effects/effect.h"
 #include "ops/index/subtensor.h"
+#include "ops/matrix/matrix_function.h"
 #include "ops/shape/shape_ops.h"
 
 namespace kroton {
@@ -283,7 +284,7 @@ std::vector<Array> GraphLowering::call_out() {
                     .results = {},
                     .is_effect = as_effect(*entry().node) != nullptr};
   calls.push_back({entry().node, steps_});
-  for (const int number : entry().inputs) {
+  for (const int number : std::span(entry().inputs).first(evaluated_inputs(*entry().node).size())) {
     const Array& value = arrays_[number];
     const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
     call.inputs.push_back({stored.id, stored.shape});

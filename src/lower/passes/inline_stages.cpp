@@ -10,6 +10,7 @@
 #include "codegen/schedule/product_axes.h"
 #include "lower/passes/passes.h"
 #include "lower/passes/single_term.h"
+#include "ops/matrix/matrix_function.h"
 
 namespace kroton {
 namespace {
@@ -136,8 +137,13 @@ class Inliner {
     stages = std::move(live);
   }
 
-  /// Returns false for a procedure none of whose results are read.
+  /// Returns false for a procedure, or a call-out that cannot fail, none of whose results are read.
   bool note_needed_results(Stage& stage) const {
+    if (const auto* call = stage.as<CallOutStage>()) {
+      return !is_unchecked_matrix_op(*variant_.lowered.call_outs[call->number].node) ||
+             std::ranges::any_of(variant_.roots_written(stage),
+                                 [&](BufferId array) { return readers_[array].count > 0; });
+    }
     auto* const procedure = stage.as<Procedure>();
     if (procedure == nullptr) return true;
     for (Procedure::Result& result : procedure->results) result.is_needed = readers_[result.buffer].count > 0;

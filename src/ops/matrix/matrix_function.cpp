@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ops/core/reference_helpers.h"
+#include "ops/matrix/factorizations.h"
 
 namespace kroton {
 namespace {
@@ -12,6 +13,7 @@ class OfMatrices final : public Primitive {
  public:
   explicit OfMatrices(const MatrixFunction& function) : function_(function) {}
 
+  bool has_reference() const { return function_.reference != nullptr; }
   std::string_view name() const override { return function_.name; }
   /// Release 0.1.0 saved ops of the same names, which also checked their matrices.
   Attributes attribute_list() const override { return {{"unchecked", true, not_shown}}; }
@@ -40,7 +42,7 @@ class OfMatrices final : public Primitive {
       }
       return shapes;
     };
-    if (function_.helper) {
+    if (function_.helper && context.input_count() > 1) {
       const ExtentList expected = shapes_for(*function_.helper).front();
       for (std::size_t axis = 0; axis < expected.size(); ++axis)
         context.equal(context.shape(1)[axis], expected[axis], "a helper has the extent {}, and not {}");
@@ -102,6 +104,17 @@ class OfMatrices final : public Primitive {
 
 Variable apply(const MatrixFunction& function, std::vector<Variable> inputs) {
   return apply<OfMatrices>(std::move(inputs), function);
+}
+
+bool is_unchecked_matrix_op(const Apply& node) {
+  return as_solve(node) != nullptr || dynamic_cast<const OfMatrices*>(&node.op()) != nullptr;
+}
+
+std::span<const Variable> evaluated_inputs(const Apply& node) {
+  const std::span<const Variable> inputs = node.inputs();
+  if (as_solve(node) != nullptr) return inputs.first(2);
+  const auto* op = dynamic_cast<const OfMatrices*>(&node.op());
+  return op != nullptr && op->has_reference() ? inputs.first(1) : inputs;
 }
 
 Extent side_of_square(ShapeContext& context) {

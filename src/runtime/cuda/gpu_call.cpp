@@ -6,6 +6,7 @@
 #include "cuda/libraries.h"
 #include "debug/nan/nan_guard.h"
 #include "graph/diagnostics.h"
+#include "ops/matrix/matrix_function.h"
 
 namespace kroton {
 namespace {
@@ -260,7 +261,8 @@ void* GpuCall::grow(std::int64_t slot, std::int64_t bytes) {
 void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* frame) {
   report_failed_check();
   const Apply& node = *variant_->plan.call_outs[number].node;
-  std::vector<Variable> operands = node.inputs();
+  const std::span<const Variable> inputs = evaluated_inputs(node);
+  std::vector<Variable> operands(inputs.begin(), inputs.end());
   std::ranges::copy(node.outputs(), std::back_inserter(operands));
   std::vector<Tensor> values(operands.size());
   std::vector<cuda::Address> addresses;
@@ -271,7 +273,7 @@ void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* f
     for (const codegen::FrameWord extent : words.subspan(1)) shape.push_back(extent.integer);
     values[i].resize(shape, operands[i].dtype());
     addresses.push_back(cuda::address_in(words.front()));
-    if (i < node.inputs().size()) gpu_.download(values[i].bytes(), addresses[i]);
+    if (i < inputs.size()) gpu_.download(values[i].bytes(), addresses[i]);
     on_host.push_back({values[i].bytes().data()});
     on_host.insert(on_host.end(), words.begin() + 1, words.end());
   }
@@ -280,7 +282,7 @@ void GpuCall::call_out_and_back(std::int64_t number, const codegen::FrameWord* f
   const bool has_succeeded = call_out(number, on_host.data());
   turn_.emplace(gpu_);
   if (!has_succeeded) report(codegen::call_out_failed);
-  for (std::size_t i = node.inputs().size(); i < operands.size(); ++i) gpu_.upload(addresses[i], values[i].bytes());
+  for (std::size_t i = inputs.size(); i < operands.size(); ++i) gpu_.upload(addresses[i], values[i].bytes());
 }
 
 void GpuCall::collect_results(CallState& state, Outputs& outputs) {
