@@ -20,9 +20,6 @@ target_link_libraries(kroton-bench-loops PRIVATE Kroton::kroton fmt::fmt)
 add_executable(kroton-bench-probe probe.cpp)
 target_link_libraries(kroton-bench-probe PRIVATE kroton-workloads)
 
-add_executable(kroton-bench-products openblas.cpp products.cpp)
-target_link_libraries(kroton-bench-products PRIVATE kroton-workloads ${CMAKE_DL_LIBS})
-
 add_executable(kroton-bench-compile compile_time.cpp)
 target_link_libraries(kroton-bench-compile PRIVATE kroton-workloads)
 

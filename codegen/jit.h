@@ -14,7 +14,7 @@
 
 namespace kroton::codegen {
 
-/// Caches object code. The key is everything that LLVM was given to make the code.
+/// Caches object code. The key is everything that LLVM was given to make the code. Several threads may use it at once.
 class ObjectCache {
  public:
   virtual ~ObjectCache() = default;

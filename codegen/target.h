@@ -37,6 +37,9 @@ struct Target {
   /// Whether the GPU's libraries may round float32 factors to TF32.
   bool allows_tf32 = false;
 
+  /// Whether the code runs in this process, on Kroton's own threads. Those know their numbers, and so can each keep
+  /// scratch memory from one task to the next.
+  bool has_own_threads() const { return threads.has_value(); }
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
 };
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import blocks  # noqa: F401 (adds to PROGRAMS)
+import gemm  # noqa: F401 (adds to PROGRAMS)
 import gradbench  # noqa: F401 (adds to PROGRAMS)
 import matrices  # noqa: F401 (adds to PROGRAMS)
 import methods  # noqa: F401 (adds to PROGRAMS)

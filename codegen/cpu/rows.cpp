@@ -7,6 +7,7 @@
 #include <deque>
 #include <utility>
 
+#include "codegen/cpu/interleaved.h"
 #include "codegen/cpu/reduction.h"
 #include "codegen/cpu/schedules.h"
 #include "codegen/cpu/short_rows.h"
@@ -56,15 +57,21 @@ class RowSchedule {
     move_to_stack(locals, first_row, !short_rows.empty() || !runs_along_rows(locals));
 
     double cycles_per_row = 0;
+    std::vector<std::pair<std::optional<InterleavedMap>, Range>> interleaved;
     for (Kernel& kernel : kernels_) {
       const std::int64_t points = row_points(kernel).value();
       simplify_axes(kernel);
       // `simplify_axes` may have merged the row axis with the axes after it.
       const std::int64_t scale = points / row_points(kernel).value();
       Walk& walk = walks_.emplace_back(kernel, context_, nest_, kernel.all_axes());
-      walk.restrict_to_multiples(0, {first_row * scale, min(first_row + block_rows_, rows_) * scale},
-                                 block_rows_ * scale);
-      cycles_per_row += walk.cycles_per_point() * static_cast<double>(points);
+      const Range own{first_row * scale, min(first_row + block_rows_, rows_) * scale};
+      walk.restrict_to_multiples(0, own, block_rows_ * scale);
+      // With its rows side by side, a block has whole vectors already.
+      std::optional<InterleavedMap> map = short_rows.empty() ? InterleavedMap::of(kernel, context_) : std::nullopt;
+      if (map && (map->row_axis != 0 || block_rows_ * scale % map->lanes != 0)) map.reset();
+      if (map) context_.choices.push_back(map->description());
+      cycles_per_row += (map ? map->cycles_per_point : walk.cycles_per_point()) * static_cast<double>(points);
+      interleaved.emplace_back(std::move(map), own);
     }
 
     const Scalar blocks = ceil_div(rows_, block_rows_);
@@ -79,6 +86,8 @@ class RowSchedule {
           combining.push_back(reduction.add_to_totals({tasks, nest_.task(), block == own_blocks.begin}));
         } else if (kernels_[i].inner != 0) {
           reduction.store_results();
+        } else if (const auto& [map, own] = interleaved[i]; map) {
+          map->store(nest_, own, pool_.integer(0));
         } else {
           walks_[i].store_everywhere();
         }

@@ -3,6 +3,7 @@
 // A CPU's schedule for each kind of kernel.
 
 #include "codegen/schedule/axes.h"
+#include "codegen/schedule/cost.h"
 
 namespace kroton::codegen {
 
@@ -13,15 +14,17 @@ void schedule(Kernel kernel, const ScheduleContext& context);
 /// which is contiguous along the vector axis.
 void pack_reused_operands(Kernel& kernel, const ScheduleContext& context);
 
+/// Whether the kernel has so many points, and so short a body, that this many copies of the body pay.
+bool is_worth_copying(const Kernel& kernel, const PointCost& cost, std::int64_t copies, const ScheduleContext& context);
+
 /// Makes a reduction of a few terms into a map, if its vectors would not run along those terms anyway.
 void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context);
 
 /// Gives each of a reduction's few results a store of its own, so that one pass over the terms computes them all.
 void unroll_short_results(Kernel& kernel, const ScheduleContext& context);
 
-/// Each of these returns false, and does nothing, unless the map is of its kind. The first is for a map whose last axis
-/// is shorter than a vector, and fills each vector from several rows.
-bool try_schedule_interleaved(Kernel map, const ScheduleContext& context);
+/// Each of these returns false, and does nothing, unless the map is of its kind. See `InterleavedMap` for the first.
+bool try_schedule_interleaved(const Kernel& map, const ScheduleContext& context);
 bool try_schedule_transposing(const Kernel& map, const ScheduleContext& context);
 
 void schedule_map(const Kernel& kernel, const ScheduleContext& context);

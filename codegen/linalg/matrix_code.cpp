@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "codegen/ir/analysis.h"
 #include "codegen/linalg/algorithms.h"
+#include "codegen/math/floats.h"
 #include "codegen/schedule/axes.h"
 #include "codegen/schedule/cost.h"
 
@@ -63,10 +63,7 @@ MatrixCode::MatrixCode(const Procedure& procedure, const ScheduleContext& contex
       lanes_(std::max(context.target.lanes(dtype_), 1)),
       tasks_(pool_.integer(1)) {}
 
-double MatrixCode::epsilon() const {
-  return detail::by_precision<double>(dtype_, std::numeric_limits<float>::epsilon(),
-                                      std::numeric_limits<double>::epsilon());
-}
+double MatrixCode::epsilon() const { return math::epsilon.of(dtype_); }
 
 Scalar MatrixCode::work_of_one() const {
   const Procedure::Input& first = procedure_.inputs.front();

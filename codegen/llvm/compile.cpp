@@ -4,7 +4,6 @@
 
 #include <kroton/errors.h>
 #include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/Verifier.h>
 #include <unistd.h>
 
@@ -12,9 +11,7 @@
 #include <future>
 
 #include "codegen/gpu/image.h"
-#include "codegen/jit.h"
 #include "codegen/llvm/machine.h"
-#include "codegen/llvm/pieces.h"
 
 namespace kroton::codegen {
 namespace {
@@ -61,12 +58,9 @@ Compilation::Compilation(const Program& program, const Target& target, const std
   emit(emitter);
 }
 
-std::string Compilation::input() const {
-  std::string bytes;
-  llvm::raw_string_ostream out(bytes);
-  out << target_.cpu << ' ' << target_.features << ' ' << static_cast<int>(effort_) << '\n';
-  llvm::WriteBitcodeToFile(module_, out);
-  return bytes;
+std::string Compilation::input_with(std::string_view bitcode) const {
+  return (target_.cpu + ' ' + target_.features + ' ' + std::to_string(static_cast<int>(effort_)) + '\n')
+      .append(bitcode);
 }
 
 void Compilation::prepare() {
@@ -90,20 +84,30 @@ std::string Compilation::file(llvm::CodeGenFileType type) {
   return back_end_.compile(module_, type);
 }
 
-std::vector<std::string> Compilation::objects(int threads) {
+std::vector<std::string> Compilation::objects(int threads, ObjectCache* cache) {
   constexpr auto type = llvm::CodeGenFileType::ObjectFile;
   prepare();
-  // LLVM's objects belong to one thread, so the other threads get their pieces as bitcode.
-  std::vector<std::future<std::string>> others;
-  for (std::string& piece : split_off_pieces(module_, threads)) {
-    others.push_back(std::async([this, slot = others.size() + 1, bitcode = std::move(piece)] {
-      llvm::LLVMContext context;
-      const auto module = llvm::cantFail(llvm::parseBitcodeFile({bitcode, "kroton"}, context));
-      return BackEnd(target_, effort_, slot).compile(*module, type);
-    }));
-  }
-  std::vector<std::string> objects{back_end_.compile(module_, type)};
-  for (std::future<std::string>& other : others) objects.push_back(other.get());
+  const std::vector<std::string> pieces = split_off_pieces(module_, threads);
+  std::vector<std::string> objects(pieces.size() + 1);
+  std::atomic<std::size_t> next = 0;
+  // LLVM's objects belong to one thread, so each piece is read from its bitcode by the thread that takes it.
+  const auto compile_pieces = [&](std::size_t slot) {
+    for (std::size_t piece = next++; piece < pieces.size(); piece = next++) {
+      const auto compile = [&] {
+        llvm::LLVMContext context;
+        const auto module = llvm::cantFail(llvm::parseBitcodeFile({pieces[piece], "kroton"}, context));
+        return slot == 0 ? back_end_.compile(*module, type) : BackEnd(target_, effort_, slot).compile(*module, type);
+      };
+      objects[piece + 1] = cache != nullptr ? cache->object_for(input_with(pieces[piece]), compile) : compile();
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (std::size_t slot = 1; slot < std::min<std::size_t>(threads, objects.size()); ++slot)
+    others.push_back(std::async(compile_pieces, slot));
+  const auto compile_rest = [&] { return back_end_.compile(module_, type); };
+  objects[0] = cache != nullptr ? cache->object_for(input(), compile_rest) : compile_rest();
+  compile_pieces(0);
+  for (std::future<void>& other : others) other.get();
   return objects;
 }
 

@@ -8,8 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "codegen/jit.h"
 #include "codegen/llvm/back_end.h"
 #include "codegen/llvm/module_emitter.h"
+#include "codegen/llvm/pieces.h"
 
 namespace kroton::codegen {
 
@@ -24,14 +26,16 @@ class Compilation {
   llvm::LLVMContext& context() { return context_; }
   /// Everything that LLVM is given, as bytes, for use as a cache key. Call this before `ir` or `file`, which change the
   /// module.
-  std::string input() const;
+  std::string input() const { return input_with(bitcode_of(module_)); }
   // Call only one of these three.
   std::string ir();
   std::string file(llvm::CodeGenFileType type);
   /// Object files that are to be linked together. A large module is compiled in pieces, on up to this many threads.
-  std::vector<std::string> objects(int threads);
+  /// Each piece has its own entry in the cache, if there is one.
+  std::vector<std::string> objects(int threads, ObjectCache* cache);
 
  private:
+  std::string input_with(std::string_view bitcode) const;
   void prepare();
 
   const Target& target_;

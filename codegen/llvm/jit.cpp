@@ -63,14 +63,10 @@ class NativeCode::Library {
 };
 
 std::string compile_objects(const Program& program, const Target& target, ObjectCache* cache, int threads) {
-  Compilation compilation(program, target, emit_program);
-  // The objects are cached together, each after its size, so that a hit need not cut up the module.
-  const auto compile = [&] {
-    std::string all;
-    for (const std::string& object : compilation.objects(threads)) all += std::to_string(object.size()) + ":" + object;
-    return all;
-  };
-  return cache != nullptr ? cache->object_for(compilation.input(), compile) : compile();
+  std::string all;
+  for (const std::string& object : Compilation(program, target, emit_program).objects(threads, cache))
+    all += std::to_string(object.size()) + ":" + object;
+  return all;
 }
 
 NativeCode::NativeCode(std::string_view objects) {

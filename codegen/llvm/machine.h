@@ -23,6 +23,8 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, Effort e
 
 /// Whether the emitter arranges the addresses in loops itself. LLVM's own strength reduction takes a third of its time,
 /// and gains little where an instruction can scale an index. An export is compiled only once, and leaves it to LLVM.
-inline bool reduces_strength(const Target& target) { return target.threads && llvm::Triple(target.triple).isX86(); }
+inline bool reduces_strength(const Target& target) {
+  return target.has_own_threads() && llvm::Triple(target.triple).isX86();
+}
 
 }  // namespace kroton::codegen

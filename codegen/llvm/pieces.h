@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts a module into pieces that threads can compile side by side.
+// Cuts a module into pieces that threads can compile side by side, and that are cached one by one.
 
 #include <llvm/IR/Module.h>
 
@@ -9,8 +9,10 @@
 
 namespace kroton::codegen {
 
-/// Moves functions out of the module into further modules, which it returns as bitcode. There are at most `max_pieces`
-/// in all, of about equal size, and a small module stays whole.
-std::vector<std::string> split_off_pieces(llvm::Module& module, int max_pieces);
+std::string bitcode_of(const llvm::Module& module);
+
+/// Moves functions out of the module into further modules of about equal size, which it returns as bitcode. A small
+/// module stays whole, and only a large one has more pieces than there are threads.
+std::vector<std::string> split_off_pieces(llvm::Module& module, int threads);
 
 }  // namespace kroton::codegen

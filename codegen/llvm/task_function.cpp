@@ -5,7 +5,7 @@ namespace kroton::codegen {
 TaskFunction::TaskFunction(ModuleEmitter& module, std::string_view name, Effort effort)
     : module_(module), prologue_(module.context()) {
   std::vector<llvm::Type*> types{prologue_.getPtrTy(), prologue_.getInt64Ty()};
-  if (module.target().threads) types.push_back(prologue_.getInt64Ty());
+  if (module.target().has_own_threads()) types.push_back(prologue_.getInt64Ty());
   function = module.define_function(name, prologue_.getVoidTy(), types);
   limit_effort(*function, effort);
   body = llvm::BasicBlock::Create(module.context(), "", function);

@@ -31,7 +31,8 @@ Scalar body(std::span<const Scalar> arguments) {
 /// Something that differs between the two float dtypes.
 template <class T>
 struct PerWidth {
-  const T& of(Scalar x) const { return is_float32(x) ? float32 : float64; }
+  const T& of(DType dtype) const { return detail::by_precision(dtype, true, false) ? float32 : float64; }
+  const T& of(Scalar x) const { return of(x.dtype()); }
 
   T float32;
   T float64;
@@ -39,6 +40,8 @@ struct PerWidth {
 
 inline constexpr PerWidth<int> fraction_bits{23, 52};
 inline constexpr PerWidth<int> exponent_bias{127, 1023};
+/// The distance from 1 to the next float.
+inline constexpr PerWidth<double> epsilon{0x1p-23, 0x1p-52};
 inline constexpr PerWidth<double> smallest_normal{0x1p-126, 0x1p-1022};
 inline constexpr PerWidth<double> largest_finite{std::numeric_limits<float>::max(), std::numeric_limits<double>::max()};
 /// Adding this constant rounds a small number to an integer, and leaves the integer in the sum's low bits. The trick

@@ -14,17 +14,18 @@
 #include <kroton/reductions.h>
 
 #include "autodiff/differentiation.h"
+#include "autodiff/vectorize.h"
+#include "codegen/math/floats.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "graph/traversal.h"
+#include "ops/core/axes.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/elementwise/surrogates.h"
 #include "ops/matrix/matrices.h"
 
 namespace kroton {
 namespace {
-
-Variable known_zero(const Variable& formula) { return with_derivatives_of(formula, zeros_like(formula)); }
 
 /// Zeros, whose first `order` derivatives are 0 too. A further derivative is an error.
 Variable missing_terms(const Variable& x, int order) {
@@ -83,45 +84,68 @@ class Differences {
  public:
   Differences(const Variable& points, const Variable& values, const Variable& sizes)
       : points_(points), values_(values), slopes_(slope_of(values)), curvatures_(slope_of(slopes_)) {
-    errors_ = 4 * epsilon_of(points.dtype()) * (sizes + abs(points_ * slopes_) + abs(square(points_) * curvatures_));
+    errors_ = 4 * codegen::math::epsilon.of(points.dtype()) *
+              (sizes + abs(points_ * slopes_) + abs(square(points_) * curvatures_));
   }
 
+  /// f[x_i, x_j], which is the mean slope. For close points it comes from Simpson's rule with corrections at the ends.
   Variable first() const {
-    const auto left = [](const Variable& x) { return expand_dims(x, -1); };
-    const auto right = [](const Variable& x) { return expand_dims(x, -2); };
-    const Variable gap = right(points_) - left(points_);
-    const Variable correction = absorbing_mul(gap / 12, right(curvatures_) - left(curvatures_));
-    const Variable near = (left(slopes_) + right(slopes_)) / 2 - correction;
-    return choose(near, right(values_) - left(values_), gap, left(errors_) + right(errors_));
+    const Variable correction = absorbing_mul(gaps() / 60, at_j(curvatures_) - at_i(curvatures_));
+    const Variable ends = (at_i(slopes_) + at_j(slopes_)) / 2;
+    const Variable near = (7.0 / 15) * ends + (8.0 / 15) * between_points(slopes_, 0.5) - correction;
+    return choose(near, at_j(values_) - at_i(values_), at_i(errors_) + at_j(errors_));
   }
 
-  /// The quotient divides by the widest of the three gaps. The points ascend, so the positions tell which that is.
+  /// f[x_i, x_k, x_j]. For a <= b <= c, f[a, b, c] is a weighted mean of f[a, b, b] and f[c, b, b], so it loses no
+  /// digits.
   Variable second() const {
-    const auto spread = [](const Variable& x) {
-      return std::array{expand_dims(expand_dims(x, -1), -1), expand_dims(expand_dims(x, -2), -1),
-                        expand_dims(expand_dims(x, -2), -2)};
-    };
-    const auto [i, k, j] = spread(points_);
-    const Variable table = first();
+    const Variable i = at_ik(at_i(points_));
+    const Variable k = at_ik(at_j(points_));
+    const Variable j = at_ij(at_j(points_));
     const Variable is_k_between = (i <= k && k <= j) || (j <= k && k <= i);
     const Variable is_i_between = (k <= i && i <= j) || (j <= i && i <= k);
     const auto by_middle = [&](const Variable& for_k, const Variable& for_i, const Variable& for_j) {
       return select(is_k_between, for_k, select(is_i_between, for_i, for_j));
     };
-    const Variable gap = by_middle(j - i, j - k, k - i);
-    const Variable rise =
-        by_middle(at_kj(table) - at_ik(table), at_ij(table) - at_ik(table), at_kj(table) - at_ij(table));
-    const auto total = [&](const Variable& x) {
-      const std::array parts = spread(x);
-      return parts[0] + parts[1] + parts[2];
-    };
-    return choose(total(curvatures_) / 6, rise, gap, 2 * total(errors_) / abs(gap));
+    const Variable table = with_second_point_twice();
+    const Variable transposed = matrix_transpose(table);
+    const Variable width = by_middle(j - i, j - k, k - i);
+    const Variable weight = select(width == 0, 0.5, by_middle(k - i, i - k, j - i) / width);
+    return weight * by_middle(at_ik(table), at_ik(transposed), at_ij(table)) +
+           (1 - weight) * by_middle(at_kj(transposed), at_ij(transposed), at_kj(table));
   }
 
  private:
+  static Variable at_i(const Variable& x) { return expand_dims(x, -1); }
+  static Variable at_j(const Variable& x) { return expand_dims(x, -2); }
+  Variable gaps() const { return at_j(points_) - at_i(points_); }
   Variable slope_of(const Variable& y) const { return grad(sum(y), points_, {.disconnected_inputs = Policy::Ignore}); }
 
-  static Variable choose(const Variable& near, const Variable& rise, const Variable& gap, const Variable& error) {
+  /// `y` is a function of the points. This is that function at x_i + t (x_j - x_i).
+  Variable between_points(const Variable& y, double t) const {
+    std::vector<int> i_first = all_axes(points_.ndim() + 1);
+    std::vector<int> i_back = i_first;
+    std::rotate(i_first.begin(), i_first.end() - 2, i_first.end() - 1);
+    std::rotate(i_back.begin(), i_back.begin() + 1, i_back.end() - 1);
+    const Variable between = transpose(at_i(points_) + t * gaps(), i_first);
+    return transpose(batch_graph(Variables(y), {{points_, between}}).front(), i_back);
+  }
+
+  /// f[x_i, x_j, x_j], which is the integral of t f''(x_i + t (x_j - x_i)) for t from 0 to 1.
+  Variable with_second_point_twice() const {
+    // The nodes and weights of Gauss's rule for such integrals.
+    constexpr std::array<std::pair<double, double>, 4> rule{{{0.13975986434378055, 0.031180970950008082},
+                                                             {0.41640956763108318, 0.12984754760823244},
+                                                             {0.72315698636187617, 0.20346456801027136},
+                                                             {0.94289580388548232, 0.13550691343148812}}};
+    Variable near = zeros_like(gaps());
+    for (const auto& [node, weight] : rule) near = near + weight * between_points(curvatures_, node);
+    return choose(near, at_j(slopes_) - first(), 2 * (at_i(errors_) + at_j(errors_)) / abs(gaps()));
+  }
+
+  /// `rise` over the gap, unless `near` agrees with that to within the `error` of `rise`.
+  Variable choose(const Variable& near, const Variable& rise, const Variable& error) const {
+    const Variable gap = gaps();
     const Variable is_near = gap == 0 || (abs(near * gap - rise) <= error && isfinite(error));
     return where(is_near, near, rise / where(is_near, 1, gap));
   }

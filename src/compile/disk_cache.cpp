@@ -28,6 +28,8 @@ constexpr const char* ledger_name = "kroton.ledger";
 
 std::int64_t blocks_for(std::size_t bytes) { return static_cast<std::int64_t>(bytes + block_bytes - 1) / block_bytes; }
 
+std::string key_for(std::string_view input) { return codegen::fingerprint({build_id, codegen::llvm_build(), input}); }
+
 fs::path entry_path(const std::string& folder, const std::string& key) {
   return fs::path(folder) / (key + entry_extension);
 }
@@ -61,17 +63,15 @@ DiskCache::DiskCache(const Config& settings)
     : folder_(settings.cache_dir), max_blocks_(std::int64_t{settings.cache_megabytes} * (1 << 20) / block_bytes) {}
 
 std::string DiskCache::object_for(std::string_view input, const std::function<std::string()>& compile) {
-  const std::string key = codegen::fingerprint({build_id, codegen::llvm_build(), input});
-  if (std::optional<std::string> object = find(key)) {
-    ++hits_;
-    return std::move(*object);
-  }
+  if (std::optional<std::string> object = find(input)) return std::move(*object);
+  ++compilations_;
   std::string object = compile();
-  keep(key, object);
+  keep(input, object);
   return object;
 }
 
-std::optional<std::string> DiskCache::find(const std::string& key) const {
+std::optional<std::string> DiskCache::find(std::string_view input) {
+  const std::string key = key_for(input);
   const Descriptor file(entry_path(folder_, key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   const std::optional<std::int64_t> size = size_if_trusted(file);
   if (!size || std::cmp_less(*size, codegen::fingerprint_length) || blocks_for(*size) > max_blocks_)
@@ -81,10 +81,12 @@ std::optional<std::string> DiskCache::find(const std::string& key) const {
   std::string object = entry.substr(codegen::fingerprint_length);
   if (!entry.starts_with(codegen::fingerprint({key, object}))) return std::nullopt;
   ::futimens(file.number(), nullptr);
+  ++hits_;
   return object;
 }
 
-void DiskCache::keep(const std::string& key, const std::string& object) const try {
+void DiskCache::keep(std::string_view input, const std::string& object) const try {
+  const std::string key = key_for(input);
   const std::string checksum = codegen::fingerprint({key, object});
   const std::int64_t blocks = blocks_for(checksum.size() + object.size());
   if (blocks > max_blocks_ / 2) return;

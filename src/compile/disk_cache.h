@@ -4,6 +4,7 @@
 
 #include <kroton/config.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,17 +20,22 @@ class DiskCache final : public codegen::ObjectCache {
   explicit DiskCache(const Config& settings);
 
   std::string object_for(std::string_view input, const std::function<std::string()>& compile) override;
+  /// The two halves of `object_for`.
+  std::optional<std::string> find(std::string_view input);
+  void keep(std::string_view input, const std::string& object) const;
+
+  /// How many entries it has found, and how often `object_for` has had to compile.
   int hits() const { return hits_; }
+  int compilations() const { return compilations_; }
 
  private:
-  std::optional<std::string> find(const std::string& key) const;
-  void keep(const std::string& key, const std::string& object) const;
   void charge(std::int64_t blocks) const;
   std::int64_t evict() const;
 
   std::string folder_;
   std::int64_t max_blocks_;
-  int hits_ = 0;
+  std::atomic<int> hits_ = 0;
+  std::atomic<int> compilations_ = 0;
 };
 
 }  // namespace kroton

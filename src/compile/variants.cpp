@@ -80,31 +80,24 @@ std::vector<int> Variants::borrowed_among(std::span<const Variable> leaves) cons
 std::shared_ptr<const Variant> Variants::make_variant(const std::vector<LeafExtent>& extents,
                                                       const std::vector<int>& borrowed) {
   const int number = variants_.empty() ? 0 : variants_.back().variant->number + 1;
-  std::shared_ptr<Variant> made;
-  std::string objects;
-  const auto make = [&] {
-    LoweredVariant lowered = lower_for(extents, borrowed);
-    made = timed(profiler_, "LLVM", [&] {
-      objects = codegen::compile_objects(lowered.program, target_, gpu_ != nullptr ? nullptr : cache_.get(), threads_);
-      auto variant = std::make_shared<Variant>(number, std::move(lowered), objects);
-      if (gpu_ != nullptr) {
-        variant->gpu_code =
-            std::make_unique<cuda::Code>(*gpu_, variant->lowered().program, variant->plan.constants, cache_.get());
-      }
-      return variant;
-    });
-    return made;
-  };
-  if (!entries_) return make();
-
-  const std::string entry = cache_->object_for(entries_->key(extents, borrowed), [&] {
-    make();
-    return entries_->write(made->plan, objects);
+  const std::string key = entries_ ? entries_->key(extents, borrowed) : "";
+  if (const std::optional<std::string> entry = entries_ ? cache_->find(key) : std::nullopt) {
+    VariantEntries::Contents found = entries_->read(*entry);
+    return std::make_shared<Variant>(number, std::move(found.plan), found.objects,
+                                     [this, extents, borrowed] { return lower_for(extents, borrowed); });
+  }
+  LoweredVariant lowered = lower_for(extents, borrowed);
+  return timed(profiler_, "LLVM", [&] {
+    const std::string objects =
+        codegen::compile_objects(lowered.program, target_, gpu_ != nullptr ? nullptr : cache_.get(), threads_);
+    auto variant = std::make_shared<Variant>(number, std::move(lowered), objects);
+    if (gpu_ != nullptr) {
+      variant->gpu_code =
+          std::make_unique<cuda::Code>(*gpu_, variant->lowered().program, variant->plan.constants, cache_.get());
+    }
+    if (entries_) cache_->keep(key, entries_->write(variant->plan, objects));
+    return variant;
   });
-  if (made != nullptr) return made;
-  VariantEntries::Contents found = entries_->read(entry);
-  return std::make_shared<Variant>(number, std::move(found.plan), found.objects,
-                                   [this, extents, borrowed] { return lower_for(extents, borrowed); });
 }
 
 std::shared_ptr<const Variant> Variants::search(std::span<const std::int64_t> extents,
@@ -157,13 +150,15 @@ void Variants::compile(std::span<const Variable> leaves, std::span<const std::in
     reject<CompilationError>("the function is frozen, and was not compiled for {}",
                              describe_shapes(graph_.leaves, extents));
   }
+  const int hits = cache_ ? cache_->hits() : 0;
+  const int compilations = cache_ ? cache_->compilations() : 0;
   const std::shared_ptr<const Variant> variant = make_variant(request, borrowed_among(leaves));
   for (const int extent : variant->plan.broadcast_extents) history[extent].was_broadcast = true;
   if (profiler_ != nullptr) profiler_->add_variant(variant->lowered(), variant->number);
   history_ = std::move(history);
   const std::scoped_lock lock(mutex_);
   variants_.push_back({variant});
-  cache_hits_ = cache_ ? cache_->hits() : 0;
+  if (cache_ && cache_->hits() > hits && cache_->compilations() == compilations) ++cache_hits_;
   compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

@@ -4,7 +4,6 @@
 
 #include "compile/reference_call.h"
 #include "ops/core/primitive.h"
-#include "ops/matrix/matrix_function.h"
 
 namespace kroton {
 namespace {

@@ -163,6 +163,36 @@ TEST_CASE("The gradient of lstsq is right at the ends of the dtype's range") {
     check_near(f(array({{1.}, {2.}}), factor)[0], array({{-0.04}, {-0.28}}), 1e-15);
 }
 
+TEST_CASE("The derivatives of lstsq lose only the digits of the condition number where the equations hold") {
+  IN_EVERY_MODE();
+  const Variable m = dmatrix("m"), b = dvector("b");
+  const Variable weights = cos(constant(counting({6, 3})));
+  const auto derivatives = [&](DType dtype) {
+    const Variable x = cast(lstsq(cast(m, dtype), cast(b, dtype), {.cutoff = 0}), DType::Float64);
+    return concatenate({flatten(grad(sum(x * x), m)), Rop(x, m, weights)});
+  };
+  const Function f = function({m, b}, {derivatives(DType::Float32), derivatives(DType::Float64)});
+  // Hilbert's pattern in whole numbers, with a condition number of about 5,000. Both dtypes hold the sides exactly.
+  const Variable tall = floor(20000.0 / (expand_dims(arange(6), 1) + arange(3) + 7));
+  const Outputs got = f(tall.eval(), dot(tall, constant(doubles({1, -2, 3}))).eval());
+  check_near(got[0], got[1], 5e-3 * max(abs(constant(got[1]))).eval().item<double>());
+}
+
+TEST_CASE("The derivatives of lstsq are those of the pseudoinverse at any shape and rank") {
+  IN_EVERY_MODE();
+  const Variable left = dmatrix("left"), right = dmatrix("right"), a = dot(left, right), b = cos(a(ellipsis, 0));
+  const auto derivatives = [&](const Variable& x) {
+    const Variable slopes = grad(sum(sin(x)), right);
+    return concatenate({flatten(slopes), Rop(x, right, sin(right)), flatten(grad(sum(slopes * slopes), left))});
+  };
+  const Function f = function({left, right}, {derivatives(lstsq(a, b)), derivatives(dot(pinv(a), b))});
+  const auto filled = [](const Shape& shape) { return sin(square(constant(counting(shape)) + 1)).eval(); };
+  for (const auto& [rows, rank, columns] : {std::tuple{5, 3, 3}, {3, 3, 5}, {5, 2, 4}}) {
+    const Outputs got = f(filled({rows, rank}), filled({rank, columns}));
+    check_near(got[0], got[1], 1e-10 * max(abs(constant(got[1]))).eval().item<double>());
+  }
+}
+
 TEST_CASE("A cutoff decides which singular values count as 0") {
   IN_EVERY_MODE();
   const Variable m = dmatrix("m"), tiny = dmatrix("tiny");
@@ -186,6 +216,18 @@ TEST_CASE("expm keeps a slow rate beside a fast one") {
     check_near((sheared / constant(array({{e, 1e8 * std::sinh(1.0)}, {1., 1 / e}}))).eval(),
                array({{1., 1.}, {0., 1.}}), tolerance);
     check_near(log(constant(f(array({{-40.}}))[result])).eval(), array({{-40.}}), 40 * tolerance);
+  }
+}
+
+TEST_CASE("expm of a full matrix errs by less than one rounding of its diagonal would cause") {
+  IN_EVERY_MODE();
+  const Variable m = fmatrix("m");
+  const Function f = function({m}, expm(m));
+  for (const float rate : {1e2F, 1e3F, 1e4F, 1e5F, 1e6F, 1e7F}) {
+    // Adding d to the diagonal multiplies the exponential by exp(d).
+    const double by_rounding = 0.5 * std::expm1(rate * std::numeric_limits<float>::epsilon());
+    CAPTURE(rate);
+    check_near(f(array({{-rate, rate}, {rate, -rate}}))[0], array({{0.5, 0.5}, {0.5, 0.5}}), by_rounding);
   }
 }
 
@@ -221,12 +263,12 @@ TEST_CASE("A function of a symmetric matrix has right derivatives where eigenval
   const Variable by_spectrum = symmetric_function(symmetric, [&](const Variable& x) { return exp(rate * x); });
   const Function f = function({m, rate}, {derivatives(by_spectrum), derivatives(expm(rate * symmetric))});
   const Variable turn = qr(weights + eye(3)).q;
-  for (const double gap : {0.0, 1e-15, 1e-9, 1e-6, 1e-4, 1e-3, 0.1}) {
+  for (const double gap : {0.0, 1e-15, 1e-9, 1e-6, 1e-4, 1e-3, 0.01, 0.1}) {
     for (const double third : {0.5 + 3 * gap, -0.25}) {
       CAPTURE(gap, third);
       const Tensor matrix = dot(turn * constant(doubles({0.5, 0.5 + gap, third})), transpose(turn)).eval();
       const Outputs got = f(matrix, 0.75);
-      check_near(got[0], got[1], gap > 1e-7 && gap < 0.01 ? 1e-6 : 1e-11);
+      check_near(got[0], got[1], 1e-11);
     }
   }
   const Variable second = grad(sum(grad(sum(by_spectrum), m)), m);
@@ -248,6 +290,19 @@ TEST_CASE("A function of a symmetric matrix has right derivatives though the fun
   check_near(step(array({{-1., 0.}, {0., 1.}}))[0], doubles({1, 0.5}), 1e-14);
   for (const Shape& shape : {Shape{3, 1}, Shape{1, 3}, Shape{2, 3}})
     CHECK_ERROR(function({m}, symmetric_sqrt(m))(Tensor::ones(shape)), ShapeError, "not square");
+}
+
+TEST_CASE("The second derivative of a function of a batch of matrices keeps its digits at every gap") {
+  IN_EVERY_MODE();
+  // The logarithm of a matrix inverts its exponential, so this is linear in m.
+  const Variable m = dtensor3("m"), rates = dmatrix("rates"), symmetric = m + matrix_transpose(m);
+  const Variable logarithms =
+      symmetric_function(expm(symmetric), [&](const Variable& x) { return log(x * rates) - log(rates); });
+  const Variable slopes = grad(sum(logarithms * cos(constant(counting({3, 3})))), m);
+  const Function f = function({m, rates}, grad(sum(sin(slopes + 1)), m));
+  const Variable gaps = expand_dims(expand_dims(pow(10.0, -arange(24) / 2.0), 1), 1);
+  const Tensor batch = (eye(3) * constant(doubles({0, 1, 2.5})) * gaps / 2).eval();
+  check_near(f(batch, (gaps(slice(), 0) + 1).eval())[0], Tensor::zeros({24, 3, 3}), 1e-11);
 }
 
 TEST_CASE("An elastic energy has its stiffness at rest, and a square root takes a singular matrix") {

@@ -388,6 +388,21 @@ TEST_CASE("random concatenations of short rows, or of empty parts, keep their or
   });
 }
 
+TEST_CASE("random stacks of computed coordinates are interleaved within their nest") {
+  check_trials(16, "rows; vectors of", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random_dtype(random);
+    const std::int64_t rows = random.pick({128, 1031, 5000}), width = random.between(2, 5);
+    const Shape shape = random.percent(30) ? Shape{40, rows / 8 + 128, width} : Shape{rows, width};
+    const Variable a = trial.whole_numbers(shape, dtype), b = trial.whole_numbers(shape, dtype);
+    Variables coordinates;
+    for (std::int64_t i = 0; i < width; ++i)
+      coordinates.push_back(a(ellipsis, i) * b(ellipsis, (i + 1) % width) + b(ellipsis, i) * a(ellipsis, 0));
+    const Variable stacked = stack(coordinates, {.axis = -1});
+    return trial.check({random.percent(50) ? stacked : stacked + a});
+  });
+}
+
 TEST_CASE("random joins, pads and repeats of images keep their elements in either layout") {
   check_trials(24, "vectors", "a thread for each point", [](Trial& trial) {
     Random& random = trial.random;

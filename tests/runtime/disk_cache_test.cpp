@@ -120,6 +120,23 @@ TEST_CASE("graphs that differ in one thing do not share an entry") {
   }
 }
 
+TEST_CASE("a change to one kernel compiles only the piece of the module that holds it") {
+  const Cache cache;
+  config().threads = 4;
+  const auto run = [](double factor) {
+    const Variable x = dvector("x");
+    const Function f = function({x}, {sum(sin(x)), sort(tanh(x)), cumsum(erf(x)), max(log1p(x * x) + factor)});
+    CHECK(f(Tensor::zeros({1000}))[3] == Tensor(factor));
+    CHECK(f.stats().cache_hits == 0);
+  };
+  run(3);
+  const std::size_t before = cache.entries().size();
+  CHECK(before > 2);
+  run(5);
+  // The new graph has an entry too.
+  CHECK(cache.entries().size() == before + 2);
+}
+
 TEST_CASE("a flag turns the cache off") {
   const Cache cache;
   config().set_flags("cache=false");

@@ -10,9 +10,9 @@
 #include "interpreter/evaluator.h"
 #include "ops/control/branch.h"
 #include "ops/control/loop.h"
+#include "ops/core/primitive.h"
 #include "ops/effects/effect.h"
 #include "ops/index/subtensor.h"
-#include "ops/matrix/matrix_function.h"
 #include "ops/shape/shape_ops.h"
 
 namespace kroton {

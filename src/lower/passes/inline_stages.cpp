@@ -10,7 +10,7 @@
 #include "codegen/schedule/product_axes.h"
 #include "lower/passes/passes.h"
 #include "lower/passes/single_term.h"
-#include "ops/matrix/matrix_function.h"
+#include "ops/core/primitive.h"
 
 namespace kroton {
 namespace {
@@ -140,7 +140,7 @@ class Inliner {
   /// Returns false for a procedure, or a call-out that cannot fail, none of whose results are read.
   bool note_needed_results(Stage& stage) const {
     if (const auto* call = stage.as<CallOutStage>()) {
-      return !is_unchecked_matrix_op(*variant_.lowered.call_outs[call->number].node) ||
+      return !primitive_of(*variant_.lowered.call_outs[call->number].node).never_fails() ||
              std::ranges::any_of(variant_.roots_written(stage),
                                  [&](BufferId array) { return readers_[array].count > 0; });
     }

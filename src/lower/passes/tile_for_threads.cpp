@@ -204,7 +204,8 @@ Scalar parts_for(StagedVariant& variant, const TiledBlock& region) {
   const Scalar few = max(min(most & ~1, few_parts), 1);
   // Kroton's own threads each keep their scratch from one part to the next, so that further parts need none.
   const Scalar sums = partial_sum_bytes(variant, region, 0);
-  const Scalar fitting = max_scratch_bytes / max(variant.options.target.threads ? sums : region.scratch_bytes, 1);
+  const Scalar fitting =
+      max_scratch_bytes / max(variant.options.target.has_own_threads() ? sums : region.scratch_bytes, 1);
   const Scalar many = min(min(most, fitting), points_of(region) / max(sums * min_points_per_byte_of_sums, 1));
   return variant.symbols.named(
       select(region.scratch_bytes * few <= max_scratch_bytes, max(few, many / few_parts * few_parts), 1));
@@ -223,7 +224,7 @@ void divide_blocks(StagedVariant& variant, TiledBlock& region) {
             (partial_sum_bytes(variant, *inner, 1) == 0) & (region.scratch_bytes <= max_scratch_bytes / 2))
                .as_integer() == 1;
   };
-  if (variant.options.target.threads && !inside.empty() && std::ranges::all_of(inside, has_far_more)) {
+  if (variant.options.target.has_own_threads() && !inside.empty() && std::ranges::all_of(inside, has_far_more)) {
     for (TiledBlock* inner : inside) inner->parts = most_parts(variant, *inner, 1);
   } else if (parts.as_integer() != 1) {
     region.parts = parts;

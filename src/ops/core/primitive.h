@@ -116,6 +116,11 @@ class Primitive : public Op {
   /// Whether rounding errors are small only beside the largest element of the first input and of each result, as in a
   /// factorisation.
   virtual bool errs_in_norm() const { return false; }
+  /// Whether the op gives its results for any values of its inputs, and does nothing else.
+  virtual bool never_fails() const { return false; }
+  /// The inputs that `evaluate` reads. They come first, and any others only help generated code. A call-out passes only
+  /// these, so that nothing is computed or copied for it in vain.
+  virtual std::span<const Variable> evaluated_among(std::span<const Variable> inputs) const { return inputs; }
   /// Whether a cotangent of any result is sure to be passed back to this input, provided that the input is a float.
   virtual bool always_pulls_back_to(int input) const { return use_of(input) == Use::Value; }
   /// Whether `push_forward` reads the input's tangent.
@@ -152,6 +157,9 @@ class Primitive : public Op {
 
 /// The op of a node that is not a leaf.
 const Primitive& primitive_of(const Apply& node);
+inline std::span<const Variable> evaluated_inputs(const Apply& node) {
+  return primitive_of(node).evaluated_among(node.inputs());
+}
 
 /// Bytes that are equal for two ops only if the ops do the same: they have one name, one identity (see `UniqueOp`) and
 /// equal values for all attributes. No op's key is a prefix of another op's key.

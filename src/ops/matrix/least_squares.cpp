@@ -8,6 +8,7 @@
 #include <kroton/products.h>
 #include <kroton/scan.h>
 
+#include "codegen/math/floats.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/core/promotion.h"
@@ -30,8 +31,9 @@ Variable apply_pseudoinverse(const Variable& matrices, const Variable& b, Cutoff
   const auto projected = [&](const Variable& basis) {
     return b.defined() ? matmul(matrix_transpose(basis), stop_gradient(b)) : matrix_transpose(basis);
   };
-  const Variable cutoff =
-      option.cutoff ? cast(*option.cutoff, a.dtype()) : cast(maximum(rows, columns), a.dtype()) * epsilon_of(a.dtype());
+  const Variable cutoff = option.cutoff
+                              ? cast(*option.cutoff, a.dtype())
+                              : cast(maximum(rows, columns), a.dtype()) * codegen::math::epsilon.of(a.dtype());
 
   const auto [u, s, vt] = svd(a);
   const Variable values = expand_dims(s, -2);
@@ -52,6 +54,16 @@ Variable apply_pseudoinverse(const Variable& matrices, const Variable& b, Cutoff
   return ifelse(have_full_rank, by_qr, by_svd);
 }
 
+/// P b - x, where P is the pseudoinverse of `a` and x is the solution, held constant. It has the derivatives of P b.
+/// But P's own derivative, whose error grows with the condition number cubed, multiplies only the residual and a zero.
+Variable correction_to(const Variable& x, const Variable& a, const Variable& b, CutoffOption option) {
+  const Variable p = pinv(a, option);
+  // As (P A - I) A' is 0, (P A - I) x equals (P A - I) (x - A' y) for any y. This y makes the last factor 0.
+  const Variable y = matmul(matrix_transpose(stop_gradient(p)), x);
+  const Variable zero = known_zero(x - matmul(matrix_transpose(a), y));
+  return matmul(p, b - matmul(a, x - zero)) - zero;
+}
+
 }  // namespace
 
 Variable pinv(const Operand& a, CutoffOption option) {
@@ -65,7 +77,8 @@ Variable lstsq(const Operand& a, const Operand& b, CutoffOption option) {
   if (b.ndim() == 1) return squeeze(lstsq(a, expand_dims(b, 1), option), -1);
   const std::vector<Variable> both = promoted({as_float_matrices(a), as_float_matrices(b)});
   const Variable sides = expect_extent(both[1], -2, shape(a, -2), "the right-hand side has {} rows, and the matrix {}");
-  return with_derivatives_of(matmul(pinv(both[0], option), sides), apply_pseudoinverse(both[0], sides, option));
+  const Variable solution = apply_pseudoinverse(both[0], sides, option);
+  return with_derivatives_of(correction_to(stop_gradient(solution), both[0], sides, option), solution);
 }
 
 }  // namespace kroton

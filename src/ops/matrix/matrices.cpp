@@ -5,6 +5,7 @@
 #include <kroton/linalg.h>
 #include <kroton/reductions.h>
 
+#include "codegen/math/floats.h"
 #include "graph/diagnostics.h"
 #include "graph/site.h"
 #include "ops/core/axes.h"
@@ -81,7 +82,7 @@ Variable nan_unless(const Variable& ok, const Variable& matrices) {
 
 // The error of an eigenvalue is a few roundings of the largest one.
 Variable rounding_of_spectrum(const Variable& values) {
-  const double rounding = detail::by_precision(values.dtype(), 32, 1024) * epsilon_of(values.dtype());
+  const double rounding = detail::by_precision(values.dtype(), 32, 1024) * codegen::math::epsilon.of(values.dtype());
   return rounding * sqrt(cast(shape(values, -1), values.dtype())) *
          max_or_lowest(abs(stop_gradient(values)), {-1, true});
 }

@@ -33,8 +33,6 @@ Variable nan_unless(const Variable& ok, const Variable& matrices);
 /// The symmetric matrix that a lower triangle stands for.
 Variable from_lower_triangle(const Variable& a);
 
-/// The distance from 1 to the next float.
-inline double epsilon_of(DType dtype) { return detail::by_precision(dtype, 0x1p-23, 0x1p-52); }
 /// How far rounding may have moved the eigenvalues or singular values in each vector. The last axis has an extent of 1.
 Variable rounding_of_spectrum(const Variable& values);
 

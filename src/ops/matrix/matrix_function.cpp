@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "ops/core/reference_helpers.h"
-#include "ops/matrix/factorizations.h"
 
 namespace kroton {
 namespace {
@@ -13,13 +12,17 @@ class OfMatrices final : public Primitive {
  public:
   explicit OfMatrices(const MatrixFunction& function) : function_(function) {}
 
-  bool has_reference() const { return function_.reference != nullptr; }
   std::string_view name() const override { return function_.name; }
   /// Release 0.1.0 saved ops of the same names, which also checked their matrices.
   Attributes attribute_list() const override { return {{"unchecked", true, not_shown}}; }
   std::string format(std::span<const std::string> inputs) const override { return Primitive::format(inputs.first(1)); }
   bool has_separate_parts() const override { return function_.has_separate_parts; }
   bool errs_in_norm() const override { return function_.errs_in_norm; }
+  /// A separate op checks the matrices.
+  bool never_fails() const override { return true; }
+  std::span<const Variable> evaluated_among(std::span<const Variable> inputs) const override {
+    return function_.reference != nullptr ? inputs.first(1) : inputs;
+  }
   bool always_pulls_back_to(int input) const override { return input == 0 && function_.gradient != nullptr; }
 
   std::vector<DType> result_dtypes(std::span<const Variable> inputs) const override {
@@ -104,17 +107,6 @@ class OfMatrices final : public Primitive {
 
 Variable apply(const MatrixFunction& function, std::vector<Variable> inputs) {
   return apply<OfMatrices>(std::move(inputs), function);
-}
-
-bool is_unchecked_matrix_op(const Apply& node) {
-  return as_solve(node) != nullptr || dynamic_cast<const OfMatrices*>(&node.op()) != nullptr;
-}
-
-std::span<const Variable> evaluated_inputs(const Apply& node) {
-  const std::span<const Variable> inputs = node.inputs();
-  if (as_solve(node) != nullptr) return inputs.first(2);
-  const auto* op = dynamic_cast<const OfMatrices*>(&node.op());
-  return op != nullptr && op->has_reference() ? inputs.first(1) : inputs;
 }
 
 Extent side_of_square(ShapeContext& context) {

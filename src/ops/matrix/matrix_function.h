@@ -39,12 +39,6 @@ struct MatrixFunction {
 /// The first result of a new node.
 Variable apply(const MatrixFunction& function, std::vector<Variable> inputs);
 
-/// Whether the node is such a function, or a solve. Neither ever fails: a separate op checks the matrices.
-bool is_unchecked_matrix_op(const Apply& node);
-/// Any node's inputs, without the helpers that `evaluate` ignores. A call-out passes only these, so that nothing is
-/// computed or copied for it in vain.
-std::span<const Variable> evaluated_inputs(const Apply& node);
-
 /// Requires that the matrices of the first input be square, and returns their side.
 Extent side_of_square(ShapeContext& context);
 

@@ -39,6 +39,8 @@ class Solve final : public Primitive {
     return options_.inverts ? fmt::format("inv({})", inputs[0]) : Primitive::format(inputs.first(2));
   }
   Linearity linearity(int input) const override { return input == 1 ? Linearity::Factor : Linearity::None; }
+  bool never_fails() const override { return true; }
+  std::span<const Variable> evaluated_among(std::span<const Variable> inputs) const override { return inputs.first(2); }
   bool always_pulls_back_to(int input) const override { return input < 2; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {

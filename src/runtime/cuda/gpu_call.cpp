@@ -6,7 +6,7 @@
 #include "cuda/libraries.h"
 #include "debug/nan/nan_guard.h"
 #include "graph/diagnostics.h"
-#include "ops/matrix/matrix_function.h"
+#include "ops/core/primitive.h"
 
 namespace kroton {
 namespace {
