@@ -24,6 +24,17 @@ target_include_directories(example-support PUBLIC .)
 add_executable(pendulum pendulum/main.cpp)
 target_link_libraries(pendulum PRIVATE example-support)
 
+if(TARGET Ceres::ceres)
+  add_executable(bundle_adjustment bundle_adjustment/main.cpp)
+  target_link_libraries(bundle_adjustment PRIVATE example-support Ceres::ceres)
+  # It times Ceres's Jets, which are compiled here.
+  target_compile_options(bundle_adjustment PRIVATE -O3)
+endif()
+if(TARGET PkgConfig::Ipopt)
+  add_executable(cart_pole cart_pole/main.cpp)
+  target_link_libraries(cart_pole PRIVATE example-support PkgConfig::Ipopt)
+endif()
+
 add_library(example-letters STATIC letters/classifier.cpp)
 target_link_libraries(example-letters PUBLIC example-support)
 add_executable(letters letters/main.cpp)

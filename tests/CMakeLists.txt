@@ -76,6 +76,7 @@ set(open_mpi_leaks LSAN_OPTIONS=detect_leaks=0)
 
 add_subdirectory(case_runner)
 add_subdirectory(manual)
+add_subdirectory(solvers)
 if(KROTON_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(fuzz)

@@ -108,19 +108,24 @@ Scalar absorbing_mul(Scalar a, Scalar b) {
 
 Scalar is_absent(Scalar x) { return bits_of(x) == bits_of(x.like(-0.0)); }
 
+namespace {
+
+/// Adding 0 keeps a product that underflows to -0 from looking absent. A fused multiply-add would not do that.
+Scalar by_selection(std::span<const Scalar> x) { return select(is_absent(x[0]), x[0], x[0] * x[1] + 0); }
+constexpr Routine masked_mul_routine{"masked_mul", by_selection, 4, Routine::Emission::Outlined};
+
+}  // namespace
+
+bool is_scalar_masked_mul(Scalar x) { return x.opcode() == Opcode::Rarely && &x.routine() == &masked_mul_routine; }
+
 Scalar masked_mul(Scalar derivative, Scalar slope) {
-  // Adding 0 keeps a product that underflows to -0 from looking absent. A fused multiply-add would not do that.
-  static constexpr auto by_selection = [](std::span<const Scalar> x) {
-    return select(is_absent(x[0]), x[0], x[0] * x[1] + 0);
-  };
-  static constexpr Routine routine{"masked_mul", by_selection, 4, Routine::Emission::Outlined};
   const Scalar product = derivative * slope;
   const double constant = slope.as_float().value_or(0);
   if (constant >= 1 && std::isfinite(constant)) return product;
   if ((derivative.axes() | slope.axes()) != 0) return by_selection(std::array{derivative, slope});
   // A value that varies along no axis is often part of a loop-carried dependency chain, which a rarely taken branch
   // does not lengthen.
-  return rarely(~(abs(product) > 0), routine, {derivative, slope}, product);
+  return rarely(~(abs(product) > 0), masked_mul_routine, {derivative, slope}, product);
 }
 
 Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b) { return select(is_skipped, 0, a * b); }

@@ -66,6 +66,8 @@ Scalar absorbing_mul(Scalar a, Scalar b);
 Scalar is_absent(Scalar x);
 /// derivative * slope. The result is absent exactly where the derivative is absent, whatever the slope is.
 Scalar masked_mul(Scalar derivative, Scalar slope);
+/// Whether `x` is the form that `masked_mul` has for operands that vary along no axis. They are its last two operands.
+bool is_scalar_masked_mul(Scalar x);
 /// A term of a sum of products: a * b, but 0 where `is_skipped` holds. A schedule still recognises the term as a
 /// product, provided that `is_skipped` holds only where a factor is 0 or absent.
 Scalar product_unless(Scalar is_skipped, Scalar a, Scalar b);

@@ -33,6 +33,9 @@ extern const Algorithm wide_product;
 /// From a matrix of any rank, and a bool that says whether they are wanted, to its cofactors. It is slow.
 extern const Algorithm cofactors;
 
+/// From the values, the row starts and the columns of a sparse matrix, and a dense matrix, to their product.
+extern const Algorithm sparse_product;
+
 // The remaining algorithms square the elements, so the largest magnitude must be near 1, or 0. For `qr` that goes for
 // each column.
 

@@ -1,5 +1,6 @@
 #include "codegen/llvm/nest_emitter.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include <algorithm>
@@ -32,12 +33,25 @@ void transpose(llvm::IRBuilder<>& builder, std::span<Value*> rows) {
   }
 }
 
+/// How many of the first assignments, up to one for each lane, write adjacent columns of the lanes' rows.
+std::size_t count_neighbours(std::span<const Assignment> assignments, int lanes) {
+  const Assignment& first = assignments.front();
+  if (assignments.size() == 1 || lanes == 1 || !std::has_single_bit(static_cast<unsigned>(lanes))) return 1;
+  const std::optional<Scalar> stride = stride_along(first.offset, lane_axis);
+  const std::int64_t width = std::min<std::int64_t>(stride ? stride->as_integer().value_or(0) : 0, lanes);
+  std::int64_t count = 0;
+  while (count < std::min(width, std::ssize(assignments)) && assignments[count].buffer == first.buffer &&
+         !assignments[count].adds && assignments[count].offset.is(first.offset + count))
+    ++count;
+  return std::max<std::int64_t>(count, 1);
+}
+
 bool runs_once(const Loop& loop) { return (loop.end - loop.begin <= loop.step).as_integer() == 1; }
 
 class NestEmitter final : Environment {
  public:
   NestEmitter(ModuleEmitter& module, llvm::IRBuilder<>& builder, Environment& outer, Effort effort)
-      : module_(module), builder_(builder), outer_(outer), values_(module, builder, this, effort) {}
+      : module_(module), builder_(builder), outer_(outer), effort_(effort), values_(module, builder, this, effort) {}
 
   void emit_task(const Block& body, Value* task, Value* thread = nullptr) {
     ScalarPool& pool = module_.program().buffers.front().count.pool();
@@ -80,7 +94,35 @@ class NestEmitter final : Environment {
       values_.emit_offset(assignment.offset, write.lanes);
     }
     if (write.transposes) transpose(builder_, results);
-    for (std::size_t i = 0; i < results.size(); ++i) values_.store(write.assignments[i], results[i], write.lanes);
+    const bool may_join = effort_ != Effort::Minimal && !values_.is_masked();
+    for (std::size_t i = 0; i < results.size();) {
+      const std::size_t count = may_join ? count_neighbours(std::span(write.assignments).subspan(i), write.lanes) : 1;
+      if (count == 1) values_.store(write.assignments[i], results[i], write.lanes);
+      if (count > 1) store_by_rows(write.assignments[i], std::span(results).subspan(i, count), write.lanes);
+      i += count;
+    }
+  }
+
+  /// Each lane has a row of its own, and the columns are adjacent in it. Storing them one by one would take an
+  /// instruction for each element.
+  void store_by_rows(const Assignment& first, std::span<Value* const> columns, int lanes) {
+    const auto store_from_row = [&](int row, Value* elements, int count) {
+      std::vector<Scalar> positions(lane_axis + 1);
+      positions[lane_axis] = first.offset.like(row);
+      const Scalar offset = index_replacer(positions)(first.offset) + first.offset.pool().index(lane_axis);
+      values_.store({first.buffer, offset, first.value}, elements, count);
+    };
+    const auto count = static_cast<int>(columns.size());
+    if (count <= 4 && stride_along(first.offset, lane_axis).value().as_integer() == count) {
+      Value* const joined = llvm::concatenateVectors(builder_, {columns.data(), columns.size()});
+      return store_from_row(0, builder_.CreateShuffleVector(joined, llvm::createInterleaveMask(lanes, count)),
+                            count * lanes);
+    }
+    std::vector<Value*> rows(columns.begin(), columns.end());
+    rows.resize(lanes, llvm::PoisonValue::get(rows.front()->getType()));
+    transpose(builder_, rows);
+    for (int row = 0; row < lanes; ++row)
+      store_from_row(row, builder_.CreateShuffleVector(rows[row], llvm::createSequentialMask(0, count, 0)), count);
   }
 
   void emit(const Prefetch& prefetch) {
@@ -182,6 +224,7 @@ class NestEmitter final : Environment {
   ModuleEmitter& module_;
   llvm::IRBuilder<>& builder_;
   Environment& outer_;
+  Effort effort_;
   ValueEmitter values_;
   llvm::DenseMap<BufferId, Value*> locals_;
   /// The axes whose positions are known here.

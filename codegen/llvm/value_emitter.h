@@ -54,6 +54,7 @@ class ValueEmitter {
 
   /// Until the present scope closes, accesses of `lanes` touch memory only in the first `count` lanes.
   void mask_lanes(int lanes, llvm::Value* count);
+  bool is_masked() const { return mask_ != nullptr; }
   /// Emits now the parts of an expression that vary only along the axes in `fixed`.
   void hoist(Scalar expression, int lanes, AxisSet fixed, llvm::DenseSet<std::pair<const ScalarNode*, int>>& visited);
   /// The same for the address of an access of `lanes`.

@@ -31,10 +31,32 @@ struct JacobianOptions {
   Policy disconnected_inputs = Policy::Raise;
 };
 
-/// The result's shape is the shape of `y` followed by the shape of `wrt`. The result has the dtype of `wrt`.
-Variable jacobian(const Operand& y, const Variable& wrt, const JacobianOptions& options = {});
-/// The Jacobian of the gradient of a scalar.
-Variable hessian(const Operand& cost, const Variable& wrt, const JacobianOptions& options = {});
+/// A block for each variable in `wrt`, with that variable's dtype. A block's shape is the shape of `y` followed by the
+/// shape of the variable. The blocks share their work.
+std::vector<Variable> jacobian(const Operand& y, const Variables& wrt, const JacobianOptions& options = {});
+
+inline std::vector<Variable> jacobian(const Operand& y, std::initializer_list<Variable> wrt,
+                                      const JacobianOptions& options = {}) {
+  return jacobian(y, Variables(wrt), options);
+}
+
+inline Variable jacobian(const Operand& y, const Variable& wrt, const JacobianOptions& options = {}) {
+  return jacobian(y, Variables(wrt), options).front();
+}
+
+/// The Jacobian of the gradient of a scalar. Block `[i][j]` is that of the gradient in `wrt[i]`, by `wrt[j]`.
+std::vector<std::vector<Variable>> hessian(const Operand& cost, const Variables& wrt,
+                                           const JacobianOptions& options = {});
+
+inline std::vector<std::vector<Variable>> hessian(const Operand& cost, std::initializer_list<Variable> wrt,
+                                                  const JacobianOptions& options = {}) {
+  return hessian(cost, Variables(wrt), options);
+}
+
+inline Variable hessian(const Operand& cost, const Variable& wrt, const JacobianOptions& options = {}) {
+  return hessian(cost, Variables(wrt), options).front().front();
+}
+
 /// The Hessian times `v`, for about the cost of two gradients.
 Variable hessian_vector_product(const Operand& cost, const Variable& wrt, const Variable& v);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole library, except the opt-in <kroton/eigen.h>, <kroton/io.h>, <kroton/mpi.h> and <kroton/nn.h>.
+// The whole library, except the opt-in headers: ceres.h, eigen.h, eigen_sparse.h, io.h, ipopt.h, mpi.h and nn.h.
 
 #include <kroton/assertion.h>
 #include <kroton/call_site.h>
@@ -27,6 +27,7 @@
 #include <kroton/scan.h>
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
+#include <kroton/sparse.h>
 #include <kroton/tensor.h>
 #include <kroton/transform.h>
 #include <kroton/variable.h>

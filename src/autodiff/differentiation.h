@@ -28,6 +28,9 @@ std::vector<Derivative> pull_back(std::span<const Seed> seeds, const Variables& 
 /// Forward mode. Returns a tangent for each of `results`. A tangent is undefined if nothing reaches it.
 std::vector<Derivative> push_forward(std::span<const Seed> seeds, const Variables& results, Policy disconnected_inputs);
 
+/// `push_forward` for a user: each tangent has its result's shape, and no absent element.
+std::vector<Variable> tangents_of(const Variables& ys, std::span<const Seed> seeds, Policy disconnected);
+
 /// The variables that a derivative of the results with respect to `wrt` passes through.
 VariableSet variables_between(std::span<const Variable> results, const Variables& wrt);
 

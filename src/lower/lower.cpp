@@ -28,6 +28,7 @@ constexpr std::array passes{
     Pass{caching_name, {cache_stages}, true},
     Pass{fusion_name, {hoist_stages, fuse_stages}, true},
     Pass{"ordering", {order_stages}},
+    Pass{unrolling_name, {unroll_small_axes}, true},
     Pass{"grouping by rows", {tile_for_memory, tile_for_cache}, true},
     Pass{"in-place memory", {merge_copies, reuse_memory}, true},
     Pass{splitting_name, {tile_for_threads, tile_for_gpu}, true},

@@ -256,6 +256,17 @@ TEST_CASE("value_and_grad lays its parameters out in turn, and changes none") {
   CHECK_ERROR(f(std::vector<double>{1, 2}, gradient), ShapeError, "3 parameters");
 }
 
+TEST_CASE("value_and_grad takes data after the gradient") {
+  IN_EVERY_MODE();
+  const Variable w = dscalar("w"), x = dvector("x"), power = lscalar("power");
+  const ValueAndGrad f = value_and_grad(sum(pow(x, power)) * w * w, w, {x, power});
+  std::vector<double> gradient(1);
+  CHECK(f(std::array{2.0}, gradient, doubles({1, 2}), 2) == 20);
+  CHECK(f(std::array{2.0}, gradient, std::vector{1.0, 2.0, 3.0}, 1) == 24);
+  CHECK(gradient[0] == 24);
+  CHECK_THROWS_AS(f(std::array{2.0}, gradient), TypeError);
+}
+
 TEST_CASE("Rop keeps the direction of an output that another output indexes") {
   IN_EVERY_MODE();
   const Variable x = dvector("x"), v = dvector("v"), y = inc_subtensor(x[0], 1.0);

@@ -13,6 +13,13 @@ add_output_test(examples/letters_threads 0 letters_threads.txt $<TARGET_FILE:let
 add_output_test(examples/words 0 words.txt $<TARGET_FILE:words>)
 add_output_test(examples/words-untrained 1 words-untrained.txt $<TARGET_FILE:words> --steps 0)
 
+if(TARGET bundle_adjustment)
+  add_output_test(examples/bundle_adjustment 0 bundle_adjustment.txt $<TARGET_FILE:bundle_adjustment> --points 500)
+endif()
+if(TARGET cart_pole)
+  add_output_test(examples/cart_pole 0 cart_pole.txt $<TARGET_FILE:cart_pole> --steps 30 --check)
+endif()
+
 if(TARGET Kroton::mpi)
   add_output_test(examples/fashion_mnist 0 fashion_mnist.txt $<TARGET_FILE:fashion_mnist> --epochs 0.1)
   add_output_test(examples/fashion_mnist-no-data 2 fashion_mnist-no-data.txt $<TARGET_FILE:fashion_mnist> --data missing)

@@ -121,6 +121,8 @@ void GraphLowering::lower_loop(const Entry& own, const Loop& loop) {
     return add_unreached_results();
   }
   const Scalar count = integer_value(own.inputs[Loop::count]).in(pool());
+  if (runs.as_integer() == 1 && count.is_constant() && should_unroll(own, loop, count.as_integer().value()))
+    return unroll_loop(own, loop, count.as_integer().value());
   std::vector<Array> states(loop.state_count);
   for (int i = 0; i < loop.state_count; ++i) {
     if (!nodes().needs_value(own.inputs[loop.state(i)])) continue;

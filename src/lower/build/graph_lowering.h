@@ -1,6 +1,7 @@
 #pragma once
 
-// The walk over the graph that builds a variant's stages. control_lowering.cpp has the part for loops and branches.
+// The walk over the graph that builds a variant's stages. control_lowering.cpp has the part for loops and branches, and
+// unrolled_loops.cpp the part for loops of a few steps.
 
 #include <functional>
 #include <map>
@@ -79,6 +80,13 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Scalar extent_or_zero(int number, int axis);
   Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
 
+  // In unrolled_loops.cpp.
+  /// Whether a loop of this many steps, which has no stop, is to be written out step by step.
+  bool should_unroll(const Entry& own, const Loop& loop, std::int64_t count) const;
+  void unroll_loop(const Entry& own, const Loop& loop, std::int64_t count);
+  /// Forgets what lowering the block has found out, so that it can be lowered again.
+  void forget_block(int block);
+
   Extent integer_value(int number) override;
   Extent takes_first_side(int result) override;
   Extent outcome_of(int result, int axis) override { return outcome_(result, axis); }
@@ -113,6 +121,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   std::vector<bool> is_written_to_;
   /// The step symbol of each open loop, outermost first.
   std::vector<int> steps_;
+  /// How many times the unrolled loops around the current node repeat it.
+  std::int64_t repeats_ = 1;
   std::function<Extent(int result, int axis)> outcome_;
   bool has_noted_failure_ = false;
   bool is_finished_ = false;

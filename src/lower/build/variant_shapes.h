@@ -59,6 +59,16 @@ class VariantShapes : public GraphShapes {
     return nullptr;
   }
 
+  template <class Key, class Value>
+  static void erase_region(RegionMap<Key, Value>& map, int region) {
+    map.erase(map.lower_bound({region, Key()}), map.lower_bound({region + 1, Key()}));
+  }
+  /// Forgets the checks and the symbols that were made in a region.
+  void forget_region(int region) {
+    erase_region(checked_, region);
+    erase_region(settled_, region);
+  }
+
   const ExtentList& leaf_shape(int leaf) const { return leaf_shapes_[leaf]; }
   bool is_held_at_one(Scalar extent) const { return extent.as_integer() == 1 || ones_.contains(extent.node()); }
   /// Restricts the variant to the calls in which a shape-derived extent has its current value, and returns that value.

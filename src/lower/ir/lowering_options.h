@@ -13,6 +13,8 @@ namespace kroton {
 inline constexpr std::string_view fusion_name = "fusion";
 /// The same for `cache_stages`.
 inline constexpr std::string_view caching_name = "caching between calls";
+/// The same for `unroll_small_axes`, and for the unrolling of short loops.
+inline constexpr std::string_view unrolling_name = "unrolling";
 /// The same for a choice that `schedule_stages` makes.
 inline constexpr std::string_view winograd_name = "winograd";
 inline constexpr std::string_view splitting_name = "splitting by rows";

@@ -25,6 +25,9 @@ void fuse_stages(StagedVariant& variant);
 /// Puts stages back in the graph's own order, which keeps few arrays alive, but with updates as late as possible.
 void order_stages(StagedVariant& variant);
 
+/// Spells out groups of kernels over small axes in scalars, each group as one kernel.
+void unroll_small_axes(StagedVariant& variant);
+
 /// Makes tiling regions in which a large intermediate array needs memory for only one block of its rows.
 void tile_for_memory(StagedVariant& variant);
 

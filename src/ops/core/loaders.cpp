@@ -57,7 +57,7 @@ const Loaders& all_loaders() {
           matrix_check_loaders, solve_loaders,       triangle_loaders,    loop_loaders,       pad_loaders,
           pooling_loaders,      print_loaders,       random_loaders,      recurrence_loaders, reduce_loaders,
           shape_loaders,        sort_loaders,        spread_loaders,      statistics_loaders, subtensor_loaders,
-          surrogate_loaders,    view_loaders}) {
+          sparse_loaders,       surrogate_loaders,   view_loaders}) {
       merged->merge(family());
     }
     return merged;

@@ -90,6 +90,7 @@ Loaders reduce_loaders();
 Loaders shape_loaders();
 Loaders solve_loaders();
 Loaders sort_loaders();
+Loaders sparse_loaders();
 Loaders spread_loaders();
 Loaders statistics_loaders();
 Loaders subtensor_loaders();

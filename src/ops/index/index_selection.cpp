@@ -183,7 +183,7 @@ std::vector<bool> Selection::axes_of_positions() const {
 Offsets Selection::offsets(const Evaluation& evaluation) const {
   const Shape shape = to_shape(shape_);
   const Shape positions = to_shape(positions_shape());
-  const std::vector<std::int64_t> source_strides = strides_of(evaluation.input(0).shape());
+  const std::vector<std::int64_t> source_strides = strides_of(to_shape(evaluation.shapes.shape(0)));
 
   std::vector<std::int64_t> strides(shape.ndim());
   Offsets picked(positions.element_count());

@@ -77,6 +77,7 @@ class Scatter final : public Primitive {
  public:
   Scatter(IndexPattern pattern, Combine combine) : pattern_(std::move(pattern)), combine_(combine) {}
 
+  const IndexPattern& pattern() const { return pattern_; }
   bool adds() const { return combine_ == Combine::Add; }
   std::string_view name() const override { return adds() ? "inc_subtensor" : "set_subtensor"; }
   Attributes attribute_list() const override { return pattern_.attribute_list(); }
@@ -230,6 +231,11 @@ Variable inc_subtensor(const Operand& part, const Operand& values) {
 
 bool is_gather(const Apply& node) { return dynamic_cast<const Gather*>(&node.op()) != nullptr; }
 bool is_scatter(const Apply& node) { return dynamic_cast<const Scatter*>(&node.op()) != nullptr; }
+
+const IndexPattern& index_pattern_of(const Apply& node) {
+  return is_gather(node) ? dynamic_cast<const Gather&>(node.op()).pattern()
+                         : dynamic_cast<const Scatter&>(node.op()).pattern();
+}
 
 std::optional<RowRange> rows_picked(const Apply& node) {
   const auto* op = dynamic_cast<const Gather*>(&node.op());

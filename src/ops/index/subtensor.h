@@ -15,6 +15,8 @@ Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const 
 
 bool is_gather(const Apply& node);
 bool is_scatter(const Apply& node);
+/// The node must be one of the two.
+const IndexPattern& index_pattern_of(const Apply& node);
 
 /// The rows from `first` up to but not including `stop`. If `first` is negative, both count from the end, and a `stop`
 /// of 0 means the end.

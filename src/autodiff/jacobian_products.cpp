@@ -1,0 +1,82 @@
+#include "autodiff/jacobian_products.h"
+
+#include <kroton/indexing.h>
+
+#include <algorithm>
+
+#include "autodiff/differentiation.h"
+#include "autodiff/rules/user_rules.h"
+#include "autodiff/vectorize.h"
+#include "ops/control/loop.h"
+#include "ops/effects/effect.h"
+#include "ops/elementwise/scalar_op.h"
+
+namespace kroton {
+namespace {
+
+/// A batch of masked tensors of the shape of `x`, one for each of `numbers`.
+Variable seeds_for(const Variable& x, const Variable& labels, const Variable& numbers) {
+  Extents extents = shape(x);
+  extents.insert(extents.begin(), shape(numbers, 0));
+  return reshape(select(expand_dims(numbers, 1) == labels, 1, filler(x.dtype(), Masking::Lasting)), extents);
+}
+
+}  // namespace
+
+Direction direction_between(const Variables& ys, const Variables& wrt) {
+  std::vector<const Apply*> deciding;
+  for (const Apply* node : nodes_in_order(ys)) {
+    // Each process would choose a direction by its own sizes, and the two directions exchange different data.
+    if (as_effect(*node) != nullptr) return Direction::Reverse;
+    const Loop* loop = as_loop(*node);
+    const bool is_truncated = loop != nullptr && loop->options.truncate_gradient;
+    // At a singular matrix, reverse mode throws and forward mode gives NaN.
+    const bool is_log_determinant = is_op(*node, "logabsdet") || is_op(*node, "slogdet");
+    if (rules_of(*node) != nullptr || is_truncated || is_log_determinant) deciding.push_back(node);
+  }
+  const VariableSet active = deciding.empty() ? VariableSet() : variables_between(ys, wrt);
+  const VariableSet starts(wrt.begin(), wrt.end());
+  Direction direction = Direction::Cheaper;
+  for (const Apply* node : deciding) {
+    if (std::ranges::none_of(node->outputs(),
+                             [&](const Variable& x) { return active.contains(x) && !starts.contains(x); }))
+      continue;
+    const Direction needed =
+        rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Reverse;
+    if (needed == Direction::Reverse) return needed;
+    if (needed == Direction::Forward) direction = needed;
+  }
+  return direction;
+}
+
+LinearMap::LinearMap(const Variables& ys, const Variables& wrt, bool is_forward, Policy disconnected)
+    : seeded(is_forward ? wrt : ys), seeds(placeholders_for(seeded)), others(is_forward ? ys : wrt) {
+  std::vector<Seed> pairs;
+  for (std::size_t i = 0; i < seeds.size(); ++i)
+    pairs.push_back({seeded[i], {specify_shape(seeds[i], shape(seeded[i])), Masking::Lasting}});
+  if (is_forward) {
+    images = tangents_of(ys, pairs, disconnected);
+    return;
+  }
+  for (const Derivative& gradient : pull_back(pairs, wrt, {.disconnected_inputs = disconnected}))
+    images.push_back(gradient.value);
+}
+
+std::vector<Variable> products_by_label(const LinearMap& map, const Variables& labels, const Variable& count) {
+  // Compute the rows in chunks of equal length, so that memory stays within a fixed multiple of one sweep's memory.
+  constexpr int max_chunk_length = 64;
+  const Variable chunks = floor_div(count + (max_chunk_length - 1), max_chunk_length);
+  const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
+  const Variable chunk = new_step(chunks);
+  const Variable numbers = chunk * length + arange(length);
+  Replacements batches;
+  for (std::size_t i = 0; i < labels.size(); ++i)
+    batches.emplace_back(map.seeds[i], seeds_for(map.seeded[i], labels[i], numbers));
+  const auto loop = make_loop({.step = chunk, .collected = batch_graph(map.images, batches)});
+  std::vector<Variable> products;
+  for (int i = 0; i < loop->output_count(); ++i)
+    products.push_back(reshape(loop->output(i), {chunks * length, size(map.others[i])})[slice(none, count)]);
+  return products;
+}
+
+}  // namespace kroton

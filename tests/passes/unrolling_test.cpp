@@ -1,0 +1,66 @@
+// The unrolling of small axes and of short loops.
+
+#include "support/listings.h"
+
+namespace kroton::testing {
+namespace {
+
+Variable fixed(const Shape& shape, const std::string& name = "x") { return input({DType::Float64, shape}, name); }
+
+Variable turned(const Variable& x) {
+  const Variable axis = x / sqrt(sum(square(x)));
+  return stack({axis[1] * x[2] - sin(x[0]), axis[2] * x[0], dot(axis[slice(0, 2)], x[slice(1, 3)])});
+}
+
+TEST_CASE("a residual with its Jacobian is one kernel along the batch, with no mask left") {
+  const Variable x = fixed({3}), batch = input({DType::Float64, {unknown, 3}}, "batch");
+  for (const Direction direction : {Direction::Forward, Direction::Reverse}) {
+    const Variables outputs = vectorize({turned(x), jacobian(turned(x), x, {direction})}, {{x, batch}});
+    const Function f = function({batch}, outputs, {.mode = Mode::FastRun});
+    const Function reference = function({batch}, outputs, {.mode = Mode::FastCompile});
+    // The second size gets code for a free extent.
+    for (const std::int64_t rows : {1000, 1003}) {
+      const Tensor points = sin(constant(counting({rows, 3})) + 1).eval();
+      // Some slopes are small differences of terms near 1.
+      CHECK(max(abs(constant(f(points)[1]) - constant(reference(points)[1]))).eval().item<double>() < 1e-14);
+      CHECK(f.stats().kernels == 1);
+    }
+    const std::string listing = listing_after("unrolling", {batch}, outputs, {{1000, 3}});
+    CHECK_THAT(listing, ContainsSubstring("map i0 < 1000:") && !ContainsSubstring("bit_cast"));
+  }
+}
+
+TEST_CASE("unrolling keeps a zero that takes part, and drops only one that does not") {
+  const ScopedConfig native("mode=FAST_RUN");
+  const Variable x = fixed({2}), batch = fixed({100, 2}, "batch");
+  const Variable y = stack({sqrt(x[0]) + x[1], dot(constant(doubles({0, 1})), log(x))});
+  const Tensor got = function(
+      {batch}, vectorize({jacobian(y, x)}, {{x, batch}}))(broadcast_to(constant(doubles({0, 2})), {100, 2}).eval())[0];
+  check_close(constant(got)[99].eval(), array({{infinity, 1.}, {not_a_number, 0.5}}));
+}
+
+TEST_CASE("dense work on small axes is not written out") {
+  const Variable x = fixed({2000, 24, 16});
+  const Function f = function({x}, softmax(tanh(x)) + max(x, {.axis = 1, .keepdims = true}), {.mode = Mode::FastRun});
+  f.compile({{2000, 24, 16}});
+  CHECK_FALSE(has_kernel(f, "map [2000]"));
+}
+
+TEST_CASE("a loop of up to three steps is written out, and its errors still name the step") {
+  const ScopedConfig native("mode=FAST_RUN");
+  const Variable x = dvector("x"), places = lvector("places");
+  const auto step = [&](const ScanStep& at) { return StepResults{.next = at.states[0] * 2 + x[at.slices[0]]}; };
+  const Variable states = scan({.sequences = {places}, .states = {1.0}}, step).states[0];
+  for (const std::int64_t steps : {1, 2, 3, 4}) {
+    const std::string listing = listing_after("ordering", {x, places}, {states, grad(sum(states), x)}, {{5}, {steps}});
+    CHECK((listing.find("for s") == std::string::npos) == (steps <= 3));
+  }
+  const Function f = function({x, places}, {states, grad(sum(states), x)});
+  const Outputs got = f(doubles({1, 10}), integers({1, 0, 1}));
+  CHECK(got[0] == doubles({12, 25, 60}));
+  CHECK(got[1] == doubles({3, 8}));
+  CHECK_ERROR(f(doubles({1, 10}), integers({1, 0, 2})), IndexError, "step 2");
+}
+
+}  // namespace
+}  // namespace kroton::testing

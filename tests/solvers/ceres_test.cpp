@@ -1,0 +1,90 @@
+#include <ceres/solver.h>
+#include <kroton/ceres.h>
+
+#include "support/helpers.h"
+
+namespace kroton::testing {
+namespace {
+
+using Pair = std::array<double, 2>;
+
+struct Curve {
+  Variable weights = input({DType::Float64, {2}}, "weights");
+  Variable offset = dscalar("offset");
+  Variable x = fscalar("x");
+  CeresResiduals residuals{stack({weights[0] * exp(weights[1] * x) + offset, offset* offset}), {weights, offset}, {x}};
+};
+
+void check_block(const ceres::CostFunction& cost, const Pair& weights, double offset, double x) {
+  const std::array parameters{weights.data(), static_cast<const double*>(&offset)};
+  std::vector<double> values(2), by_weights(4), by_offset(2);
+  std::array jacobians{by_weights.data(), by_offset.data()};
+  const double growth = std::exp(weights[1] * x);
+  REQUIRE(cost.Evaluate(parameters.data(), values.data(), jacobians.data()));
+  check_close(values, doubles({weights[0] * growth + offset, offset * offset}));
+  check_close(by_weights, doubles({growth, weights[0] * x * growth, 0, 0}));
+  check_close(by_offset, doubles({1, 2 * offset}));
+  jacobians[0] = nullptr;
+  CHECK(cost.Evaluate(parameters.data(), values.data(), jacobians.data()));
+}
+
+TEST_CASE("a cost function gives the residuals at the parameters that it is given, whatever has been prepared") {
+  Curve curve;
+  std::array weights{Pair{2, 0.5}, Pair{3, -1}};
+  double offset = 0.25;
+  std::vector<std::unique_ptr<ceres::CostFunction>> costs;
+  for (int i = 0; i < 50; ++i)
+    costs.push_back(curve.residuals.cost_function({weights[i % 2].data(), &offset}, {i / 8.0}));
+  CHECK(costs[0]->num_residuals() == 2);
+  CHECK(costs[0]->parameter_block_sizes() == std::vector{2, 1});
+  for (const int preparation : {-1, 0, 1, 0, 1}) {
+    if (preparation >= 0) curve.residuals.PrepareForEvaluation(preparation == 1, true);
+    for (int i = 0; i < 50; i += 7) check_block(*costs[i], weights[i % 2], offset, i / 8.0);
+    check_block(*costs[3], {7, 0.125}, offset, 3 / 8.0);
+    offset += 1;
+  }
+  const auto later = curve.residuals.cost_function({weights[0].data(), &offset}, {-1.0});
+  check_block(*later, weights[0], offset - 1, -1);
+}
+
+TEST_CASE("Ceres fits a curve, with the callback and without") {
+  const Variable weights = input({DType::Float64, {2}}, "weights"), point = input({DType::Float64, {2}}, "point");
+  CeresResiduals residuals(weights[0] * exp(weights[1] * point[0]) - point[1], {weights}, {point});
+  ceres::Problem::Options options;
+  options.evaluation_callback = GENERATE(true, false) ? &residuals : nullptr;
+  ceres::Problem problem(options);
+  std::vector<double> fitted{1, 0};
+  for (int i = 0; i < 100; ++i)
+    residuals.add_to(problem, {fitted.data()}, {doubles({i / 50.0, 3 * std::exp(-i / 25.0)})});
+  ceres::Solver::Options settings;
+  settings.num_threads = 2;
+  ceres::Solver::Summary summary;
+  ceres::Solve(settings, &problem, &summary);
+  CHECK(std::abs(fitted[0] - 3) + std::abs(fitted[1] + 2) < 1e-6);
+}
+
+TEST_CASE("a ValueError fails only the block that it comes from") {
+  const Variable x = dscalar("x");
+  CeresResiduals residuals(assert_that(x, x > 0, "not positive"), {x});
+  Pair values{1, -1};
+  const std::array costs{residuals.cost_function({values.data()}), residuals.cost_function({&values[1]})};
+  residuals.PrepareForEvaluation(false, true);
+  for (int i = 0; i < 2; ++i) {
+    const double* const block = &values[i];
+    double residual = 0;
+    CHECK(costs[i]->Evaluate(&block, &residual, nullptr) == (i == 0));
+  }
+}
+
+TEST_CASE("residuals and blocks that do not fit are refused") {
+  Curve curve;
+  Pair block{};
+  const Variable open = dvector("open"), single = fscalar("single");
+  CHECK_ERROR(CeresResiduals(open, {open}), ShapeError, "open", "unknown extent");
+  CHECK_ERROR(CeresResiduals(single, {single}), TypeError, "single", "float64");
+  CHECK_ERROR(curve.residuals.cost_function({block.data()}, {1.0}), ValueError, "2 parameter blocks");
+  CHECK_ERROR(curve.residuals.cost_function({block.data(), block.data()}, {doubles({1, 2})}), ShapeError, "[2]");
+}
+
+}  // namespace
+}  // namespace kroton::testing
