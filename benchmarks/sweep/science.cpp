@@ -184,6 +184,24 @@ Graph shooting_hessian(Maker& m) {
   return kr::vectorize(kr::hessian(lagrangian, z), {{z, stages}, {multiplier, multipliers}});
 }
 
+// The same problem as one vector: each stage's states and controls in turn, and then the last states.
+V defects(const V& z, std::int64_t count) {
+  const V stage = kr::input({float64, {16}}), stages = kr::reshape(z[slice(0, 16 * count)], {count, 16});
+  const V next = kr::concatenate({stages(slice(1, none), slice(0, 12)), z(newaxis, slice(16 * count, none))});
+  return kr::vectorize(shoot(stage), {{stage, stages}}) - next;
+}
+
+Graph whole_jacobian(Maker& m) {
+  const V z = m.fixed({16 * m.n(64) + 12}, {-0.5, 0.5});
+  return kr::sparse_jacobian(defects(z, m.n(64)), z).values;
+}
+
+Graph whole_hessian(Maker& m) {
+  const V z = m.fixed({16 * m.n(64) + 12}, {-0.5, 0.5}), multipliers = m.fixed({m.n(64), 12});
+  return kr::sparse_hessian(kr::sum(kr::square(z[slice(0, -12)])) + kr::sum(multipliers * defects(z, m.n(64))), z)
+      .values;
+}
+
 // A matrix and a vector.
 
 Graph triangular_vector(Maker& m) {
@@ -206,6 +224,19 @@ Graph sparse_product(Maker& m) {
   return kr::inc_subtensor(kr::zeros_like(x)[i], entries * x[j]);
 }
 
+// The same matrix in compressed rows, times a vector or `width` columns.
+Graph compressed_product(Maker& m, std::int64_t width) {
+  const std::int64_t side = m.n(300), n = side * side;
+  std::vector<std::int32_t> starts{0}, columns;
+  for (std::int64_t row = 0; row < n; ++row) {
+    for (const std::int64_t column : {row - side, row - 1, row, row + 1, row + side})
+      columns.push_back(static_cast<std::int32_t>((column + n) % n));
+    starts.push_back(static_cast<std::int32_t>(columns.size()));
+  }
+  const kr::SparseMatrix a{kr::constant(kr::Tensor(starts)), kr::constant(kr::Tensor(columns)), m.data({5 * n}), n};
+  return kr::dot(a, width == 1 ? m.fixed({n}) : m.fixed({n, width}));
+}
+
 }  // namespace
 
 void add_science(Table& t) {
@@ -223,4 +254,8 @@ void add_science(Table& t) {
   t.add("science.shooting_hessian", shooting_hessian);
   t.add("science.triangular_vector", triangular_vector);
   t.add("science.sparse_product", sparse_product);
+  t.add("sparse.shooting_jacobian", whole_jacobian);
+  t.add("sparse.shooting_hessian", whole_hessian);
+  t.add("sparse.times_vector", [](Maker& m) { return compressed_product(m, 1); });
+  t.add("sparse.times_16_columns", [](Maker& m) { return compressed_product(m, 16); });
 }

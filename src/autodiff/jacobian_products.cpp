@@ -12,16 +12,6 @@
 #include "ops/elementwise/scalar_op.h"
 
 namespace kroton {
-namespace {
-
-/// A batch of masked tensors of the shape of `x`, one for each of `numbers`.
-Variable seeds_for(const Variable& x, const Variable& labels, const Variable& numbers) {
-  Extents extents = shape(x);
-  extents.insert(extents.begin(), shape(numbers, 0));
-  return reshape(select(expand_dims(numbers, 1) == labels, 1, filler(x.dtype(), Masking::Lasting)), extents);
-}
-
-}  // namespace
 
 Direction direction_between(const Variables& ys, const Variables& wrt) {
   std::vector<const Apply*> deciding;
@@ -62,16 +52,22 @@ LinearMap::LinearMap(const Variables& ys, const Variables& wrt, bool is_forward,
     images.push_back(gradient.value);
 }
 
-std::vector<Variable> products_by_label(const LinearMap& map, const Variables& labels, const Variable& count) {
+Variable seeds_where(const Variable& labels, const Variable& numbers, DType dtype) {
+  std::vector<int> axes(labels.ndim() + 1, 'x');
+  axes.front() = 0;
+  return select(dimshuffle(numbers, axes) == labels, 1, filler(dtype, Masking::Lasting));
+}
+
+std::vector<Variable> products_in_chunks(const LinearMap& map, const Variable& count,
+                                         const std::function<Variables(const Variable& numbers)>& seeds_for) {
   // Compute the rows in chunks of equal length, so that memory stays within a fixed multiple of one sweep's memory.
   constexpr int max_chunk_length = 64;
   const Variable chunks = floor_div(count + (max_chunk_length - 1), max_chunk_length);
   const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
   const Variable chunk = new_step(chunks);
-  const Variable numbers = chunk * length + arange(length);
   Replacements batches;
-  for (std::size_t i = 0; i < labels.size(); ++i)
-    batches.emplace_back(map.seeds[i], seeds_for(map.seeded[i], labels[i], numbers));
+  for (const Variable& seeds : seeds_for(chunk * length + arange(length)))
+    batches.emplace_back(map.seeds[batches.size()], seeds);
   const auto loop = make_loop({.step = chunk, .collected = batch_graph(map.images, batches)});
   std::vector<Variable> products;
   for (int i = 0; i < loop->output_count(); ++i)

@@ -22,8 +22,13 @@ struct LinearMap {
   Variables images;
 };
 
-/// For each image, a matrix with `count` rows, in which each row is the flattened image for one seed. That seed is 1 at
-/// the elements whose label is the row's number, and is absent elsewhere. `labels` has an integer vector for each seed.
-std::vector<Variable> products_by_label(const LinearMap& map, const Variables& labels, const Variable& count);
+/// A masked tensor for each of `numbers`, of the shape of `labels`. It is 1 where the label is that number, and absent
+/// elsewhere.
+Variable seeds_where(const Variable& labels, const Variable& numbers, DType dtype);
+
+/// For each image, a matrix of `count` rows, each of which is the flattened image for one set of seeds. `seeds_for`
+/// gets a vector of some rows' numbers, and gives a batch for each of the map's seeds.
+std::vector<Variable> products_in_chunks(const LinearMap& map, const Variable& count,
+                                         const std::function<Variables(const Variable& numbers)>& seeds_for);
 
 }  // namespace kroton

@@ -27,18 +27,23 @@ Blocks flat_blocks(const Variables& ys, const Variables& wrt, bool forward, cons
                    Policy disconnected) {
   const LinearMap map(ys, wrt, forward, disconnected);
   Variables starts{0};
-  Variables labels;
-  for (const Variable& seeded : map.seeded) {
-    labels.push_back(starts.back() + arange(size(seeded)));
-    starts.push_back(starts.back() + size(seeded));
-  }
-  const std::vector<Variable> products = products_by_label(map, labels, select(is_used, starts.back(), 0));
+  for (const Variable& seeded : map.seeded) starts.push_back(starts.back() + size(seeded));
+  const auto unit_vectors = [&](const Variable& numbers) {
+    Variables seeds;
+    for (const Variable& x : map.seeded) {
+      Extents extents = shape(x);
+      extents.insert(extents.begin(), shape(numbers, 0));
+      seeds.push_back(reshape(seeds_where(starts[seeds.size()] + arange(size(x)), numbers, x.dtype()), extents));
+    }
+    return seeds;
+  };
+  const std::vector<Variable> products = products_in_chunks(map, select(is_used, starts.back(), 0), unit_vectors);
   Blocks blocks(ys.size());
   for (std::size_t y = 0; y < ys.size(); ++y) {
     for (std::size_t x = 0; x < wrt.size(); ++x) {
       const std::size_t seed = forward ? x : y;
       Variable rows = products[forward ? y : x];
-      if (labels.size() > 1) rows = rows[slice(starts[seed], starts[seed + 1])];
+      if (map.seeded.size() > 1) rows = rows[slice(starts[seed], starts[seed + 1])];
       blocks[y].push_back(cast(flatten(forward ? transpose(rows) : rows), wrt[x].dtype()));
     }
   }

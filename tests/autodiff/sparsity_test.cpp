@@ -80,7 +80,7 @@ TEST_CASE("colouring takes the cheaper direction, and no dense line forces a col
   CHECK(cheapest(arrow) == std::pair(2, 1));
   CHECK(cheapest(pattern_where(300, 200, [](int, int) { return true; })) == std::pair(200, 0));
   CHECK(counts(compress(arrow, Direction::Reverse)) == std::pair(0, 500));
-  CHECK(counts(compress_symmetric(arrow)) == std::pair(1, 1));
+  CHECK(counts(compress_symmetric(arrow)) == std::pair(2, 0));
 }
 
 TEST_CASE("sparse Jacobians and Hessians have the dense ones' values, in every direction") {
@@ -100,6 +100,24 @@ TEST_CASE("sparse Jacobians and Hessians have the dense ones' values, in every d
                                          to_dense(sparse_hessian(bent, {x, hub}, {direction})), joined(slopes(bent))});
   const Outputs got = f(cos(constant(counting({70}))).eval(), 0.75);
   for (int i = 0; i < 6; i += 2) check_close(got[i], got[i + 1]);
+}
+
+TEST_CASE("the derivatives of a formula over gathered rows are assembled from those of one row") {
+  const Direction direction = GENERATE(Direction::Cheaper, Direction::Forward, Direction::Reverse);
+  const Variable points = fixed({30, 2}), stiffness = dscalar("stiffness"), edge = fixed({2, 2});
+  // Each point has many springs, and some springs join a point to itself.
+  const Variable ends = constant((reshape(square(arange(200)), {100, 2}) % 30).eval());
+  const Variable force = vectorize(sin(edge[0] * edge[1][slice(none, none, -1)]) * stiffness, {{edge, points[ends]}});
+  const Variable y = concatenate({flatten(force), points[3]}), cost = sum(exp(y));
+  const SparseMatrix slopes = sparse_jacobian(y, points, {direction}),
+                     curvatures = sparse_hessian(cost, points, {direction});
+  const Variable dense = reshape(jacobian(y, points), {-1, 60});
+  const Outputs got = function(
+      {points, stiffness}, {to_dense(slopes) - dense, to_dense(curvatures) - reshape(hessian(cost, points), {60, 60}),
+                            grad(sum(square(slopes.values)) - sum(square(dense)), points)})(
+      cos(constant(counting({30, 2}))).eval(), 0.75);
+  for (const Tensor& difference : got) CHECK(max(abs(constant(difference))).eval().item<double>() < 1e-12);
+  CHECK(curvatures.columns.eval() == hessian_sparsity(cost, points, {direction}).columns);
 }
 
 TEST_CASE("a sparse Jacobian's values differentiate, and an infinite slope stays in its own entry") {

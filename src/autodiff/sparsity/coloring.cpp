@@ -50,7 +50,7 @@ constexpr std::int32_t cost_of_both_directions = 2;
 
 std::int32_t cost_of(const Compression& compression) {
   const bool has_both = compression.columns.count > 0 && compression.rows.count > 0;
-  return compression.columns.count + compression.rows.count + (has_both ? cost_of_both_directions : 0);
+  return compression.product_count() + (has_both ? cost_of_both_directions : 0);
 }
 
 /// Counts the rows of more than `max_length` entries as dense. It is empty unless it costs less than `limit`.
@@ -67,7 +67,7 @@ std::optional<Compression> with_dense_rows(const Pattern& pattern, const Pattern
 }
 
 Compression mirrored(Compression compression) {
-  return {std::move(compression.rows), std::move(compression.columns), true};
+  return {std::move(compression.rows), std::move(compression.columns), Compression::First::Columns};
 }
 
 std::int64_t longest_row(const Pattern& pattern) {
@@ -119,6 +119,13 @@ Compression compress(const Pattern& pattern, Direction direction) {
              : mirrored(with_dense_rows(transposed, pattern, no_limit, false, no_limit).value());
 }
 
-Compression compress_symmetric(const Pattern& pattern) { return cheapest(pattern, true); }
+Compression compress_symmetric(const Pattern& pattern) {
+  const Compression apart = cheapest(pattern, true);
+  Coloring all{apart.product_count(), apart.columns.colors};
+  for (std::size_t i = 0; i < all.colors.size(); ++i) {
+    if (apart.rows.colors[i] != Coloring::none) all.colors[i] = apart.columns.count + apart.rows.colors[i];
+  }
+  return {std::move(all), {}, Compression::First::MirrorImage, apart.columns.count};
+}
 
 }  // namespace kroton

@@ -23,6 +23,7 @@ struct Pattern {
     return std::span(columns).subspan(starts[i], starts[i + 1] - starts[i]);
   }
   Pattern transposed() const;
+  friend bool operator==(const Pattern&, const Pattern&) = default;
 };
 
 struct Coloring {
@@ -31,19 +32,26 @@ struct Coloring {
   std::vector<std::int32_t> colors{};
 };
 
-/// An entry whose row has a colour comes from that colour's reverse product, and any other entry from the forward
-/// product of its column's colour. If `columns_first` is set, the roles are swapped.
 struct Compression {
+  /// Where an entry is looked for first.
+  enum class First : std::uint8_t {
+    Rows,         ///< In its row's reverse product, if the row has a colour. Otherwise in its column's forward product.
+    Columns,      ///< The other way round.
+    MirrorImage,  ///< At its mirror image, if its row, as a column, has a dense colour. No row has a colour.
+  };
+
   Coloring columns;
   Coloring rows;
-  bool columns_first = false;
+  First first = First::Rows;
+  std::int32_t first_dense_color = 0;
+
+  std::int32_t product_count() const { return columns.count + rows.count; }
 };
 
 /// Uses only the given direction, unless that is `Cheaper`.
 Compression compress(const Pattern& pattern, Direction direction);
 
-/// For a symmetric matrix, whose products are the same in both directions. An entry whose row has no colour, and whose
-/// column has one as a row, is taken from its mirror image.
+/// For a symmetric matrix, whose dense rows are its dense columns.
 Compression compress_symmetric(const Pattern& pattern);
 
 }  // namespace kroton

@@ -38,7 +38,9 @@ void check_entry_count(std::int64_t entries) {
 IndexSet united(const IndexSet& a, const IndexSet& b) {
   if (a == nullptr || b == nullptr || a == b) return a != nullptr ? a : b;
   const auto& [smaller, larger] = a->size() < b->size() ? std::tie(a, b) : std::tie(b, a);
-  if (std::ranges::includes(*larger, *smaller)) return larger;
+  // A search for each position, because a small set often meets a huge one that has it already.
+  if (std::ranges::all_of(*smaller, [&set = *larger](std::int32_t x) { return std::ranges::binary_search(set, x); }))
+    return larger;
   std::vector<std::int32_t> both;
   both.reserve(a->size() + b->size());
   std::ranges::set_union(*a, *b, std::back_inserter(both));

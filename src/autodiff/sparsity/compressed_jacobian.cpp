@@ -1,0 +1,169 @@
+#include "autodiff/sparsity/compressed_jacobian.h"
+
+#include <kroton/elementwise.h>
+#include <kroton/shaping.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "autodiff/differentiation.h"
+#include "autodiff/sparsity/dependences.h"
+#include "graph/diagnostics.h"
+#include "ops/core/unique_op.h"
+
+namespace kroton {
+namespace {
+
+std::int32_t total_size(const std::vector<Shape>& shapes) {
+  std::int64_t total = 0;
+  for (const Shape& shape : shapes) check_entry_count(total += shape.element_count());
+  return static_cast<std::int32_t>(total);
+}
+
+/// The same elements in the same order, in the shapes that they were computed in. Their colours then repeat by rows.
+Variables unflattened(const Variables& ys, const Variables& wrt) {
+  Variables pieces;
+  for (std::vector<Variable> pending(ys.rbegin(), ys.rend()); !pending.empty();) {
+    const Variable y = pending.back();
+    pending.pop_back();
+    const std::span<const Variable> inputs = y.node().inputs();
+    const bool is_plain = y.ndim() == 1 && std::ranges::none_of(wrt, [&](const Variable& x) { return is(x, y); });
+    if (is_plain && is_op(y.node(), "reshape")) {
+      pending.push_back(inputs[0]);
+    } else if (is_plain && is_op(y.node(), "concatenate") && pending.size() + pieces.size() + inputs.size() <= 32) {
+      pending.insert(pending.end(), inputs.rbegin(), inputs.rend());
+    } else {
+      pieces.push_back(y);
+    }
+  }
+  return pieces;
+}
+
+/// The colours as a tensor that broadcasts to the shape. It has a single row if all the rows are equal.
+Tensor colors_in(const Shape& shape, std::span<const std::int32_t> colors) {
+  Shape own = shape;
+  const std::size_t row = shape.ndim() > 0 && !colors.empty() ? colors.size() / shape[0] : 0;
+  if (row > 0 && std::equal(colors.begin() + static_cast<std::ptrdiff_t>(row), colors.end(), colors.begin()))
+    own[0] = 1;
+  return Tensor::view(colors.data(), own).copy();
+}
+
+}  // namespace
+
+std::vector<Shape> fixed_shapes(const Variables& variables) {
+  Variables stand_ins;
+  for (const Variable& variable : variables) stand_ins.push_back(zeros_like(variable));
+  std::vector<Shape> shapes;
+  for (const Dependent& found : find_dependences(stand_ins, {})) {
+    if (std::ranges::count(found.shape, unknown) != 0) {
+      reject<ShapeError>("the extents of {} are not known before the call; give each input a type with all its extents",
+                         variables[shapes.size()]);
+    }
+    shapes.push_back(found.shape);
+  }
+  return shapes;
+}
+
+CompressedJacobian::CompressedJacobian(const Variables& ys, const Variables& wrt, const JacobianOptions& options)
+    : ys_(ys),
+      wrt_(wrt),
+      direction_(options.direction == Direction::Cheaper ? direction_between(ys, wrt) : options.direction) {
+  if (wrt.empty()) reject<ValueError>("there is no variable to differentiate by");
+  std::ranges::for_each(ys, require_float);
+  std::ranges::for_each(wrt, require_float);
+  column_shapes_ = fixed_shapes(wrt);
+  ys_ = unflattened(ys, wrt);
+  row_shapes_ = fixed_shapes(ys_);
+  map(direction_ != Direction::Reverse, options.disconnected_inputs);
+}
+
+const LinearMap& CompressedJacobian::map(bool is_forward, Policy disconnected) {
+  std::optional<LinearMap>& own = is_forward ? forward_ : reverse_;
+  if (!own) own.emplace(ys_, wrt_, is_forward, disconnected);
+  return *own;
+}
+
+Pattern CompressedJacobian::find_pattern() {
+  const bool is_forward = direction_ != Direction::Reverse;
+  const std::vector<Shape>& seed_shapes = is_forward ? column_shapes_ : row_shapes_;
+  const std::vector<Shape>& image_shapes = is_forward ? row_shapes_ : column_shapes_;
+  Pattern found{total_size(seed_shapes)};
+  found.starts.reserve(total_size(image_shapes) + 1);
+  VariableMap<IndexSets> seeds;
+  for (std::int64_t i = 0, first = 0; i < std::ssize(seed_shapes); first += seed_shapes[i++].element_count())
+    seeds.emplace(map(is_forward).seeds[i], IndexSets::counting(seed_shapes[i], first));
+  const std::vector<Dependent> images = find_dependences(map(is_forward).images, seeds);
+  for (std::size_t i = 0; i < images.size(); ++i) {
+    check_entry_count(std::ssize(found.columns) + images[i].sets.entry_count(image_shapes[i].element_count()));
+    const IndexSets rows = images[i].sets.broadcast_to(image_shapes[i]);
+    for (const IndexSet& row : rows.sets()) {
+      if (row != nullptr) found.columns.insert(found.columns.end(), row->begin(), row->end());
+      found.starts.push_back(static_cast<std::int32_t>(found.columns.size()));
+    }
+  }
+  return is_forward ? found : found.transposed();
+}
+
+Compression CompressedJacobian::plan_for(const Pattern& pattern, bool is_symmetric) const {
+  return is_symmetric && pattern == pattern.transposed() ? compress_symmetric(pattern) : compress(pattern, direction_);
+}
+
+Variable CompressedJacobian::products_for(bool is_forward, const Coloring& coloring) {
+  const DType dtype = std::ranges::count(wrt_, DType::Float64, &Variable::dtype) != 0 ? DType::Float64 : DType::Float32;
+  if (coloring.count == 0) return zeros({0}, dtype);
+  const LinearMap& own = map(is_forward);
+  const auto seeds_for = [&](const Variable& numbers) {
+    Variables seeds;
+    std::span<const std::int32_t> rest = coloring.colors;
+    for (const Shape& shape : is_forward ? column_shapes_ : row_shapes_) {
+      Extents extents{kroton::shape(numbers, 0)};
+      extents.insert(extents.end(), shape.begin(), shape.end());
+      const Variable colors = constant(colors_in(shape, rest.first(shape.element_count())));
+      seeds.push_back(broadcast_to(seeds_where(colors, numbers, own.seeded[seeds.size()].dtype()), extents));
+      rest = rest.subspan(shape.element_count());
+    }
+    return seeds;
+  };
+  Variables blocks = products_in_chunks(own, constant(Tensor(std::int64_t{coloring.count})), seeds_for);
+  for (Variable& block : blocks) block = flatten(cast(block, dtype));
+  return concatenate(blocks);
+}
+
+CompressedJacobian::Products CompressedJacobian::products(const Pattern& pattern, const Compression& plan) {
+  // For each element of the images, its position in the first product, and how far apart its products lie.
+  using Layout = std::vector<std::pair<std::int64_t, std::int64_t>>;
+  const auto layout_of = [](const std::vector<Shape>& shapes, std::int64_t count, std::int64_t start) {
+    Layout layout;
+    for (const Shape& shape : shapes) {
+      for (std::int64_t i = 0; i < shape.element_count(); ++i) layout.emplace_back(start + i, shape.element_count());
+      start += count * shape.element_count();
+    }
+    return layout;
+  };
+  const bool is_symmetric = plan.first == Compression::First::MirrorImage;
+  const bool starts_forward = !is_symmetric || direction_ != Direction::Reverse;
+  const Layout rows = layout_of(starts_forward ? row_shapes_ : column_shapes_, plan.columns.count, 0);
+  const Layout columns = layout_of(column_shapes_, plan.rows.count, plan.columns.count * std::ssize(rows));
+  const auto place = [](const Layout& layout, std::int32_t element, std::int32_t color) {
+    return layout[element].first + color * layout[element].second;
+  };
+
+  Products made{concatenate({products_for(starts_forward, plan.columns), products_for(false, plan.rows)}), {}};
+  for (std::int32_t row = 0; row < pattern.row_count(); ++row) {
+    for (const std::int32_t column : pattern.row(row)) {
+      const std::int32_t of_column = plan.columns.colors[column];
+      const std::int32_t of_row = is_symmetric ? plan.columns.colors[row] : plan.rows.colors[row];
+      if (is_symmetric && of_row >= plan.first_dense_color) {
+        made.places.push_back(place(rows, column, of_row));
+      } else if (is_symmetric ||
+                 (plan.first == Compression::First::Columns ? of_column != Coloring::none : of_row == Coloring::none)) {
+        made.places.push_back(place(rows, row, of_column));
+      } else {
+        made.places.push_back(place(columns, column, of_row));
+      }
+    }
+  }
+  return made;
+}
+
+}  // namespace kroton
