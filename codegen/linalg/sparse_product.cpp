@@ -6,6 +6,8 @@
 namespace kroton::codegen {
 namespace {
 
+constexpr int block_columns = 256;
+
 /// A negative index becomes the highest.
 Scalar at_most(Scalar index, Scalar highest) {
   return cast(min(cast(index, DType::UInt64), cast(highest, DType::UInt64)), DType::Int64);
@@ -17,6 +19,9 @@ void write(MatrixCode& code) {
   const Matrix columns = code.input(2);
   const Matrix dense = code.input(3);
   const Matrix result = code.result(0);
+  const DType dtype = values(0).dtype();
+  // A long row would lose digits in float32.
+  const DType wide = is_float(dtype) ? DType::Float64 : dtype;
   // This may run before the check of the indices does.
   const Scalar count = select(dense.rows > 0, values.rows, 0);
   const Scalar work = (values.rows + result.rows) * (dense.columns + 2 * code.lanes());
@@ -26,18 +31,24 @@ void write(MatrixCode& code) {
         body(code.let(values(at)), dense.row(code.let(at_most(columns(at), dense.rows - 1))));
       });
     };
+    const auto plus_term = [&](Scalar total, Scalar value, Scalar factor) {
+      return mul_add(cast(value, wide), cast(factor, wide), total);
+    };
     if (dense.columns.as_integer() == 1) {
-      const DType dtype = is_float(result(row).dtype()) ? DType::Float64 : result(row).dtype();
-      const Scalar total = code.let(cast(code.integer(0), dtype));
-      for_each_entry([&](Scalar value, const Matrix& factors) {
-        code.set(total, mul_add(cast(value, dtype), cast(factors(0), dtype), total));
-      });
-      return code.set(result(row), cast(total, result(row).dtype()));
+      const Scalar total = code.let(cast(code.integer(0), wide));
+      for_each_entry(
+          [&](Scalar value, const Matrix& factors) { code.set(total, plus_term(total, value, factors(0))); });
+      return code.set(result(row), cast(total, dtype));
     }
-    code.along(0, dense.columns, [&](Scalar j) { code.set(result(row, j), 0); });
-    for_each_entry([&](Scalar value, const Matrix& factors) {
-      code.along(0, dense.columns,
-                 [&](Scalar j) { code.set(result(row, j), mul_add(value, factors(j), result(row, j))); });
+    const BufferId totals = code.nest().local(wide, block_columns);
+    const auto total = [&](Scalar j) { return code.nest().reload(totals, j); };
+    code.loop(0, dense.columns, block_columns, [&](Scalar first) {
+      const Scalar width = min(dense.columns - first, block_columns);
+      code.along(0, width, [&](Scalar j) { code.set(total(j), 0); });
+      for_each_entry([&](Scalar value, const Matrix& factors) {
+        code.along(0, width, [&](Scalar j) { code.set(total(j), plus_term(total(j), value, factors(first + j))); });
+      });
+      code.along(0, width, [&](Scalar j) { code.set(result(row, first + j), cast(total(j), dtype)); });
     });
   });
 }

@@ -59,6 +59,11 @@ class CeresResiduals final : public ceres::EvaluationCallback {
     residual_count_ = static_cast<int>(one_[0].compile(shapes)[0].size());
   }
 
+  // The cost functions refer to this object.
+  CeresResiduals(const CeresResiduals&) = delete;
+  CeresResiduals& operator=(const CeresResiduals&) = delete;
+  ~CeresResiduals() override = default;
+
   /// A cost function for one residual block, which reads these parameter blocks and has these values of the data.
   std::unique_ptr<ceres::CostFunction> cost_function(const std::vector<double*>& blocks,
                                                      const std::vector<Tensor>& data = {}) {

@@ -36,7 +36,7 @@ SparseTensor to_sparse_tensor(const Eigen::SparseMatrixBase<Derived>& matrix) {
 }
 
 /// Eigen's view of the tensors, which must outlive it. Eigen needs the columns of each row to ascend, as they do in a
-/// Jacobian, a Hessian and a transpose. Anything else is a ValueError, and values that are not `T` are a TypeError.
+/// Jacobian or a Hessian. Anything else is a ValueError, and values that are not `T` are a TypeError.
 template <Element T>
 Eigen::Map<const EigenCompressedRows<T>> view_as_eigen(const SparseTensor& matrix) {
   const std::span starts = matrix.row_starts.data<std::int32_t>();

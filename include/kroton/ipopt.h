@@ -178,13 +178,15 @@ class IpoptProblem final : public Ipopt::TNLP {
   static bool call(const Function& compiled, Tensor result, const Arguments&... arguments) {
     Outputs outputs;
     outputs.resize(1);
+    const Shape shape = result.shape();
     outputs[0] = std::move(result);
     try {
       compiled.into(outputs, arguments...);
-      return true;
     } catch (const ValueError&) {
       return false;
     }
+    if (outputs[0].shape() != shape) throw ShapeError("IpoptProblem: a shared variable has changed the problem's size");
+    return true;
   }
 
   std::vector<Shape> shapes_;

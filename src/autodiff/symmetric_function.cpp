@@ -67,10 +67,14 @@ Variable size_of_steps(const Variable& points, const Variable& values) {
     return scalar_op_of(y.node()) != nullptr ? std::span<const Variable>(y.node().inputs())
                                              : std::span<const Variable>();
   };
+  std::vector<Variable> steps = post_order(Variables(values), operands_if_elementwise);
+  std::erase_if(steps, [&](const Variable& y) {
+    return !varies.contains(y) || !is_float(y.dtype()) || y.ndim() != points.ndim();
+  });
+  const std::vector<Variable> slopes = grad(sum(values), steps, {.disconnected_inputs = Policy::Ignore});
   Variable total = zeros_like(points);
-  for (const Variable& y : post_order(Variables(values), operands_if_elementwise)) {
-    if (!varies.contains(y) || !is_float(y.dtype()) || y.ndim() != points.ndim()) continue;
-    const Variable size = abs(y * grad(sum(values), y, {.disconnected_inputs = Policy::Ignore}));
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Variable size = abs(steps[i] * slopes[i]);
     // A step that is not finite has been discarded, or replaced by a stable form.
     total = total + cast(select(isfinite(size), size, 0), points.dtype());
   }

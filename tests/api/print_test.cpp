@@ -216,7 +216,9 @@ TEST_CASE_METHOD(InScratchFolder, "Graphviz lays out a function of many kernels"
   Variable h = x;
   for (int layer = 0; layer < 3; ++layer) h = softmax(dot(h - mean(x), w)) * h;
   const Variable cost = sum(h);
-  const Function f = function({x}, grad(cost, x), {.updates = {{w, w - grad(cost, w)}}, .mode = Mode::FastRun});
+  const Function f =
+      function({x}, grad(cost, x),
+               {.updates = {{w, w - grad(cost, w)}}, .mode = Mode::FastRun, .disable_rewrites = {"unrolling"}});
   draw(f, "graph.svg", {.compact = GENERATE(true, false)});
   CHECK(count(read("graph.svg"), ">kernel ") > 10);
 }

@@ -129,6 +129,23 @@ TEST_CASE("a sparse Jacobian's values differentiate, and an infinite slope stays
                                            {sparse_hessian(sum(x), x).values, Tensor::zeros({0})}});
 }
 
+TEST_CASE("a constant's zeros keep an infinite slope from the other entries") {
+  IN_EVERY_MODE();
+  const Variable x = fixed({3}), identity = constant(eye(3).eval());
+  for (const Direction direction : {Direction::Forward, Direction::Reverse}) {
+    for (const Variable& y : {dot(identity, sqrt(x)), sum(identity * sqrt(x), {.axis = 1}), sqrt(dot(x, identity))})
+      check_values({{x, doubles({0, 1, 4})}},
+                   {{sparse_jacobian(y, x, {direction}).values, doubles({infinity, 0.5, 0.25})}});
+  }
+}
+
+TEST_CASE("positions that follow from an unknown extent may be anywhere") {
+  const Variable x = fixed({50}), other = dvector("other"), y = square(x[arange(40) + shape(other, 0)]);
+  const Outputs got =
+      function({x, other}, {to_dense(sparse_jacobian(y, x)), jacobian(y, x)})(counting({50}), counting({7}));
+  CHECK(got[0] == got[1]);
+}
+
 TEST_CASE("a pattern needs fixed shapes, and a size within the limit") {
   IN_EVERY_MODE();
   const Variable open = dvector("open"), x = fixed({100'000});

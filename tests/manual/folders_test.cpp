@@ -97,10 +97,11 @@ TEST_CASE("only codegen/llvm includes LLVM") {
   }
 }
 
-TEST_CASE("public headers need only the standard library, but for the two that are opt-in") {
+TEST_CASE("public headers need only the standard library, but for those that are opt-in") {
   for_each_include("include", [](const fs::path& file, const std::string& name) {
     const bool is_standard = name.find_first_of("./") == std::string::npos;
-    if (file.filename() != "eigen.h" && file.filename() != "mpi.h") CHECK((is_standard || name.starts_with("kroton/")));
+    constexpr std::array opt_in{"ceres.h", "eigen.h", "eigen_sparse.h", "ipopt.h", "mpi.h"};
+    if (std::ranges::count(opt_in, file.filename()) == 0) CHECK((is_standard || name.starts_with("kroton/")));
   });
 }
 

@@ -67,6 +67,15 @@ SAMPLE("derivatives as numbers") {
   CHECK(gradient == std::vector<double>{1, 1, 3});
 }
 
+SAMPLE("sparse") {
+#include "sparse-1.inc"
+#include "sparse-2.inc"
+  CHECK(columns.size() == 1998);
+  CHECK(row_starts.at<int>({1}) == 2);
+  CHECK(f(kr::Tensor::ones({1000}))[0].at<double>({1}) == 2);
+  CHECK(result[0] == doubles({15, 20}));
+}
+
 SAMPLE("errors") {
 #include "errors-1.inc"
   CHECK_THAT(printed(), ContainsSubstring("index 2 is out of range"));

@@ -46,7 +46,7 @@ void check_quotes(const std::string& block, const std::string& original) {
 }
 
 TEST_CASE("each sample is in a test") {
-  const std::string tests = all_text_in("tests/manual") + all_text_in("tests/mpi");
+  const std::string tests = all_text_in("tests/manual") + all_text_in("tests/mpi") + all_text_in("tests/solvers");
   REQUIRE_FALSE(fs::is_empty(KROTON_SAMPLES));
   for (const fs::directory_entry& sample : fs::directory_iterator(KROTON_SAMPLES)) {
     INFO(sample.path().filename());

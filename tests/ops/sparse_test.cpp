@@ -39,6 +39,15 @@ TEST_CASE("a sparse matrix multiplies, transposes and converts as its dense form
                 {dot(a.with_values(cast(a.values, DType::Int32)), arange(4)), integers({12, 0, 14})}});
 }
 
+TEST_CASE("a long row of float32 keeps its digits") {
+  IN_EVERY_MODE();
+  const Variable values = fvector("values");
+  const SparseMatrix a{constant(indices({0, 1'000'000})), zeros({1'000'000}, DType::Int32), values, 1};
+  check_values({{values, Tensor::full({1'000'000}, 0.1F)}},
+               {{dot(a, ones({1}, DType::Float32)), floats({1e5})},
+                {dot(a, ones({1, 2}, DType::Float32))[0], floats({1e5, 1e5})}});
+}
+
 TEST_CASE("a sparse matrix may have no entry, no row or no column") {
   IN_EVERY_MODE();
   for (const auto& [rows, columns] : {std::pair{0, 3}, {3, 0}, {2, 2}}) {

@@ -74,7 +74,7 @@ TEST_CASE("random sparse products equal the dense ones") {
     const SparseMatrix a{trial.argument(starts), trial.argument(places),
                          trial.whole_numbers({std::ssize(places)}, dtype), columns};
     const Variable b =
-        trial.whole_numbers(random.percent(40) ? Shape{columns} : Shape{columns, random.pick({2, 16, 37})}, dtype);
+        trial.whole_numbers(random.percent(40) ? Shape{columns} : Shape{columns, random.pick({2, 16, 37, 270})}, dtype);
     return trial.check({dot(a, b), dot(to_dense(a), b) - dot(a, b)});
   });
 }

@@ -63,6 +63,12 @@ TEST_CASE("Ceres fits a curve, with the callback and without") {
   CHECK(std::abs(fitted[0] - 3) + std::abs(fitted[1] + 2) < 1e-6);
 }
 
+TEST_CASE("the manual's sample fits its curve") {
+  namespace kr = kroton;
+#include "solvers-1.inc"
+  CHECK(std::abs(fitted[0] - 3) + std::abs(fitted[1] + 2) < 1e-6);
+}
+
 TEST_CASE("a ValueError fails only the block that it comes from") {
   const Variable x = dscalar("x");
   CeresResiduals residuals(assert_that(x, x > 0, "not positive"), {x});

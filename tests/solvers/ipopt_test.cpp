@@ -41,6 +41,12 @@ TEST_CASE("a problem may have several variables, no constraint, and data that ch
   CHECK(chosen.get_value() == doubles({0, 0}));
 }
 
+TEST_CASE("the manual's sample finds its minimum") {
+  namespace kr = kroton;
+#include "solvers-2.inc"
+  CHECK(are_near(best.to_vector<double>(), {-1, -1}));
+}
+
 TEST_CASE("a linear problem has an empty Hessian, and bounds must fit") {
   const Variable x = input({DType::Float64, {2}}, "x");
   CHECK(are_near(solve(new IpoptProblem(x[0] + 2 * x[1], {{.variable = x, .lower = 0.0}}, {{sum(x) - 1}})), {1, 0}));

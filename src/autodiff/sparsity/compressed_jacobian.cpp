@@ -9,16 +9,14 @@
 #include "autodiff/differentiation.h"
 #include "autodiff/sparsity/dependences.h"
 #include "graph/diagnostics.h"
+#include "graph/leaves.h"
+#include "graph/substitution.h"
 #include "ops/core/unique_op.h"
+#include "ops/elementwise/scalar_op.h"
+#include "ops/linalg/contraction.h"
 
 namespace kroton {
 namespace {
-
-std::int32_t total_size(const std::vector<Shape>& shapes) {
-  std::int64_t total = 0;
-  for (const Shape& shape : shapes) check_entry_count(total += shape.element_count());
-  return static_cast<std::int32_t>(total);
-}
 
 /// The same elements in the same order, in the shapes that they were computed in. Their colours then repeat by rows.
 Variables unflattened(const Variables& ys, const Variables& wrt) {
@@ -39,6 +37,40 @@ Variables unflattened(const Variables& ys, const Variables& wrt) {
   return pieces;
 }
 
+bool is_constant_with_zeros(const Variable& x) {
+  const Variable* source = &x;
+  while (is_op(source->node(), "dimshuffle") || is_op(source->node(), "cast")) source = source->node().inputs().data();
+  const Tensor* value = constant_value(*source);
+  return value != nullptr && std::ranges::count(value->to_vector<double>(), 0) != 0;
+}
+
+/// Leaves out each term of a derivative whose other factor is a constant 0. The pattern then lacks that entry, so an
+/// infinite slope must not turn it into a NaN, which would fall on another entry of the same colour.
+void drop_constant_zeros(LinearMap& map) {
+  VariableSet derivatives(map.seeds.begin(), map.seeds.end());
+  const auto without_zeros = [&](const Variable& y) {
+    std::vector<Variable> factors(y.node().inputs().begin(), y.node().inputs().end());
+    const Contraction* const product = as_contraction(y.node());
+    for (int side = 0; side < 2 && (product != nullptr || is_op(y.node(), "masked_mul")); ++side) {
+      if (!derivatives.contains(factors[1 - side]) || !is_constant_with_zeros(factors[side])) continue;
+      if (product == nullptr) return select(factors[side] != 0, y, filler(y.dtype(), Masking::Lasting));
+      Contraction labels = *product;
+      if (std::exchange(labels.is_masked.at(side), true)) continue;
+      factors[side] = with_zeros_absent(factors[side]);
+      return contract(factors[0], factors[1], labels);
+    }
+    return y;
+  };
+  Substitution substitution({}, [&](const Variable& y) {
+    bool is_derivative = false;
+    for (int i = 0; i < std::ssize(y.node().inputs()); ++i) {
+      is_derivative |= derivatives.contains(y.node().inputs()[i]) && primitive_of(y.node()).use_of(i) == Use::Value;
+    }
+    return is_derivative && is_float(y.dtype()) ? *derivatives.insert(without_zeros(y)).first : y;
+  });
+  map.images = substitution(map.images);
+}
+
 /// The colours as a tensor that broadcasts to the shape. It has a single row if all the rows are equal.
 Tensor colors_in(const Shape& shape, std::span<const std::int32_t> colors) {
   Shape own = shape;
@@ -49,6 +81,12 @@ Tensor colors_in(const Shape& shape, std::span<const std::int32_t> colors) {
 }
 
 }  // namespace
+
+std::int32_t total_size(const std::vector<Shape>& shapes) {
+  std::int64_t total = 0;
+  for (const Shape& shape : shapes) check_entry_count(total += shape.element_count());
+  return static_cast<std::int32_t>(total);
+}
 
 std::vector<Shape> fixed_shapes(const Variables& variables) {
   Variables stand_ins;
@@ -79,7 +117,7 @@ CompressedJacobian::CompressedJacobian(const Variables& ys, const Variables& wrt
 
 const LinearMap& CompressedJacobian::map(bool is_forward, Policy disconnected) {
   std::optional<LinearMap>& own = is_forward ? forward_ : reverse_;
-  if (!own) own.emplace(ys_, wrt_, is_forward, disconnected);
+  if (!own) drop_constant_zeros(own.emplace(ys_, wrt_, is_forward, disconnected));
   return *own;
 }
 

@@ -12,6 +12,8 @@ namespace kroton {
 
 /// The shapes that the variables have in every call. It is a ShapeError if there are none.
 std::vector<Shape> fixed_shapes(const Variables& variables);
+/// The number of elements in them all, which must be within the limit of a pattern.
+std::int32_t total_size(const std::vector<Shape>& shapes);
 
 class CompressedJacobian {
  public:

@@ -13,7 +13,7 @@
 namespace kroton {
 namespace {
 
-/// A product of more terms is not searched for a constant factor's zeros.
+/// A product of more terms is not searched for a known factor's absent elements.
 constexpr std::int64_t max_terms_searched = 1 << 25;
 
 class Rules {
@@ -45,21 +45,19 @@ class Rules {
     return std::get<T>(std::ranges::find(all, name, &Attribute::name)->value);
   }
 
-  /// The input's sets, but empty where the known value of another input is, or is not, 0.
-  IndexSets where_other(int input, int other, bool is_zero) const {
-    if (!inputs_[other]->value || inputs_[input]->sets.is_empty()) return inputs_[input]->sets;
-    const std::vector<double> values = broadcast_as<double>(*inputs_[other]->value, result_);
+  /// The sets of one side of a choice. They are empty where the condition is known to choose the other side.
+  IndexSets side_of_choice(int input) const {
+    if (!inputs_[0]->value || inputs_[input]->sets.is_empty()) return inputs_[input]->sets;
+    const std::vector<double> values = broadcast_as<double>(*inputs_[0]->value, result_);
     std::vector<IndexSet> sets = inputs_[input]->sets.broadcast_to(result_).sets();
     for (std::size_t i = 0; i < sets.size(); ++i) {
-      if ((values[i] == 0) != is_zero) sets[i] = nullptr;
+      if ((values[i] != 0) != (input == 1)) sets[i] = nullptr;
     }
     return {result_, std::move(sets)};
   }
 
   IndexSets elementwise(const ScalarOp& op) const {
-    if (op.has_condition) return where_other(1, 0, false) | where_other(2, 0, true);
-    if (op.linearity[0] == Linearity::Factor && op.linearity[1] == Linearity::Factor)
-      return where_other(0, 1, false) | where_other(1, 0, false);
+    if (op.has_condition) return side_of_choice(1) | side_of_choice(2);
     IndexSets sets;
     for (const Dependence* input : inputs_) sets = sets | input->sets;
     return sets;
@@ -175,9 +173,9 @@ class Rules {
     }
     const std::optional<Tensor>& factor = inputs_[1 - input]->value;
     const double terms = std::reduce(domain.begin(), domain.end(), 1.0, std::multiplies<double>());
-    const std::vector<double> factors =
-        factor && terms <= max_terms_searched ? factor->to_vector<double>() : std::vector<double>();
-    if (std::ranges::count(factors, 0) == 0) {
+    const bool may_skip = labels.is_masked.at(1 - input) && factor && terms <= max_terms_searched;
+    const std::vector<double> factors = may_skip ? factor->to_vector<double>() : std::vector<double>();
+    if (std::ranges::none_of(factors, is_negative_zero)) {
       const IndexSets merged = sets_of(input).merged_along(summed);
       return merged.gathered(offsets_by_label(labels.result, result_, own, merged.shape()), result_);
     }
@@ -188,7 +186,7 @@ class Rules {
     for (std::size_t term = 0; term < from.size(); ++term) {
       from[kept] = from[term];
       to[kept] = to[term];
-      kept += factors[in_other[term]] != 0 ? 1 : 0;
+      kept += is_negative_zero(factors[in_other[term]]) ? 0 : 1;
     }
     from.resize(kept);
     return sets_of(input).gathered(from, {kept}).scattered(to, result_);

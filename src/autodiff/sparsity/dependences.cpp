@@ -63,6 +63,8 @@ class Analysis final : public GraphShapes {
       if (one.needs_value) run_primitive();
     } catch (const PatternTooLarge&) {
       throw;
+    } catch (const InternalError&) {
+      throw;
     } catch (const Error&) {
       // No call gets past this node, but a call need not enter its block.
       if (one.depth == 1) throw;

@@ -74,7 +74,10 @@ std::optional<LocalVariables> find_local_variables(const Variables& results, con
     const auto has_same_rows = [&](const Variable& input) { return rows.contains(input) && rows.at(input) == own; };
     const bool is_gathered = moved[i].node().inputs().size() > 1 && moved[i].node().inputs()[1].ndim() > 0 &&
                              !is_op(moved[i].node(), "concatenate");
+    // An index that follows from an unknown extent leaves a choice of several elements.
+    const auto is_one_element = [](const IndexSet& set) { return set != nullptr && set->size() == 1; };
     if (own >= min_rows && std::ranges::count(shape, unknown) == 0 &&
+        std::ranges::all_of(found[i].sets.sets(), is_one_element) &&
         (is_gathered || std::ranges::none_of(moved[i].node().inputs(), has_same_rows)))
       candidates.emplace(moved[i], &found[i]);
   }

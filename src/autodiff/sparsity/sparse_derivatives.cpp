@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "autodiff/rules/user_rules.h"
 #include "autodiff/sparsity/compressed_jacobian.h"
@@ -129,9 +128,7 @@ SparseMatrix sparse_derivative(const Variable& y, const Variables& wrt, bool is_
   CompressedJacobian by_parts =
       derivative_of(local->results.front(), local->wrt, is_hessian, {options.direction, Policy::Ignore});
   const Pattern pattern = by_parts.find_pattern();
-  const auto count = static_cast<std::int32_t>(std::transform_reduce(shapes.begin(), shapes.end(), std::int64_t{0},
-                                                                     std::plus(), std::mem_fn(&Shape::element_count)));
-  const Assembly assembly(pattern, local->sources, count, is_hessian);
+  const Assembly assembly(pattern, local->sources, total_size(shapes), is_hessian);
   const Compression plan = by_parts.plan_for(pattern, is_symmetric);
   const Compression whole_plan = whole.plan_for(assembly.pattern, is_symmetric);
   // Local variables that overlap, as the shifted slices of a stencil do, can make more work than they save.

@@ -74,7 +74,7 @@ std::vector<Store> in_memory_order(const Elements& elements) {
   return stores;
 }
 
-/// A kernel's long axis, if it has one.
+/// A kernel whose axes are all small, but for at most one axis of rows.
 struct Unrollable {
   std::optional<int> row_axis;
   bool has_small_axes;

@@ -237,7 +237,9 @@ class UnrolledArrays::KernelRun {
 bool UnrolledArrays::try_add(const Kernel& kernel, std::optional<int> row_axis, double max_instructions) {
   KernelRun run(*this, kernel, row_axis, max_instructions);
   if (!run.run()) return false;
-  for (auto& [array, elements] : run.results) arrays_[array].merge(elements);
+  for (const auto& [array, elements] : run.results) {
+    for (const auto& [key, element] : elements) arrays_[array].insert_or_assign(key, element);
+  }
   seen_.merge(run.new_nodes);
   return true;
 }
