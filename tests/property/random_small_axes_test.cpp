@@ -8,7 +8,8 @@ namespace {
 
 /// A small vector, computed from `pool`'s by one of the ops that geometry is written in. Whole numbers stay whole.
 Variable random_vector(Random& random, const std::vector<Variable>& pool) {
-  const Variable a = pool[random.below(pool.size())], b = pool[random.below(pool.size())];
+  const Variable& a = pool[random.below(pool.size())];
+  const Variable& b = pool[random.below(pool.size())];
   const std::int64_t length = a.type().shape[0];
   const auto element = [&](const Variable& x) { return x[random.below(x.type().shape[0])]; };
   const auto positions = [&] {

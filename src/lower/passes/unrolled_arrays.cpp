@@ -1,6 +1,7 @@
 #include "lower/passes/unrolled_arrays.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "codegen/ir/arithmetic.h"
 
@@ -24,10 +25,10 @@ class Polynomial {
   /// Equal polynomials give one node.
   Scalar expression() const {
     Scalar sum = pool_.integer(0);
-    for (auto term = terms_.rbegin(); term != terms_.rend(); ++term) {
+    for (const auto& [ids, coefficient] : std::views::reverse(terms_)) {
       Scalar product = pool_.integer(1);
-      for (const std::uint32_t id : term->first) product = product * factors_.at(id);
-      sum = sum + product * term->second;
+      for (const std::uint32_t id : ids) product = product * factors_.at(id);
+      sum = sum + product * coefficient;
     }
     return sum;
   }
