@@ -18,6 +18,7 @@ using codegen::Store;
 
 constexpr std::int64_t max_extent = 32;
 constexpr std::int64_t max_points = 4096;
+constexpr std::int64_t max_points_without_constants = 200;
 constexpr std::int64_t max_terms = 32;
 /// These bound the size of the code: of one kernel, and of all that the pass tries in one variant.
 constexpr std::size_t max_nodes_in_group = 20'000;
@@ -77,7 +78,8 @@ std::vector<Store> in_memory_order(const Elements& elements) {
 /// A kernel whose axes are all small, but for at most one axis of rows.
 struct Unrollable {
   std::optional<int> row_axis;
-  bool has_small_axes;
+  /// Along the small axes.
+  std::int64_t points;
 };
 
 std::optional<Unrollable> as_unrollable(StagedVariant& variant, const Stage& stage) {
@@ -99,7 +101,7 @@ std::optional<Unrollable> as_unrollable(StagedVariant& variant, const Stage& sta
   if (points > max_points || long_axes.size() > 1 || (kernel->inner & ~small) != 0 ||
       kernel->count(kernel->inner).as_integer() > max_terms)
     return std::nullopt;
-  return Unrollable{long_axes.empty() ? std::nullopt : std::optional(long_axes.front()), small != 0};
+  return Unrollable{long_axes.empty() ? std::nullopt : std::optional(long_axes.front()), points};
 }
 
 double cycles_of(StagedVariant& variant, const Kernel& kernel) {
@@ -177,12 +179,16 @@ class Group {
       return variant_.arrays[array].constant != nullptr || surroundings_.constants.contains(array) ||
              unrolled_.arrays().contains(array);
     };
-    if (!stake_.is_worth_trying && !std::ranges::all_of(stage.reads(), is_constant)) return false;
+    const std::vector<BufferId> reads = stage.reads();
+    if (!stake_.is_worth_trying && !std::ranges::all_of(reads, is_constant)) return false;
+    // Even trying a large kernel takes long, and nothing in it will fold unless constants reach it.
+    if (form->points > max_points_without_constants && !reads.empty() && std::ranges::none_of(reads, is_constant))
+      return false;
 
     const double cycles = cycles_of(variant_, kernel);
     if (!unrolled_.try_add(kernel, form->row_axis, max_instructions(kernel, *form, cycles))) return false;
     if (form->row_axis) rows_ = kernel.extents[*form->row_axis];
-    has_small_axes_ = has_small_axes_ || form->has_small_axes;
+    has_small_axes_ = has_small_axes_ || form->points > 1;
     members_cycles_ += cycles;
     members_size_ += code_size(kernel);
     return true;
@@ -193,8 +199,8 @@ class Group {
     if (!form.row_axis) return 2 * cycles * instructions_per_cycle;
     // With one, much code pays only if much of the work folds away.
     constexpr double always_affordable = 400;
-    const auto points = kernel.count(kernel.all_axes() & ~codegen::axis_bit(*form.row_axis)).as_integer().value();
-    const double dense = static_cast<double>(points) * codegen::PointCost(kernel, variant_.options.target).instructions;
+    const double dense =
+        static_cast<double>(form.points) * codegen::PointCost(kernel, variant_.options.target).instructions;
     return std::max(always_affordable, dense / 3);
   }
 
