@@ -39,6 +39,16 @@ TEST_CASE("unrolling keeps a zero that takes part, and drops only one that does 
   check_close(constant(got)[99].eval(), array({{infinity, 1.}, {not_a_number, 0.5}}));
 }
 
+TEST_CASE("an unrolled update is written in place, after all the old elements are read") {
+  const Shared x = shared(doubles({1, 2, 3}), "x"), y = shared(doubles({4, 5, 6}), "y");
+  const Updates updates{{x, stack({x[2], y[0] + x[0], x[1]})}, {y, stack({x[0] * y[1], y[2], sum(x)})}};
+  const std::string listing = printed_by(
+      [&] { function({}, {}, {.updates = updates, .mode = Mode::FastRun, .trace_rewrites = {"in-place memory"}})(); });
+  CHECK_THAT(listing, ContainsSubstring("in the memory of x") && ContainsSubstring("in the memory of y"));
+  CHECK(x.get_value() == doubles({3, 5, 2}));
+  CHECK(y.get_value() == doubles({5, 6, 6}));
+}
+
 TEST_CASE("dense work on small axes is not written out") {
   const Variable x = fixed({2000, 24, 16});
   const Function f = function({x}, softmax(tanh(x)) + max(x, {.axis = 1, .keepdims = true}), {.mode = Mode::FastRun});
