@@ -7,9 +7,27 @@ target_link_libraries(kroton-workloads PUBLIC Kroton::kroton fmt::fmt nlohmann_j
 add_executable(kroton-bench main.cpp)
 target_link_libraries(kroton-bench PRIVATE kroton-workloads CLI11::CLI11)
 
+add_library(kroton-gradbench-maths STATIC gradbench/maths.cpp)
+target_link_libraries(kroton-gradbench-maths PUBLIC Kroton::kroton)
+
+add_library(kroton-gradbench-protocol STATIC gradbench/evals.cpp gradbench/json.cpp gradbench/protocol.cpp)
+target_link_libraries(kroton-gradbench-protocol PUBLIC kroton-gradbench-maths fmt::fmt nlohmann_json::nlohmann_json)
+
+add_executable(kroton-gradbench gradbench/main.cpp)
+target_link_libraries(kroton-gradbench PRIVATE kroton-gradbench-protocol)
+
+if(KROTON_BUILD_TESTS)
+  find_package(Catch2 REQUIRED)
+  add_executable(kroton-gradbench-test gradbench/protocol_test.cpp)
+  target_compile_options(kroton-gradbench-test PRIVATE -O0) # It spends its time in the library.
+  target_include_directories(kroton-gradbench-test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(kroton-gradbench-test PRIVATE kroton-gradbench-protocol Catch2::Catch2WithMain)
+  add_test(NAME benchmarks/gradbench COMMAND kroton-gradbench-test)
+endif()
+
 file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.cpp)
 add_executable(kroton-bench-sweep ${sweep_sources})
-target_link_libraries(kroton-bench-sweep PRIVATE Kroton::kroton)
+target_link_libraries(kroton-bench-sweep PRIVATE kroton-gradbench-maths)
 
 add_executable(kroton-bench-derivatives derivatives.cpp)
 target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
