@@ -326,5 +326,16 @@ TEST_CASE("The first derivative of a function of a matrix needs no table of all 
   CHECK_FALSE(std::regex_search(listing, std::regex("(map|reduce).* < 50.* < 50.* < 50")));
 }
 
+TEST_CASE("A very tall float32 matrix keeps a small singular value, and still loses one that is only rounding") {
+  IN_EVERY_MODE();
+  const Variable t = fvector("t"), ones = ones_like(t), b = 3 + 2 * t;
+  // The first matrix has a condition number of about 300.
+  const Function f =
+      function({t}, {lstsq(stack({ones, t}, {.axis = 1}), b), lstsq(stack({ones, t, ones + t}, {.axis = 1}), b)});
+  const Outputs got = f((constant(counting({100'000})) / 8e6).eval().astype(DType::Float32));
+  check_near(got[0], floats({3, 2}), 1e-3);
+  check_near(got[1], array({4 / 3.F, 1 / 3.F, 5 / 3.F}), 1e-3);
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -21,6 +21,14 @@
 namespace kroton {
 namespace {
 
+/// The usual rule grows with the matrix, and would drop true singular values of a tall float32 one. The rounding error
+/// of the singular values does not grow like that, so the rule is capped.
+Variable default_cutoff(const Variable& a) {
+  constexpr double max_cutoff = 1e-4;
+  const Variable longer_side = cast(maximum(shape(a, -2), shape(a, -1)), a.dtype());
+  return minimum(longer_side * codegen::math::epsilon.of(a.dtype()), max_cutoff);
+}
+
 /// The pseudoinverse times `b`, or the pseudoinverse itself if `b` is undefined. It has no derivatives. It applies one
 /// factor after the other, which leaves a smaller residual than their product would.
 Variable apply_pseudoinverse(const Variable& matrices, const Variable& b, CutoffOption option) {
@@ -31,9 +39,7 @@ Variable apply_pseudoinverse(const Variable& matrices, const Variable& b, Cutoff
   const auto projected = [&](const Variable& basis) {
     return b.defined() ? matmul(matrix_transpose(basis), stop_gradient(b)) : matrix_transpose(basis);
   };
-  const Variable cutoff = option.cutoff
-                              ? cast(*option.cutoff, a.dtype())
-                              : cast(maximum(rows, columns), a.dtype()) * codegen::math::epsilon.of(a.dtype());
+  const Variable cutoff = option.cutoff ? cast(*option.cutoff, a.dtype()) : default_cutoff(a);
 
   const auto [u, s, vt] = svd(a);
   const Variable values = expand_dims(s, -2);
