@@ -18,7 +18,8 @@ namespace kroton {
 /// One formula for many residual blocks, with its Jacobians.
 ///
 /// Set this object as the problem's `evaluation_callback`, and it evaluates all its blocks in one vectorised call.
-/// Without that, each block takes a call of its own. The object must outlive the problem.
+/// Without that, each block takes a call of its own. The object must outlive its cost functions, and so the
+/// problem that owns them.
 class CeresResiduals final : public ceres::EvaluationCallback {
  public:
   /// Each of `parameters` stands for a parameter block, and each of `data` for something that differs between residual
@@ -56,6 +57,7 @@ class CeresResiduals final : public ceres::EvaluationCallback {
     const std::vector<Variable> batched = vectorize(outputs, batches, {}, where);
     one_ = {function(single, flat, options, where), function(single, outputs, options, where)};
     all_ = {function(whole, batched.front(), options, where), function(whole, batched, options, where)};
+    for (const Shared& variable : all_[1].shared_variables()) versions_.emplace_back(variable, 0);
     residual_count_ = static_cast<int>(one_[0].compile(shapes)[0].size());
   }
 
@@ -83,12 +85,7 @@ class CeresResiduals final : public ceres::EvaluationCallback {
       const Tensor value = data[i].astype(table.dtype);
       table.bytes.insert(table.bytes.end(), value.bytes().begin(), value.bytes().end());
     }
-    for (std::size_t i = 0; i < blocks.size(); ++i) {
-      Blocks& own = blocks_[i];
-      const auto [known, is_new] = own.numbers.try_emplace(blocks[i], own.addresses.size());
-      if (is_new) own.addresses.push_back(blocks[i]);
-      own.chosen.push_back(known->second);
-    }
+    for (std::size_t i = 0; i < blocks.size(); ++i) blocks_[i].choose(blocks[i]);
     results_.resize(0);
     return std::make_unique<Cost>(*this, count_++);
   }
@@ -100,6 +97,11 @@ class CeresResiduals final : public ceres::EvaluationCallback {
   }
 
   void PrepareForEvaluation(bool evaluate_jacobians, bool /*new_evaluation_point*/) override {
+    for (auto& [variable, version] : versions_) {
+      version = variable.version();
+      // Nothing would tell when results from borrowed memory have gone stale.
+      if (variable.is_borrowed()) return results_.resize(0);
+    }
     std::vector<Tensor> arguments;
     for (std::size_t i = 0; i < tables_.size(); ++i) {
       Table& table = tables_[i];
@@ -110,8 +112,9 @@ class CeresResiduals final : public ceres::EvaluationCallback {
       const std::vector<const double*>& addresses = blocks_[i].addresses;
       const std::size_t bytes = table.row_bytes();
       table.bytes.resize(addresses.size() * bytes);
-      for (std::size_t row = 0; row < addresses.size(); ++row)
-        std::memcpy(&table.bytes[row * bytes], addresses[row], bytes);
+      for (std::size_t row = 0; row < addresses.size(); ++row) {
+        if (blocks_[i].users[row] > 0) std::memcpy(&table.bytes[row * bytes], addresses[row], bytes);
+      }
       arguments.push_back(table.rows(0, std::ssize(addresses)));
       arguments.push_back(Tensor::view(blocks_[i].chosen.data(), {count_}));
     }
@@ -139,17 +142,32 @@ class CeresResiduals final : public ceres::EvaluationCallback {
 
   /// The distinct parameter blocks that stand in one place, and which of them each residual block has there.
   struct Blocks {
+    void choose(const double* address) {
+      const auto [known, is_new] = numbers.try_emplace(address, addresses.size());
+      if (is_new) addresses.push_back(address);
+      users.resize(addresses.size());
+      ++users[chosen.emplace_back(known->second)];
+    }
+
     std::vector<const double*> addresses;
+    /// How many cost functions that still exist read each block. A block that has none may have been freed.
+    std::vector<std::int32_t> users;
     std::unordered_map<const double*, std::int32_t> numbers;
     std::vector<std::int32_t> chosen;
   };
 
   class Cost final : public ceres::CostFunction {
    public:
-    Cost(const CeresResiduals& owner, std::int64_t number) : owner_(owner), number_(number) {
+    Cost(CeresResiduals& owner, std::int64_t number) : owner_(owner), number_(number) {
       set_num_residuals(owner.residual_count_);
       for (std::size_t i = 0; i < owner.blocks_.size(); ++i)
         mutable_parameter_block_sizes()->push_back(static_cast<std::int32_t>(owner.tables_[i].shape.element_count()));
+    }
+
+    Cost(const Cost&) = delete;
+    Cost& operator=(const Cost&) = delete;
+    ~Cost() override {
+      for (Blocks& blocks : owner_.blocks_) --blocks.users[blocks.chosen[number_]];
     }
 
     bool Evaluate(const double* const* parameters, double* residuals, double** jacobians) const override {
@@ -170,6 +188,9 @@ class CeresResiduals final : public ceres::EvaluationCallback {
     /// Ceres may ask for other parameters than it has prepared, as its gradient checker does.
     bool is_prepared(const double* const* parameters, bool needs_jacobians) const {
       if (owner_.results_.size() <= (needs_jacobians ? 1U : 0U)) return false;
+      for (const auto& [variable, version] : owner_.versions_) {
+        if (variable.version() != version) return false;
+      }
       for (std::size_t i = 0; i < owner_.blocks_.size(); ++i) {
         const std::size_t bytes = parameter_block_sizes()[i] * sizeof(double);
         if (std::memcmp(parameters[i], &owner_.tables_[i].bytes[owner_.blocks_[i].chosen[number_] * bytes], bytes) != 0)
@@ -188,7 +209,7 @@ class CeresResiduals final : public ceres::EvaluationCallback {
       return true;
     }
 
-    const CeresResiduals& owner_;
+    CeresResiduals& owner_;
     std::int64_t number_;
   };
 
@@ -208,6 +229,8 @@ class CeresResiduals final : public ceres::EvaluationCallback {
   /// The parameters as they were last prepared, and then the data.
   std::vector<Table> tables_;
   std::vector<Blocks> blocks_;
+  /// The formula's shared variables, and the version of each that was last prepared.
+  std::vector<std::pair<Shared, std::uint64_t>> versions_;
   int residual_count_ = 0;
   std::int64_t count_ = 0;
   Outputs results_;

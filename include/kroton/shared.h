@@ -4,6 +4,7 @@
 
 #include <kroton/variable.h>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -25,6 +26,10 @@ class Shared : public Variable {
   Tensor get_value(BorrowOption option = {}) const;
   /// The shape of the present value.
   Shape get_shape() const;
+  /// A number that changes whenever the value is set, updated or first borrowed. Reading it takes no lock.
+  std::uint64_t version() const;
+  /// Whether you share the value's memory through `borrow`, and so can change the value without changing its version.
+  bool is_borrowed() const;
 
   /// Replaces the value, and stops using any memory that was borrowed before. The new value may have any shape, and any
   /// dtype that converts without loss. A rank-0 value converts as a literal does. `borrow` means what it means for

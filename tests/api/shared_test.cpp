@@ -135,6 +135,22 @@ TEST_CASE("set_value and get_value borrow too") {
   CHECK_ERROR_HERE(shared(memory, {.borrow = true}), ValueError, "view");
 }
 
+TEST_CASE("A version changes with the value, and a borrowed variable says that it is") {
+  const Shared w = shared(doubles({1, 2}));
+  std::uint64_t seen = w.version();
+  const auto has_changed = [&] { return std::exchange(seen, w.version()) != w.version(); };
+  function({}, w * 2)();
+  w.get_value();
+  CHECK_FALSE(has_changed());
+  function({}, {}, {.updates = {{w, w * 2}}})();
+  CHECK(has_changed());
+  CHECK_FALSE(w.is_borrowed());
+  w.get_value({.borrow = true});
+  CHECK((has_changed() && w.is_borrowed()));
+  w.set_value(doubles({3}));
+  CHECK((has_changed() && !w.is_borrowed()));
+}
+
 TEST_CASE("A variable may be handed back the view of its own value") {
   const Shared w = shared(Tensor::zeros({100}), "w");
   Tensor window = w.get_value({.borrow = true});

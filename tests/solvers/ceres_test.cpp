@@ -1,5 +1,6 @@
 #include <ceres/solver.h>
 #include <kroton/ceres.h>
+#include <sys/mman.h>
 
 #include "support/helpers.h"
 
@@ -45,6 +46,50 @@ TEST_CASE("a cost function gives the residuals at the parameters that it is give
   }
   const auto later = curve.residuals.cost_function({weights[0].data(), &offset}, {-1.0});
   check_block(*later, weights[0], offset - 1, -1);
+}
+
+TEST_CASE("a cost function sees a shared variable change after the blocks were prepared") {
+  double memory = 2;
+  const bool borrows = GENERATE(false, true);
+  const Shared scale = shared(Tensor::view(&memory, {}), {.borrow = borrows});
+  const Variable x = dscalar("x");
+  CeresResiduals residuals(scale * x, {x});
+  double value = 10;
+  const auto cost = residuals.cost_function({&value});
+  const auto after_preparing_and = [&](const std::function<void()>& change) {
+    residuals.PrepareForEvaluation(false, true);
+    change();
+    const double* const block = &value;
+    double residual = 0;
+    CHECK(cost->Evaluate(&block, &residual, nullptr));
+    return residual;
+  };
+  CHECK(after_preparing_and([&] { memory = 3; }) == (borrows ? 30 : 20));
+  CHECK(after_preparing_and([&] { scale.set_value(4.0); }) == 40);
+  CHECK(after_preparing_and([&] { function({}, {}, {.updates = {{scale, scale + 1}}})(); }) == 50);
+  CHECK(after_preparing_and([&] {
+          Tensor lent = scale.get_value({.borrow = true});
+          lent.data<double>()[0] = 6;
+        }) == 60);
+}
+
+TEST_CASE("a parameter block may be freed once it has been removed from the problem") {
+  const Variable x = dscalar("x");
+  CeresResiduals residuals(x - 1, {x});
+  ceres::Problem::Options options;
+  options.evaluation_callback = &residuals;
+  ceres::Problem problem(options);
+  double kept = 5;
+  residuals.add_to(problem, {&kept});
+  // Unlike freed memory, a protected page cannot be read unnoticed.
+  void* const page = mmap(nullptr, sizeof(double), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  residuals.add_to(problem, {static_cast<double*>(page)});
+  problem.RemoveParameterBlock(static_cast<double*>(page));
+  REQUIRE(mprotect(page, sizeof(double), PROT_NONE) == 0);
+  double cost = 0;
+  CHECK(problem.Evaluate({}, &cost, nullptr, nullptr, nullptr));
+  CHECK(cost == 8);
+  munmap(page, sizeof(double));
 }
 
 TEST_CASE("Ceres fits a curve, with the callback and without") {

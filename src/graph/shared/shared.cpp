@@ -43,6 +43,13 @@ Shape Shared::get_shape() const {
   return host_side_of(*this).shape();
 }
 
+std::uint64_t Shared::version() const { return version_of(*this).number(); }
+
+bool Shared::is_borrowed() const {
+  const ScopedLockSet lock_set(alone(*this));
+  return version_of(*this).is_lent() || host_side_of(*this).is_view();
+}
+
 void Shared::set_value(Tensor value, BorrowOption option) const {
   const Site site(Origin{.operation = "set_value"});
   if (value.ndim() == ndim() && value.dtype() != dtype() && !option.borrow) {

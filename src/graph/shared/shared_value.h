@@ -15,21 +15,25 @@ namespace kroton {
 class Version {
  public:
   void advance() {
-    ++number_;
+    number_.store(number() + 1, std::memory_order_relaxed);
     is_lent_.store(false, std::memory_order_relaxed);
   }
   /// Records that the user has a view of the value. Until the value is replaced, it can change without notice.
-  void lend() { is_lent_ = true; }
+  void lend() {
+    if (!is_lent_.exchange(true)) ++number_;
+  }
+  bool is_lent() const { return is_lent_; }
+  std::uint64_t number() const { return number_.load(std::memory_order_relaxed); }
   /// Returns whether the value is certain to be the same as at version `seen`, and sets `seen` to the current version.
   bool is_still(std::uint64_t& seen) const {
-    const bool is_unchanged = seen == number_ && !is_lent_;
-    seen = number_;
+    const bool is_unchanged = seen == number() && !is_lent_;
+    seen = number();
     return is_unchanged;
   }
 
  private:
-  std::uint64_t number_ = 0;
-  /// Atomic, because readers set it.
+  // These are atomic, because readers may lend the value, and the number is read without a lock.
+  std::atomic<std::uint64_t> number_ = 0;
   std::atomic<bool> is_lent_ = false;
 };
 
