@@ -14,20 +14,6 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-/// A whole number n, and 2^(n + shift).
-struct Exponent {
-  Scalar n;
-  Scalar power;
-};
-
-/// Rounds x * factor to get n. The power is 0 for the exponent just below the normal range, and infinity for the
-/// exponent just above it.
-Exponent nearest_exponent(Scalar x, double factor, int shift = 0) {
-  const double shifter = integer_shifter.of(x) + exponent_bias.of(x) + shift;
-  const Scalar shifted = mul_add(x, factor, shifter);
-  return {shifted - shifter, bitcast(unsigned_bits(shifted) << fraction_bits.of(x), x.dtype())};
-}
-
 /// x * 2^n, in two multiplications so that `n` may reach twice as far as a float's exponent.
 Scalar times_power_of_two(Scalar x, Scalar n) {
   const Exponent half = nearest_exponent(n, 0.5);
@@ -36,8 +22,6 @@ Scalar times_power_of_two(Scalar x, Scalar n) {
 
 /// Past this exponent, in either direction, a result is 0 or infinity.
 int saturating_exponent(Scalar x) { return exponent_bias.of(x) + fraction_bits.of(x) + 2; }
-
-Scalar expm1_of_reduced(Scalar r) { return mul_add(r * r, evaluate(coefficients::exp_tail, r), r); }
 
 Exponential unguarded_exponential(Scalar x, int shift) {
   const auto [n, power] = nearest_exponent(x, log2e, shift);
@@ -66,6 +50,14 @@ Scalar sigmoid_body(Scalar x) {
 Scalar softplus_body(Scalar x) { return max(x, 0) + log1p_of_fraction(decay(x)); }
 
 }  // namespace
+
+Exponent nearest_exponent(Scalar x, double factor, int shift) {
+  const double shifter = integer_shifter.of(x) + exponent_bias.of(x) + shift;
+  const Scalar shifted = mul_add(x, factor, shifter);
+  return {shifted - shifter, bitcast(unsigned_bits(shifted) << fraction_bits.of(x), x.dtype())};
+}
+
+Scalar expm1_of_reduced(Scalar r) { return mul_add(r * r, evaluate(coefficients::exp_tail, r), r); }
 
 Exponential exponential(Scalar x, int shift) {
   const int bias = exponent_bias.of(x);

@@ -6,6 +6,18 @@
 
 namespace kroton::codegen::math {
 
+/// A whole number n, and 2^(n + shift).
+struct Exponent {
+  Scalar n;
+  Scalar power;
+};
+
+/// Rounds x * factor to get n. The power is 0 for the exponent just below the normal range, and infinity for the
+/// exponent just above it.
+Exponent nearest_exponent(Scalar x, double factor, int shift = 0);
+/// e^r - 1, for |r| <= log(2) / 2.
+Scalar expm1_of_reduced(Scalar r);
+
 /// e^x, as scale * (1 + excess) with a power of two for the scale.
 struct Exponential {
   Scalar value() const { return mul_add(scale, excess, scale); }

@@ -111,19 +111,56 @@ Scalar pow_of_magnitude(Scalar x, Scalar y) {
   return precise_exp({high, mul_add(y, log_x.low, low)});
 }
 
-Scalar pow_body(Scalar x, Scalar y) {
+/// x^y, given |x|^y.
+Scalar with_sign_of_power(Scalar x, Scalar y, Scalar magnitude) {
   const Scalar whole = rint(y) == y;
   const Scalar odd = whole & (rint(y * 0.5) != y * 0.5);
-  const Scalar unit = (y == 0) | (x == 1) | ((x == -1) & whole);
-  const Scalar magnitude = select(unit, 1, pow_of_magnitude(abs(x), y));
   const Scalar complex = (x < 0) & (x > -infinity) & ~whole;
   return select(complex, not_a_number, select(odd, copysign(magnitude, x), magnitude));
 }
 
+Scalar pow_body(Scalar x, Scalar y) {
+  const Scalar unit = (y == 0) | (abs(x) == 1);
+  return with_sign_of_power(x, y, select(unit, 1, pow_of_magnitude(abs(x), y)));
+}
+
 constexpr Routine pow_routine{"pow", body<pow_body>, 140, Routine::Emission::Outlined};
 
+/// log2(x) with about 28 bits, for a normal float32. It needs a fused multiply-add.
+DoubleWord extended_log2(Scalar x) {
+  const auto [minus_k, f] = reduce_normal(x);
+  const Scalar inverse = 1 / (f + 2);
+  const Scalar s = f * inverse;
+  const Scalar s_low = mul_add(-s, f, mul_add(s, -2, f)) * inverse;
+
+  // log2(1 + f) = c (s + s^3 / 3 + s^5 / 5 + ...), where c = 2 log2(e)
+  constexpr double c = 2 * std::numbers::log2e;
+  constexpr double c_high = static_cast<float>(c);
+  const Scalar z = s * s;
+  const Scalar tail = mul_add(mul_add(mul_add(z, c / 9, c / 7), z, c / 5), z, c / 3);
+  const Scalar high = mul_add(s, c_high, -minus_k);
+  const Scalar lost = mul_add(s, c_high, -minus_k - high);
+  return {high, mul_add(s, mul_add(z, tail, c - c_high), mul_add(s_low, c_high, lost))};
+}
+
+/// Stays in float32, which has twice the lanes. That is accurate enough for the usual exponents and results.
+Scalar pow_in_float32(Scalar x, Scalar y) {
+  constexpr double max_exponent = 32;
+  const Scalar base = abs(x);
+  const auto [high, low] = extended_log2(base);
+  const Scalar rough = y * (high + low);
+  const auto [n, power] = nearest_exponent(rough, 1);
+  const Scalar fraction = mul_add(y, low, mul_add(y, high, -n));
+  const Scalar magnitude = mul_add(expm1_of_reduced(fraction * ln2), power, power);
+
+  const Scalar vanishes = (base == 0) & (y > 0);
+  const Scalar is_usual = (base >= smallest_normal.of(x)) & (base < infinity) & (abs(y) <= max_exponent) &
+                          (abs(rough) <= exponent_bias.of(x) - 2);
+  return rarely(~(is_usual | vanishes), pow_routine, {x, y}, with_sign_of_power(x, y, select(vanishes, 0, magnitude)));
+}
+
 Scalar whole_pow_body(Scalar x, Scalar y) {
-  constexpr int bits = 6;
+  const int bits = is_float32(x) ? 6 : 8;
   const Scalar count = cast(min(abs(y), (1 << bits) - 1), DType::Int32);
   Scalar power = x.like(1);
   Scalar square = x;
@@ -193,7 +230,10 @@ Scalar log1mexp(Scalar x) {
 Scalar pow(Scalar x, Scalar y) {
   // Where one base meets many exponents, the power is written out, so that the base's logarithm can leave their loop.
   const bool shares_base = (y.axes() & ~x.axes()) != 0;
-  return shares_base ? pow_body(x, y) : call(pow_routine, {x, y});
+  if (!is_float32(x) || !x.pool().features().fused_multiply_add)
+    return shares_base ? pow_body(x, y) : call(pow_routine, {x, y});
+  static constexpr Routine narrow_routine{"narrow_pow", body<pow_in_float32>, 70};
+  return shares_base ? pow_in_float32(x, y) : call(narrow_routine, {x, y});
 }
 
 Scalar whole_pow(Scalar x, Scalar y) {

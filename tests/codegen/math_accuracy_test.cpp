@@ -315,6 +315,9 @@ TEMPLATE_TEST_CASE("pow and atan2 are within 4 ULP", "", float, double) {
     const Exact y = result_exponent(random) / std::log2(std::abs(x));
     points.add(x, x < 0 ? std::rint(y) : y);
   }
+  // The usual exponents, for which float32 has a method of its own. It errs most where the base is near sqrt(2).
+  std::uniform_real_distribution<Exact> usual_base(0, 3), usual_exponent(-33, 33);
+  for (int i = 0; i < 30'000; ++i) points.add(usual_base(random), usual_exponent(random));
   check_within(promised_ulps, binary("pow", pow, std::pow), points);
 }
 
@@ -338,11 +341,12 @@ TEMPLATE_TEST_CASE("an exponent n of an integer dtype costs at most n ULP, and a
   const MathFunction whole_pow{"pow",
                                [](const Variable& x, const Variable& n) { return pow(x, cast(n, DType::Int16)); },
                                [](Exact x, Exact n) { return std::pow(x, n); }};
-  for (const int n : {-64, -63, -7, -1, 0, 1, 2, 13, 63, 64, 1001}) {
+  for (const int n : {-64, -63, -7, -1, 0, 1, 2, 13, 63, 64, 255, -255, 256, 1001}) {
     Points<TestType> points;
     for (const Exact x : sweep<TestType>()) points.add(x, n);
     for (int i = -3000; i < 3000; ++i) points.add(i / Exact{999}, n);
-    check_within(std::abs(n) < 64 ? std::max<double>(std::abs(n), promised_ulps) : promised_ulps, whole_pow, points);
+    const int limit = std::is_same_v<TestType, float> ? 64 : 256;
+    check_within(std::abs(n) < limit ? std::max<double>(std::abs(n), promised_ulps) : promised_ulps, whole_pow, points);
   }
 }
 
