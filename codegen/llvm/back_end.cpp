@@ -22,14 +22,15 @@ namespace {
 
 constinit std::array<std::atomic<BackEnd::Machine*>, 16> spare_machines{};
 
-/// Leaves out the passes that find nothing to gain in code whose loops a schedule has already arranged. LLVM's own
-/// switches for them would affect every other user of LLVM in the process.
+/// Leaves out the passes that find nothing to gain in code whose loops a schedule has already arranged, on a core
+/// that reorders instructions by itself. LLVM's own switches for them would affect every other user of LLVM in the
+/// process.
 class LeanPassManager final : public llvm::legacy::PassManager {
  public:
   void add(llvm::Pass* pass) override {
-    constexpr std::array<std::string_view, 8> unneeded{
-        "canon-freeze",     "loop-reduce",           "mergeicmps", "expand-memcmp", "x86-domain-reassignment",
-        "machine-combiner", "x86-partial-reduction", "shrink-wrap"};
+    constexpr std::array<std::string_view, 9> unneeded{
+        "canon-freeze",     "loop-reduce",           "mergeicmps",  "expand-memcmp", "x86-domain-reassignment",
+        "machine-combiner", "x86-partial-reduction", "shrink-wrap", "post-RA-sched"};
     std::unique_ptr<llvm::Pass> owned(pass);
     const llvm::PassInfo* const info = llvm::Pass::lookupPassInfo(pass->getPassID());
     if (info == nullptr || !llvm::is_contained(unneeded, std::string_view(info->getPassArgument())))
