@@ -7,6 +7,7 @@
 #include "autodiff/differentiation.h"
 #include "autodiff/rules/user_rules.h"
 #include "autodiff/vectorize.h"
+#include "graph/leaves.h"
 #include "ops/control/loop.h"
 #include "ops/effects/effect.h"
 #include "ops/elementwise/scalar_op.h"
@@ -62,14 +63,24 @@ std::vector<Variable> products_in_chunks(const LinearMap& map, const Variable& c
                                          const std::function<Variables(const Variable& numbers)>& seeds_for) {
   // Compute the rows in chunks of equal length, so that memory stays within a fixed multiple of one sweep's memory.
   constexpr int max_chunk_length = 64;
+  const auto images_for = [&](const Variable& numbers) {
+    Replacements batches;
+    for (const Variable& seeds : seeds_for(numbers)) batches.emplace_back(map.seeds[batches.size()], seeds);
+    return batch_graph(map.images, batches);
+  };
+  std::vector<Variable> products;
+  // Outside a loop over chunks, a scan that carries tangents can merge with the scan that gives the values.
+  const Tensor* const known = constant_value(count);
+  if (known != nullptr && known->item<std::int64_t>() >= 1 && known->item<std::int64_t>() <= max_chunk_length) {
+    for (const Variable& image : images_for(arange(count)))
+      products.push_back(reshape(image, {count, size(map.others[products.size()])}));
+    return products;
+  }
+
   const Variable chunks = floor_div(count + (max_chunk_length - 1), max_chunk_length);
   const Variable length = floor_div(count - 1, maximum(chunks, 1)) + 1;
   const Variable chunk = new_step(chunks);
-  Replacements batches;
-  for (const Variable& seeds : seeds_for(chunk * length + arange(length)))
-    batches.emplace_back(map.seeds[batches.size()], seeds);
-  const auto loop = make_loop({.step = chunk, .collected = batch_graph(map.images, batches)});
-  std::vector<Variable> products;
+  const auto loop = make_loop({.step = chunk, .collected = images_for(chunk * length + arange(length))});
   for (int i = 0; i < loop->output_count(); ++i)
     products.push_back(reshape(loop->output(i), {chunks * length, size(map.others[i])})[slice(none, count)]);
   return products;

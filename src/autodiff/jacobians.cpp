@@ -3,6 +3,7 @@
 #include <kroton/indexing.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "autodiff/differentiation.h"
 #include "autodiff/jacobian_products.h"
@@ -22,7 +23,18 @@ Variable total_size(const Variables& variables) {
   return total;
 }
 
-/// The flattened blocks if `is_used` is true, and otherwise empty vectors that cost nothing.
+/// The total size, if the variables' types tell it.
+std::optional<std::int64_t> declared_size(const Variables& variables) {
+  std::int64_t total = 0;
+  for (const Variable& variable : variables) {
+    const Shape shape = variable.type().shape;
+    if (std::ranges::count(shape, unknown) != 0) return std::nullopt;
+    total = std::min(total + shape.element_count(), max_elements);
+  }
+  return total;
+}
+
+/// The flattened blocks. If `is_used` is defined and false, they are empty vectors that cost nothing.
 Blocks flat_blocks(const Variables& ys, const Variables& wrt, bool forward, const Variable& is_used,
                    Policy disconnected) {
   const LinearMap map(ys, wrt, forward, disconnected);
@@ -37,7 +49,10 @@ Blocks flat_blocks(const Variables& ys, const Variables& wrt, bool forward, cons
     }
     return seeds;
   };
-  const std::vector<Variable> products = products_in_chunks(map, select(is_used, starts.back(), 0), unit_vectors);
+  const std::optional<std::int64_t> declared = declared_size(map.seeded);
+  const Variable count = declared ? constant(Tensor(*declared)) : starts.back();
+  const std::vector<Variable> products =
+      products_in_chunks(map, is_used.defined() ? select(is_used, count, 0) : count, unit_vectors);
   Blocks blocks(ys.size());
   for (std::size_t y = 0; y < ys.size(); ++y) {
     for (std::size_t x = 0; x < wrt.size(); ++x) {
@@ -58,10 +73,13 @@ Blocks jacobian_blocks(const Variables& ys, const Variables& wrt, const Jacobian
   Direction direction = options.direction == Direction::Cheaper ? direction_between(ys, wrt) : options.direction;
   if (direction == Direction::Cheaper && is_one_scalar(ys)) direction = Direction::Reverse;
   if (direction == Direction::Cheaper && is_one_scalar(wrt)) direction = Direction::Forward;
+  const std::optional<std::int64_t> rows = declared_size(ys), columns = declared_size(wrt);
+  if (direction == Direction::Cheaper && rows && columns)
+    direction = *columns <= *rows ? Direction::Forward : Direction::Reverse;
 
   // If either will do, both directions are in the graph, and the sizes at the call leave one direction empty.
   const bool has_both = direction == Direction::Cheaper;
-  const Variable uses_first = has_both ? total_size(wrt) <= total_size(ys) : Variable(true);
+  const Variable uses_first = has_both ? total_size(wrt) <= total_size(ys) : Variable();
   Blocks blocks = flat_blocks(ys, wrt, direction != Direction::Reverse, uses_first, options.disconnected_inputs);
   const Blocks in_reverse = has_both ? flat_blocks(ys, wrt, false, !uses_first, Policy::Ignore) : Blocks();
   for (std::size_t y = 0; y < ys.size(); ++y) {

@@ -58,6 +58,20 @@ TEST_CASE("a pattern follows indexing, products, batches, loops and branches") {
   CHECK(picture(hessian_sparsity(x[0] * x[1] + sin(x[2]) + x[3], x)) == "0100 1000 0010 0000");
 }
 
+TEST_CASE("the pattern of a convolution or a pooling is that of its dense Jacobian") {
+  const JacobianOptions options{GENERATE(Direction::Forward, Direction::Reverse)};
+  const Variable x = fixed({2, 4, 5, 6});
+  const auto filters = [](const Shape& shape) { return constant(counting(shape)) + 1; };
+  for (const Variable& y :
+       {conv2d(x, filters({3, 4, 3, 2})),
+        conv2d(x, filters({6, 2, 2, 3}), {.stride = {2, 1}, .padding = 1, .dilation = {1, 2}, .groups = 2}),
+        avg_pool2d(x, {.window = 3, .stride = 2})}) {
+    const Tensor dense = function({x}, jacobian(flatten(y), x) != 0)(counting({2, 4, 5, 6}))[0];
+    const Tensor pattern = to_dense(constant(jacobian_sparsity(y, x, options))).eval();
+    CHECK(pattern.to_vector<int>() == dense.to_vector<int>());
+  }
+}
+
 Pattern pattern_where(int rows, int columns, const std::function<bool(int, int)>& has_entry) {
   Pattern pattern{columns};
   for (int row = 0; row < rows; ++row) {

@@ -1,6 +1,7 @@
 // Random programs of small vectors and matrices: their unrolled code, and the sparse forms of their derivatives.
 
 #include "property/trial.h"
+#include "support/random_graph.h"
 #include "support/random_loops.h"
 
 namespace kroton::testing {
@@ -84,8 +85,9 @@ TEST_CASE("random sparse products equal the dense ones") {
 void check_sparse(const Variables& leaves, const std::vector<Tensor>& arguments, const SparseMatrix& sparse,
                   const Variable& dense) {
   const Outputs got = reference_function(leaves, {to_dense(sparse), dense}).call(arguments);
-  const auto is_close = [](double a, double b) {
-    return a == b || (a != 0 && std::abs(a - b) <= 1e-9 * (1 + std::abs(b)));
+  const double tolerance = dense.dtype() == DType::Float32 ? 1e-5 : 1e-9;
+  const auto is_close = [&](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b)) || (a != 0 && std::abs(a - b) <= tolerance * (1 + std::abs(b)));
   };
   INFO("got " << got[0] << ", wanted " << got[1]);
   CHECK(std::ranges::equal(got[0].to_vector<double>(), got[1].to_vector<double>(), is_close));
@@ -114,6 +116,42 @@ TEST_CASE("random loops have the values of their dense Jacobians and Hessians in
     if (seed % 2 == 0)
       check_sparse(leaves, arguments, sparse_hessian(sum(sin(y)), x, options), hessian(sum(sin(y)), x, options));
   }
+}
+
+TEST_CASE("random graphs have every nonzero of their dense Jacobians and Hessians in the sparse ones") {
+  int tried = 0;
+  int checked = 0;
+  for (const std::uint64_t seed : seeds(300)) {
+    Random random(seed);
+    const RandomGraph graph(random, 1, random.pick({12, 40}));
+    CAPTURE(seed, graph.describe(0));
+    // A pattern needs every extent.
+    Replacements fixed;
+    Variables leaves, wrt;
+    std::vector<Tensor> arguments;
+    for (const std::vector<Leaf>* list : {&graph.input_leaves, &graph.shared_leaves}) {
+      for (const Leaf& leaf : *list) {
+        const Variable own = leaves.emplace_back(input({leaf.dtype(), leaf.shape_in(0)}));
+        fixed.emplace_back(leaf.variable, own);
+        arguments.push_back(random.whole_numbers(leaf.shape_in(0), leaf.dtype(), leaf.spread));
+        if (is_float(leaf.dtype()) && arguments.back().size() > 0) wrt.push_back(own);
+      }
+    }
+    if (wrt.empty() || !is_float(graph.outputs.front().dtype())) continue;
+    ++tried;
+    const Variable x = random.pick(wrt), y = flatten(clone_replace(graph.outputs.front(), fixed));
+    const JacobianOptions options{random.pick({Direction::Forward, Direction::Reverse}), Policy::Ignore};
+    try {
+      const auto check = [&] {
+        check_sparse(leaves, arguments, sparse_jacobian(y, x, options), jacobian(y, x, options));
+        check_sparse(leaves, arguments, sparse_hessian(sum(y * y), x, options), hessian(sum(y * y), x, options));
+      };
+      checked += is_refused(check) ? 0 : 1;
+    } catch (const ShapeError& error) {
+      CHECK_THAT(error.what(), ContainsSubstring("not known before the call"));
+    }
+  }
+  CHECK(2 * checked > tried);
 }
 
 }  // namespace

@@ -80,6 +80,23 @@ Tensor colors_in(const Shape& shape, std::span<const std::int32_t> colors) {
   return Tensor::view(colors.data(), own).copy();
 }
 
+/// `places` are positions among all the blocks, each of which begins at its entry of `starts`. A block that holds no
+/// entry is left out, and so is never computed.
+CompressedJacobian::Products join_used_blocks(const Variables& blocks, std::span<const std::int64_t> starts,
+                                              std::vector<std::int64_t> places, DType dtype) {
+  const auto block_of = [&](std::int64_t place) { return std::ranges::upper_bound(starts, place) - starts.begin() - 1; };
+  std::vector<bool> is_used(blocks.size());
+  for (const std::int64_t place : places) is_used[block_of(place)] = true;
+  Variables used{zeros({0}, dtype)};
+  std::vector<std::int64_t> left_out{0};
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (is_used[i]) used.push_back(cast(blocks[i], dtype));
+    left_out.push_back(left_out.back() + (is_used[i] ? 0 : starts[i + 1] - starts[i]));
+  }
+  for (std::int64_t& place : places) place -= left_out[block_of(place)];
+  return {concatenate(used), std::move(places)};
+}
+
 }  // namespace
 
 std::int32_t total_size(const std::vector<Shape>& shapes) {
@@ -146,9 +163,8 @@ Compression CompressedJacobian::plan_for(const Pattern& pattern, bool is_symmetr
   return is_symmetric && pattern == pattern.transposed() ? compress_symmetric(pattern) : compress(pattern, direction_);
 }
 
-Variable CompressedJacobian::products_for(bool is_forward, const Coloring& coloring) {
-  const DType dtype = std::ranges::count(wrt_, DType::Float64, &Variable::dtype) != 0 ? DType::Float64 : DType::Float32;
-  if (coloring.count == 0) return zeros({0}, dtype);
+Variables CompressedJacobian::products_for(bool is_forward, const Coloring& coloring) {
+  if (coloring.count == 0) return {};
   const LinearMap& own = map(is_forward);
   const auto seeds_for = [&](const Variable& numbers) {
     Variables seeds;
@@ -163,45 +179,50 @@ Variable CompressedJacobian::products_for(bool is_forward, const Coloring& color
     return seeds;
   };
   Variables blocks = products_in_chunks(own, constant(Tensor(std::int64_t{coloring.count})), seeds_for);
-  for (Variable& block : blocks) block = flatten(cast(block, dtype));
-  return concatenate(blocks);
+  for (Variable& block : blocks) block = flatten(block);
+  return blocks;
 }
 
 CompressedJacobian::Products CompressedJacobian::products(const Pattern& pattern, const Compression& plan) {
   // For each element of the images, its position in the first product, and how far apart its products lie.
   using Layout = std::vector<std::pair<std::int64_t, std::int64_t>>;
-  const auto layout_of = [](const std::vector<Shape>& shapes, std::int64_t count, std::int64_t start) {
+  std::vector<std::int64_t> starts{0};
+  const auto layout_of = [&](const std::vector<Shape>& shapes, std::int64_t count) {
     Layout layout;
     for (const Shape& shape : shapes) {
-      for (std::int64_t i = 0; i < shape.element_count(); ++i) layout.emplace_back(start + i, shape.element_count());
-      start += count * shape.element_count();
+      const std::int64_t size = shape.element_count();
+      for (std::int64_t i = 0; i < size; ++i) layout.emplace_back(starts.back() + i, size);
+      if (count > 0) starts.push_back(starts.back() + count * size);
     }
     return layout;
   };
   const bool is_symmetric = plan.first == Compression::First::MirrorImage;
   const bool starts_forward = !is_symmetric || direction_ != Direction::Reverse;
-  const Layout rows = layout_of(starts_forward ? row_shapes_ : column_shapes_, plan.columns.count, 0);
-  const Layout columns = layout_of(column_shapes_, plan.rows.count, plan.columns.count * std::ssize(rows));
+  const Layout rows = layout_of(starts_forward ? row_shapes_ : column_shapes_, plan.columns.count);
+  const Layout columns = layout_of(column_shapes_, plan.rows.count);
   const auto place = [](const Layout& layout, std::int32_t element, std::int32_t color) {
     return layout[element].first + color * layout[element].second;
   };
 
-  Products made{concatenate({products_for(starts_forward, plan.columns), products_for(false, plan.rows)}), {}};
+  std::vector<std::int64_t> places;
   for (std::int32_t row = 0; row < pattern.row_count(); ++row) {
     for (const std::int32_t column : pattern.row(row)) {
       const std::int32_t of_column = plan.columns.colors[column];
       const std::int32_t of_row = is_symmetric ? plan.columns.colors[row] : plan.rows.colors[row];
       if (is_symmetric && of_row >= plan.first_dense_color) {
-        made.places.push_back(place(rows, column, of_row));
+        places.push_back(place(rows, column, of_row));
       } else if (is_symmetric ||
                  (plan.first == Compression::First::Columns ? of_column != Coloring::none : of_row == Coloring::none)) {
-        made.places.push_back(place(rows, row, of_column));
+        places.push_back(place(rows, row, of_column));
       } else {
-        made.places.push_back(place(columns, column, of_row));
+        places.push_back(place(columns, column, of_row));
       }
     }
   }
-  return made;
+  Variables blocks = products_for(starts_forward, plan.columns);
+  for (const Variable& block : products_for(false, plan.rows)) blocks.push_back(block);
+  const bool is_wide = std::ranges::count(wrt_, DType::Float64, &Variable::dtype) != 0;
+  return join_used_blocks(blocks, starts, std::move(places), is_wide ? DType::Float64 : DType::Float32);
 }
 
 }  // namespace kroton

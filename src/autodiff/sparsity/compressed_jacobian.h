@@ -32,8 +32,8 @@ class CompressedJacobian {
 
  private:
   const LinearMap& map(bool is_forward, Policy disconnected = Policy::Ignore);
-  /// A vector of the products for all the colours, one product after the other.
-  Variable products_for(bool is_forward, const Coloring& coloring);
+  /// For each image, a vector of its products for all the colours, one product after the other.
+  Variables products_for(bool is_forward, const Coloring& coloring);
 
   Variables ys_;
   Variables wrt_;

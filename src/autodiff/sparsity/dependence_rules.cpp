@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/conv/convolution.h"
+#include "ops/conv/pooling.h"
 #include "ops/core/pass_through.h"
 #include "ops/core/unique_op.h"
 #include "ops/elementwise/scalar_op.h"
@@ -28,6 +30,10 @@ class Rules {
     if (is_scatter(node_)) return scatter();
     if (op_.only_moves_elements() || is_op(node_, "concatenate") || is_op(node_, "pad")) return move();
     if (const Contraction* labels = as_contraction(node_)) return product(*labels, 0) | product(*labels, 1);
+    if (const Convolution* geometry = as_convolution(node_)) return convolve(*geometry, 0) | convolve(*geometry, 1);
+    if (is_op(node_, "windows")) return sets_of(0).gathered(offsets_of_windows(node_, shape_of(0), result_), result_);
+    if (is_op(node_, "overlap_add"))
+      return sets_of(0).scattered(offsets_of_windows(node_, result_, shape_of(0)), result_);
     if (is_op(node_, "sum")) return {result_, sets_of(0).merged_along(attribute<std::vector<int>>("axes")).sets()};
     if (is_op(node_, "sum_to")) return sets_of(0).merged_to(result_);
     if (is_op(node_, "cumsum") || is_op(node_, "recurrence")) return recurrence();
@@ -190,6 +196,38 @@ class Rules {
     }
     from.resize(kept);
     return sets_of(input).gathered(from, {kept}).scattered(to, result_);
+  }
+
+  /// Between an image and an output, the pixels and the groups stay apart. A filter meets every pixel.
+  IndexSets convolve(const Convolution& geometry, int input) const {
+    using enum Convolution::Role;
+    const IndexSets& own = inputs_[input]->sets;
+    if (own.is_empty() || geometry.solved == Filter || geometry.role_of(input) == Filter) return own.merged();
+    const Shape source = shape_of(input);
+    const Shape filter = shape_of(1 - input);
+    const bool is_forward = geometry.solved == Output;
+    const std::int64_t groups = shapes_.value(Convolution::groups_input).constant().value();
+    const auto by_groups = [&](const Shape& x) { return Shape{x[0] * groups, x[1] / groups, x[2] * x[3]}; };
+    const IndexSets pixels = IndexSets(by_groups(source), sets_of(input).sets()).merged_along({1});
+
+    Shape reached = by_groups(result_);
+    reached[1] = 1;
+    Offsets from;
+    Offsets to;
+    for (std::int64_t tap = 0; tap < filter[2] * filter[3]; ++tap) {
+      const Offsets under = pixels_under_tap(geometry, is_forward ? source : result_, is_forward ? result_ : source,
+                                             tap / filter[3], tap % filter[3]);
+      check_entry_count(std::ssize(from) + reached[0] * std::ssize(under));
+      for (std::int64_t run = 0; run < reached[0]; ++run) {
+        for (std::int64_t pixel = 0; pixel < std::ssize(under); ++pixel) {
+          if (under[pixel] == in_padding) continue;
+          from.push_back(run * source[2] * source[3] + (is_forward ? under[pixel] : pixel));
+          to.push_back(run * reached[2] + (is_forward ? pixel : under[pixel]));
+        }
+      }
+    }
+    const IndexSets found = pixels.gathered(from, {std::ssize(from)}).scattered(to, reached);
+    return {result_, found.broadcast_to(by_groups(result_)).sets()};
   }
 
   IndexSets recurrence() const {

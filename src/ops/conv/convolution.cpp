@@ -92,6 +92,7 @@ class Convolve final : public Primitive {
  public:
   explicit Convolve(const Convolution& convolution) : convolution_(convolution) {}
 
+  const Convolution& convolution() const { return convolution_; }
   std::string_view name() const override { return op_names[convolution_.solved]; }
 
   Attributes attribute_list() const override {
@@ -257,6 +258,11 @@ Variable load_convolution(Convolution::Role solved, const SavedNode& node) {
 }
 
 }  // namespace
+
+const Convolution* as_convolution(const Apply& node) {
+  const auto* op = dynamic_cast<const Convolve*>(&node.op());
+  return op != nullptr ? &op->convolution() : nullptr;
+}
 
 Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options) {
   const Site site(x, "conv2d");

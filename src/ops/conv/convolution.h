@@ -37,6 +37,14 @@ struct Convolution {
   int input_of(Role role) const { return role < solved ? role : role - 1; }
 };
 
+/// Null if the node is no convolution.
+const Convolution* as_convolution(const Apply& node);
+
+inline constexpr std::int64_t in_padding = -1;
+/// For each pixel of the output, where in a channel of the image the tap (p, q) falls, or else `in_padding`.
+std::vector<std::int64_t> pixels_under_tap(const Convolution& convolution, const Shape& image, const Shape& output,
+                                           std::int64_t p, std::int64_t q);
+
 void evaluate_convolution(const Convolution& convolution, const Evaluation& evaluation);
 Array lower_convolution(const Convolution& convolution, Lowering& lowering);
 /// Lowers it with no padded copies. The images must have pixels.

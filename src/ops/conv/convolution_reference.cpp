@@ -11,8 +11,6 @@ namespace {
 using enum Convolution::Role;
 using Matrix = Eigen::MatrixXd;
 
-constexpr std::int64_t in_padding = -1;
-
 /// Some elements of a tensor, seen as a matrix. An element's offset is its row's offset plus its column's offset.
 struct Section {
   std::vector<double>& elements;
@@ -56,7 +54,19 @@ Matrix multiply(const Matrix& a, bool a_is_masked, const Matrix& b, bool b_is_ma
   return product;
 }
 
-/// For each pixel of the output, where in a channel of the image the tap (p, q) falls.
+void add_product(const Convolution& convolution, const Section& image, const Section& filter, const Section& output) {
+  switch (convolution.solved) {
+    case Image:
+      return image.add(multiply(filter.read().transpose(), filter.is_masked, output.read(), output.is_masked));
+    case Filter:
+      return filter.add(multiply(output.read(), output.is_masked, image.read().transpose(), image.is_masked));
+    case Output:
+      return output.add(multiply(filter.read(), filter.is_masked, image.read(), image.is_masked));
+  }
+}
+
+}  // namespace
+
 Offsets pixels_under_tap(const Convolution& convolution, const Shape& image, const Shape& output, std::int64_t p,
                          std::int64_t q) {
   const auto& [rows, columns] = convolution.sliding;
@@ -71,19 +81,6 @@ Offsets pixels_under_tap(const Convolution& convolution, const Shape& image, con
   }
   return offsets;
 }
-
-void add_product(const Convolution& convolution, const Section& image, const Section& filter, const Section& output) {
-  switch (convolution.solved) {
-    case Image:
-      return image.add(multiply(filter.read().transpose(), filter.is_masked, output.read(), output.is_masked));
-    case Filter:
-      return filter.add(multiply(output.read(), output.is_masked, image.read().transpose(), image.is_masked));
-    case Output:
-      return output.add(multiply(filter.read(), filter.is_masked, image.read(), image.is_masked));
-  }
-}
-
-}  // namespace
 
 void evaluate_convolution(const Convolution& convolution, const Evaluation& evaluation) {
   std::array<Shape, 3> shapes;

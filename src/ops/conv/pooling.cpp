@@ -1,5 +1,7 @@
 // Pooling is a reduction of `windows`, a view whose adjoint is `overlap_add`.
 
+#include "ops/conv/pooling.h"
+
 #include <kroton/elementwise.h>
 
 #include <limits>
@@ -29,6 +31,18 @@ class WindowOp : public Primitive {
   }
   Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
 
+  /// Where each element of the windows lies in the images.
+  Offsets offsets_in(const Shape& images, const Shape& windows) const {
+    std::vector<std::int64_t> strides = strides_of(images);
+    const int rows = images.ndim() - 2;
+    for (const int axis : {0, 1}) {
+      strides.push_back(strides[rows + axis]);
+      // A stride past the image's end is never taken, and must not overflow.
+      strides[rows + axis] *= std::min<std::int64_t>(options_.stride[axis], images[rows + axis]);
+    }
+    return strided_offsets(windows, strides);
+  }
+
  protected:
   const Pool2dOptions& options() const { return options_; }
 
@@ -40,18 +54,6 @@ class WindowOp : public Primitive {
       shape.emplace_back(options_.window[axis]);
     }
     return shape;
-  }
-
-  /// Where each element of the windows lies in the images.
-  Offsets offsets_in(const Shape& images, const Shape& windows) const {
-    std::vector<std::int64_t> strides = strides_of(images);
-    const int rows = images.ndim() - 2;
-    for (const int axis : {0, 1}) {
-      strides.push_back(strides[rows + axis]);
-      // A stride past the image's end is never taken, and must not overflow.
-      strides[rows + axis] *= std::min<std::int64_t>(options_.stride[axis], images[rows + axis]);
-    }
-    return strided_offsets(windows, strides);
   }
 
  private:
@@ -208,6 +210,10 @@ Variable windows(const Variable& x, const Pool2dOptions& options) {
 }
 
 }  // namespace
+
+Offsets offsets_of_windows(const Apply& node, const Shape& images, const Shape& windows) {
+  return dynamic_cast<const WindowOp&>(node.op()).offsets_in(images, windows);
+}
 
 Variable max_pool2d(const Operand& x, const Pool2dOptions& options) {
   const Site site(x, "max_pool2d");
