@@ -1,7 +1,8 @@
 // Scatters whose points may collide. A *place* is what one point along the inner axes writes to: an element for each
 // point along the outer axes. There are three schedules, which all take time and memory in proportion to the points:
 //
-// - In general each task takes all the points in order, for its own part of every place.
+// - In general each task takes all the points in order, for its own part of every place. If the points come grouped by
+//   their places, each task takes some of the groups instead.
 // - Points that add into a small target are divided among tasks, each of which has a copy of the target.
 // - A float32 element that receives many terms would lose digits, and in the end stop growing. So such copies are
 //   float64. For a larger target, the points that go to each place are counted first, and only crowded places get
@@ -38,10 +39,37 @@ Scalar divide_places(const Kernel& kernel, const NestBuilder& nest, Walk& walk) 
   return tasks;
 }
 
+/// The first point from `point` on that goes to another place than the point before it. The kernel has one axis.
+Scalar start_of_group(const Kernel& kernel, NestBuilder& nest, Scalar point) {
+  const auto place = [&](Scalar at) { return index_replacer({at})(kernel.stores.front().offset); };
+  const Scalar zero = point.like(0);
+  const Scalar start = nest.reload(nest.local(DType::Int64, 1), zero);
+  const Scalar is_found = nest.reload(nest.local(DType::Bool, 1), zero);
+  nest.write(1, {{start.buffer(), zero, point}});
+  nest.when(point > 0, [&] {
+    nest.loop_until({point, kernel.extents.front()}, is_found, [&](Scalar at) {
+      const Scalar differs = place(at) != place(at - 1);
+      nest.write(1, {{start.buffer(), zero, at + one_if(~differs)}, {is_found.buffer(), zero, differs}});
+    });
+  });
+  return start;
+}
+
+/// Gives each task the points of some places, which follow each other, and returns the number of tasks.
+Scalar divide_groups(const Kernel& kernel, NestBuilder& nest, Walk& walk) {
+  const Scalar tasks = walk.affordable_tasks();
+  if (tasks.as_integer() == 1) return tasks;
+  const Range even = even_part(kernel.extents.front(), tasks, nest.task());
+  walk.restrict_to_multiples(0, {start_of_group(kernel, nest, even.begin), start_of_group(kernel, nest, even.end)}, 1);
+  return tasks;
+}
+
 void store_in_order(const Kernel& kernel, const ScheduleContext& context, Scalar runs) {
   NestBuilder nest(kernel.pool(), context);
   Walk walk = walk_in_order(kernel, context, nest);
-  const Scalar tasks = divide_places(kernel, nest, walk);
+  const auto has_same_place = [&](const Store& store) { return store.offset.is(kernel.stores.front().offset); };
+  const bool by_groups = kernel.is_grouped && kernel.rank() == 1 && std::ranges::all_of(kernel.stores, has_same_place);
+  const Scalar tasks = by_groups ? divide_groups(kernel, nest, walk) : divide_places(kernel, nest, walk);
   walk.store_everywhere();
   nest.finish(tasks * one_if(runs & has_points(kernel)), walk.is_tiny());
 }

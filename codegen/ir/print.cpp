@@ -224,7 +224,10 @@ void Printer::print(const Check& check) {
 }
 
 std::string Printer::header_of(const Repeat& repeat) {
-  return fmt::format("for s{} < {}{}:", repeat.symbol, text_of(repeat.count), repeat.backwards ? ", backwards" : "");
+  std::string options = repeat.backwards ? ", backwards" : "";
+  for (const auto& [first, second] : repeat.swapped)
+    options += fmt::format(", swapping {} and {}", name_of(first), name_of(second));
+  return fmt::format("for s{} < {}{}:", repeat.symbol, text_of(repeat.count), options);
 }
 
 std::string Printer::header_of(const Fork& fork) {

@@ -57,6 +57,9 @@ std::vector<BufferId> buffers_of(const Step& step) {
   if (const auto* bind = std::get_if<Bind>(&step)) return buffers_read_by({bind->value});
   if (const auto* check = std::get_if<Check>(&step)) return buffers_read_by({check->holds, check->blame.value});
   std::vector<BufferId> buffers;
+  if (const auto* repeat = std::get_if<Repeat>(&step)) {
+    for (const auto& pair : repeat->swapped) buffers.insert(buffers.end(), pair.begin(), pair.end());
+  }
   if (const auto* call = std::get_if<CallOut>(&step)) {
     for (const CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
   }

@@ -3,6 +3,7 @@
 // The lowest of Kroton's own levels, which the emitter turns into LLVM IR: buffers, symbols, and a list of steps, most
 // of which are loop nests. docs/ir-programs.md shows one in print.
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <set>
@@ -36,6 +37,8 @@ struct Buffer {
   Scalar part_stride{};
   /// If set, the multiple is the thread's and not the part's, so that a thread's next part finds the memory cached.
   bool is_per_thread = false;
+  /// A hint that it holds bools of which very few are true, such as those that mark the maxima of long rows.
+  bool is_rarely_true = false;
 };
 
 struct Assignment {
@@ -160,6 +163,9 @@ struct Repeat {
   int symbol;
   Scalar count;
   bool backwards;
+  /// Pairs of roots of one size. In the second run of the steps, and in every other run from then on, each of the two
+  /// has the other's memory.
+  std::vector<std::array<BufferId, 2>> swapped{};
 };
 
 /// The steps up to the matching `End` run once with the symbol at each number below `count`, on any threads. Each such

@@ -103,7 +103,24 @@ void StepEmitter::run_tasks(llvm::Function* kernel, Value* frame, Value* count) 
   call_service(offsetof(Services, parallel_for), builder_.getVoidTy(), {kernel, frame, count});
 }
 
-Value* StepEmitter::address_of(BufferId id) {
+Value* StepEmitter::address_of(BufferId id) { return address_within(open_, id); }
+
+Value* StepEmitter::address_within(std::span<const Open> blocks, BufferId id) {
+  const BufferId root = module_.program().buffers[id].root;
+  while (!blocks.empty()) {
+    const Open& block = blocks.back();
+    blocks = blocks.first(blocks.size() - 1);
+    for (const auto& [first, second] : block.swapped) {
+      if (root != first && root != second) continue;
+      Value* const own = address_within(blocks, root);
+      Value* const other = address_within(blocks, root == first ? second : first);
+      return builder_.CreateSelect(builder_.CreateTrunc(block.done, builder_.getInt1Ty()), other, own);
+    }
+  }
+  return own_address_of(id);
+}
+
+Value* StepEmitter::own_address_of(BufferId id) {
   const Program& program = module_.program();
   const Buffer& buffer = program.buffers[program.buffers[id].root];
   if (part_ != nullptr) {
@@ -235,7 +252,7 @@ void StepEmitter::emit(const Repeat& repeat) {
   // If this iteration fails, the caller finds its number in the symbol.
   set_symbol(repeat.symbol, step);
   steps_[repeat.symbol] = step;
-  open_.push_back({new_block(builder_), done, count, repeat.symbol});
+  open_.push_back({new_block(builder_), done, count, repeat.symbol, repeat.swapped});
 }
 
 void StepEmitter::emit(const End& end) {

@@ -40,6 +40,7 @@ class StepEmitter : Environment {
     llvm::PHINode* done = nullptr;
     llvm::Value* count = nullptr;
     int symbol = 0;
+    std::vector<std::array<BufferId, 2>> swapped{};
     /// For an `If` that undoes: the status with which the run is failing. It is the first instruction of the block.
     llvm::PHINode* undo_status = nullptr;
   };
@@ -62,6 +63,9 @@ class StepEmitter : Environment {
   void emit(const Assignment& assignment);
 
   llvm::Value* address_of(BufferId id) final;
+  /// The address within some blocks, whose loops may swap the buffer's memory.
+  llvm::Value* address_within(std::span<const Open> blocks, BufferId id);
+  llvm::Value* own_address_of(BufferId id);
   llvm::Value* call_service(std::size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
   void return_unless(llvm::Value* condition, std::int32_t status, const Bind& blame = {});
   /// Goes to the block that `undo_status` begins, or returns if that is null.

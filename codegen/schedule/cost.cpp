@@ -8,11 +8,11 @@
 #include "codegen/schedule/axes.h"
 #include "codegen/schedule/partial_sums.h"
 #include "codegen/schedule/product_axes.h"
+#include "codegen/schedule/rare_terms.h"
 
 namespace kroton::codegen {
 namespace {
 
-constexpr double instructions_per_cycle = 2;
 /// Putting one element into a vector, or taking one out.
 constexpr double cycles_per_strided_access = 1;
 /// A float maximum or minimum takes two comparisons, an or and a blend.
@@ -119,11 +119,11 @@ std::int64_t min_contiguous_rows(const Kernel& kernel, int row_axis) {
   return is_contiguous ? several_vectors : 1;
 }
 
-std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator& estimate) {
+std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Program& program, const Estimator& estimate) {
   // How often each element should be used for each time that it is fetched. A product computes far faster than it
-  // loads.
+  // loads, and a sum of rare terms skips most of the uses.
   const bool is_product = kernel.kind == Kernel::Kind::Product;
-  const std::int64_t uses_wanted = is_product ? 64 : 8;
+  const std::int64_t uses_wanted = is_product ? 64 : rare_flag_of(kernel.stores, program).defined() ? 32 : 8;
   std::vector<Scalar> operands = accesses_of(kernel.expressions());
   std::int64_t rows = min_contiguous_rows(kernel, row_axis);
   if (is_product) {

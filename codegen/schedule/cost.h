@@ -8,6 +8,7 @@
 
 namespace kroton::codegen {
 
+inline constexpr double instructions_per_cycle = 2;
 /// Starting the parts of a region on other threads, and waiting for them.
 inline constexpr double cycles_per_fork = 4000;
 /// A kernel worth fewer cycles than this stays on one thread. A fork and join takes about a microsecond, and so does
@@ -62,6 +63,6 @@ std::int64_t min_contiguous_rows(const Kernel& kernel, int row_axis);
 
 /// How many rows a block needs to amortise the data that every block reads or adds to again, such as a product's other
 /// factor.
-std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Estimator& estimate);
+std::int64_t min_block_rows(const Kernel& kernel, int row_axis, const Program& program, const Estimator& estimate);
 
 }  // namespace kroton::codegen

@@ -28,11 +28,12 @@ constexpr std::array passes{
     Pass{caching_name, {cache_stages}, true},
     Pass{fusion_name, {hoist_stages, fuse_stages}, true},
     Pass{"ordering", {order_stages}},
-    Pass{unrolling_name, {unroll_small_axes}, true},
+    Pass{unrolling_name, {unroll_small_axes, forward_pieces}, true},
     Pass{"grouping by rows", {tile_for_memory, tile_for_cache}, true},
     Pass{"in-place memory", {merge_copies, reuse_memory}, true},
     Pass{splitting_name, {tile_for_threads, tile_for_gpu}, true},
     Pass{"expanding regions", {expand_regions, fork_small_loops}},
+    Pass{"double buffering", {double_buffer_states}, true},
     Pass{"scheduling", {schedule_stages}},
     Pass{"memory plan", {plan_memory}},
 };

@@ -432,5 +432,12 @@ TEST_CASE("A singular matrix gives logabsdet no finite slope, unless it takes no
     CHECK_ERROR(jacobian(tile(logs, {copies}), a).eval({{a, pair}}), ValueError, "singular");
 }
 
+TEST_CASE("The elements that lose to a maximum or a minimum take no part, and ties share the gradient") {
+  IN_EVERY_MODE();
+  const Variable x = dvector("x");
+  check_values({{x, doubles({0, 4, 1, 4})}}, {{grad(max(sqrt(x)), x), doubles({0, 0.125, 0, 0.125})},
+                                              {grad(min(-sqrt(x)), x), doubles({0, -0.125, 0, -0.125})}});
+}
+
 }  // namespace
 }  // namespace kroton::testing

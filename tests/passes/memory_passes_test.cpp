@@ -37,6 +37,43 @@ for s0 < 10:
 )");
 }
 
+TEST_CASE("A large state that cannot be overwritten swaps its memory with its next value") {
+  HandMade made(Form::Expanded);
+  const BufferId x = made.input("x", {300}), state = made.temporary({300}), next = made.temporary({300});
+  const Scalar mirrored = made.variant.pool().load(DType::Float32, state, 299 - made.variant.pool().index(0));
+  auto [loop, last] = made.loop(state, next, {made.map(next, mirrored)});
+  made.variant.body = {made.map(state, made.at(x, {0})), loop, made.map(made.result({300}), made.at(last, {0}))};
+  CHECK(stages_in(made.after({double_buffer_states})) == R"(
+map i0 < 300:
+  t1[i0] = x[i0]
+for s0 < 10, swapping t1 and t2:
+  map i0 < 300:
+    t2[i0] = t1[299 - i0]
+  commit:
+    if ((s0 & 1) == 0) & (s0 == 9):
+      map i0 < 300:
+        t3[i0] = t2[i0]
+map i0 < 300:
+  out0[i0] = t3[i0]
+)");
+}
+
+TEST_CASE("The pieces of an array are written where it would be copied to, unless something else reads it") {
+  const auto listing = [](bool is_read_again) {
+    HandMade made;
+    const BufferId x = made.input("x", {8}), part = made.temporary({8}, {.is_pieced = true}), whole = made.result({20});
+    made.variant.arrays[whole].is_pieced = true;
+    Stage copy = made.map(part, made.at(part, {0}));
+    copy.kernel()->stores.front().buffer = whole;
+    copy.kernel()->stores.front().offset = made.variant.pool().index(0) + 12;
+    made.variant.body = {made.map(part, -made.at(x, {0})), copy};
+    if (is_read_again) made.variant.body.push_back(made.map(made.result({8}), made.at(part, {0})));
+    return stages_in(made.after({forward_pieces}));
+  };
+  CHECK(listing(false) == "\nmap i0 < 8:\n  out0[i0 + 12] = -x[i0]\n");
+  CHECK_THAT(listing(true), ContainsSubstring("out0[i0 + 12] = t1[i0]"));
+}
+
 TEST_CASE("A result reuses the memory of what it is the last to read, and an update that of its variable") {
   const auto listing = [](bool can_fail_afterwards) {
     HandMade made;

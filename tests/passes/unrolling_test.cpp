@@ -72,5 +72,27 @@ TEST_CASE("a loop of up to three steps is written out, and its errors still name
   CHECK_ERROR(f(doubles({1, 10}), integers({1, 0, 2})), IndexError, "step 2");
 }
 
+TEST_CASE("a periodic stencil is one pass, and so is its gradient") {
+  const Variable x = dvector("x"), weights = dvector("weights");
+  const auto rolled = [&](std::int64_t by) { return concatenate({x[slice(by, none)], x[slice(none, by)]}); };
+  const Variable next = x + (rolled(1) + rolled(-1)) / 4;
+  for (const Variable& result : {next, Lop(next, x, weights)}) {
+    const Function f = function({x, weights}, result, {.on_unused_input = Policy::Ignore, .mode = Mode::FastRun});
+    f.compile({{5000}, {5000}});
+    CHECK(f.stats().kernels == 1);
+  }
+}
+
+TEST_CASE("a forward Jacobian of few columns runs its scan once, for the values and the slopes together") {
+  const Variable x = fixed({2});
+  const auto step = [](const ScanStep& at) {
+    return StepResults{.next = sin(at.states[0]), .until = at.states[0][0] < 0.1};
+  };
+  const Variable y = scan({.states = {x}}, step).last[0];
+  const std::string listing = listing_after("inlining", {x}, {y, jacobian(y, x, {Direction::Forward})}, {{2}});
+  CHECK(listing.find("for s") == listing.rfind("for s"));
+  CHECK_THAT(listing, ContainsSubstring("for s"));
+}
+
 }  // namespace
 }  // namespace kroton::testing

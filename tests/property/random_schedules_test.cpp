@@ -510,5 +510,45 @@ TEST_CASE("random passes over the same rows give each row its own results") {
   });
 }
 
+TEST_CASE("random gradients of distances to the nearest point add only the winners' terms, however many tie") {
+  check_trials(20, "only the flagged terms", "", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float32, DType::Float64});
+    const std::int64_t rows = random.pick({1, 9, 300, 2100}), width = random.pick({1, 3, 16, 37});
+    // A power of two of equal centres are all the winners, so that each takes an exact share.
+    const std::int64_t copies = random.pick({1, 4, 32});
+    const std::int64_t count = copies * (copies == 32 ? random.between(1, 2) : random.pick({33, 40, 70}));
+    const Variable points = trial.whole_numbers({rows, width}, dtype);
+    const Variable centres =
+        trial.argument(tile(constant(random.whole_numbers({count / copies, width}, dtype)), {copies, 1}).eval());
+    const Variable offsets = cast(arange(count) % (count / copies), dtype) / 128;
+    const Variable distances = sum(square(points(slice(), newaxis) - centres), {.axis = -1}) + offsets;
+    const Variable cost =
+        sum(random.percent(50) ? min(distances, {.axis = 1}) : max(transpose(distances), {.axis = 0}));
+    const Variable slope = grad(cost, centres);
+    return trial.check(
+        random.pick<Variables>({{slope},
+                                {slope, grad(cost, points)},
+                                {jacobian(sum(slope * centres), points), Rop(slope, centres, centres)}}));
+  });
+}
+
+TEST_CASE("random scatters to constant ascending positions divide the groups of points among tasks") {
+  check_trials(12, "points in order", "scatter", [](Trial& trial) {
+    Random& random = trial.random;
+    const DType dtype = random.pick({DType::Float64, DType::Int32, DType::Float32});
+    std::vector<std::int64_t> positions(random.pick({5, 30'001, 90'000}));
+    const int chance = random.pick({0, 1, 30, 100});
+    for (std::size_t i = 1; i < positions.size(); ++i)
+      positions[i] = positions[i - 1] + (random.percent(chance) ? 1 : 0);
+    const Variable at = constant(Tensor(positions)), target = trial.whole_numbers({90'000}, dtype);
+    const Variable values = trial.whole_numbers({std::ssize(positions)}, dtype);
+    return trial.check(random.pick<Variables>(
+        {{inc_subtensor(target[at], values)},
+         {set_subtensor(target[at], values)},
+         {inc_subtensor(zeros_like(target)[at], values), inc_subtensor(zeros_like(target)[at % 1000], values)}}));
+  });
+}
+
 }  // namespace
 }  // namespace kroton::testing

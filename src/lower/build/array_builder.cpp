@@ -140,7 +140,12 @@ Scalar ArrayBuilder::read_flat(const Array& array, Scalar offset) {
 }
 
 Array ArrayBuilder::store_everywhere(const Scalars& shape, Scalar value) {
-  Array array = add_array(shape, value.dtype());
+  int depth = 0;
+  for (const Scalar access : codegen::accesses_of({&value, 1})) {
+    const ArrayInfo& source = variant_.arrays[access.buffer()];
+    if (!source.is_pinned) depth = std::max(depth, source.formula_depth);
+  }
+  Array array = add_array(shape, value.dtype(), {.formula_depth = depth + 1});
   add_kernel(Kernel::Kind::Loops, shape, 0, store_at(array, position_in(shape), value));
   return array;
 }
@@ -249,6 +254,20 @@ Array ArrayBuilder::snapshot(const Array& array) {
 bool ArrayBuilder::is_fill(const Array& array) {
   const Scalar element = variant_.arrays[array.id].view;
   return element.defined() && !element.reads_memory() && element.axes() == 0;
+}
+
+bool ArrayBuilder::is_formula(const Array& array) {
+  constexpr int max_depth = 24;
+  const ArrayInfo* const stored = storage_of(array);
+  return stored != nullptr && !stored->is_pinned && stored->formula_depth > 0 && stored->formula_depth <= max_depth &&
+         codegen::same_scalars(stored->extents, without_unit_axes(array.shape, array.shape));
+}
+
+bool ArrayBuilder::is_ascending(const Array& array) {
+  const Tensor* const constant = variant_.arrays[array.id].constant;
+  if (constant == nullptr || constant->ndim() != 1 || constant->size() == 0) return false;
+  const std::vector<std::int64_t> positions = constant->to_vector<std::int64_t>();
+  return positions.front() >= 0 && std::ranges::is_sorted(positions);
 }
 
 Array ArrayBuilder::reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) {
@@ -383,7 +402,7 @@ std::vector<Lowering::Piece> ArrayBuilder::pieces_of(const Array& array) {
 }
 
 Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine combine,
-                            const std::vector<bool>& meeting, const PlacementBody& body) {
+                            const std::vector<bool>& meeting, const PlacementBody& body, bool is_grouped) {
   const Array base = copy(source);
   Array target = allocate(source.shape, source.dtype);
   variant_.buffer(target.id).root = base.id;
@@ -394,6 +413,7 @@ Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine 
   for (std::size_t axis = 0; axis < position.size(); ++axis) ordered |= meeting[axis] ? position[axis].axes() : 0;
   add_kernel(Kernel::Kind::Scatter, domain, ordered, store_at(target, piece.position, piece.value, combine));
   stages_->back().continues = {base.id};
+  stages_->back().kernel()->is_grouped = is_grouped;
   return target;
 }
 

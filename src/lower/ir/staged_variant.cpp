@@ -6,12 +6,12 @@
 namespace kroton {
 namespace {
 
-using RunRewrite = std::function<StageList(StageList, bool)>;
+using RunRewrite = std::function<StageList(StageList, StagedVariant::Loops)>;
 
-void rewrite_runs_in(StageList& list, bool is_in_loop, const RunRewrite& rewrite) {
+void rewrite_runs_in(StageList& list, std::vector<const LoopBlock*>& loops, const RunRewrite& rewrite) {
   StageList run;
   const auto end_run = [&] {
-    if (!run.empty()) append(list, rewrite(std::exchange(run, {}), is_in_loop));
+    if (!run.empty()) append(list, rewrite(std::exchange(run, {}), loops));
   };
   for (Stage& stage : std::exchange(list, {})) {
     if (!stage.is_barrier()) {
@@ -19,10 +19,12 @@ void rewrite_runs_in(StageList& list, bool is_in_loop, const RunRewrite& rewrite
       continue;
     }
     end_run();
+    const auto* const loop = stage.as<LoopBlock>();
+    if (loop != nullptr) loops.push_back(loop);
     if (stage.as<TiledBlock>() == nullptr) {
-      for (StageList* child : stage.children())
-        rewrite_runs_in(*child, is_in_loop || stage.as<LoopBlock>() != nullptr, rewrite);
+      for (StageList* child : stage.children()) rewrite_runs_in(*child, loops, rewrite);
     }
+    if (loop != nullptr) loops.pop_back();
     list.push_back(std::move(stage));
   }
   end_run();
@@ -148,7 +150,8 @@ void StagedVariant::for_each_stage(const std::function<void(Stage&)>& action) {
 }
 
 void StagedVariant::rewrite_runs(const RunRewrite& rewrite) {
-  for (StageList* list : {&precompute, &body}) rewrite_runs_in(*list, false, rewrite);
+  std::vector<const LoopBlock*> loops;
+  for (StageList* list : {&precompute, &body}) rewrite_runs_in(*list, loops, rewrite);
 }
 
 void StagedVariant::remove_dead_stores() {

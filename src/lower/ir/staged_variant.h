@@ -23,6 +23,8 @@ struct ArrayInfo {
   Scalar view{};
   /// If not null, the values.
   const Tensor* constant = nullptr;
+  /// For the result of an elementwise stage: the length of the longest chain of such stages that ends in it.
+  int formula_depth = 0;
   /// It may not be inlined into its readers.
   bool is_pinned = false;
   /// Several stages write it, or one stage that does not simply write each element at its own point.
@@ -97,8 +99,10 @@ struct StagedVariant {
   /// Calls `action` with every stage, in the order in which they run, each block before its children.
   void for_each_stage(const std::function<void(Stage&)>& action);
   /// Replaces each *run*, a longest sequence of stages with no barrier among them, by what `rewrite` makes of it.
-  /// It goes in the order in which they run, and not into tiling regions.
-  void rewrite_runs(const std::function<StageList(StageList run, bool is_in_loop)>& rewrite);
+  /// It goes in the order in which they run, and not into tiling regions. `rewrite` is also given the loops around the
+  /// run.
+  using Loops = std::span<const LoopBlock* const>;
+  void rewrite_runs(const std::function<StageList(StageList run, Loops loops)>& rewrite);
   /// Removes the stores that nothing reads, and the kernels that are then left with no store.
   void remove_dead_stores();
   /// Removes the kernels that have no store, and the tiling regions that are then left with no kernel.

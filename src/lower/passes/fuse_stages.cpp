@@ -216,6 +216,7 @@ class Fusion {
     Stage& host = groups_[group].stage;
     host.kernel()->inner |= stage.kernel()->inner;
     host.kernel()->stores.insert(host.kernel()->stores.end(), stage.stores().begin(), stage.stores().end());
+    host.kernel()->is_grouped &= stage.kernel()->is_grouped;
     host.continues.insert(host.continues.end(), stage.continues.begin(), stage.continues.end());
     host.computes.insert(host.computes.end(), stage.computes.begin(), stage.computes.end());
     for (const auto& [array, check] : stage.checked_reads) {
@@ -251,8 +252,9 @@ void fuse_stages(StagedVariant& variant) {
     if (kernel != nullptr && kernel->kind == Kernel::Kind::Loops && kernel->inner != 0) choose_form(*kernel, variant);
     for (const Scalar load : loads_of_positions(stage.accesses())) surroundings.positions.insert(load.node());
   });
-  variant.rewrite_runs(
-      [&](StageList run, bool /*is_in_loop*/) { return Fusion(variant, surroundings, std::move(run)).run(); });
+  variant.rewrite_runs([&](StageList run, StagedVariant::Loops /*loops*/) {
+    return Fusion(variant, surroundings, std::move(run)).run();
+  });
   variant.remove_dead_stores();
   variant.form = StagedVariant::Form::Fused;
 }

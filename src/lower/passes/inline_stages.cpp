@@ -8,9 +8,11 @@
 
 #include "codegen/schedule/axes.h"
 #include "codegen/schedule/product_axes.h"
+#include "codegen/schedule/rare_terms.h"
 #include "lower/passes/passes.h"
 #include "lower/passes/single_term.h"
 #include "ops/core/primitive.h"
+#include "ops/core/stencil.h"
 
 namespace kroton {
 namespace {
@@ -165,11 +167,11 @@ class Inliner {
     }
   }
 
-  /// Whether the stage has so few points that it takes only a small share of the array's elements.
-  bool reads_few(const Stage& stage, BufferId array) const {
+  /// Whether the stage has so few points along these axes that it takes only a small share of the array's elements.
+  bool reads_few(const Stage& stage, codegen::AxisSet axes, BufferId array) const {
     constexpr std::int64_t min_elements_per_point = 8;
     const Kernel* const kernel = stage.kernel();
-    return kernel != nullptr && variant_.symbols.estimate(kernel->count(kernel->all_axes())) <=
+    return kernel != nullptr && variant_.symbols.estimate(kernel->count(axes)) <=
                                     variant_.symbols.estimate(variant_.buffer(array).count) / min_elements_per_point;
   }
 
@@ -212,8 +214,13 @@ class Inliner {
       readers.reorder |=
           axes_of(stage) != 0 && !access.operands().empty() &&
           codegen::constant_stride(codegen::unguarded(access.operands().back()), stage.kernel()->rank() - 1) != 1;
-      readers.broadcast |= is_broadcast || reads_repeatedly(stage, access.buffer());
-      readers.need_memory |= access.opcode() == Opcode::Load || (is_gather && !reads_few(stage, access.buffer()));
+      // The margin of a stencil repeats so few elements that the array need not be stored for it.
+      const bool is_margin = is_broadcast && reads_few(stage, access.axes(), access.buffer()) &&
+                             variant_.symbols.estimate(variant_.buffer(access.buffer()).count) >= min_stencil_elements;
+      readers.overlap |= is_margin;
+      readers.broadcast |= (is_broadcast && !is_margin) || reads_repeatedly(stage, access.buffer());
+      readers.need_memory |=
+          access.opcode() == Opcode::Load || (is_gather && !reads_few(stage, axes_of(stage), access.buffer()));
       readers.multiply |= is_broadcast && multiplies;
     }
   }
@@ -225,6 +232,7 @@ class Inliner {
       Weight weight = absorb_inlined(stage);
       stage.transform_expressions(expand_);
       unroll_if_tiny(stage, weight);
+      note_winners(stage);
       if (!is_inlinable(stage)) {
         stages.push_back(std::move(stage));
         continue;
@@ -238,6 +246,28 @@ class Inliner {
         inlined_[array] = {value, weight, {}, stage.checked_reads, true};
       stages.push_back(std::move(stage));
     }
+  }
+
+  /// Notes the extremes of long lines, and the flags that mark the elements which equal them.
+  void note_winners(const Stage& stage) {
+    const Kernel* const kernel = stage.kernel();
+    if (kernel == nullptr || kernel->kind != Kernel::Kind::Loops || variant_.options.target.has_gpu) return;
+    const codegen::Store& store = kernel->stores.front();
+    const bool is_extreme = store.combine == codegen::Combine::Max || store.combine == codegen::Combine::Min;
+    if (is_extreme && variant_.symbols.estimate(kernel->count(kernel->inner)) >= codegen::min_rare_line)
+      long_extremes_.insert(store.buffer);
+    if (kernel->inner == 0 && !variant_.arrays[store.buffer].is_pieced && marks_winners(store.value))
+      has_winners_ = variant_.buffer(store.buffer).is_rarely_true = true;
+  }
+
+  bool marks_winners(Scalar value) const {
+    const auto is_extreme = [&](Scalar x) { return x.opcode() == Opcode::Load && long_extremes_.contains(x.buffer()); };
+    const auto is_tie = [&](Scalar x) {
+      return x.opcode() == Opcode::Eq && std::ranges::any_of(x.operands(), is_extreme);
+    };
+    const auto is_nan = [](Scalar x) { return x.opcode() == Opcode::Ne && x.operand(0).is(x.operand(1)); };
+    return value.opcode() == Opcode::Or && std::ranges::any_of(value.operands(), is_tie) &&
+           std::ranges::any_of(value.operands(), is_nan);
   }
 
   void keep_only_single_term(Stage& stage) {
@@ -330,6 +360,9 @@ class Inliner {
     if (masks_a_product(store.value) || (readers.reorder && has_guarded_load(store.value))) return false;
     const bool is_cheap = weight.cost <= cheap_to_repeat;
     if (readers.in_procedure && !is_cheap) return false;
+    // A sum that reads such a value computes it only for the few winners.
+    if (has_winners_ && readers.loop == loop && rare_flag_of(stage.stores(), variant_.lowered.program).defined())
+      return true;
     if (readers.broadcast) {
       // A large table that follows from its indices and a few vectors, as a causal mask does, is not worth its memory.
       const std::int64_t elements = variant_.symbols.if_large(variant_.buffer(store.buffer).count);
@@ -356,6 +389,8 @@ class Inliner {
   StagedVariant& variant_;
   std::vector<Readers> readers_;
   std::vector<bool> is_product_;
+  std::set<BufferId> long_extremes_;
+  bool has_winners_ = false;
   std::vector<Inlined> inlined_;
   codegen::ScalarRewriter expand_;
   codegen::ScalarRewriter expand_tables_;

@@ -101,7 +101,8 @@ class Ordering {
 
 void order_stages(StagedVariant& variant) {
   Ordering ordering(variant);
-  variant.rewrite_runs([&](StageList run, bool is_in_loop) { return ordering.sorted(std::move(run), is_in_loop); });
+  variant.rewrite_runs(
+      [&](StageList run, StagedVariant::Loops loops) { return ordering.sorted(std::move(run), !loops.empty()); });
   variant.form = StagedVariant::Form::Ordered;
 }
 

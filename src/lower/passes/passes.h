@@ -28,6 +28,9 @@ void order_stages(StagedVariant& variant);
 /// Spells out groups of kernels over small axes in scalars, each group as one kernel.
 void unroll_small_axes(StagedVariant& variant);
 
+/// Has the maps that fill an array write straight into the larger array that it would be copied to.
+void forward_pieces(StagedVariant& variant);
+
 /// Makes tiling regions in which a large intermediate array needs memory for only one block of its rows.
 void tile_for_memory(StagedVariant& variant);
 
@@ -51,5 +54,8 @@ void expand_regions(StagedVariant& variant);
 
 /// On a GPU, makes each loop of small kernels a parallel block of one part, so that it takes a single launch.
 void fork_small_loops(StagedVariant& variant);
+
+/// Has a state and its next value swap their memory after each step, where they could not share it.
+void double_buffer_states(StagedVariant& variant);
 
 }  // namespace kroton

@@ -87,7 +87,8 @@ class CacheTiling {
   }
 
   std::int64_t min_block_rows(const Stage& stage) const {
-    return is_large(stage) ? codegen::min_block_rows(*stage.kernel(), 0, variant_.estimator()) : 1;
+    return is_large(stage) ? codegen::min_block_rows(*stage.kernel(), 0, variant_.lowered.program, variant_.estimator())
+                           : 1;
   }
 
   void choose_blocks(TiledBlock& region) const {
@@ -162,7 +163,7 @@ class CacheTiling {
 void tile_for_cache(StagedVariant& variant) {
   if (variant.options.target.has_gpu) return;
   CacheTiling tiling(variant);
-  variant.rewrite_runs([&](StageList run, bool /*is_in_loop*/) { return tiling.tile(std::move(run)); });
+  variant.rewrite_runs([&](StageList run, StagedVariant::Loops /*loops*/) { return tiling.tile(std::move(run)); });
 }
 
 }  // namespace kroton

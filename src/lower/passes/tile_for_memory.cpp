@@ -40,8 +40,9 @@ class MemoryTiling {
 
   void run() {
     if (large_.empty()) return;
-    variant_.rewrite_runs(
-        [&](StageList run, bool /*is_in_loop*/) { return tile(large_.recompute_for(std::move(run), 0), {}); });
+    variant_.rewrite_runs([&](StageList run, StagedVariant::Loops /*loops*/) {
+      return tile(large_.recompute_for(std::move(run), 0), {});
+    });
     if (large_.has_dropped_any()) variant_.remove_dead_stores();
   }
 
@@ -234,7 +235,8 @@ class MemoryTiling {
       Kernel narrowed = *stage.kernel();
       for (const std::optional<int> axis : std::span(stage.row_axes).first(depth))
         narrowed.extents[axis.value()] = variant_.pool().integer(1);
-      rows = std::max(rows, codegen::min_block_rows(narrowed, stage.row_axes[depth].value(), variant_.estimator()));
+      rows = std::max(rows, codegen::min_block_rows(narrowed, stage.row_axes[depth].value(), variant_.lowered.program,
+                                                    variant_.estimator()));
     }
     return rows;
   }

@@ -14,6 +14,7 @@
 namespace kroton {
 namespace {
 
+using codegen::instructions_per_cycle;
 using codegen::Store;
 
 constexpr std::int64_t max_extent = 32;
@@ -28,7 +29,6 @@ constexpr int max_gap = 32;
 
 /// A small kernel's result reaches the next kernel through memory, often in vectors of another width.
 constexpr double cycles_per_kernel = 10;
-constexpr double instructions_per_cycle = 2;
 /// The cost model is rough, so a group's kernel must promise a clear gain.
 constexpr double max_share_of_cycles = 0.8;
 /// A gain of less than this share of the call is not worth any more time to compile.
@@ -269,10 +269,9 @@ class Group {
   std::size_t members_size_ = 0;
 };
 
-/// 1 for a stage that is no loop.
-double likely_steps(StagedVariant& variant, const Stage& stage) {
+/// 1 for no loop.
+double likely_steps(StagedVariant& variant, const LoopBlock* loop) {
   constexpr std::int64_t usual_steps_to_stop = 100;
-  const auto* loop = stage.as<LoopBlock>();
   const std::int64_t steps = loop != nullptr ? variant.symbols.estimate(loop->steps.count) : 1;
   return static_cast<double>(loop != nullptr && loop->stop.defined() ? std::min(steps, usual_steps_to_stop) : steps);
 }
@@ -281,7 +280,8 @@ double cycles_of(StagedVariant& variant, const StageList& list) {
   double cycles = 0;
   for (const Stage& stage : list) {
     if (stage.kernel() != nullptr) cycles += cycles_of(variant, *stage.kernel());
-    for (const StageList* child : stage.children()) cycles += likely_steps(variant, stage) * cycles_of(variant, *child);
+    for (const StageList* child : stage.children())
+      cycles += likely_steps(variant, stage.as<LoopBlock>()) * cycles_of(variant, *child);
   }
   return cycles;
 }
@@ -309,22 +309,6 @@ StageList unroll_run(StagedVariant& variant, Surroundings& surroundings, StageLi
   return done;
 }
 
-void unroll_in(StagedVariant& variant, Surroundings& surroundings, StageList& list, double notable_cycles) {
-  StageList run;
-  const auto end_run = [&] { append(list, unroll_run(variant, surroundings, std::exchange(run, {}), notable_cycles)); };
-  for (Stage& stage : std::exchange(list, {})) {
-    if (!stage.is_barrier()) {
-      run.push_back(std::move(stage));
-      continue;
-    }
-    end_run();
-    for (StageList* child : stage.children())
-      unroll_in(variant, surroundings, *child, notable_cycles / likely_steps(variant, stage));
-    list.push_back(std::move(stage));
-  }
-  end_run();
-}
-
 }  // namespace
 
 void unroll_small_axes(StagedVariant& variant) {
@@ -332,7 +316,12 @@ void unroll_small_axes(StagedVariant& variant) {
   Surroundings surroundings{std::vector<int>(variant.arrays.size()), std::vector<int>(variant.arrays.size())};
   for (const StagedResult& result : variant.results) ++surroundings.readers[result.array];
   variant.for_each_stage([&](const Stage& stage) { surroundings.count(stage, 1); });
-  unroll_in(variant, surroundings, variant.body, min_share_of_call * cycles_of(variant, variant.body));
+  const double notable_cycles = min_share_of_call * cycles_of(variant, variant.body);
+  variant.rewrite_runs([&](StageList run, StagedVariant::Loops loops) {
+    double repeats = 1;
+    for (const LoopBlock* loop : loops) repeats *= likely_steps(variant, loop);
+    return unroll_run(variant, surroundings, std::move(run), notable_cycles / repeats);
+  });
   variant.remove_dead_stores();
 }
 

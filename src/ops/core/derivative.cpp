@@ -1,10 +1,12 @@
 #include "ops/core/derivative.h"
 
 #include <kroton/elementwise.h>
+#include <kroton/reductions.h>
 
 #include <algorithm>
 
 #include "graph/leaves.h"
+#include "ops/core/unique_op.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/shape/shape_ops.h"
 
@@ -38,7 +40,11 @@ Derivative masked_or_filler(const Derivative& derivative, const Variable& x, Mas
 }
 
 Derivative unmasked(const Derivative& derivative) {
-  return {derivative.defined() && derivative.is_masked() ? with_positive_zeros(derivative.value) : derivative.value};
+  if (!derivative.defined() || !derivative.is_masked()) return {derivative.value};
+  // A masked sum makes a second pass to find its absent totals, which would be wasted.
+  const Apply& node = derivative.value.node();
+  if (!is_op(node, "sum_to")) return {with_positive_zeros(derivative.value)};
+  return {with_positive_zeros(sum_to(node.inputs()[0], Extents(std::span(node.inputs()).subspan(1))))};
 }
 
 Derivative only_where(const Variable& takes_part, const Derivative& derivative, Masking masking) {

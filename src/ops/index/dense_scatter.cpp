@@ -2,7 +2,25 @@
 
 #include <algorithm>
 
+#include "ops/core/stencil.h"
+
 namespace kroton {
+namespace {
+
+/// Whether the slice is a few whole layers of a long axis, as the ends of a periodic stencil are.
+bool is_margin(Lowering& lowering, const ExtentList& slice, const ExtentList& whole) {
+  int cut_axes = 0;
+  for (std::size_t axis = 0; axis < whole.size() && slice.size() == whole.size(); ++axis) {
+    const Scalar extent = whole[axis].in(lowering.pool());
+    if (slice[axis].in(lowering.pool()).is(extent)) continue;
+    const std::int64_t width = slice[axis].constant().value_or(0);
+    if (width < 1 || width > max_margin_width || lowering.estimate(extent) < min_stencil_extent) return false;
+    ++cut_axes;
+  }
+  return cut_axes == 1;
+}
+
+}  // namespace
 
 std::optional<Array> try_lower_one_hot(Lowering& lowering, const Array& source, const Scalars& domain, Combine combine,
                                        const Lowering::PlacementBody& placement) {
@@ -34,19 +52,19 @@ std::optional<Array> try_lower_one_hot(Lowering& lowering, const Array& source, 
   });
 }
 
-std::optional<Array> try_lower_large_slice(Lowering& lowering, const Array& source, const Array& values,
-                                           const Selection& selection, Combine combine) {
-  constexpr std::int64_t min_elements = 1024;
-  const codegen::Target& target = lowering.target();
-  // Assigning in place leaves the rest of a stored array alone, and reads nothing of it.
-  const bool reads_source_anyway = combine == Combine::Add || lowering.is_fill(source);
-  if (!selection.is_box() || !reads_source_anyway || size_of(source.dtype) < 4 ||
-      !(target.has_masked_loads || target.has_gpu))
-    return std::nullopt;
-  // An element outside the slice reads the first value, which a slice of a free size may not have.
-  const std::int64_t covered = product(selection.shape()).constant().value_or(0);
-  const std::int64_t whole = lowering.estimate(product(lowering.shapes().shape(0)).in(lowering.pool()));
-  if (covered < min_elements || 2 * covered < whole) return std::nullopt;
+std::optional<Array> try_lower_slice(Lowering& lowering, const Array& source, const Array& values,
+                                     const Selection& selection, Combine combine) {
+  if (!selection.is_box() || !has_guarded_loads(lowering, source.dtype)) return std::nullopt;
+  const bool is_computed = lowering.is_fill(source) || lowering.is_formula(source);
+  const ExtentList whole = lowering.shapes().shape(0);
+  // Assigning in place would leave the rest of a stored array alone, and read nothing of it.
+  const std::int64_t min_quarters = combine == Combine::Add || is_computed ? 2 : 3;
+  const Extent covered = product(selection.shape());
+  const bool is_large = 4 * lowering.estimate(covered.in(lowering.pool())) >=
+                        min_quarters * lowering.estimate(product(whole).in(lowering.pool()));
+  if (!is_large && !(is_computed && is_margin(lowering, selection.shape(), whole))) return std::nullopt;
+  // An element outside the slice reads the first value, so there must be one.
+  if (!lowering.shapes().decide(min_stencil_elements <= (is_large ? covered : product(whole)))) return std::nullopt;
 
   return lowering.define(source.shape, [&](const Scalars& at) {
     const auto [exists, point] = selection.point_at(lowering, at);

@@ -14,8 +14,9 @@ namespace kroton {
 std::optional<Array> try_lower_one_hot(Lowering& lowering, const Array& source, const Scalars& domain, Combine combine,
                                        const Lowering::PlacementBody& placement);
 
-/// For a scatter into a slice that covers most of a large array, as in the gradient of a stencil.
-std::optional<Array> try_lower_large_slice(Lowering& lowering, const Array& source, const Array& values,
-                                           const Selection& selection, Combine combine);
+/// For the scatters of a stencil and of its gradient: into a slice that covers most of a large array, or into a thin
+/// slice of an array that is still to be computed.
+std::optional<Array> try_lower_slice(Lowering& lowering, const Array& source, const Array& values,
+                                     const Selection& selection, Combine combine);
 
 }  // namespace kroton

@@ -111,8 +111,7 @@ class Scatter final : public Primitive {
     Selection selection(pattern_, lowering.shapes(), 2);
     selection.check_positions(lowering);
     const Array& source = lowering.input(0);
-    if (const auto dense = try_lower_large_slice(lowering, source, lowering.input(1), selection, combine_))
-      return {*dense};
+    if (const auto dense = try_lower_slice(lowering, source, lowering.input(1), selection, combine_)) return {*dense};
     // If the values are stored first, nothing reads the source after it is copied, so the copy can reuse the source's
     // memory.
     const Array values = lowering.is_fill(source) ? lowering.input(1) : lowering.snapshot(lowering.input(1));
@@ -121,7 +120,9 @@ class Scatter final : public Primitive {
     };
     const Scalars domain = lowering.to_scalars(selection.shape());
     if (const auto dense = try_lower_one_hot(lowering, source, domain, combine_, placement)) return {*dense};
-    return {lowering.scatter(source, domain, combine_, selection.axes_of_positions(), placement)};
+    const bool is_grouped = source.shape.size() == 1 && lowering.shapes().input_count() == 3 &&
+                            lowering.shapes().shape(2).size() == 1 && lowering.is_ascending(lowering.input(2));
+    return {lowering.scatter(source, domain, combine_, selection.axes_of_positions(), placement, is_grouped)};
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {

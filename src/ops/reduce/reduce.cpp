@@ -161,12 +161,12 @@ class Reduce final : public Primitive {
     const Derivative cotangent = pullback.cotangent().with_value(with_kept_axes(pullback.cotangent().value));
     if (combine() == Combine::Add)
       return {cotangent.with_value(broadcast_to(cotangent.value, shape(pullback.input(0))))};
-    return {times_slopes(cotangent, pullback.node)};
+    return {times_slopes(cotangent, pullback.node, Masking::Lasting)};
   }
 
   std::vector<Derivative> push_forward(const Pushforward& pushforward) const override {
     const Derivative& tangent = pushforward.tangent();
-    return {add_up(combine() == Combine::Add ? tangent : times_slopes(tangent, pushforward.node),
+    return {add_up(combine() == Combine::Add ? tangent : times_slopes(tangent, pushforward.node, Masking::None),
                    [&](const Variable& terms) { return sum(terms, options()); })};
   }
 
@@ -179,15 +179,17 @@ class Reduce final : public Primitive {
  private:
   bool reduces(int axis) const { return std::ranges::binary_search(axes_, axis); }
 
-  /// A derivative times the result's slope in each element of the input.
-  Derivative times_slopes(const Derivative& derivative, const Apply& node) const {
+  /// A derivative times the result's slope in each element of the input. `of_losers` says whether the elements that
+  /// lose to a shared extreme become absent, which lets the sums that follow skip them.
+  Derivative times_slopes(const Derivative& derivative, const Apply& node, Masking of_losers) const {
     const Variable& x = node.inputs()[0];
     if (combine() == Combine::Multiply) return chain(derivative, product_of_others(x, axes_.front()));
     const Variable wins = x == with_kept_axes(node.output()) || isnan(x);
     if (reduction_.first_tie_wins) return chain(derivative, only_first(wins));
     const Variable ties = sum(cast(wins, x.dtype()), {axes_, true});
-    return chain(derivative.is_masked() ? chain(derivative, reciprocal(ties)) : Derivative{derivative.value / ties},
-                 wins);
+    const Derivative share =
+        derivative.is_masked() ? chain(derivative, reciprocal(ties)) : Derivative{derivative.value / ties};
+    return chain(masked(share, of_losers), wins);
   }
 
   /// Of the flags that go into each result, keeps only the first that is set, in row-major order.

@@ -8,6 +8,7 @@
 #include "ops/core/primitive.h"
 #include "ops/core/promotion.h"
 #include "ops/core/reference_helpers.h"
+#include "ops/core/stencil.h"
 
 namespace kroton {
 namespace {
@@ -54,6 +55,7 @@ class Concatenate final : public Primitive {
       return {
           lowering.view(lowering.result_shape(), [&](const Scalars& at) { return lowering.read(parts.front(), at); })};
     if (interleaves(lowering, parts)) return {interleaved(lowering, parts)};
+    if (adds_margins(lowering, parts)) return {by_choice(lowering, parts)};
 
     std::vector<Lowering::Piece> pieces;
     Extent start = 0;
@@ -111,6 +113,36 @@ class Concatenate final : public Primitive {
           const Scalar own = lowering.read(part, from);
           element = element.defined() ? select(at[axis_] == start, own, element) : own;
         }
+      }
+      return element;
+    });
+  }
+
+  /// Whether one part is most of a large result, and would have to be copied there, as in a rotation of an array.
+  bool adds_margins(Lowering& lowering, std::span<const Array> parts) const {
+    constexpr std::size_t max_parts = 3;
+    const auto is_bulk = [&](const Array& part) {
+      return part.shape[axis_].as_integer().value_or(max_margin_width + 1) > max_margin_width;
+    };
+    if (parts.size() > max_parts || std::ranges::count_if(parts, is_bulk) != 1) return false;
+    const Array& bulk = *std::ranges::find_if(parts, is_bulk);
+    if (!has_guarded_loads(lowering, bulk.dtype) || lowering.is_formula(bulk) || lowering.leads_layout(bulk) ||
+        lowering.estimate(bulk.shape[axis_]) < min_stencil_extent)
+      return false;
+    // An element of a margin reads the first of the bulk, so there must be one.
+    return lowering.shapes().decide(min_stencil_elements <= product(ExtentList(bulk.shape.begin(), bulk.shape.end())));
+  }
+
+  Array by_choice(Lowering& lowering, std::span<const Array> parts) const {
+    return lowering.define(lowering.result_shape(), [&](const Scalars& at) {
+      Scalar element;
+      Scalar position = at[axis_];
+      for (const Array& part : parts) {
+        const Scalar is_inside = cast(position, DType::UInt64) < cast(part.shape[axis_], DType::UInt64);
+        Scalars from = at;
+        from[axis_] = select(is_inside, position, 0);
+        element = element.defined() ? select(is_inside, lowering.read(part, from), element) : lowering.read(part, from);
+        position = position - part.shape[axis_];
       }
       return element;
     });
