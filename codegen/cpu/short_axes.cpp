@@ -13,7 +13,7 @@ namespace {
 /// Of all the copies of a kernel's body together.
 constexpr std::int64_t max_instructions = 256;
 constexpr std::int64_t max_unrolled_terms = 32;
-constexpr std::int64_t min_points = 256;
+constexpr std::int64_t min_points = 32;
 
 }  // namespace
 

@@ -27,10 +27,9 @@ Scalar erfc_excess(Scalar a) {
 Scalar erfc_body(Scalar x) {
   const Scalar a = min(erfc_limit.of(x), abs(x));
   // The exponential would magnify the square's rounding error hundreds of times, so that error is carried into the
-  // exponent. The divisor's rounding error is corrected there too.
+  // exponent.
   const DoubleWord square = exact_product(a, a);
-  const DoubleWord divisor = exact_sum(a * 2, a.like(1));
-  const Scalar leading = precise_exp({-square.high, -square.low - divisor.low / divisor.high}) / divisor.high;
+  const Scalar leading = exp_of_negative({-square.high, -square.low}) / mul_add(a, 2, 1);
   const Scalar tail = mul_add(leading, erfc_excess(a), leading);
   return select(x < 0, 2 - tail, tail);
 }

@@ -87,6 +87,13 @@ Scalar precise_exp(DoubleWord x) {
   return times_power_of_two(linear.high + rest, n);
 }
 
+Scalar exp_of_negative(DoubleWord x) {
+  const Scalar high = max(-exponent_bias.of(x.high) * ln2, x.high);
+  const auto [n, power] = nearest_exponent(high, log2e);
+  const auto [ln2_high, ln2_low] = coefficients::ln2_parts.of(high);
+  return Exponential{power, expm1_of_reduced(mul_add(n, -ln2_high, high) + mul_add(n, -ln2_low, x.low))}.value();
+}
+
 Scalar exp(Scalar x) {
   static constexpr Routine routine{"exp", body<exp_body>, 22};
   return call(routine, {x});

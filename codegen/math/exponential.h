@@ -33,5 +33,7 @@ Exponential exponential(Scalar x, int shift = 0);
 Scalar expm1_of_modest_negative(Scalar x);
 /// e^x within 0.7 ULP, so that a true result which is a float comes out exactly.
 Scalar precise_exp(DoubleWord x);
+/// A quicker form for a finite x that is not positive. It may err by an ULP, and gives 0 for a denormal.
+Scalar exp_of_negative(DoubleWord x);
 
 }  // namespace kroton::codegen::math

@@ -181,9 +181,11 @@ class Group {
     };
     const std::vector<BufferId> reads = stage.reads();
     if (!stake_.is_worth_trying && !std::ranges::all_of(reads, is_constant)) return false;
-    // Even trying a large kernel takes long, and nothing in it will fold unless constants reach it.
-    if (form->points > max_points_without_constants && !reads.empty() && std::ranges::none_of(reads, is_constant))
-      return false;
+    // Even trying a large kernel takes long, and nothing in it will fold unless constants reach it. A fill of
+    // the margins of a larger array is no such source.
+    const bool may_fold = reads.empty() ? surroundings_.writers[kernel.stores.front().buffer] == 1
+                                        : std::ranges::any_of(reads, is_constant);
+    if (form->points > max_points_without_constants && !may_fold) return false;
 
     const double cycles = cycles_of(variant_, kernel);
     if (!unrolled_.try_add(kernel, form->row_axis, max_instructions(kernel, *form, cycles))) return false;
