@@ -7,6 +7,8 @@
 #include <IpTNLP.hpp>
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace kroton {
@@ -14,7 +16,8 @@ namespace kroton {
 /// Something to choose. It is a shared variable, or an input whose type has every extent. The tensors broadcast to it.
 struct IpoptVariable {
   Variable variable;
-  Tensor start = 0.0;
+  /// By default, a shared variable starts at its value, and an input at 0.
+  std::optional<Tensor> start{};
   Tensor lower = -HUGE_VAL;
   Tensor upper = HUGE_VAL;
 };
@@ -32,6 +35,7 @@ class IpoptProblem final : public Ipopt::TNLP {
  public:
   IpoptProblem(const Variable& cost, const std::vector<IpoptVariable>& variables,
                const std::vector<IpoptConstraint>& constraints = {}, Location where = Location::current()) {
+    if (cost.ndim() != 0) throw TypeError("IpoptProblem: the cost " + pp(cost) + " is not a scalar");
     Variables wrt;
     for (const IpoptVariable& one : variables) wrt.push_back(one.variable);
     const FlatParameters flat = flat_parameters(wrt, where);
@@ -45,17 +49,30 @@ class IpoptProblem final : public Ipopt::TNLP {
                       where);
     };
     for (std::size_t i = 0; i < variables.size(); ++i) {
-      append(start_, variables[i].start, shapes_[i]);
-      append(lower_, variables[i].lower, shapes_[i]);
-      append(upper_, variables[i].upper, shapes_[i]);
+      const auto& [variable, start, lower, upper] = variables[i];
+      const Tensor usual_start = is_shared(variable) ? Shared(variable).get_value() : Tensor(0.0);
+      append(start_, start.value_or(usual_start), shapes_[i], "the start of " + pp(variable));
+      append(lower_, lower, shapes_[i], "the lower bound of " + pp(variable));
+      append(upper_, upper, shapes_[i], "the upper bound of " + pp(variable));
     }
     Variables values;
-    for (const IpoptConstraint& one : constraints) values.push_back(one.value);
+    for (const IpoptConstraint& one : constraints) {
+      if (one.value.dtype() == DType::Bool)
+        throw TypeError("IpoptProblem: the constraint " + pp(one.value) +
+                        " is a condition; give a value and its bounds");
+      values.push_back(one.value);
+    }
     const Outputs shaped = compile({flat.vector}, values).compile({{std::ssize(start_)}});
     for (std::size_t i = 0; i < constraints.size(); ++i) {
-      append(constraint_lower_, constraints[i].lower, shaped[i].shape());
-      append(constraint_upper_, constraints[i].upper, shaped[i].shape());
+      append(constraint_lower_, constraints[i].lower, shaped[i].shape(),
+             "the lower bound of constraint " + std::to_string(i));
+      append(constraint_upper_, constraints[i].upper, shaped[i].shape(),
+             "the upper bound of constraint " + std::to_string(i));
     }
+
+    lower_multipliers_.resize(start_.size());
+    upper_multipliers_.resize(start_.size());
+    multipliers_.resize(constraint_lower_.size());
 
     const Variable all = joined(values);
     const Variable weight = dscalar("weight");
@@ -71,6 +88,23 @@ class IpoptProblem final : public Ipopt::TNLP {
 
   /// A tensor for each variable, from the last solve, whether or not that succeeded. It is empty before the first.
   const std::vector<Tensor>& solution() const { return solution_; }
+
+  /// Sets where the next solves start, with a tensor for each variable, such as those of `solution()`.
+  void set_start(const std::vector<Tensor>& starts) {
+    if (starts.size() != shapes_.size())
+      throw ValueError("IpoptProblem: a start needs a tensor for each of the " + std::to_string(shapes_.size()) +
+                       " variables");
+    std::vector<double> start;
+    for (std::size_t i = 0; i < starts.size(); ++i)
+      append(start, starts[i], shapes_[i], "the start of variable " + std::to_string(i));
+    start_ = std::move(start);
+  }
+
+  /// The constraints' multipliers from the last solve, one after another.
+  const std::vector<double>& multipliers() const { return multipliers_; }
+
+  /// The message of the latest error in the formulas, for which Ipopt was told only that an evaluation had failed.
+  const std::string& last_error() const { return last_error_; }
 
   bool get_nlp_info(Ipopt::Index& n, Ipopt::Index& m, Ipopt::Index& in_jacobian, Ipopt::Index& in_hessian,
                     IndexStyleEnum& style) override {
@@ -91,11 +125,14 @@ class IpoptProblem final : public Ipopt::TNLP {
     return true;
   }
 
-  bool get_starting_point(Ipopt::Index /*n*/, bool wants_x, double* x, bool wants_z, double* /*z_lower*/,
-                          double* /*z_upper*/, Ipopt::Index /*m*/, bool wants_multipliers,
-                          double* /*multipliers*/) override {
+  /// Ipopt asks for the multipliers if it has the option `warm_start_init_point`. It gets those of the last solve.
+  bool get_starting_point(Ipopt::Index /*n*/, bool wants_x, double* x, bool wants_z, double* z_lower, double* z_upper,
+                          Ipopt::Index /*m*/, bool wants_multipliers, double* multipliers) override {
     if (wants_x) std::ranges::copy(start_, x);
-    return !wants_z && !wants_multipliers;
+    if (wants_z) std::ranges::copy(lower_multipliers_, z_lower);
+    if (wants_z) std::ranges::copy(upper_multipliers_, z_upper);
+    if (wants_multipliers) std::ranges::copy(multipliers_, multipliers);
+    return true;
   }
 
   bool eval_f(Ipopt::Index n, const double* x, bool /*is_new*/, double& cost) override {
@@ -123,10 +160,13 @@ class IpoptProblem final : public Ipopt::TNLP {
     return call(hessian_, Tensor::view(values, {count}), Tensor::view(x, {n}), weight, Tensor::view(multipliers, {m}));
   }
 
-  void finalize_solution(Ipopt::SolverReturn /*status*/, Ipopt::Index /*n*/, const double* x, const double* /*z_lower*/,
-                         const double* /*z_upper*/, Ipopt::Index /*m*/, const double* /*values*/,
-                         const double* /*multipliers*/, double /*cost*/, const Ipopt::IpoptData* /*data*/,
+  void finalize_solution(Ipopt::SolverReturn /*status*/, Ipopt::Index n, const double* x, const double* z_lower,
+                         const double* z_upper, Ipopt::Index m, const double* /*values*/, const double* multipliers,
+                         double /*cost*/, const Ipopt::IpoptData* /*data*/,
                          Ipopt::IpoptCalculatedQuantities* /*quantities*/) override {
+    lower_multipliers_.assign(z_lower, z_lower + n);
+    upper_multipliers_.assign(z_upper, z_upper + n);
+    multipliers_.assign(multipliers, multipliers + m);
     solution_.clear();
     for (const Shape& shape : shapes_) {
       solution_.push_back(Tensor::view(x, shape).copy());
@@ -168,25 +208,31 @@ class IpoptProblem final : public Ipopt::TNLP {
     return concatenate(flat);
   }
 
-  static void append(std::vector<double>& list, const Tensor& value, const Shape& shape) {
-    const Function spread = function({}, broadcast_to(constant(value), shape), {.mode = Mode::FastCompile});
-    std::ranges::copy(spread()[0].to_vector<double>(), std::back_inserter(list));
+  static void append(std::vector<double>& list, const Tensor& value, const Shape& shape, const std::string& what) {
+    try {
+      const Function spread = function({}, broadcast_to(constant(value), shape), {.mode = Mode::FastCompile});
+      std::ranges::copy(spread()[0].to_vector<double>(), std::back_inserter(list));
+    } catch (const ShapeError&) {
+      throw ShapeError("IpoptProblem: " + what + " has the shape " + to_string(value.shape()) +
+                       ", which does not broadcast to " + to_string(shape));
+    }
   }
 
-  /// A ValueError, such as that of a singular matrix, tells Ipopt to try another point.
+  /// An error, such as that of a singular matrix, tells Ipopt to try another point. Ipopt would lose its message.
   template <class... Arguments>
-  static bool call(const Function& compiled, Tensor result, const Arguments&... arguments) {
+  bool call(const Function& compiled, Tensor result, const Arguments&... arguments) {
     Outputs outputs;
     outputs.resize(1);
     const Shape shape = result.shape();
     outputs[0] = std::move(result);
     try {
       compiled.into(outputs, arguments...);
-    } catch (const ValueError&) {
+      if (outputs[0].shape() == shape) return true;
+      throw ShapeError("IpoptProblem: a shared variable has changed the problem's size");
+    } catch (const Error& error) {
+      last_error_ = error.what();
       return false;
     }
-    if (outputs[0].shape() != shape) throw ShapeError("IpoptProblem: a shared variable has changed the problem's size");
-    return true;
   }
 
   std::vector<Shape> shapes_;
@@ -203,6 +249,10 @@ class IpoptProblem final : public Ipopt::TNLP {
   Function jacobian_;
   Function hessian_;
   std::vector<Tensor> solution_;
+  std::vector<double> lower_multipliers_;
+  std::vector<double> upper_multipliers_;
+  std::vector<double> multipliers_;
+  std::string last_error_;
 };
 
 }  // namespace kroton

@@ -137,5 +137,49 @@ TEST_CASE("residuals and blocks that do not fit are refused") {
   CHECK_ERROR(curve.residuals.cost_function({block.data(), block.data()}, {doubles({1, 2})}), ShapeError, "[2]");
 }
 
+TEST_CASE("a cost function that outlives its formula fails") {
+  double value = 1;
+  const Variable x = dscalar("x");
+  const auto cost = CeresResiduals(x * x, {x}).cost_function({&value});
+  const double* const block = &value;
+  CHECK_FALSE(cost->Evaluate(&block, &value, nullptr));
+}
+
+TEST_CASE("blocks that come and go keep their own parameters and data") {
+  Curve curve;
+  std::array<Pair, 7> weights{};
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = {1.0 + static_cast<double>(i), 0.25};
+  double offset = 0.5;
+  std::map<int, std::unique_ptr<ceres::CostFunction>> window;
+  for (int i = 0; i < 40; ++i) {
+    window[i] = curve.residuals.cost_function({weights[i % 7].data(), &offset}, {i / 8.0});
+    window.erase(i % 3 == 0 ? i - 1 : i - 5);
+    curve.residuals.PrepareForEvaluation(true, true);
+    if (i % 4 == 0) window.erase(i - 6);
+    for (const auto& [number, cost] : window) check_block(*cost, weights[number % 7], offset, number / 8.0);
+  }
+}
+
+TEST_CASE("an evaluation changes no shared variable, and fails if one has changed the number of residuals") {
+  const Shared table = shared(doubles({1, 3}), "table");
+  table.set_default_update(table + 1);
+  const Variable x = dscalar("x"), which = iscalar("which");
+  CeresResiduals residuals(x - table + which, {x}, {which});
+  double value = 10;
+  CHECK_ERROR(residuals.cost_function({&value}, {2.7}), TypeError, "int32");
+  const auto cost = residuals.cost_function({&value}, {0});
+  const double* const block = &value;
+  Pair got{};
+  residuals.PrepareForEvaluation(false, true);
+  CHECK(cost->Evaluate(&block, got.data(), nullptr));
+  CHECK(got == Pair{9, 7});
+  CHECK(table.get_value() == doubles({1, 3}));
+  table.set_value(doubles({1}));
+  residuals.PrepareForEvaluation(false, true);
+  CHECK_FALSE(cost->Evaluate(&block, got.data(), nullptr));
+  CHECK_THAT(residuals.last_error(), ContainsSubstring("number of residuals"));
+  CHECK_ERROR(CeresResiduals(table, {table}), TypeError, "must be inputs");
+}
+
 }  // namespace
 }  // namespace kroton::testing

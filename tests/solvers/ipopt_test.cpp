@@ -53,5 +53,37 @@ TEST_CASE("a linear problem has an empty Hessian, and bounds must fit") {
   CHECK_ERROR(IpoptProblem(sum(x), {{.variable = x, .lower = doubles({1, 2, 3})}}), ShapeError, "3");
 }
 
+TEST_CASE("a solve starts from a shared variable's value, or from a given start, and leaves its multipliers") {
+  const Shared x = shared(-1.2, "x");
+  const Variable y = dscalar("y");
+  const Ipopt::SmartPtr<IpoptProblem> wells = new IpoptProblem(square(x * x - 1) + y * y, {{x}, {y}}, {{y - 3}});
+  CHECK(are_near(solve(wells), {-1, 3}));
+  CHECK(are_near(wells->multipliers(), {-6}));
+  wells->set_start({0.8, 0.0});
+  CHECK(are_near(solve(wells), {1, 3}));
+  CHECK_ERROR(wells->set_start({0.8}), ValueError, "2 variables");
+
+  const Ipopt::SmartPtr<Ipopt::IpoptApplication> solver = IpoptApplicationFactory();
+  solver->Options()->SetIntegerValue("print_level", 0);
+  solver->Options()->SetStringValue("warm_start_init_point", "yes");
+  solver->Options()->SetIntegerValue("max_iter", 1);
+  REQUIRE(solver->Initialize("") == Ipopt::Solve_Succeeded);
+  wells->set_start(wells->solution());
+  CHECK(solver->OptimizeTNLP(GetRawPtr(wells)) == Ipopt::Solve_Succeeded);
+}
+
+TEST_CASE("mistakes in a problem are named, and an error in its formulas is kept") {
+  const Variable x = input({DType::Float64, {2}}, "x");
+  CHECK_ERROR(IpoptProblem(x * x, {{x}}), TypeError, "(x * x) is not a scalar");
+  CHECK_ERROR(IpoptProblem(sum(x), {{x}}, {{x[0] <= 0.5}}), TypeError, "is a condition");
+  CHECK_ERROR(IpoptProblem(sum(x), {{.variable = x, .upper = doubles({1, 2, 3})}}), ShapeError, "upper bound of x");
+  const Shared goal = shared(doubles({1, 2}), "goal");
+  IpoptProblem problem(sum(square(x - goal)), {{x}});
+  goal.set_value(doubles({1, 2, 3}));
+  double cost = 0;
+  CHECK_FALSE(problem.eval_f(2, std::array{0.0, 0.0}.data(), true, cost));
+  CHECK_THAT(problem.last_error(), ContainsSubstring("goal"));
+}
+
 }  // namespace
 }  // namespace kroton::testing
