@@ -84,7 +84,9 @@ Tensor colors_in(const Shape& shape, std::span<const std::int32_t> colors) {
 /// entry is left out, and so is never computed.
 CompressedJacobian::Products join_used_blocks(const Variables& blocks, std::span<const std::int64_t> starts,
                                               std::vector<std::int64_t> places, DType dtype) {
-  const auto block_of = [&](std::int64_t place) { return std::ranges::upper_bound(starts, place) - starts.begin() - 1; };
+  const auto block_of = [&](std::int64_t place) {
+    return std::ranges::upper_bound(starts, place) - starts.begin() - 1;
+  };
   std::vector<bool> is_used(blocks.size());
   for (const std::int64_t place : places) is_used[block_of(place)] = true;
   Variables used{zeros({0}, dtype)};

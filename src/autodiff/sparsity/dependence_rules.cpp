@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/control/loop.h"
 #include "ops/conv/convolution.h"
 #include "ops/conv/pooling.h"
 #include "ops/core/pass_through.h"
@@ -28,6 +29,7 @@ class Rules {
     if (const ScalarOp* op = scalar_op_of(node_)) return elementwise(*op);
     if (is_gather(node_)) return gather();
     if (is_scatter(node_)) return scatter();
+    if (is_row(node_) && inputs_[1]->value) return row();
     if (op_.only_moves_elements() || is_op(node_, "concatenate") || is_op(node_, "pad")) return move();
     if (const Contraction* labels = as_contraction(node_)) return product(*labels, 0) | product(*labels, 1);
     if (const Convolution* geometry = as_convolution(node_)) return convolve(*geometry, 0) | convolve(*geometry, 1);
@@ -133,10 +135,20 @@ class Rules {
   IndexSets gather() const {
     if (!has_known_bounds(1)) return all_together(inputs_);
     const Picked part = picked(1);
-    const IndexSets& own = inputs_[0]->sets;
-    // Copying the source's sets would make each small gather as slow as the source is large.
-    if (part.open_axes.empty() && own.shape() == shape_of(0)) return own.gathered(part.offsets, result_);
+    if (part.open_axes.empty()) return taken_from_source(part.offsets);
     return sets_of(0).merged_along(part.open_axes).broadcast_to(shape_of(0)).gathered(part.offsets, result_);
+  }
+
+  IndexSets row() const {
+    Offsets offsets(result_.element_count());
+    std::iota(offsets.begin(), offsets.end(), inputs_[1]->value->item<std::int64_t>() * result_.element_count());
+    return taken_from_source(offsets);
+  }
+
+  /// Copying the source's sets would make each small gather as slow as the source is large.
+  IndexSets taken_from_source(const Offsets& offsets) const {
+    const IndexSets& own = inputs_[0]->sets;
+    return own.shape() == shape_of(0) ? own.gathered(offsets, result_) : sets_of(0).gathered(offsets, result_);
   }
 
   IndexSets scatter() const {
