@@ -111,17 +111,13 @@ Scalar pow_of_magnitude(Scalar x, Scalar y) {
   return precise_exp({high, mul_add(y, log_x.low, low)});
 }
 
-/// x^y, given |x|^y.
-Scalar with_sign_of_power(Scalar x, Scalar y, Scalar magnitude) {
+Scalar pow_body(Scalar x, Scalar y) {
   const Scalar whole = rint(y) == y;
   const Scalar odd = whole & (rint(y * 0.5) != y * 0.5);
+  const Scalar unit = (y == 0) | (x == 1) | ((x == -1) & whole);
+  const Scalar magnitude = select(unit, 1, pow_of_magnitude(abs(x), y));
   const Scalar complex = (x < 0) & (x > -infinity) & ~whole;
   return select(complex, not_a_number, select(odd, copysign(magnitude, x), magnitude));
-}
-
-Scalar pow_body(Scalar x, Scalar y) {
-  const Scalar unit = (y == 0) | (abs(x) == 1);
-  return with_sign_of_power(x, y, select(unit, 1, pow_of_magnitude(abs(x), y)));
 }
 
 constexpr Routine pow_routine{"pow", body<pow_body>, 140, Routine::Emission::Outlined};
@@ -143,20 +139,20 @@ DoubleWord extended_log2(Scalar x) {
   return {high, mul_add(s, mul_add(z, tail, c - c_high), mul_add(s_low, c_high, lost))};
 }
 
-/// Stays in float32, which has twice the lanes. That is accurate enough for the usual exponents and results.
+/// Stays in float32, which has twice the lanes. That is accurate enough for the usual exponents and results. A whole
+/// exponent takes the long way, so that a power which is representable comes out exactly.
 Scalar pow_in_float32(Scalar x, Scalar y) {
   constexpr double max_exponent = 32;
-  const Scalar base = abs(x);
-  const auto [high, low] = extended_log2(base);
+  const auto [high, low] = extended_log2(x);
   const Scalar rough = y * (high + low);
   const auto [n, power] = nearest_exponent(rough, 1);
   const Scalar fraction = mul_add(y, low, mul_add(y, high, -n));
   const Scalar magnitude = mul_add(expm1_of_reduced(fraction * ln2), power, power);
 
-  const Scalar vanishes = (base == 0) & (y > 0);
-  const Scalar is_usual = (base >= smallest_normal.of(x)) & (base < infinity) & (abs(y) <= max_exponent) &
-                          (abs(rough) <= exponent_bias.of(x) - 2);
-  return rarely(~(is_usual | vanishes), pow_routine, {x, y}, with_sign_of_power(x, y, select(vanishes, 0, magnitude)));
+  const Scalar vanishes = (x == 0) & (y > 0);
+  const Scalar is_in_range = (x >= smallest_normal.of(x)) & (x < infinity) & (abs(y) <= max_exponent) &
+                             (abs(rough) <= exponent_bias.of(x) - 2);
+  return rarely(~(is_in_range | vanishes) | (rint(y) == y), pow_routine, {x, y}, select(vanishes, 0, magnitude));
 }
 
 Scalar whole_pow_body(Scalar x, Scalar y) {
@@ -232,7 +228,7 @@ Scalar pow(Scalar x, Scalar y) {
   const bool shares_base = (y.axes() & ~x.axes()) != 0;
   if (!is_float32(x) || !x.pool().features().fused_multiply_add)
     return shares_base ? pow_body(x, y) : call(pow_routine, {x, y});
-  static constexpr Routine narrow_routine{"narrow_pow", body<pow_in_float32>, 70};
+  static constexpr Routine narrow_routine{"narrow_pow", body<pow_in_float32>, 55};
   return shares_base ? pow_in_float32(x, y) : call(narrow_routine, {x, y});
 }
 

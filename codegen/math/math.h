@@ -23,7 +23,8 @@ Scalar log1p(Scalar x);
 /// log(1 - e^x)
 Scalar log1mexp(Scalar x);
 Scalar pow(Scalar x, Scalar y);
-/// `pow` that is quick for a whole exponent from -63 to 63. One of magnitude n may cost n units in the last place.
+/// `pow` that is quick for a whole exponent up to 63 in magnitude, or 255 in float64. One of magnitude n may cost n
+/// units in the last place.
 Scalar whole_pow(Scalar x, Scalar y);
 
 Scalar sin(Scalar x);

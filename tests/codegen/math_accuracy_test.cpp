@@ -370,6 +370,7 @@ TEMPLATE_TEST_CASE("exact powers and their logarithms come out exactly", "", flo
       if (base == 10) powers_of_ten.add(std::pow(base, n), 0);
     }
   }
+  for (int base = 3000; base < 4096; ++base) roots.add(base, 1 + base % 2);
   check_within(0, binary("pow", pow, std::pow), roots);
   check_within(0, unary("log10", log10, [](Exact x) { return std::rint(std::log10(x)); }), powers_of_ten);
 }
