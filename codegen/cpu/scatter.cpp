@@ -68,7 +68,8 @@ void store_in_order(const Kernel& kernel, const ScheduleContext& context, Scalar
   NestBuilder nest(kernel.pool(), context);
   Walk walk = walk_in_order(kernel, context, nest);
   const auto has_same_place = [&](const Store& store) { return store.offset.is(kernel.stores.front().offset); };
-  const bool by_groups = kernel.is_grouped && kernel.rank() == 1 && std::ranges::all_of(kernel.stores, has_same_place);
+  const bool by_groups =
+      kernel.has_sorted_places && kernel.rank() == 1 && std::ranges::all_of(kernel.stores, has_same_place);
   const Scalar tasks = by_groups ? divide_groups(kernel, nest, walk) : divide_places(kernel, nest, walk);
   walk.store_everywhere();
   nest.finish(tasks * one_if(runs & has_points(kernel)), walk.is_tiny());

@@ -15,7 +15,7 @@ void schedule(Kernel kernel, const ScheduleContext& context) {
   simplify_axes(kernel);
   switch (kernel.kind) {
     case Kernel::Kind::Loops:
-      if (try_schedule_sparse_sum(kernel, context)) return;
+      if (try_schedule_rare_sum(kernel, context)) return;
       pack_reused_operands(kernel, context);
       unroll_short_reduction(kernel, context);
       unroll_short_results(kernel, context);

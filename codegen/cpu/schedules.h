@@ -35,7 +35,7 @@ void schedule_recurrence(const Kernel& kernel, const ScheduleContext& context);
 bool try_schedule_compaction(const Kernel& kernel, const ScheduleContext& context);
 bool try_schedule_sum_in_pieces(const Kernel& kernel, const ScheduleContext& context);
 /// Returns false, and does nothing, unless few of the kernel's terms count. See `rare_flag_of`.
-bool try_schedule_sparse_sum(const Kernel& kernel, const ScheduleContext& context);
+bool try_schedule_rare_sum(const Kernel& kernel, const ScheduleContext& context);
 void schedule_reduction(const Kernel& kernel, const ScheduleContext& context);
 /// Gives a total with the product of a term's two factors added. The right factor is the one that varies along the
 /// columns, as in `ProductAxes`.

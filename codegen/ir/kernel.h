@@ -70,8 +70,8 @@ struct Kernel {
   std::optional<Selection> selection{};
   /// Only a product uses this.
   std::optional<LibraryCall> library_call{};
-  /// For a scatter along one axis: the points that go to one element follow each other, with no other point between.
-  bool is_grouped = false;
+  /// For a scatter along one axis: no point goes to an earlier element than the point before it.
+  bool has_sorted_places = false;
 
   bool sorts_values() const { return kind == Kind::Sort && stores.front().value.opcode() == Opcode::Carried; }
   int rank() const { return static_cast<int>(extents.size()); }

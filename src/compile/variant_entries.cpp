@@ -98,7 +98,8 @@ std::optional<VariantEntries> VariantEntries::of(const FunctionGraph& graph, con
 
 std::string VariantEntries::key(std::span<const LeafExtent> extents, std::span<const int> borrowed_leaves) const {
   std::string key = fmt::format("variant {} {}", function_key_, fmt::join(borrowed_leaves, ","));
-  for (const LeafExtent& extent : extents) key += fmt::format(";{} {}", extent.value.value_or(unknown), extent.is_free);
+  for (const LeafExtent& extent : extents)
+    key += fmt::format(";{} {} {}", extent.value.value_or(unknown), extent.is_free, extent.is_declared_free);
   return key;
 }
 

@@ -47,7 +47,8 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
   const bool is_watched = profiler != nullptr || verifies_ || !settings.trace_rewrites.empty();
   if (cache_ && !is_watched && gpu_ == nullptr) entries_ = VariantEntries::of(graph, order_, target_, settings);
   for (const Variable& leaf : graph.leaves) history_.resize(history_.size() + leaf.ndim());
-  for (std::size_t i = 0; i < free_extents.size(); ++i) history_[i].is_free = free_extents[i];
+  for (std::size_t i = 0; i < free_extents.size(); ++i)
+    history_[i].is_free = history_[i].is_declared_free = free_extents[i];
 }
 
 Variants::~Variants() {
@@ -142,7 +143,7 @@ void Variants::compile(std::span<const Variable> leaves, std::span<const std::in
     seen.is_free = seen.is_free || seen.first_value.value_or(extents[i]) != extents[i];
     seen.first_value = seen.first_value.value_or(extents[i]);
     const bool broadcasts_again = seen.was_broadcast && extents[i] == 1;
-    request.push_back({extents[i], seen.is_free && !broadcasts_again});
+    request.push_back({extents[i], seen.is_free && !broadcasts_again, seen.is_declared_free});
   }
   if (is_frozen_) {
     // Extents that do not fit together are the more useful thing to report.

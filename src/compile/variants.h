@@ -60,6 +60,7 @@ class Variants {
   struct History {
     std::optional<std::int64_t> first_value;
     bool is_free = false;
+    bool is_declared_free = false;
     bool was_broadcast = false;
   };
 

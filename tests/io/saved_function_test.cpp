@@ -1,6 +1,9 @@
 #include <kroton/io.h>
 #include <kroton/nn.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <regex>
 
 #include "support/helpers.h"
@@ -216,7 +219,27 @@ TEST_CASE("saving follows a link to a file that is not there yet") {
   CHECK(load_function(folder / "real")()[0] == Tensor(1.5));
 }
 
+/// Makes a request for gigabytes fail at once. The system would grant it, and end the process when it is used.
+class ScopedMemoryLimit {
+ public:
+  ScopedMemoryLimit() {
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    getrlimit(RLIMIT_AS, &before_);
+    const rlimit limit{std::min(before_.rlim_cur, pages * getpagesize() + (rlim_t{1} << 30)), before_.rlim_max};
+    setrlimit(RLIMIT_AS, &limit);
+  }
+  ScopedMemoryLimit(const ScopedMemoryLimit&) = delete;
+  ScopedMemoryLimit& operator=(const ScopedMemoryLimit&) = delete;
+  ~ScopedMemoryLimit() { setrlimit(RLIMIT_AS, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
 TEST_CASE("a graph with a number changed is refused, or is one that the type rules allow") {
+  // A changed number may make a valid graph in which a large constant is an extent.
+  const ScopedMemoryLimit limit;
   const ScopedConfig evaluated("mode=FAST_COMPILE");
   const Doctored file(every_kind_of_node());
   const std::regex number("[\\[,](\\d+)(?=[,\\]])|\"(?:axis|index|states|stacks|inferred)\":(\\d+)");

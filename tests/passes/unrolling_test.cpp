@@ -83,6 +83,21 @@ TEST_CASE("a periodic stencil is one pass, and so is its gradient") {
   }
 }
 
+TEST_CASE("a stencil's formulas cost no compilation as the length changes") {
+  const Variable x = dvector("x");
+  const Variables results{concatenate({ones({1}), x}), grad(sum(square(x[slice(2, none)])), x), stack({x, -x}, {1})};
+  const Function reference = function({x}, results, {.mode = Mode::FastCompile});
+  const Function declared = function({In(x, {.free_axes = {0}})}, results, {.mode = Mode::FastRun});
+  const Function plain = function({x}, results, {.mode = Mode::FastRun});
+  declared.compile({{2000}});
+  declared.freeze();
+  for (const std::int64_t length : {2000, 1500, 1024, 1023, 100, 3, 2, 0}) {
+    const Outputs want = reference(counting({length}));
+    if (length == 2) CHECK(plain.stats().compilations == 2);
+    for (const Function* f : {&declared, &plain}) CHECK(std::ranges::equal((*f)(counting({length})), want));
+  }
+}
+
 TEST_CASE("a forward Jacobian of few columns runs its scan once, for the values and the slopes together") {
   const Variable x = fixed({2});
   const auto step = [](const ScanStep& at) {

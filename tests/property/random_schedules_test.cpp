@@ -511,7 +511,7 @@ TEST_CASE("random passes over the same rows give each row its own results") {
 }
 
 TEST_CASE("random gradients of distances to the nearest point add only the winners' terms, however many tie") {
-  check_trials(20, "only the flagged terms", "", [](Trial& trial) {
+  check_trials(20, "only the rare terms", "", [](Trial& trial) {
     Random& random = trial.random;
     const DType dtype = random.pick({DType::Float32, DType::Float64});
     const std::int64_t rows = random.pick({1, 9, 300, 2100}), width = random.pick({1, 3, 16, 37});

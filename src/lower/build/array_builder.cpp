@@ -257,13 +257,14 @@ bool ArrayBuilder::is_fill(const Array& array) {
 }
 
 bool ArrayBuilder::is_formula(const Array& array) {
+  // A longer chain would be stored every so often anyway, since the inliner bounds a kernel's size.
   constexpr int max_depth = 24;
   const ArrayInfo* const stored = storage_of(array);
   return stored != nullptr && !stored->is_pinned && stored->formula_depth > 0 && stored->formula_depth <= max_depth &&
          codegen::same_scalars(stored->extents, without_unit_axes(array.shape, array.shape));
 }
 
-bool ArrayBuilder::is_ascending(const Array& array) {
+bool ArrayBuilder::is_constant_and_ascending(const Array& array) {
   const Tensor* const constant = variant_.arrays[array.id].constant;
   if (constant == nullptr || constant->ndim() != 1 || constant->size() == 0) return false;
   const std::vector<std::int64_t> positions = constant->to_vector<std::int64_t>();
@@ -402,7 +403,7 @@ std::vector<Lowering::Piece> ArrayBuilder::pieces_of(const Array& array) {
 }
 
 Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine combine,
-                            const std::vector<bool>& meeting, const PlacementBody& body, bool is_grouped) {
+                            const std::vector<bool>& meeting, const PlacementBody& body, bool has_sorted_places) {
   const Array base = copy(source);
   Array target = allocate(source.shape, source.dtype);
   variant_.buffer(target.id).root = base.id;
@@ -413,7 +414,7 @@ Array ArrayBuilder::scatter(const Array& source, const Scalars& domain, Combine 
   for (std::size_t axis = 0; axis < position.size(); ++axis) ordered |= meeting[axis] ? position[axis].axes() : 0;
   add_kernel(Kernel::Kind::Scatter, domain, ordered, store_at(target, piece.position, piece.value, combine));
   stages_->back().continues = {base.id};
-  stages_->back().kernel()->is_grouped = is_grouped;
+  stages_->back().kernel()->has_sorted_places = has_sorted_places;
   return target;
 }
 

@@ -33,7 +33,7 @@ class ArrayBuilder : public Lowering {
   Array assemble(const Scalars& shape, DType dtype, std::vector<Piece> pieces) final;
   std::vector<Piece> pieces_of(const Array& array) final;
   Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
-                const PlacementBody& body, bool is_grouped) final;
+                const PlacementBody& body, bool has_sorted_places) final;
   Array snapshot(const Array& array) final;
   void lead_layout(const Array& array) final;
   bool leads_layout(const Array& array) final;
@@ -41,7 +41,7 @@ class ArrayBuilder : public Lowering {
   bool has_bound(const Array& array, Scalar extent) final;
   bool is_fill(const Array& array) final;
   bool is_formula(const Array& array) final;
-  bool is_ascending(const Array& array) final;
+  bool is_constant_and_ascending(const Array& array) final;
   void check(const Scalars& domain, const std::function<Violation(const Scalars&)>& body, const Failure& failure) final;
   void run_procedure(codegen::Procedure procedure) final { add_stage({std::move(procedure)}); }
 

@@ -130,8 +130,13 @@ bool VariantShapes::decide_expression(Scalar condition) {
   return !staged_.symbols.is_data_dependent(condition) && !request_.is_the_only_one && guard_present_answer(condition);
 }
 
-bool VariantShapes::prefer_expression(Scalar condition) {
-  if (!request_.is_the_only_one || staged_.symbols.is_data_dependent(condition)) return decide_expression(condition);
+bool VariantShapes::may_guard_for_speed() const {
+  return !request_.is_the_only_one && std::ranges::none_of(request_.extents, &LeafExtent::is_declared_free);
+}
+
+bool VariantShapes::prefer_expression(Scalar condition, Gain gain) {
+  const bool may_guard = gain == Gain::Memory ? !request_.is_the_only_one : may_guard_for_speed();
+  if (may_guard || staged_.symbols.is_data_dependent(condition)) return decide_expression(condition);
   return staged_.symbols.likely(condition) != 0;
 }
 

@@ -89,7 +89,8 @@ class VariantShapes : public GraphShapes {
  private:
   void require_expression(Scalar condition, const Failure& failure) final;
   bool decide_expression(Scalar condition) final;
-  bool prefer_expression(Scalar condition) final;
+  bool prefer_expression(Scalar condition, Gain gain) final;
+  bool may_guard_for_speed() const final;
   void settle_results(std::vector<ExtentList>& shapes) final;
   bool expression_broadcasts(const Extent& from, const Extent& to) final;
   Extent in_this_call(const Extent& extent) final;

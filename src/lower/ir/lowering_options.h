@@ -25,6 +25,8 @@ struct LeafExtent {
   std::optional<std::int64_t> value;
   /// Whether the variant is to serve other values too.
   bool is_free = false;
+  /// Whether the user has made it free, and so counts on one compilation.
+  bool is_declared_free = false;
 };
 
 struct LoweringOptions {

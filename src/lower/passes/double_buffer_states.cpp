@@ -33,7 +33,7 @@ class DoubleBuffering {
  private:
   void swap_states(LoopBlock& loop, Lifetimes::Span span) {
     StageList last_copies;
-    // The roots that the rest of the step uses. A copy between others can as well be the last thing in the step.
+    // The roots that the rest of the step uses. A copy that involves none of them can move to the step's end.
     std::set<BufferId> used_later;
     for (StageList* list : {&loop.commit, &loop.body}) {
       for (Stage& stage : std::views::reverse(*list)) {
@@ -47,6 +47,7 @@ class DoubleBuffering {
     const Scalar step = variant_.pool().symbol(loop.steps.symbol);
     const Scalar done = loop.steps.backwards ? count - 1 - step : step;
     const Scalar is_last = loop.stop.defined() ? loop.stop | (done == count - 1) : done == count - 1;
+    // An even step has each array in its own memory (see `Repeat::swapped`), so only then is the copy needed.
     loop.commit.push_back({IfBlock{is_last & ((done & 1) == 0), std::move(last_copies)}});
   }
 

@@ -1,5 +1,7 @@
 // An array that is written in pieces, by `stack` or by an unrolled kernel, cannot be inlined. If its only reader copies
 // it into a part of another array, as `concatenate` does, this pass has the pieces written there in the first place.
+// They may then be written earlier. That is safe, as the parts of an array are disjoint, and it is read only when
+// whole.
 
 #include <algorithm>
 
@@ -39,7 +41,8 @@ class PieceForwarding {
       }
       const BufferId target = stores.front().buffer;
       for (Store* piece : pieces[source]) {
-        *piece = {target, piece->offset + shift, piece->value};
+        piece->buffer = target;
+        piece->offset = piece->offset + shift;
         pieces[target].push_back(piece);
       }
       writers_[target] += writers_[source] - 1;
@@ -56,7 +59,8 @@ class PieceForwarding {
     if (map.stores.size() != 1 || map.rank() != 1 || store.value.opcode() != codegen::Opcode::Load) return {};
     const BufferId source = store.value.buffer();
     const Scalar index = map.pool().index(0);
-    const bool takes_all = store.value.operand(0).is(index) && same_product(map.extents[0], variant_.buffer(source).count);
+    const bool takes_all =
+        store.value.operand(0).is(index) && same_product(map.extents[0], variant_.buffer(source).count);
     const auto is_plain = [&](BufferId array) {
       const ArrayInfo& info = variant_.arrays[array];
       return info.is_pieced && !info.is_cached && !info.is_state && variant_.buffer(array).root == array;
@@ -77,7 +81,8 @@ class PieceForwarding {
 
 void forward_pieces(StagedVariant& variant) {
   PieceForwarding forwarding(variant);
-  variant.rewrite_runs([&](StageList run, StagedVariant::Loops /*loops*/) { return forwarding.forward_in(std::move(run)); });
+  variant.rewrite_runs(
+      [&](StageList run, StagedVariant::Loops /*loops*/) { return forwarding.forward_in(std::move(run)); });
 }
 
 }  // namespace kroton

@@ -216,7 +216,7 @@ class Fusion {
     Stage& host = groups_[group].stage;
     host.kernel()->inner |= stage.kernel()->inner;
     host.kernel()->stores.insert(host.kernel()->stores.end(), stage.stores().begin(), stage.stores().end());
-    host.kernel()->is_grouped &= stage.kernel()->is_grouped;
+    host.kernel()->has_sorted_places &= stage.kernel()->has_sorted_places;
     host.continues.insert(host.continues.end(), stage.continues.begin(), stage.continues.end());
     host.computes.insert(host.computes.end(), stage.computes.begin(), stage.computes.end());
     for (const auto& [array, check] : stage.checked_reads) {

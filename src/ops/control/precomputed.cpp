@@ -17,7 +17,8 @@ class Precomputed final : public PassThrough {
 
   std::vector<Array> lower(Lowering& lowering) const override {
     ShapeContext& shapes = lowering.shapes();
-    if (!shapes.prefer(product(shapes.shape(Value)) <= max_growth * product(shapes.shape(Row))))
+    if (!shapes.prefer(product(shapes.shape(Value)) <= max_growth * product(shapes.shape(Row)),
+                       ShapeContext::Gain::Memory))
       return {lowering.input(Value)};
     return {lowering.view(lowering.result_shape(), [&](Scalars position) {
       position.insert(position.begin(), lowering.read(lowering.input(Step), {}));

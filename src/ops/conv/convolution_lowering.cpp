@@ -178,7 +178,8 @@ class ConvolutionLowering {
     const bool is_dense = rows.stride == 1 && columns.stride == 1 && rows.padding == 0 && columns.padding == 0;
     const Scalar is_pointwise = (filter_[2] * filter_[3] == 1) & lowering_.pool().constant(DType::Bool, is_dense);
     const Scalar has_small_groups = (groups_ > 1) & (channels_ <= max_channels) & (filters_ <= max_channels);
-    return lowering_.shapes().prefer(Extent((is_pointwise | has_small_groups) & (output_[3] >= min_columns)));
+    return lowering_.shapes().prefer(Extent((is_pointwise | has_small_groups) & (output_[3] >= min_columns)),
+                                     ShapeContext::Gain::Speed);
   }
 
   /// `sum_over` for a shape that ends with a group and a channel. With channels first, those two axes are stored before

@@ -106,10 +106,10 @@ class Lowering {
   /// array from them saves a copy, because an array that nothing reads is never computed.
   virtual std::vector<Piece> pieces_of(const Array& array) = 0;
   /// A copy of `source` in which each point of `domain` assigns or adds a value. Two points may write the same element
-  /// if they differ only along the axes that `meeting` marks. Such points write in order. For `is_grouped`, see
+  /// if they differ only along the axes that `meeting` marks. Such points write in order. For `has_sorted_places`, see
   /// `Kernel`.
   virtual Array scatter(const Array& source, const Scalars& domain, Combine combine, const std::vector<bool>& meeting,
-                        const PlacementBody& body, bool is_grouped) = 0;
+                        const PlacementBody& body, bool has_sorted_places) = 0;
 
   /// Stores the array's elements, so that readers of the result never read what the elements were computed from.
   virtual Array snapshot(const Array& array) = 0;
@@ -135,7 +135,7 @@ class Lowering {
   /// Whether the array is the whole result of a short chain of `define` calls, so that it need not ever be stored.
   virtual bool is_formula(const Array& array) = 0;
   /// Whether the array is a constant vector of positions, none of which is negative or less than the one before it.
-  virtual bool is_ascending(const Array& array) = 0;
+  virtual bool is_constant_and_ascending(const Array& array) = 0;
 
   /// Fails the call, before any state changes, if a violation happens anywhere in `domain`. If the failure has values,
   /// the first is replaced by the value of a violation. Other kernels may run before the check, so they must be safe

@@ -39,8 +39,12 @@ bool ShapeContext::decide(const Extent& condition) {
   return condition.expression().defined() ? decide_expression(condition.expression()) : condition.constant() == 1;
 }
 
-bool ShapeContext::prefer(const Extent& condition) {
-  return condition.expression().defined() ? prefer_expression(condition.expression()) : condition.constant() == 1;
+bool ShapeContext::prefer(const Extent& condition, Gain gain) {
+  return condition.expression().defined() ? prefer_expression(condition.expression(), gain) : condition.constant() == 1;
+}
+
+bool ShapeContext::rely_on(const Extent& condition) {
+  return (!condition.expression().defined() || may_guard_for_speed()) && decide(condition);
 }
 
 void ShapeContext::fail(const Failure& failure) {

@@ -43,8 +43,12 @@ class ShapeContext {
 
   /// Whether a condition is known to hold. A variant that asks this serves only the calls that give the same answer.
   bool decide(const Extent& condition);
-  /// Like `decide`, for a choice that affects only speed.
-  bool prefer(const Extent& condition);
+  /// Like `decide`, for a choice between two methods that are both right. Where the user counts on one compilation, it
+  /// goes by the call at hand and adds no guard, unless the other method could take far more memory.
+  enum class Gain : std::uint8_t { Speed, Memory };
+  bool prefer(const Extent& condition, Gain gain);
+  /// For a faster method that is right only under the condition. It is false where a guard for speed is not allowed.
+  bool rely_on(const Extent& condition);
   /// False for an unknown extent, and for an extent that is known only after running one of the node's own blocks.
   bool is_known_here(const Extent& extent) const { return !extent.is_unknown() && extent.decided_at() <= depth(); }
   /// An extent of a loop's or a branch's result that is found only by running the loop or the branch.
@@ -76,7 +80,8 @@ class ShapeContext {
   /// Makes sure that the condition will be checked.
   virtual void require_expression(codegen::Scalar /*condition*/, const Failure& /*failure*/) {}
   virtual bool decide_expression(codegen::Scalar /*condition*/) { return false; }
-  virtual bool prefer_expression(codegen::Scalar /*condition*/) { return false; }
+  virtual bool prefer_expression(codegen::Scalar /*condition*/, Gain /*gain*/) { return false; }
+  virtual bool may_guard_for_speed() const { return false; }
   /// May change the shapes that a shape rule has returned.
   virtual void settle_results(std::vector<ExtentList>& /*shapes*/) {}
   /// Is called before a failure is thrown.

@@ -14,7 +14,7 @@ inline constexpr std::int64_t min_stencil_extent = 64;
 inline constexpr std::int64_t max_margin_width = 8;
 
 /// Whether the target is quick at loads that some lanes leave out, which such a formula is made of.
-inline bool has_guarded_loads(Lowering& lowering, DType dtype) {
+inline bool suits_stencil_formulas(Lowering& lowering, DType dtype) {
   return size_of(dtype) >= 4 && (lowering.target().has_masked_loads || lowering.target().has_gpu);
 }
 

@@ -54,17 +54,24 @@ std::optional<Array> try_lower_one_hot(Lowering& lowering, const Array& source, 
 
 std::optional<Array> try_lower_slice(Lowering& lowering, const Array& source, const Array& values,
                                      const Selection& selection, Combine combine) {
-  if (!selection.is_box() || !has_guarded_loads(lowering, source.dtype)) return std::nullopt;
+  if (!selection.is_box() || !suits_stencil_formulas(lowering, source.dtype)) return std::nullopt;
   const bool is_computed = lowering.is_fill(source) || lowering.is_formula(source);
   const ExtentList whole = lowering.shapes().shape(0);
-  // Assigning in place would leave the rest of a stored array alone, and read nothing of it.
-  const std::int64_t min_quarters = combine == Combine::Add || is_computed ? 2 : 3;
-  const Extent covered = product(selection.shape());
-  const bool is_large = 4 * lowering.estimate(covered.in(lowering.pool())) >=
-                        min_quarters * lowering.estimate(product(whole).in(lowering.pool()));
-  if (!is_large && !(is_computed && is_margin(lowering, selection.shape(), whole))) return std::nullopt;
+  const auto size_of_shape = [&](const ExtentList& shape) {
+    return lowering.estimate(product(shape).in(lowering.pool()));
+  };
+  // Assigning in place would read nothing of a stored array, so there the slice must cover more of it.
+  const double min_share = combine == Combine::Add || is_computed ? 0.5 : 0.75;
+  const bool is_large =
+      static_cast<double>(size_of_shape(selection.shape())) >= min_share * static_cast<double>(size_of_shape(whole));
+  if (size_of_shape(whole) < min_stencil_elements ||
+      !(is_large || (is_computed && is_margin(lowering, selection.shape(), whole))))
+    return std::nullopt;
   // An element outside the slice reads the first value, so there must be one.
-  if (!lowering.shapes().decide(min_stencil_elements <= (is_large ? covered : product(whole)))) return std::nullopt;
+  for (const Extent& extent : selection.shape()) {
+    const auto is_same = [&](const Extent& other) { return other.in(lowering.pool()).is(extent.in(lowering.pool())); };
+    if (std::ranges::none_of(whole, is_same) && !lowering.shapes().rely_on(0 < extent)) return std::nullopt;
+  }
 
   return lowering.define(source.shape, [&](const Scalars& at) {
     const auto [exists, point] = selection.point_at(lowering, at);

@@ -120,9 +120,10 @@ class Scatter final : public Primitive {
     };
     const Scalars domain = lowering.to_scalars(selection.shape());
     if (const auto dense = try_lower_one_hot(lowering, source, domain, combine_, placement)) return {*dense};
-    const bool is_grouped = source.shape.size() == 1 && lowering.shapes().input_count() == 3 &&
-                            lowering.shapes().shape(2).size() == 1 && lowering.is_ascending(lowering.input(2));
-    return {lowering.scatter(source, domain, combine_, selection.axes_of_positions(), placement, is_grouped)};
+    const bool has_sorted_places = source.shape.size() == 1 && lowering.shapes().input_count() == 3 &&
+                                   lowering.shapes().shape(2).size() == 1 &&
+                                   lowering.is_constant_and_ascending(lowering.input(2));
+    return {lowering.scatter(source, domain, combine_, selection.axes_of_positions(), placement, has_sorted_places)};
   }
 
   std::vector<Derivative> pull_back(const Pullback& pullback) const override {

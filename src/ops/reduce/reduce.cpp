@@ -184,6 +184,7 @@ class Reduce final : public Primitive {
   Derivative times_slopes(const Derivative& derivative, const Apply& node, Masking of_losers) const {
     const Variable& x = node.inputs()[0];
     if (combine() == Combine::Multiply) return chain(derivative, product_of_others(x, axes_.front()));
+    // `Inliner::marks_winners` knows this formula, and so that few of these flags are set.
     const Variable wins = x == with_kept_axes(node.output()) || isnan(x);
     if (reduction_.first_tie_wins) return chain(derivative, only_first(wins));
     const Variable ties = sum(cast(wins, x.dtype()), {axes_, true});

@@ -99,7 +99,7 @@ class Concatenate final : public Primitive {
     const auto has_fixed_width = [&](const Array& part) { return part.shape[axis_].is_constant(); };
     if (parts.empty() || axis_ == 0 || axis_ + 1 != std::ssize(shape) || !std::ranges::all_of(parts, has_fixed_width))
       return false;
-    return shape.back().as_integer() <= max_width && lowering.shapes().prefer(Extent(shape[axis_ - 1] >= min_rows));
+    return shape.back().as_integer() <= max_width && lowering.estimate(shape[axis_ - 1]) >= min_rows;
   }
 
   Array interleaved(Lowering& lowering, std::span<const Array> parts) const {
@@ -126,11 +126,13 @@ class Concatenate final : public Primitive {
     };
     if (parts.size() > max_parts || std::ranges::count_if(parts, is_bulk) != 1) return false;
     const Array& bulk = *std::ranges::find_if(parts, is_bulk);
-    if (!has_guarded_loads(lowering, bulk.dtype) || lowering.is_formula(bulk) || lowering.leads_layout(bulk) ||
+    if (!suits_stencil_formulas(lowering, bulk.dtype) || lowering.is_formula(bulk) || lowering.leads_layout(bulk) ||
         lowering.estimate(bulk.shape[axis_]) < min_stencil_extent)
       return false;
+    const Extent elements = product(ExtentList(bulk.shape.begin(), bulk.shape.end()));
     // An element of a margin reads the first of the bulk, so there must be one.
-    return lowering.shapes().decide(min_stencil_elements <= product(ExtentList(bulk.shape.begin(), bulk.shape.end())));
+    return lowering.estimate(elements.in(lowering.pool())) >= min_stencil_elements &&
+           lowering.shapes().rely_on(0 < Extent(bulk.shape[axis_]));
   }
 
   Array by_choice(Lowering& lowering, std::span<const Array> parts) const {

@@ -194,7 +194,8 @@ class Preference final : public PassThrough {
 
   std::vector<Array> lower(Lowering& lowering) const override {
     const Scalar condition = lowering.read(lowering.input(0), {});
-    const bool holds = !condition.reads_memory() && lowering.shapes().prefer(Extent(condition));
+    const bool holds =
+        !condition.reads_memory() && lowering.shapes().prefer(Extent(condition), ShapeContext::Gain::Memory);
     return {lowering.view({}, [&](const Scalars&) { return condition.like(holds); })};
   }
 };

@@ -14,7 +14,7 @@ constexpr int flags_per_search = 32;
 constexpr double cycles_per_flag = 0.1;
 
 /// `flag` runs through memory along `search_axis`.
-void add_flagged_terms(const Kernel& sums, Scalar flag, int search_axis, const ScheduleContext& context) {
+void add_rare_terms(const Kernel& sums, Scalar flag, int search_axis, const ScheduleContext& context) {
   ScalarPool& pool = sums.pool();
   NestBuilder nest(pool, context);
   std::vector<Range> ranges;
@@ -64,7 +64,7 @@ void add_flagged_terms(const Kernel& sums, Scalar flag, int search_axis, const S
 
 }  // namespace
 
-bool try_schedule_sparse_sum(const Kernel& kernel, const ScheduleContext& context) {
+bool try_schedule_rare_sum(const Kernel& kernel, const ScheduleContext& context) {
   const auto assigns = [](const Store& store) { return store.combine == Combine::Assign; };
   if (context.effort == Effort::Minimal || std::ranges::any_of(kernel.stores, assigns)) return false;
   const Scalar flag = rare_flag_of(kernel.stores, context.program);
@@ -73,7 +73,7 @@ bool try_schedule_sparse_sum(const Kernel& kernel, const ScheduleContext& contex
     return constant_stride(flag.operand(0), axis) == 1 && context.estimate(kernel.extents[axis]) >= min_rare_line;
   });
   if (search_axis == axes.end()) return false;
-  context.choices.emplace_back("only the flagged terms");
+  context.choices.emplace_back("only the rare terms");
 
   // With many ties, a float32 result would get more terms than it can take.
   const auto is_narrow = [](const Store& store) { return store.value.dtype() == DType::Float32; };
@@ -93,7 +93,7 @@ bool try_schedule_sparse_sum(const Kernel& kernel, const ScheduleContext& contex
         {store.buffer, store.offset, identity_of(store.combine, kernel.pool(), store.value.dtype())});
   }
   schedule_combining(clearing, context);
-  add_flagged_terms(sums, flag, *search_axis, context);
+  add_rare_terms(sums, flag, *search_axis, context);
   if (needs_wider_totals) schedule_combining(combining_kernel(kernel, totals), context);
   return true;
 }
