@@ -16,6 +16,7 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 if(Eigen3_VERSION VERSION_LESS 3.4)
   message(FATAL_ERROR "Kroton needs Eigen 3.4 or later, and ${Eigen3_DIR} has ${Eigen3_VERSION}")
 endif()
+find_package(Boost 1.74 REQUIRED CONFIG) # Only the headers of Boost.Math.
 find_package(fmt 9 REQUIRED)
 # fmt's symbols carry its major version, so an installed Kroton links only with releases from this one up to the next major.
 math(EXPR fmt_next_major "${fmt_VERSION_MAJOR} + 1")
@@ -34,7 +35,7 @@ target_compile_features(kroton PUBLIC cxx_std_20)
 target_precompile_headers(kroton PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional>
                           <ranges> <set> <unordered_map> <unordered_set> <variant> <fmt/format.h> <fmt/ranges.h>)
 # In an unoptimised build, fmt's pragmas break the intrinsics of an Eigen that is included after it.
-set_source_files_properties(src/ops/linalg/contraction.cpp src/ops/conv/convolution_reference.cpp src/ops/linalg/factorizations.cpp
+set_source_files_properties(src/ops/linalg/contraction.cpp src/ops/conv/convolution_reference.cpp src/ops/fourier/reference.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Without this, position-independent code keeps GCC from inlining the library's functions into one another.
 target_compile_options(kroton PRIVATE -fno-semantic-interposition)
@@ -43,7 +44,7 @@ file(GLOB_RECURSE stage_sources src/lower/*.cpp)
 set_source_files_properties(${stage_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>
-                             PRIVATE Kroton::LLVM fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
+                             PRIVATE Kroton::LLVM $<BUILD_INTERFACE:Boost::headers> fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
                                      ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 include(cmake/MPI.cmake)

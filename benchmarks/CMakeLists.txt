@@ -35,6 +35,9 @@ target_link_libraries(kroton-bench-derivatives PRIVATE kroton-workloads)
 add_executable(kroton-bench-loops loops.cpp)
 target_link_libraries(kroton-bench-loops PRIVATE Kroton::kroton fmt::fmt)
 
+add_executable(kroton-bench-subgraphs subgraphs.cpp)
+target_link_libraries(kroton-bench-subgraphs PRIVATE Kroton::kroton fmt::fmt)
+
 add_executable(kroton-bench-probe probe.cpp)
 target_link_libraries(kroton-bench-probe PRIVATE kroton-workloads)
 

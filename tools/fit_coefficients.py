@@ -148,6 +148,40 @@ def digamma_tail(z: Real) -> Real:
     return (mp.digamma(x) - mp.log(x) + 0.5 / x) / z
 
 
+def bessel_near(function: Callable[[int, Real], Real], order: int, z: Real) -> Real:
+    """The function of x = sqrt(z), over its leading power."""
+    return function(order, mp.sqrt(z)) / (mp.sqrt(z) / 2) ** order
+
+
+def hankel_factor(order: int, z: Real) -> Real:
+    """P + i Q at x = 1 / sqrt(z)."""
+    x = 1 / mp.sqrt(z)
+    return mp.hankel1(order, x) * mp.sqrt(mp.pi * x / 2) * mp.expj((2 * order + 1) * mp.pi / 4 - x)
+
+
+def bessel_polynomials(order: int) -> list[Polynomial]:
+    def modified(z: Real) -> Real:
+        return bessel_near(mp.besseli, order, z)
+
+    def far(t: Real) -> Real:
+        x = 1 / (t + mp.mpf(1) / 16)
+        return mp.besseli(order, x) * mp.exp(-x) * mp.sqrt(x)
+
+    i, j, lead = f"i{order}", f"j{order}", " x / 2" if order else ""
+    return [
+        Polynomial(f"{i}_near", f"{i}(x) = (1 + x^2 p(x^2)){lead}, for |x| <= 8",
+                   *both((9, 15), 0, 64, lambda z: (modified(z) - 1) / z, lambda z: z / modified(z))),
+        Polynomial(f"{i}_far", f"{i}(x) = e^x p(1 / x - 1/16) / sqrt(x), for x >= 8",
+                   *both((6, 24), -1 / 16, 1 / 16, far, lambda t: 2.5)),
+        Polynomial(f"{j}_near", f"{j}(x) = p(x^2 - 32){lead}, for |x| <= 8",
+                   *both((11, 16), -32, 32, lambda t: bessel_near(mp.besselj, order, t + 32), lambda t: 1)),
+        Polynomial(f"{j}_cosine", f"P in Hankel's form of {j}(x) is p(1 / x^2), for x >= 8",
+                   *both((4, 12), 0, 1 / 64, lambda z: hankel_factor(order, z).real, lambda z: 1)),
+        Polynomial(f"{j}_sine", "Q is p(1 / x^2) / x",
+                   *both((4, 12), 0, 1 / 64, lambda z: hankel_factor(order, z).imag / mp.sqrt(z), lambda z: 1 / 8)),
+    ]
+
+
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 # The reductions round their quotients, so a reduced argument can lie a little outside its ideal interval.
 EXP_RADIUS = 1.001 * mp.ln2 / 2
@@ -189,6 +223,8 @@ POLYNOMIALS = [
                Fit(22, -1, 1, lambda t: (2 + t) * mp.digamma(2 + t) / (2 + t - DIGAMMA_ROOT) - 1, lambda t: 0.7)),
     Polynomial("digamma_tail", "digamma(x) = log(x) - 1 / (2 x) + p(1 / x^2) / x^2, for x >= 3", None,
                Fit(11, 0, 1 / 9, digamma_tail, lambda z: z)),
+    *bessel_polynomials(0),
+    *bessel_polynomials(1),
 ]
 
 
@@ -224,6 +260,12 @@ def declare_polynomial(polynomial: Polynomial) -> None:
     declare(comment, f"Polynomial {polynomial.name}", *members)
 
 
+def declare_quadrature(count: int) -> None:
+    nodes, weights = mp.gauss_quadrature(count, "legendre01")
+    declare("The nodes of a Gauss-Legendre rule from 0 to 1", "std::array legendre_nodes", braces(nodes))
+    declare("Their weights", "std::array legendre_weights", braces(weights))
+
+
 def declare_constants() -> None:
     declare("log(2), with a first part whose product with any exponent is exact",
             "PerWidth<std::array<double, 2>> ln2_parts", f".float32 = {braces(parts(mp.ln2, (15, 24)))}",
@@ -238,6 +280,7 @@ def declare_constants() -> None:
         declare(f"{comment}, as a sum of two float64", f"std::array {name}_parts", braces(parts(value, (53, 53))))
     declare("B(2k) / (2k)! for the Bernoulli numbers B, from k = 1", "std::array euler_maclaurin",
             braces(mp.bernoulli(2 * k) / mp.factorial(2 * k) for k in range(1, 10)))
+    declare_quadrature(32)
 
     count = 20
     with mp.workprec(64 * (count + 1)):

@@ -536,10 +536,10 @@ void add_tiny(Table& t) {
 
 std::vector<Program> all_programs() {
   Table table;
-  for (const auto add : {add_maps,         add_reductions,   add_orders,   add_moves,     add_indexing, add_products,
-                         add_convolutions, add_attention,    add_linalg,   add_draws,     add_training, add_derivatives,
-                         add_scans,        add_free_extents, add_tiny,     add_recipes,   add_methods,  add_trades,
-                         add_blocks,       add_gemm,         add_matrices, add_gradbench, add_science}) {
+  for (const auto add : {add_maps,         add_reductions,   add_orders,   add_moves,   add_indexing,  add_products,
+                         add_convolutions, add_attention,    add_linalg,   add_draws,   add_training,  add_derivatives,
+                         add_scans,        add_free_extents, add_tiny,     add_recipes, add_methods,   add_trades,
+                         add_blocks,       add_gemm,         add_matrices, add_library, add_gradbench, add_science}) {
     add(table);
   }
   return table;

@@ -12,6 +12,7 @@ from typing import Any
 import blocks  # noqa: F401 (adds to PROGRAMS)
 import gemm  # noqa: F401 (adds to PROGRAMS)
 import gradbench  # noqa: F401 (adds to PROGRAMS)
+import library  # noqa: F401 (adds to PROGRAMS)
 import matrices  # noqa: F401 (adds to PROGRAMS)
 import methods  # noqa: F401 (adds to PROGRAMS)
 import numpy as np
@@ -153,7 +154,8 @@ def checks(outputs: list[Any], channels_last: bool) -> dict[str, float]:
     """`probe` is each output's direction along a fixed noise. Unlike `check`, it sees signs and order."""
     check = probe = 0.0
     for output in outputs:
-        y = np.asarray(output.cpu() if hasattr(output, "cpu") else output).astype(np.float64)
+        y = np.asarray(output.cpu() if hasattr(output, "cpu") else output)
+        y = (np.stack([y.real, y.imag], -1) if np.iscomplexobj(y) else y).astype(np.float64)
         y = (y.transpose(0, 3, 1, 2) if channels_last and y.ndim == 4 else y).ravel()
         check += float(np.abs(y).sum())
         if squares := float((y * y).sum()):

@@ -163,7 +163,7 @@ void add_simulations(Table& t) {
   t.add("simulate.particle_resampling_f64", [](Maker& m) {
     const auto count = m.n(1000);
     const auto states = m.f64({count, 6}), edges = kr::cumsum(kr::softmax(m.f64({count})));
-    return states[kr::sum(((kr::arange(count) + 0.5) / count)(slice(), newaxis) > edges, {.axis = 1})];
+    return states[kr::searchsorted(edges, (kr::arange(count) + 0.5) / count)];
   });
   t.add("simulate.value_iteration_f64", [](Maker& m) {
     const auto states = m.n(2000);

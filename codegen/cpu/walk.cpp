@@ -138,12 +138,25 @@ void Walk::prefetch(int lanes) {
 
 Assignment Walk::assignment(const Store& store) { return assignment_for(store, std::ref(add_lane_)); }
 
+void Walk::store(int lanes) {
+  std::vector<Assignment> assignments;
+  for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
+  prefetch_guarded(lanes);
+  nest_.write(lanes, std::move(assignments));
+}
+
 void Walk::store_everywhere() {
-  loops(kernel_.all_axes(), 1, [&](int lanes) {
-    std::vector<Assignment> assignments;
-    for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
-    prefetch_guarded(lanes);
-    nest_.write(lanes, std::move(assignments));
+  loops(kernel_.all_axes(), 1, [&](int lanes) { store(lanes); });
+}
+
+void Walk::store_by_columns(std::int64_t rows_together) {
+  const int rows = vector_axis_ - 1;
+  loops(axis_bit(rows) - 1, 1, [&](int) {
+    nest_.loop(ranges_[rows], rows_together, [&](Scalar first) {
+      loops(axis_bit(vector_axis_), 1, [&](int lanes) {
+        nest_.loop(rows, {first, min(first + rows_together, ranges_[rows].end)}, 1, [&] { store(lanes); });
+      });
+    });
   });
 }
 

@@ -49,8 +49,12 @@ class Walk {
   Assignment assignment(const Store& store);
   /// Loops over every axis and runs every store.
   void store_everywhere();
+  /// The same, in any order. The vector axis is the last. Its loop goes around one over a few of the rows, so that what
+  /// depends on the column alone is computed once for them all.
+  void store_by_columns(std::int64_t rows_together);
 
  private:
+  void store(int lanes);
   int choose_unrolling(int lanes) const;
   bool is_strided() const;
   bool is_far(Scalar load) const;

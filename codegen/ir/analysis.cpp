@@ -67,7 +67,7 @@ class StrideFinder {
 /// Adds `x * factor` to the parts. The factor is fixed. `depth` bounds how far sums are multiplied out.
 void add_terms(Scalar x, Scalar factor, AxisSet varying, int depth, OffsetParts& parts) {
   const Opcode opcode = x.opcode();
-  if (opcode == Opcode::Index && x.payload() == lane_axis) return;
+  if (opcode == Opcode::Index && x.payload() == lane_axis && !contains(varying, lane_axis)) return;
   if (depth > 0 && (opcode == Opcode::Add || opcode == Opcode::Sub)) {
     add_terms(x.operand(0), factor, varying, depth - 1, parts);
     return add_terms(x.operand(1), opcode == Opcode::Add ? factor : factor * -1, varying, depth - 1, parts);
@@ -143,7 +143,8 @@ int cost_of(Scalar node) {
   constexpr int division_cost = 8;
   const Opcode opcode = node.opcode();
   if (node.operands().empty() || opcode == Opcode::Bitcast) return 0;
-  if (opcode == Opcode::Call || opcode == Opcode::Converge) return node.routine().cost;
+  if (opcode == Opcode::Call) return node.routine().cost;
+  if (opcode == Opcode::Iterate) return node.iteration().cost;
   return opcode == Opcode::Div || opcode == Opcode::Rem || opcode == Opcode::Sqrt ? division_cost : 1;
 }
 

@@ -62,7 +62,7 @@ bool is_bounds_guard(Scalar node);
 Scalar unguarded(Scalar offset);
 /// What each step of a running sum adds. It is undefined for the term of any other recurrence.
 Scalar summand_of(Scalar term);
-/// An offset in lane 0, as a sum of three parts.
+/// An offset as a sum of three parts. It is the offset in lane 0, unless it is split along the lanes themselves.
 struct OffsetParts {
   /// Stays the same along an axis.
   Scalar fixed;

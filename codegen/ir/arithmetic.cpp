@@ -203,8 +203,8 @@ Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments) {
   return apply(Opcode::Call, routine, arguments, arguments.begin()->dtype());
 }
 
-Scalar converge(const Routine& step, std::initializer_list<Scalar> arguments) {
-  return apply(Opcode::Converge, step, arguments, arguments.begin()->dtype());
+Scalar iterate(const Iteration& iteration, const std::vector<Scalar>& state) {
+  return state[0].pool().make(Opcode::Iterate, state[0].dtype(), state, reinterpret_cast<std::uintptr_t>(&iteration));
 }
 
 Scalar rarely(Scalar condition, const Routine& routine, std::initializer_list<Scalar> arguments, Scalar usual) {

@@ -99,7 +99,7 @@ Scalar lane_bits(Scalar condition, int lanes);
 /// A uint64 entry. The int64 position must be in range.
 Scalar lookup(const Table& table, Scalar position);
 Scalar call(const Routine& routine, std::initializer_list<Scalar> arguments);
-Scalar converge(const Routine& step, std::initializer_list<Scalar> arguments);
+Scalar iterate(const Iteration& iteration, const std::vector<Scalar>& state);
 /// The routine's result where `condition` holds, and `usual` elsewhere. The routine is called only if some lane needs
 /// it, but it then runs on every lane.
 Scalar rarely(Scalar condition, const Routine& routine, std::initializer_list<Scalar> arguments, Scalar usual);

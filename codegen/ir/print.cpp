@@ -108,7 +108,7 @@ Text node_text(Scalar node, std::span<const Text> x, const Printer& printer) {
     case Opcode::SwapLanes: return call(fmt::format("swap_lanes<{}>", node.payload()));
     case Opcode::LaneBits:  return call(fmt::format("lane_bits<{}>", node.payload()));
     case Opcode::Call:     return call(node.routine().name);
-    case Opcode::Converge: return call(fmt::format("converge<{}>", node.routine().name));
+    case Opcode::Iterate: return call(fmt::format("iterate<{}>", node.iteration().name));
     case Opcode::Rarely:   return {fmt::format("rarely({}) ? {} : {}", x[0].text, call(node.routine().name, 2).text,
                                                x[1].within(Or)), Choice};
     case Opcode::Select:   break;
@@ -310,6 +310,10 @@ void Printer::print_step(const Step& step, const Program& program) {
           std::vector<std::string> operands;
           for (const CallOut::Operand& operand : x.operands) operands.push_back(text_of(operand));
           line(fmt::format("call_out_{}({})", x.number, fmt::join(operands, ", ")));
+        } else if constexpr (std::is_same_v<Kind, Call>) {
+          std::vector<std::string> arguments;
+          for (const BufferId buffer : x.arguments) arguments.push_back(name_of(buffer));
+          line(fmt::format("subprogram_{}({}), in {}", x.subprogram, fmt::join(arguments, ", "), name_of(x.arena)));
         } else if constexpr (std::is_same_v<Kind, If>) {
           open(x.undoes ? "if a later step fails:" : fmt::format("if {}:", text_of(x.condition)));
         } else if constexpr (std::is_same_v<Kind, Repeat> || std::is_same_v<Kind, Fork>) {
@@ -333,7 +337,8 @@ void Printer::print_step(const Step& step, const Program& program) {
 void Printer::declare(BufferId id, const Buffer& buffer) {
   constexpr std::array storages{"table", "arena", "on the stack", "local to a task", "common to a block's threads"};
   std::string place = storages.at(static_cast<std::size_t>(buffer.storage));
-  if (buffer.storage == Buffer::Storage::Table) place = fmt::format("at table[{}]", buffer.slot);
+  if (buffer.storage == Buffer::Storage::Table)
+    place = fmt::format("at {}[{}]", buffer.is_parameter ? "arguments" : "table", buffer.slot);
   if (buffer.storage == Buffer::Storage::Arena)
     place = buffer.offset.defined() ? "at arena + " + text_of(buffer.offset) : "in the arena";
   if (buffer.part_stride.defined())

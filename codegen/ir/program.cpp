@@ -60,6 +60,10 @@ std::vector<BufferId> buffers_of(const Step& step) {
   if (const auto* repeat = std::get_if<Repeat>(&step)) {
     for (const auto& pair : repeat->swapped) buffers.insert(buffers.end(), pair.begin(), pair.end());
   }
+  if (const auto* call = std::get_if<Call>(&step)) {
+    buffers = call->arguments;
+    buffers.push_back(call->arena);
+  }
   if (const auto* call = std::get_if<CallOut>(&step)) {
     for (const CallOut::Operand& operand : call->operands) buffers.push_back(operand.buffer);
   }

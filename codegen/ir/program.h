@@ -37,6 +37,8 @@ struct Buffer {
   Scalar part_stride{};
   /// If set, the multiple is the thread's and not the part's, so that a thread's next part finds the memory cached.
   bool is_per_thread = false;
+  /// If set, it is in a subprogram's own table, which is the arguments of the `Call`.
+  bool is_parameter = false;
   /// A hint that it holds bools of which very few are true, such as those that mark the maxima of long rows.
   bool is_rarely_true = false;
 };
@@ -150,6 +152,15 @@ struct CallOut {
   std::vector<Operand> operands;
 };
 
+/// Runs one of the program's subprograms, and fails if that does.
+struct Call {
+  int subprogram;
+  /// The inputs, then the results.
+  std::vector<BufferId> arguments;
+  /// The memory that the subprogram uses as its arena.
+  BufferId arena;
+};
+
 /// The steps up to the matching `End` run only if the condition holds.
 struct If {
   Scalar condition;
@@ -232,8 +243,8 @@ struct Wait {};
 
 using DeviceCommand = std::variant<DeviceKernel, MatrixProduct, LibraryConvolution, Fetch, Wait>;
 
-using Step =
-    std::variant<Nest, Command, Bind, Check, Allocate, CallOut, If, Repeat, Fork, End, ReadClock, Point, Assignment>;
+using Step = std::variant<Nest, Command, Bind, Check, Allocate, CallOut, Call, If, Repeat, Fork, End, ReadClock, Point,
+                          Assignment>;
 
 /// The steps from the one that opens a block to the one that ends it.
 std::span<const Step> whole_block(std::span<const Step> from_opening);
@@ -264,6 +275,8 @@ struct Program {
   std::vector<Scalar> guards;
   /// The run entry.
   std::vector<Step> steps;
+  /// Further lists of steps, which share the program's buffers and symbols. Each calls only those before it.
+  std::vector<std::vector<Step>> subprograms{};
   /// The effort for the two entries. No nest gets less.
   Effort effort = Effort::Full;
   /// Empty unless the program is for a GPU. In that case all the buffers are on the GPU, and no step is a nest.

@@ -21,6 +21,7 @@ std::optional<double> Scalar::as_float() const {
 }
 
 const Routine& Scalar::routine() const { return *std::bit_cast<const Routine*>(payload()); }
+const Iteration& Scalar::iteration() const { return *std::bit_cast<const Iteration*>(payload()); }
 const Table& Scalar::table() const { return *std::bit_cast<const Table*>(payload()); }
 
 std::size_t ScalarPool::Structure::operator()(const ScalarNode* node) const {

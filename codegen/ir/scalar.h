@@ -69,7 +69,7 @@ enum class Opcode : std::uint8_t {
   LaneBits,   ///< An int64 with a bit for each lane, set where the operand holds. The payload is the number of lanes.
   DotAdd,     ///< (a, b, total): adds the products of the small integers in two int32 words. See `dot_add`.
   Call,       ///< The routine that the payload points at.
-  Converge,   ///< Replaces the first operand by the routine's result until its bits stop changing.
+  Iterate,    ///< The first element of the last state of the payload's `Iteration`. The operands are the first state.
   Rarely,     ///< (condition, usual, arguments...): the routine's result where the condition holds, else `usual`.
 };
 
@@ -96,7 +96,16 @@ struct Routine {
   Emission emission = Emission::Inline;
 };
 
-/// A table of constants. Tables and routines must have static lifetime.
+/// A loop whose state is a few scalars. Each lane takes as many steps as it needs, and at least one.
+struct Iteration {
+  std::string_view name;
+  /// Replaces the state by the next one, and returns whether another step follows. It must end for NaN too.
+  Scalar (*step)(std::span<Scalar> state);
+  /// Roughly how many instructions all the steps take.
+  int cost;
+};
+
+/// A table of constants. Tables, routines and iterations must have static lifetime.
 struct Table {
   std::string_view name;
   std::span<const std::uint64_t> entries;
@@ -149,6 +158,7 @@ class Scalar {
   bool accesses_buffer() const { return opcode() >= Opcode::Read && opcode() <= Opcode::Reload; }
   BufferId buffer() const { return static_cast<BufferId>(payload()); }
   const Routine& routine() const;
+  const Iteration& iteration() const;
   const Table& table() const;
 
   /// A constant of this expression's dtype.

@@ -75,19 +75,16 @@ Scalar fold_integers(Scalar x) {
   // clang-format on
 }
 
-Scalar fold_convergence(Scalar x) {
-  std::vector<Scalar> arguments(x.operands().begin(), x.operands().end());
-  for (Scalar before; !before.is(arguments[0]);) {
-    before = arguments[0];
-    arguments[0] = x.routine().body(arguments);
-  }
-  return arguments[0];
+Scalar fold_iteration(Scalar x) {
+  std::vector<Scalar> state(x.operands().begin(), x.operands().end());
+  for (bool goes_on = true; goes_on;) goes_on = x.iteration().step(state).as_integer() == 1;
+  return state.front();
 }
 
 Scalar fold(Scalar x) {
   const Scalar first = x.operand(0);
   if (x.opcode() == Opcode::Call) return x.routine().body(x.operands());
-  if (x.opcode() == Opcode::Converge) return fold_convergence(x);
+  if (x.opcode() == Opcode::Iterate) return fold_iteration(x);
   if (x.opcode() == Opcode::Lookup) return x.like(x.table().entries[first.payload()]);
   if (x.opcode() == Opcode::Bitcast) return x.pool().from_bits(x.dtype(), first.payload());
   if (is_float(first.dtype())) return detail::by_precision(first.dtype(), fold_floats<float>, fold_floats<double>)(x);

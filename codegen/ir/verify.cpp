@@ -89,7 +89,8 @@ class ProgramVerifier {
 
   void verify_step(const Step& step) {
     const bool needs_the_caller = std::holds_alternative<Check>(step) || std::holds_alternative<Allocate>(step) ||
-                                  std::holds_alternative<CallOut>(step) || std::holds_alternative<Fork>(step);
+                                  std::holds_alternative<CallOut>(step) || std::holds_alternative<Call>(step) ||
+                                  std::holds_alternative<Fork>(step);
     require(!needs_the_caller || !is_in_fork(), "a part of a fork can neither fail, allocate, call out nor fork");
     if (const auto* nest = std::get_if<Nest>(&step)) verify_nest(*nest);
     if (const auto* bind = std::get_if<Bind>(&step)) verify_bind(*bind);

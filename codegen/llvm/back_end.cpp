@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 
+#include "codegen/llvm/fences.h"
 #include "codegen/llvm/machine.h"
 
 namespace kroton::codegen {
@@ -74,8 +75,11 @@ void BackEnd::run_passes(std::string_view pipeline, llvm::Module& module) {
 
 void BackEnd::clean_up(llvm::Module& module) {
   // The schedules have already vectorised, unrolled and hoisted. LLVM only has to put locals in registers and tidy up.
-  if (effort_ != Effort::Minimal)
-    run_passes("function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)", module);
+  if (effort_ == Effort::Minimal) return;
+  run_passes("function(sroa,early-cse)", module);
+  fence_extremes(module);
+  run_passes("function(instcombine<no-verify-fixpoint>,simplifycfg)", module);
+  remove_fences(module);
 }
 
 std::string BackEnd::compile(llvm::Module& module, llvm::CodeGenFileType type) {

@@ -33,9 +33,13 @@ bool is_for_gpu(const Target& target) { return llvm::Triple(target.triple).isNVP
 /// The highest effort that any function of the program gets. A higher effort is a smaller enumerator.
 Effort greatest_effort(const Program& program) {
   Effort effort = program.effort;
-  for (const Step& step : program.steps) {
-    if (const auto* nest = std::get_if<Nest>(&step)) effort = std::min(effort, nest->effort);
-  }
+  const auto add = [&](std::span<const Step> steps) {
+    for (const Step& step : steps) {
+      if (const auto* nest = std::get_if<Nest>(&step)) effort = std::min(effort, nest->effort);
+    }
+  };
+  add(program.steps);
+  std::ranges::for_each(program.subprograms, add);
   return effort;
 }
 

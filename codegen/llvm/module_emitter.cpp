@@ -50,6 +50,9 @@ llvm::Function* ModuleEmitter::define_function(std::string_view name, llvm::Type
   function->addFnAttr(llvm::Attribute::NoUnwind);
   // Without this attribute, LLVM would halve the vectors on some CPUs that have 512-bit registers.
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target_.vector_bytes));
+  // This keeps LLVM from reading a comparison with 0 as a test of a float's class. Where LLVM 19 does that, it takes
+  // |x| > 0 for x > 0.
+  function->addFnAttr("denormal-fp-math", "ieee,dynamic");
   if (function->hasLocalLinkage()) function->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
   llvm::BasicBlock::Create(context(), "", function);
   return function;
@@ -78,30 +81,29 @@ llvm::Function* ModuleEmitter::outlined(const Routine& routine, std::span<const 
     return function;
   }
 
-  // Each parameter is represented by a placeholder load. The load is never emitted, because its value is bound
-  // beforehand.
   llvm::IRBuilder<> builder(&function->getEntryBlock());
   ValueEmitter values(*this, builder, nullptr, Effort::Full);
-  ScalarPool& pool = arguments.front().pool();
-  std::vector<Scalar> parameters;
-  for (unsigned i = 0; i < dtypes.size(); ++i) {
-    parameters.push_back(pool.load(dtypes[i], static_cast<BufferId>(i), pool.index(lane_axis)));
-    values.bind(parameters.back(), lanes, function->getArg(i));
-  }
-  llvm::Value* const result = values.emit(routine.body(parameters), lanes);
+  std::vector<llvm::Value*> parameters;
+  for (llvm::Argument& parameter : function->args()) parameters.push_back(&parameter);
+  llvm::Value* const result = values.emit(routine.body(values.bind_parameters(arguments, lanes, parameters)), lanes);
   builder.CreateRet(result);
   return function;
 }
 
 llvm::Constant* ModuleEmitter::address_of(const Table& table) {
   llvm::Constant*& address = tables_[&table];
-  if (address != nullptr) return address;
-  llvm::Constant* entries =
-      llvm::ConstantDataArray::get(context(), llvm::ArrayRef(table.entries.data(), table.entries.size()));
-  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): the module owns it.
-  address = new llvm::GlobalVariable(module_, entries->getType(), true, llvm::GlobalValue::PrivateLinkage, entries,
-                                     table.name);
+  if (address == nullptr) {
+    address = define_array(
+        llvm::ConstantDataArray::get(context(), llvm::ArrayRef(table.entries.data(), table.entries.size())),
+        table.name);
+  }
   return address;
+}
+
+llvm::Constant* ModuleEmitter::define_array(llvm::Constant* elements, std::string_view name) {
+  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): the module owns it.
+  return new llvm::GlobalVariable(module_, elements->getType(), true, llvm::GlobalValue::PrivateLinkage, elements,
+                                  name);
 }
 
 }  // namespace kroton::codegen

@@ -35,6 +35,8 @@ class ModuleEmitter {
   /// The routine as a function of vectors of these arguments' dtypes, emitted on first use.
   llvm::Function* outlined(const Routine& routine, std::span<const Scalar> arguments, int lanes);
   llvm::Constant* address_of(const Table& table);
+  /// The address of a new constant array.
+  llvm::Constant* define_array(llvm::Constant* elements, std::string_view name);
 
  private:
   llvm::Module& module_;

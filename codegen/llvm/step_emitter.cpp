@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/abi.h"
+#include "codegen/llvm/call_arguments.h"
 #include "codegen/llvm/nest_emitter.h"
 
 namespace kroton::codegen {
@@ -132,7 +133,8 @@ Value* StepEmitter::own_address_of(BufferId id) {
                                  builder_.CreateMul(copy, values_.emit(buffer.part_stride * size_of(buffer.dtype))));
   }
   if (buffer.storage == Buffer::Storage::Table) {
-    return table_entry(buffer.slot);
+    return buffer.is_parameter ? builder_.CreateLoad(builder_.getPtrTy(), pointer(builder_, arguments_, buffer.slot))
+                               : table_entry(buffer.slot);
   }
   if (buffer.storage == Buffer::Storage::Arena) return builder_.CreatePtrAdd(arena(), values_.emit(buffer.offset));
   Value*& address = on_stack_[buffer.root];
@@ -285,6 +287,30 @@ void StepEmitter::emit(const CallOut& call) {
   return_unless(builder_.CreateIsNotNull(done), call_out_failed);
 }
 
+void StepEmitter::emit(const Call& call) {
+  CallArguments listed;
+  std::vector<Value*> words;
+  for (const BufferId buffer : call.arguments) {
+    const BufferId root = module_.program().buffers[buffer].root;
+    const auto swaps = [&](const Open& block) {
+      return std::ranges::any_of(block.swapped, [&](const auto& pair) { return llvm::is_contained(pair, root); });
+    };
+    const bool is_listed = std::ranges::none_of(open_, swaps) &&
+                           listed.try_add(static_cast<int>(words.size()), module_.program().buffers[root]);
+    words.push_back(is_listed ? nullptr : address_of(buffer));
+  }
+  Value* const frame = frame_of(words);
+  listed.store(module_, builder_, frame, {table_, arguments_, symbols_, arena()});
+  Value* const status =
+      builder_.CreateCall(subprograms_[call.subprogram], {table_, symbols_, address_of(call.arena), services_, frame});
+  llvm::BasicBlock* const failed = new_block(builder_);
+  llvm::BasicBlock* const passed = new_block(builder_);
+  builder_.CreateCondBr(builder_.CreateICmpEQ(status, builder_.getInt32(succeeded)), passed, failed);
+  builder_.SetInsertPoint(failed);
+  fail_with(status, undo_status_);
+  builder_.SetInsertPoint(passed);
+}
+
 void StepEmitter::emit(const Command& command) {
   std::vector<Value*> words;
   for (const BufferId buffer : command.buffers) words.push_back(address_of(buffer));
@@ -320,7 +346,9 @@ Value* StepEmitter::frame_of(std::span<Value* const> words) {
   if (words.size() > frame_->getAllocatedType()->getArrayNumElements()) {
     frame_->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), words.size()));
   }
-  for (std::size_t i = 0; i < words.size(); ++i) builder_.CreateStore(words[i], word(builder_, frame_, i));
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i] != nullptr) builder_.CreateStore(words[i], word(builder_, frame_, i));
+  }
   return frame_;
 }
 

@@ -31,6 +31,9 @@ class StepEmitter : Environment {
   llvm::Value* symbols_ = nullptr;
   llvm::Value* arena_ = nullptr;
   llvm::Value* services_ = nullptr;
+  llvm::Value* arguments_ = nullptr;
+  /// The functions of the program's subprograms so far.
+  std::span<llvm::Function* const> subprograms_;
 
  private:
   /// An `If` or a `Repeat` whose end is still to come.
@@ -54,6 +57,7 @@ class StepEmitter : Environment {
   void emit(const Check& check);
   void emit(const Allocate& allocate);
   void emit(const CallOut& call);
+  void emit(const Call& call);
   void emit(const Command& command);
   void emit(const If& branch);
   void emit(const Repeat& repeat);
@@ -72,6 +76,7 @@ class StepEmitter : Environment {
   void fail_with(llvm::Value* status, llvm::PHINode* undo_status);
   llvm::Value* capacity_of(int slot);
   void open_if(llvm::Value* condition);
+  /// A word that is null is left as it is.
   llvm::Value* frame_of(std::span<llvm::Value* const> words);
 
   TaskFunction* part_ = nullptr;

@@ -10,6 +10,7 @@
 #include "codegen/llvm/instructions.h"
 #include "codegen/llvm/machine.h"
 #include "codegen/llvm/nest_emitter.h"
+#include "codegen/llvm/window_load.h"
 
 namespace kroton::codegen {
 namespace {
@@ -161,8 +162,8 @@ Value* ValueEmitter::compute(Scalar node, int lanes) {
       return builder_.CreateZExt(builder_.CreateBitCast(emit(node.operand(0), count), builder_.getIntNTy(count)),
                                  builder_.getInt64Ty());
     }
-    case Opcode::Converge:
-      return converge(node, lanes);
+    case Opcode::Iterate:
+      return iterate(node, lanes);
     case Opcode::Rarely:
       return rarely(node, lanes);
     default: {
@@ -191,23 +192,47 @@ Value* ValueEmitter::any_lane(Value* condition) {
   return builder_.CreateIsNotNull(builder_.CreateBitCast(condition, builder_.getIntNTy(vector->getNumElements())));
 }
 
-Value* ValueEmitter::converge(Scalar node, int lanes) {
-  for (const Scalar operand : node.operands()) emit(operand, lanes);
+Value* ValueEmitter::iterate(Scalar node, int lanes) {
+  std::vector<Value*> first;
+  for (const Scalar operand : node.operands()) first.push_back(emit(operand, lanes));
+  first.push_back(emit(node.pool().constant(DType::Bool, true), lanes));
   llvm::BasicBlock* const before = builder_.GetInsertBlock();
   llvm::BasicBlock* const step = new_block(builder_);
-  llvm::BasicBlock* const after = new_block(builder_);
   builder_.CreateBr(step);
 
   builder_.SetInsertPoint(step);
-  llvm::PHINode* const state = builder_.CreatePHI(module_.type_of(node.dtype(), lanes), 2);
-  Value* const next = call(node.routine(), node.operands(), lanes, state);
-  state->addIncoming(emit(node.operand(0), lanes), before);
-  state->addIncoming(next, step);
-  llvm::Type* const bits = module_.type_of(integer_dtype(size_of(node.dtype()), true), lanes);
-  Value* const changed = builder_.CreateICmpNE(builder_.CreateBitCast(next, bits), builder_.CreateBitCast(state, bits));
-  builder_.CreateCondBr(any_lane(changed), step, after);
+  std::vector<llvm::PHINode*> carried;
+  for (Value* const value : first)
+    carried.emplace_back(builder_.CreatePHI(value->getType(), 2))->addIncoming(value, before);
+  ValueEmitter inner(module_, builder_, nullptr, Effort::Full);
+  std::vector<Scalar> state = inner.bind_parameters(node.operands(), lanes, {carried.begin(), carried.end()});
+  const Scalar goes_on = node.iteration().step(state);
+  state.push_back(goes_on);
+
+  // A lane that has finished keeps its state, so that its result does not depend on the other lanes.
+  std::vector<Value*> next;
+  for (const Scalar value : state) {
+    Value* const old = carried[next.size()];
+    Value* const stepped = inner.emit(value, lanes);
+    next.push_back(stepped == old ? old : builder_.CreateSelect(carried.back(), stepped, old));
+  }
+  for (std::size_t i = 0; i < next.size(); ++i) carried[i]->addIncoming(next[i], builder_.GetInsertBlock());
+  llvm::BasicBlock* const after = new_block(builder_);
+  builder_.CreateCondBr(any_lane(next.back()), step, after);
   builder_.SetInsertPoint(after);
-  return next;
+  return next.front();
+}
+
+std::vector<Scalar> ValueEmitter::bind_parameters(std::span<const Scalar> arguments, int lanes,
+                                                  const std::vector<Value*>& values) {
+  // Each parameter is represented by a load, which is never emitted because its value is bound beforehand.
+  std::vector<Scalar> parameters;
+  for (const Scalar argument : arguments) {
+    const auto number = static_cast<BufferId>(parameters.size());
+    parameters.push_back(argument.pool().load(argument.dtype(), number, argument.pool().index(lane_axis)));
+    bind(parameters.back(), lanes, values[number]);
+  }
+  return parameters;
 }
 
 Value* ValueEmitter::rarely(Scalar node, int lanes) {
@@ -331,7 +356,27 @@ Value* ValueEmitter::load(const Array& array, Scalar offset, int lanes, Value* m
   if (mask != nullptr) return as_value(load_masked(array, offset, lanes, mask));
   if (lanes > 1 && effort_ != Effort::Minimal && layout_of(offset, lanes).suits_shuffles())
     return as_value(load_by_shuffles(first_element(array, offset), dtype, layout_of(offset, lanes).distances));
+  if (Value* const gathered = try_window_load(array, offset, lanes)) return gathered;
+  return as_value(load_plainly(array, offset, lanes));
+}
 
+/// Only where many lines are read at the same positions. Other gathers are seldom in order.
+Value* ValueEmitter::try_window_load(const Array& array, Scalar offset, int lanes) {
+  const int window = window_size(module_.target(), array.dtype, lanes);
+  if (window == 0 || effort_ == Effort::Minimal || !offset.reads_memory() || offset_lanes(offset, lanes) == 1)
+    return nullptr;
+  const OffsetParts parts = split_along(offset, lane_axis);
+  if ((parts.fixed.axes() & ~parts.varying.axes()) == 0) return nullptr;
+  Value* const line = element(array.base, array.dtype, emit(parts.fixed + parts.constant));
+  return load_through_window(builder_, line, emit(parts.varying, lanes), module_.memory_type_of(array.dtype, lanes),
+                             window, [&] {
+                               const Scope branch(*this);
+                               return load_plainly(array, offset, lanes);
+                             });
+}
+
+Value* ValueEmitter::load_plainly(const Array& array, Scalar offset, int lanes) {
+  const DType dtype = array.dtype;
   const llvm::Align alignment(size_of(dtype));
   const std::vector<Value*> from = addresses(array, offset, lanes);
   llvm::Type* const type = module_.memory_type_of(dtype, lanes);
@@ -339,14 +384,13 @@ Value* ValueEmitter::load(const Array& array, Scalar offset, int lanes, Value* m
   // A volatile load is not folded.
   const bool is_volatile = effort_ == Effort::Minimal;
   if (from.size() == 1)
-    return as_value(
-        in_memory_order(builder_.CreateAlignedLoad(type, from.front(), alignment, is_volatile), offset, lanes));
+    return in_memory_order(builder_.CreateAlignedLoad(type, from.front(), alignment, is_volatile), offset, lanes);
   Value* value = llvm::PoisonValue::get(type);
   for (int lane = 0; lane < lanes; ++lane) {
     Value* const one = builder_.CreateAlignedLoad(type->getScalarType(), from[lane], alignment, is_volatile);
     value = builder_.CreateInsertElement(value, one, lane);
   }
-  return as_value(value);
+  return value;
 }
 
 /// Emits `select(c, x[select(c, offset, 0)], fill)` as one instruction, if the lanes' offsets are adjacent. Otherwise

@@ -51,6 +51,9 @@ class ValueEmitter {
   /// Emits the expression as a vector of `lanes`. With one lane, the result is the scalar value in lane 0.
   llvm::Value* emit(Scalar expression, int lanes = 1);
   void bind(Scalar expression, int lanes, llvm::Value* value);
+  /// Returns an expression for each of the values, of the dtype of its argument. The emitter must have no environment.
+  std::vector<Scalar> bind_parameters(std::span<const Scalar> arguments, int lanes,
+                                      const std::vector<llvm::Value*>& values);
 
   /// Until the present scope closes, accesses of `lanes` touch memory only in the first `count` lanes.
   void mask_lanes(int lanes, llvm::Value* count);
@@ -94,7 +97,7 @@ class ValueEmitter {
   llvm::Value* compute(Scalar node, int lanes);
   llvm::Value* constant(Scalar node);
   llvm::Value* call(const Routine& routine, std::span<const Scalar> arguments, int lanes, llvm::Value* first = nullptr);
-  llvm::Value* converge(Scalar node, int lanes);
+  llvm::Value* iterate(Scalar node, int lanes);
   llvm::Value* rarely(Scalar node, int lanes);
 
   const LaneLayout& layout_of(Scalar offset, int lanes);
@@ -112,6 +115,8 @@ class ValueEmitter {
   /// Reverses a vector whose adjacent elements run backwards through memory.
   llvm::Value* in_memory_order(llvm::Value* vector, Scalar offset, int lanes);
   llvm::Value* load_by_shuffles(llvm::Value* first, DType dtype, std::span<const std::int64_t> distances);
+  llvm::Value* try_window_load(const Array& array, Scalar offset, int lanes);
+  llvm::Value* load_plainly(const Array& array, Scalar offset, int lanes);
   llvm::Value* try_masked_load(Scalar node, int lanes);
   bool has_masked_load_for(DType dtype) const;
   /// `mask` may be null.

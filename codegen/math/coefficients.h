@@ -188,6 +188,110 @@ inline constexpr Polynomial digamma_tail{
                 -0x1.1536edcf6c514p+0, 0x1.5710d667a498fp+1, -0x1.9fdd942878bf5p+1},
 };
 
+/// i0(x) = (1 + x^2 p(x^2)), for |x| <= 8.
+/// Relative error: 2^-26.6 and 2^-59.5.
+inline constexpr Polynomial i0_near{
+    .float32 = {0x1.000002p-2, 0x1.ffffb2p-7, 0x1.c71ffp-12, 0x1.c6f90cp-18, 0x1.24014cp-24, 0x1.fcf6c4p-32,
+                0x1.715592p-39, 0x1.a9e2dcp-48, 0x1.05e592p-54},
+    .float64 = {0x1p-2, 0x1.ffffffffffffcp-7, 0x1.c71c71c71c7b9p-12, 0x1.c71c71c71b4afp-18, 0x1.23456789be2cbp-24,
+                0x1.02e85c0734d68p-31, 0x1.522a4419a088fp-39, 0x1.522a418f562e6p-47, 0x1.0b31501107009p-55,
+                0x1.55ff80ed01e34p-64, 0x1.69e4371f33436p-73, 0x1.40b261b6e25cep-82, 0x1.f236ec714ae2ep-92,
+                0x1.119f0a93a111dp-101, 0x1.1b75097d8cf13p-110},
+};
+
+/// i0(x) = e^x p(1 / x - 1/16) / sqrt(x), for x >= 8.
+/// Relative error: 2^-25.0 and 2^-53.8.
+inline constexpr Polynomial i0_far{
+    .float32 = {0x1.9bd428p-2, 0x1.b879c2p-5, 0x1.1da76ap-5, 0x1.73ff96p-5, 0x1.ac414ep-4, 0x1.9b4c9ep-2},
+    .float64 = {0x1.9bd428ad249a5p-2,   0x1.b87969bb93b6dp-5,  0x1.1daa72b5c408fp-5,   0x1.75e5ee72206a9p-5,
+                0x1.8e513cbb3fd6cp-4,   0x1.3f49a6088108ep-2,  0x1.7d0cae3272bc1p+0,   0x1.51cf209f8de1bp+3,
+                0x1.728a4efc26c73p+6,   0x1.03815e1e41b2dp+9,  -0x1.d7334ddd3c0d5p+12, -0x1.cc6e70637ed51p+17,
+                -0x1.58faeb0d39e2ap+20, 0x1.02b9b7bb1f714p+25, 0x1.c0dea54c0d70ap+28,  -0x1.dc78c088e5986p+31,
+                -0x1.3870e52cad90cp+36, 0x1.95b784f711949p+38, 0x1.2b5fb56377afap+43,  -0x1.291d069c12412p+45,
+                -0x1.68e4a863ebceep+49, 0x1.3471cb43c35a6p+51, 0x1.970af78f778b6p+54,  -0x1.3de518b96b279p+56},
+};
+
+/// j0(x) = p(x^2 - 32), for |x| <= 8.
+/// Relative error: 2^-27.2 and 2^-55.8.
+inline constexpr Polynomial j0_near{
+    .float32 = {0x1.776fc6p-5, 0x1.dc507p-6, -0x1.4c042ap-11, -0x1.9dbdb4p-16, 0x1.09d33ap-20, -0x1.03d364p-26,
+                0x1.2afc7ap-33, -0x1.d25ba6p-41, 0x1.09e588p-48, -0x1.d960a4p-57, 0x1.47aedep-65},
+    .float64 = {0x1.776fc5f84e27ep-5, 0x1.dc5071f1209f4p-6, -0x1.4c042a76a3d8bp-11, -0x1.9dbdd0f268eeap-16,
+                0x1.09d33c827342fp-20, -0x1.03d2da095b478p-26, 0x1.2afc33916fed7p-33, -0x1.d27f3cd0c6b05p-41,
+                0x1.09f34489d9325p-48, -0x1.d11773b10ca95p-57, 0x1.42bc916af84edp-65, -0x1.6cc527f2d1737p-74,
+                0x1.56a633b391e4fp-83, -0x1.0ff7504e5f9f5p-92, 0x1.7394153cacf17p-102, -0x1.b60f619317358p-112},
+};
+
+/// P in Hankel's form of j0(x) is p(1 / x^2), for x >= 8.
+/// Relative error: 2^-28.9 and 2^-55.5.
+inline constexpr Polynomial j0_cosine{
+    .float32 = {0x1p+0, -0x1.1ffd32p-4, 0x1.c6e5f8p-4, -0x1.c0fb16p-2},
+    .float64 = {0x1p+0, -0x1.1ffffffffbd86p-4, 0x1.cb5fffbff3afbp-4, -0x1.251ebc86cc4d5p-1, 0x1.84ae258a7c24fp+2,
+                -0x1.b6896d416e23bp+6, 0x1.6ea3b59d47437p+11, -0x1.81abb76407bfp+16, 0x1.9d58f4264a308p+21,
+                -0x1.6cd87f1cccadfp+26, 0x1.add578f12933cp+30, -0x1.e37251c6c80d2p+33},
+};
+
+/// Q is p(1 / x^2) / x.
+/// Relative error: 2^-30.0 and 2^-55.7.
+inline constexpr Polynomial j0_sine{
+    .float32 = {-0x1.fffffep-4, 0x1.2bf1c2p-4, -0x1.c7de5p-3, 0x1.3474c8p+0},
+    .float64 = {-0x1.ffffffffffff6p-4, 0x1.2bffffffcf6f7p-4, -0x1.d11dfec676a45p-3, 0x1.ba4b91ae46341p+0,
+                -0x1.85f54243df236p+4, 0x1.11faebcbc7df4p+9, -0x1.0ed896c1043fbp+14, 0x1.3f844a07fcb41p+19,
+                -0x1.6eaf244927916p+24, 0x1.502a8abe9f123p+29, -0x1.9473fc4534834p+33, 0x1.cc6b209ae7ec9p+36},
+};
+
+/// i1(x) = (1 + x^2 p(x^2)) x / 2, for |x| <= 8.
+/// Relative error: 2^-28.3 and 2^-61.3.
+inline constexpr Polynomial i1_near{
+    .float32 = {0x1p-3, 0x1.55554ap-8, 0x1.c71dbap-14, 0x1.6c0916p-20, 0x1.84ede8p-27, 0x1.2484d6p-34, 0x1.697ea6p-42,
+                0x1.a12cb8p-51, 0x1.8f8ffcp-58},
+    .float64 = {0x1p-3, 0x1.5555555555554p-8, 0x1.c71c71c71c773p-14, 0x1.6c16c16c1634ep-20, 0x1.845c8a0cf498ap-27,
+                0x1.27e4fb7679e36p-34, 0x1.522a440f20bdcp-42, 0x1.2c9757490740fp-50, 0x1.ab820eb81ed5ep-59,
+                0x1.f1743bd673401p-68, 0x1.e27fdbc4ffd5cp-77, 0x1.8adacd3baa0afp-86, 0x1.1c07d3675d419p-95,
+                0x1.274d6be006eaep-105, 0x1.1778ef72b7cefp-114},
+};
+
+/// i1(x) = e^x p(1 / x - 1/16) / sqrt(x), for x >= 8.
+/// Relative error: 2^-26.6 and 2^-55.0.
+inline constexpr Polynomial i1_far{
+    .float32 = {0x1.8ebe78p-2, -0x1.3f797p-3, -0x1.cba1fcp-5, -0x1.f71b56p-5, -0x1.0d87acp-3, -0x1.cce132p-2},
+    .float64 = {0x1.8ebe783a8403p-2,   -0x1.3f796198ee622p-3,  -0x1.cbc54df1e27fap-5,  -0x1.f89c2306f99cep-5,
+                -0x1.ec8e117fbe99cp-4, -0x1.76137c95bc95fp-2,  -0x1.ad8bd46adfd8ap+0,  -0x1.727b26ddf1884p+3,
+                -0x1.91cf61320af81p+6, -0x1.21765013d3baap+9,  0x1.d4d4bb61bcbfcp+12,  0x1.e1bf8b11955c9p+17,
+                0x1.83be74f5f238cp+20, -0x1.055f1a1dae245p+25, -0x1.e5fa7ae99d1e5p+28, 0x1.ce8294418b7dcp+31,
+                0x1.519efa165b23p+36,  -0x1.78aa11946bee5p+38, -0x1.45ec9f5765b34p+43, 0x1.08a6aedaa9721p+45,
+                0x1.8d22a9511ba1cp+49, -0x1.09a1aff74ac42p+51, -0x1.c5037dc202eb6p+54, 0x1.0a7315ed31141p+56},
+};
+
+/// j1(x) = p(x^2 - 32) x / 2, for |x| <= 8.
+/// Relative error: 2^-30.0 and 2^-57.2.
+inline constexpr Polynomial j1_near{
+    .float32 = {-0x1.dc5072p-4, 0x1.4c042ap-8, 0x1.364e5ep-12, -0x1.09d33ap-16, 0x1.44c786p-22, -0x1.c07ab4p-29,
+                0x1.98312cp-36, -0x1.09e608p-43, 0x1.05591ap-51, -0x1.99712p-60, 0x1.098da2p-68},
+    .float64 = {-0x1.dc5071f1209f4p-4, 0x1.4c042a76a3d9ap-8, 0x1.364e5cb5ceb2cp-12, -0x1.09d33c82734c8p-16,
+                0x1.44c7908bb21d3p-22, -0x1.c07a4d5a2458dp-29, 0x1.982f5536ac60bp-36, -0x1.09f3448b004cbp-43,
+                0x1.059d311421e23p-51, -0x1.936bb43df10d5p-60, 0x1.f58f161bdc47cp-69, -0x1.00fdbbb64146p-77,
+                0x1.b9f280862ffd5p-87, -0x1.4394dd6f0c7b5p-96, 0x1.9a50d58e3f0d1p-106, -0x1.c4873dd0fd8c9p-116},
+};
+
+/// P in Hankel's form of j1(x) is p(1 / x^2), for x >= 8.
+/// Relative error: 2^-28.7 and 2^-55.5.
+inline constexpr Polynomial j1_cosine{
+    .float32 = {0x1p+0, 0x1.dffcc8p-4, -0x1.24bfdcp-3, 0x1.0c124ap-1},
+    .float64 = {0x1p+0, 0x1.dffffffffb975p-4, -0x1.274fffde06bfdp-3, 0x1.5a6a29e4e4676p-1, -0x1.b88231aa7e10ap+2,
+                0x1.e4c4b95daae01p+6, -0x1.8ee379071ce84p+11, 0x1.9f819e15736cp+16, -0x1.badda1449cb98p+21,
+                0x1.85b82db427083p+26, -0x1.ca5ad68fc1119p+30, 0x1.017f5c7b7ca38p+34},
+};
+
+/// Q is p(1 / x^2) / x.
+/// Relative error: 2^-29.9 and 2^-55.4.
+inline constexpr Polynomial j1_sine{
+    .float32 = {0x1.8p-2, -0x1.a3f486p-4, 0x1.179ab2p-2, -0x1.6d1ba8p+0},
+    .float64 = {0x1.7fffffffffffdp-2, -0x1.a3ffffffca92fp-4, 0x1.1c3cff56b47a5p-2, -0x1.fe574279d445cp+0,
+                0x1.b3d79a02683cap+4, -0x1.2c20ef591a837p+9, 0x1.24cddad0380bbp+14, -0x1.568e1b391d81ap+19,
+                0x1.872a206525f0cp+24, -0x1.6586cc805de7bp+29, 0x1.ad5151a677de9p+33, -0x1.e8118a665873dp+36},
+};
+
 /// log(2), with a first part whose product with any exponent is exact.
 inline constexpr PerWidth<std::array<double, 2>> ln2_parts{
     .float32 = {0x1.62e4p-1, 0x1.7f7d1cp-20},
@@ -217,6 +321,26 @@ inline constexpr std::array digamma_root_parts{0x1.762d86356be3fp+0, 0x1.b86a722
 inline constexpr std::array euler_maclaurin{0x1.5555555555555p-4,   -0x1.6c16c16c16c17p-10, 0x1.1566abc011567p-15,
                                             -0x1.bbd779334ef0bp-21, 0x1.66a8f2bf70ebep-26,  -0x1.22805d644267fp-31,
                                             0x1.d6db2c4e09162p-37,  -0x1.7da4e1f79955cp-42, 0x1.355871d652e9ep-47};
+
+/// The nodes of a Gauss-Legendre rule from 0 to 1.
+inline constexpr std::array legendre_nodes{
+    0x1.66a18fbf64a0fp-10, 0x1.d77b63ad0c91bp-8, 0x1.20aae7fac455ap-6, 0x1.0a9fed30405eep-5, 0x1.a8ab25d459a36p-5,
+    0x1.347ec0a5e57b4p-4,  0x1.a4e5adf8ed0ebp-4, 0x1.123ed9c52d88dp-3, 0x1.590aec76f00edp-3, 0x1.a62dd72d3a6b8p-3,
+    0x1.f8ef3af329ac5p-3,  0x1.2844a541c8387p-2, 0x1.5615518d42105p-2, 0x1.857c20798fdadp-2, 0x1.b607c563a0372p-2,
+    0x1.e74437b7733b6p-2,  0x1.0c5de42446625p-1, 0x1.24fc1d4e2fe47p-1, 0x1.3d41efc338129p-1, 0x1.54f557395ef7dp-1,
+    0x1.6bddad5f1be3cp-1,  0x1.81c431433594fp-1, 0x1.96748a34b1652p-1, 0x1.a9bd44e243fc5p-1, 0x1.bb70498eb49ddp-1,
+    0x1.cb634a40e25e3p-1,  0x1.d97027eb43509p-1, 0x1.e5754da2ba65dp-1, 0x1.ef56012cfbfa1p-1, 0x1.f6faa8c029dd5p-1,
+    0x1.fc510938a5e6ep-1,  0x1.ff4caf38204dbp-1};
+
+/// Their weights.
+inline constexpr std::array legendre_weights{
+    0x1.cbf8bc743cc5cp-9, 0x1.0aa3c248696c9p-7, 0x1.a0060a8531ffap-7, 0x1.18c5800a355d9p-6, 0x1.5ee963a335495p-6,
+    0x1.a1c6ae961fbfap-6, 0x1.e0bd76c924981p-6, 0x1.0d9b9a62cac1p-5,  0x1.2854103b35e0cp-5, 0x1.40483e126fd14p-5,
+    0x1.553ee25ebebc6p-5, 0x1.6705e18e13ed1p-5, 0x1.7572bdb3f6e51p-5, 0x1.8062fc0f6fef9p-5, 0x1.87bc776f8c6d7p-5,
+    0x1.8b6d9eaec77adp-5, 0x1.8b6d9eaec77adp-5, 0x1.87bc776f8c6d7p-5, 0x1.8062fc0f6fef9p-5, 0x1.7572bdb3f6e51p-5,
+    0x1.6705e18e13ed1p-5, 0x1.553ee25ebebc6p-5, 0x1.40483e126fd14p-5, 0x1.2854103b35e0cp-5, 0x1.0d9b9a62cac1p-5,
+    0x1.e0bd76c924981p-6, 0x1.a1c6ae961fbfap-6, 0x1.5ee963a335495p-6, 0x1.18c5800a355d9p-6, 0x1.a0060a8531ffap-7,
+    0x1.0aa3c248696c9p-7, 0x1.cbf8bc743cc5cp-9};
 
 /// The bits of 2 / pi, highest first; the binary point follows the first word.
 inline constexpr std::array<std::uint64_t, 20> two_over_pi_words{

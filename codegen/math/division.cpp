@@ -11,7 +11,9 @@ Scalar binade(Scalar x) { return bitcast(unsigned_bits(x) & unsigned_bits(x.like
 
 /// One iteration of long division in float64. The divisor must be above 0, and the remainder must be finite or NaN. An
 /// iteration takes up to 25 bits of the quotient, so that their product with either half of the divisor is exact.
-Scalar long_division_step(Scalar remainder, Scalar divisor) {
+Scalar long_division_step(std::span<Scalar> state) {
+  const Scalar remainder = state[0];
+  const Scalar divisor = state[1];
   const Scalar normal = select(divisor < smallest_normal.float64, divisor * 0x1p52, divisor);
   const Scalar significand =
       bitcast((unsigned_bits(normal) & fraction_mask(normal)) | unsigned_bits(normal.like(1)), normal.dtype());
@@ -20,15 +22,16 @@ Scalar long_division_step(Scalar remainder, Scalar divisor) {
   const Scalar digit = floor(remainder / aligned);
   const Scalar rest = mul_add(-digit, aligned - high, mul_add(-digit, high, remainder));
   // The rounded quotient can be too large by 1.
-  return select(remainder >= divisor, select(rest < 0, rest + aligned, rest), remainder);
+  state[0] = select(remainder >= divisor, select(rest < 0, rest + aligned, rest), remainder);
+  return state[0] >= divisor;
 }
 
 Scalar fmod_body(Scalar x, Scalar y) {
-  static constexpr Routine step{"long_division_step", body<long_division_step>, 22};
+  static constexpr Iteration long_division{"long_division", long_division_step, 22};
   const Scalar dividend = abs(widen(x));
   const Scalar divisor = abs(widen(y));
   const Scalar start = select((dividend < infinity) & (divisor > 0), dividend, not_a_number);
-  return copysign(cast(converge(step, {start, divisor}), x.dtype()), x);
+  return copysign(cast(iterate(long_division, {start, divisor}), x.dtype()), x);
 }
 
 /// Whether the truncated quotient that left this remainder lies above the floored one.

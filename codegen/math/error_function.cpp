@@ -1,10 +1,11 @@
-// The error function and its relatives: erf, erfc, erfcx and erfinv.
+// The error function and its relatives: erf, erfc, erfcx, erfinv, and the normal distribution's functions.
 
 #include <numbers>
 
 #include "codegen/math/coefficients.h"
 #include "codegen/math/exponential.h"
 #include "codegen/math/math.h"
+#include "codegen/math/special.h"
 
 namespace kroton::codegen::math {
 namespace {
@@ -52,11 +53,62 @@ Scalar erfcx_body(Scalar x) {
 }
 
 /// As a function of w = -log(1 - x^2), erfinv is smooth up to the last float below 1, and tends to sqrt(w).
-Scalar erfinv_body(Scalar x) {
-  const Scalar w = -log((1 - x) * (1 + x));
+Scalar erfinv_given(Scalar x, Scalar w) {
   const Scalar root = sqrt(w);
   const Scalar tail = root + horner(coefficients::erfinv_tail, 1 / root - 0.375);
   return select(w < 4, x * horner(coefficients::erfinv_factor, w), copysign(tail, x));
+}
+
+Scalar erfinv_body(Scalar x) { return erfinv_given(x, -log((1 - x) * (1 + x))); }
+
+constexpr double root_half = std::numbers::sqrt2 / 2;
+
+/// e^(-x^2 / 2)
+Scalar gaussian(Scalar x) {
+  const Scalar a = min(erfc_limit.of(x) / root_half, abs(x));
+  const DoubleWord square = exact_product(a, a);
+  return exp_of_negative({-0.5 * square.high, -0.5 * square.low});
+}
+
+/// ndtr(-|x|)
+Scalar normal_tail(Scalar x) {
+  const Scalar a = min(erfc_limit.of(x), abs(x) * root_half);
+  const Scalar leading = gaussian(x) / mul_add(a, 4, 2);
+  return mul_add(leading, erfc_excess(a), leading);
+}
+
+Scalar ndtr_body(Scalar x) { return select(x < 0, normal_tail(x), 1 - normal_tail(x)); }
+
+Scalar log_ndtr_body(Scalar x) {
+  const Scalar scaled_tail = 0.5 * erfcx(abs(x) * root_half);
+  return select(x < 0, log(scaled_tail) - 0.5 * x * x, log1p(-scaled_tail * gaussian(x)));
+}
+
+/// The y at which erfc(y) is e^-t, for t past the range of erfinv's polynomials. It is found by Newton's method.
+Scalar far_erfc_root(Scalar t) {
+  Scalar y = sqrt(t - 0.5 * (log(t) + log(t.like(std::numbers::pi))));
+  for (int step = 0; step < 3; ++step) {
+    const Scalar scaled = erfcx(y);
+    y = mul_add(log(scaled) + mul_add(-y, y, t), scaled * (0.5 / std::numbers::inv_sqrtpi), y);
+  }
+  return select(t == infinity, t, y);
+}
+
+/// The quantile of p, given 2 p - 1 and the logarithm of 4 p (1 - p).
+Scalar normal_quantile(Scalar centred, Scalar log_product) {
+  static constexpr Routine far{"far_erfc_root", body<far_erfc_root>, 450, Routine::Emission::Outlined};
+  const Scalar w = -log_product;
+  const Scalar is_far = w > fraction_bits.of(w) * std::numbers::ln2;
+  // Only so far out does erfc equal half of e^-w.
+  const Scalar root = rarely(is_far, far, {w + std::numbers::ln2}, erfinv_given(centred, w));
+  return copysign(root * std::numbers::sqrt2, centred);
+}
+
+Scalar ndtri_body(Scalar p) { return normal_quantile(mul_add(p, 2, -1), log(4 * p * (1 - p))); }
+
+Scalar ndtri_exp_body(Scalar log_p) {
+  const Scalar rest = -expm1(log_p);
+  return normal_quantile(mul_add(rest, -2, 1), log_p + log(4 * rest));
 }
 
 }  // namespace
@@ -84,6 +136,28 @@ Scalar erfc_ratio(Scalar order, Scalar x) {
 Scalar erfinv(Scalar x) {
   static constexpr Routine routine{"erfinv", body<erfinv_body>, 90, Routine::Emission::Outlined};
   return call(routine, {x});
+}
+
+Scalar normal_density(Scalar x) { return gaussian(x) * (std::numbers::inv_sqrtpi * root_half); }
+
+Scalar ndtr(Scalar x) {
+  static constexpr Routine routine{"ndtr", body<ndtr_body>, 85, Routine::Emission::Outlined};
+  return call(routine, {x});
+}
+
+Scalar log_ndtr(Scalar x) {
+  static constexpr Routine routine{"log_ndtr", body<log_ndtr_body>, 200, Routine::Emission::Outlined};
+  return call(routine, {x});
+}
+
+Scalar ndtri(Scalar p) {
+  static constexpr Routine routine{"ndtri", body<ndtri_body>, 95, Routine::Emission::Outlined};
+  return call(routine, {p});
+}
+
+Scalar ndtri_exp(Scalar log_p) {
+  static constexpr Routine routine{"ndtri_exp", body<ndtri_exp_body>, 120, Routine::Emission::Outlined};
+  return call(routine, {log_p});
 }
 
 }  // namespace kroton::codegen::math

@@ -18,13 +18,15 @@ inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline bool is_float32(Scalar x) { return detail::by_precision(x.dtype(), true, false); }
 inline Scalar widen(Scalar x) { return cast(x, DType::Float64); }
 
-/// Adapts a function of one or two expressions to be the body of a `Routine`.
+/// Adapts a function of one, two or three expressions to be the body of a `Routine`.
 template <auto Function>
 Scalar body(std::span<const Scalar> arguments) {
   if constexpr (std::is_invocable_v<decltype(Function), Scalar>) {
     return Function(arguments[0]);
-  } else {
+  } else if constexpr (std::is_invocable_v<decltype(Function), Scalar, Scalar>) {
     return Function(arguments[0], arguments[1]);
+  } else {
+    return Function(arguments[0], arguments[1], arguments[2]);
   }
 }
 

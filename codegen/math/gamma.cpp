@@ -80,10 +80,22 @@ Scalar digamma_body(Scalar x) {
   return cast(rarely(wide < 0, reflected, {wide, positive}, positive), x.dtype());
 }
 
+bool is_low_order(Scalar n) { return n.as_float() >= 1 && n.as_float() <= 4; }
+
 /// Hurwitz's zeta(n + 1, x), the sum of (x + k)^-(n + 1) over k >= 0, for x >= 0 and n >= 1. The first terms are added
 /// as they are, and the rest by the Euler-Maclaurin formula.
 Scalar zeta_body(Scalar n, Scalar x) {
   constexpr int direct_terms = 10;
+  // A low order that is known has its powers multiplied out.
+  const auto inverse_power = [&](Scalar base, int added) {
+    if (!is_low_order(n)) return pow(base, -added - n);
+    Scalar power = base.like(1);
+    Scalar square = 1 / base;
+    for (auto rest = static_cast<int>(n.as_float().value()) + added; rest > 0; rest /= 2, square = square * square) {
+      if (rest % 2 == 1) power = power * square;
+    }
+    return power;
+  };
   const Scalar start = x + direct_terms;
   const Scalar inverse = 1 / start;
   Scalar series = x.like(0);
@@ -91,12 +103,13 @@ Scalar zeta_body(Scalar n, Scalar x) {
     const Scalar growth = (n + 2 * k) * (n + (2 * k + 1)) * (inverse * inverse);
     series = mul_add(series, growth, coefficients::euler_maclaurin.at(k - 1));
   }
-  Scalar sum = pow(start, -n) * mul_add(inverse, mul_add((n + 1) * inverse, series, 0.5), 1 / n);
-  for (int k = direct_terms - 1; k >= 0; --k) sum = sum + pow(x + k, -1 - n);
+  Scalar sum = inverse_power(start, 0) * mul_add(inverse, mul_add((n + 1) * inverse, series, 0.5), 1 / n);
+  for (int k = direct_terms - 1; k >= 0; --k) sum = sum + inverse_power(x + k, 1);
   return sum;
 }
 
 Scalar zeta(Scalar n, Scalar x) {
+  if (is_low_order(n)) return zeta_body(n, x);
   static constexpr Routine routine{"zeta", body<zeta_body>, 1600, Routine::Emission::Outlined};
   return call(routine, {n, x});
 }
@@ -151,6 +164,7 @@ Scalar digamma(Scalar x) {
 
 Scalar polygamma(Scalar order, Scalar x) {
   static constexpr Routine routine{"polygamma", body<polygamma_body>, 1600, Routine::Emission::Outlined};
+  if (is_low_order(order)) return polygamma_body(order, x);
   return select(order == 0, digamma(x), call(routine, {order, x}));
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
-// Ops that slide a window over images, which are laid out as (batch, channel, row, column).
+// Ops that slide a window over images, and ops that change an image's size. Images are laid out as (batch, channel,
+// row, column). Signals have one *spatial* axis in place of those two, and volumes have three.
 
+#include <kroton/shaping.h>
 #include <kroton/variable.h>
 
 #include <array>
@@ -51,6 +53,33 @@ Variable conv1d(const Operand& x, const Operand& filter, const Conv1dOptions& op
 /// The adjoint of `conv2d` with the same filter. So for `x` (N, C, H, W), `filter` is (C, O / groups, KH, KW).
 Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTranspose2dOptions& options = {});
 
+/// A number for each spatial axis, or one number for all of them.
+using Sizes = List<int>;
+
+struct ConvOptions {
+  Sizes stride = 1;
+  /// Zeros before each axis, and as many after it unless `padding_after` is given.
+  Sizes padding = 0;
+  Sizes padding_after{};
+  Sizes dilation = 1;
+  int groups = 1;
+};
+
+struct ConvTransposeOptions {
+  Sizes stride = 1;
+  Sizes padding = 0;
+  Sizes padding_after{};
+  Sizes dilation = 1;
+  int groups = 1;
+  Sizes output_padding = 0;
+};
+
+/// `conv2d` and `conv_transpose2d` for one, two or three spatial axes, as the rank of `x` says.
+Variable conv(const Operand& x, const Operand& filter, const ConvOptions& options = {});
+Variable conv_transpose(const Operand& x, const Operand& filter, const ConvTransposeOptions& options = {});
+/// Convolves `x` (N, C, D, H, W) with `filter` (O, C / groups, KD, KH, KW).
+Variable conv3d(const Operand& x, const Operand& filter, const ConvOptions& options = {});
+
 struct Pool2dOptions {
   Size2d window = 2;
   Size2d stride = window;
@@ -61,15 +90,55 @@ struct Pool2dOptions {
 Variable max_pool2d(const Operand& x, const Pool2dOptions& options = {});
 Variable avg_pool2d(const Operand& x, const Pool2dOptions& options = {});
 
+struct PoolOptions {
+  Sizes window = 2;
+  Sizes stride = window;
+  /// Places before and after each axis that hold no element. Every window must still hold one.
+  Sizes padding = 0;
+  Sizes padding_after{};
+  Sizes dilation = 1;
+  /// Keep a last window that sticks out, if it starts within the axis or the padding before it.
+  bool ceil_mode = false;
+  /// Whether an average counts the padding, as zeros.
+  bool count_include_pad = true;
+};
+
+/// Pools over the one, two or three axes that follow the batch and the channel.
+Variable max_pool(const Operand& x, const PoolOptions& options = {});
+Variable avg_pool(const Operand& x, const PoolOptions& options = {});
+/// Averages the last axes down to these extents. Of m results from n elements, number i is the mean of the elements
+/// from floor(i n / m) up to but not including ceil((i + 1) n / m).
+Variable adaptive_avg_pool(const Operand& x, const Extents& extents);
+
+enum class Interpolation : std::uint8_t { Nearest, Linear, Cubic };
+
+struct ResizeOptions {
+  Interpolation method = Interpolation::Linear;
+  /// By default the outer edges of the first and the last pixel stay in place. With this, their centres do.
+  bool align_corners = false;
+};
+
+/// Resamples the last axes to these extents, as PyTorch's `interpolate` does. It does not smooth before it shrinks.
+Variable resize(const Operand& x, const Extents& extents, ResizeOptions options = {});
+
 /// How many elements to add at each end of an axis: literals or integer scalars.
 struct PadWidth {
   Variable before;
   Variable after;
 };
 
+/// What the new elements are. For 1 2 3, two more at the end are:
+enum class PadMode : std::uint8_t {
+  Constant,  ///< the option `value`, twice;
+  Edge,      ///< 3 3;
+  Reflect,   ///< 2 1;
+  Wrap,      ///< 1 2.
+};
+
 struct PadOptions {
   /// Cast to the tensor's dtype.
   double value = 0;
+  PadMode mode = PadMode::Constant;
 };
 
 /// Pads `x`. Give a width for each axis, as in `pad(m, {{0, 0}, {1, 2}})`, or a single width for all axes.

@@ -42,6 +42,13 @@ inline Variable operator&(const Operand& x, const Operand& y) { return detail::e
 inline Variable operator|(const Operand& x, const Operand& y) { return detail::elementwise("bitwise_or", {x, y}); }
 Variable operator~(const Operand& x);
 inline Variable bitwise_xor(const Operand& x, const Operand& y) { return detail::elementwise("bitwise_xor", {x, y}); }
+/// A count that is negative, or not less than the dtype's width, shifts all the bits out. `right_shift` keeps the sign.
+inline Variable left_shift(const Operand& x, const Operand& count) {
+  return detail::elementwise("left_shift", {x, count});
+}
+inline Variable right_shift(const Operand& x, const Operand& count) {
+  return detail::elementwise("right_shift", {x, count});
+}
 
 /// The quotient rounded down. An integer divisor of 0 is a ValueError, here and in `mod`.
 inline Variable floor_div(const Operand& x, const Operand& y) { return detail::elementwise("floor_div", {x, y}); }

@@ -2,6 +2,7 @@
 
 // The whole library, except the opt-in headers: ceres.h, eigen.h, eigen_sparse.h, io.h, ipopt.h, mpi.h and nn.h.
 
+#include <kroton/arrays.h>
 #include <kroton/assertion.h>
 #include <kroton/call_site.h>
 #include <kroton/config.h>
@@ -10,6 +11,7 @@
 #include <kroton/elementwise.h>
 #include <kroton/errors.h>
 #include <kroton/extend.h>
+#include <kroton/fft.h>
 #include <kroton/function.h>
 #include <kroton/grad.h>
 #include <kroton/graph.h>
@@ -27,7 +29,10 @@
 #include <kroton/scan.h>
 #include <kroton/shaping.h>
 #include <kroton/shared.h>
+#include <kroton/solvers.h>
 #include <kroton/sparse.h>
+#include <kroton/special.h>
+#include <kroton/subgraph.h>
 #include <kroton/tensor.h>
 #include <kroton/transform.h>
 #include <kroton/variable.h>

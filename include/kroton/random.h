@@ -50,7 +50,26 @@ class RandomStreams {
   /// The integers from 0 to `count` - 1, in random order.
   Variable permutation(const Operand& count);
 
+  // The parameters of these draws broadcast to `extents`, and one that is out of range is a ValueError. A float draw
+  // has the parameters' dtype, or `floatX` if they are all plain numbers. It is a differentiable function of them.
+
+  Variable exponential(const Extents& extents, const Operand& scale = 1);
+  Variable gamma(const Extents& extents, const Operand& shape, const Operand& scale = 1);
+  Variable beta(const Extents& extents, const Operand& a, const Operand& b);
+  /// A standard normal between two bounds, either of which may be infinite.
+  Variable truncated_normal(const Extents& extents, const Operand& low, const Operand& high);
+  /// These two are int64. The mean and the number of trials may be up to 2^52.
+  Variable poisson(const Extents& extents, const Operand& mean);
+  Variable binomial(const Extents& extents, const Operand& trials, const Operand& probability);
+  /// These two are vectors, whose axis comes after `extents`. Only the lower triangle of `covariance` is read.
+  Variable dirichlet(const Extents& extents, const Operand& concentrations);
+  Variable multivariate_normal(const Extents& extents, const Operand& mean, const Operand& covariance);
+
  private:
+  /// Uniform float64 that are neither 0 nor 1.
+  Variable open_fractions(const Extents& extents, Variables parameters);
+  /// The logarithms of gamma variables, in float64. The variables themselves may underflow.
+  Variable log_gamma(const Extents& extents, const Variable& shape, const Variables& parameters);
   /// The bits for a draw with these parameters. `vectorize` looks at the parameters to tell whether each member of a
   /// batch gets its own draw.
   Variable bits_for(const Extents& extents, Variables parameters);

@@ -68,6 +68,11 @@ bool is_given(const Variable& variable, std::span<const Variable> roots) {
   return std::ranges::any_of(roots, [&](const Variable& root) { return varies_with(root, step); });
 }
 
+Variables floats_among(Variables variables) {
+  std::erase_if(variables, [](const Variable& variable) { return !is_float(variable.dtype()); });
+  return variables;
+}
+
 void require_float(const Variable& variable) {
   if (!is_float(variable.dtype())) reject<GradientError>("{} is not a float, so it has no gradient", variable);
 }

@@ -38,6 +38,7 @@ VariableSet variables_between(std::span<const Variable> results, const Variables
 /// inside that body treats such a variable as *given*, which means that it depends on nothing.
 bool is_given(const Variable& variable, std::span<const Variable> roots);
 
+Variables floats_among(Variables variables);
 void require_float(const Variable& variable);
 /// Checks the dtype and shape of a user's tangent or cotangent for `variable`. `role` is as for `conform`.
 Variable conform_derivative(const Variable& derivative, const Variable& variable, std::string_view role);

@@ -8,6 +8,7 @@
 #include "autodiff/rules/user_rules.h"
 #include "autodiff/vectorize.h"
 #include "graph/leaves.h"
+#include "ops/control/call.h"
 #include "ops/control/loop.h"
 #include "ops/effects/effect.h"
 #include "ops/elementwise/scalar_op.h"
@@ -23,17 +24,22 @@ Direction direction_between(const Variables& ys, const Variables& wrt) {
     const bool is_truncated = loop != nullptr && loop->options.truncate_gradient;
     // At a singular matrix, reverse mode throws and forward mode gives NaN.
     const bool is_log_determinant = is_op(*node, "logabsdet") || is_op(*node, "slogdet");
-    if (rules_of(*node) != nullptr || is_truncated || is_log_determinant) deciding.push_back(node);
+    if (rules_of(*node) != nullptr || is_truncated || is_log_determinant || as_call(*node) != nullptr)
+      deciding.push_back(node);
   }
   const VariableSet active = deciding.empty() ? VariableSet() : variables_between(ys, wrt);
   const VariableSet starts(wrt.begin(), wrt.end());
   Direction direction = Direction::Cheaper;
+  std::unordered_set<const Call*> seen_calls;
   for (const Apply* node : deciding) {
     if (std::ranges::none_of(node->outputs(),
                              [&](const Variable& x) { return active.contains(x) && !starts.contains(x); }))
       continue;
-    const Direction needed =
-        rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Reverse;
+    Direction needed = rules_of(*node) != nullptr ? rules_of(*node)->direction_through(*node) : Direction::Reverse;
+    if (const Call* call = as_call(*node)) {
+      if (!seen_calls.insert(call).second) continue;
+      needed = direction_between(floats_among(call->results()), floats_among(call->parameters()));
+    }
     if (needed == Direction::Reverse) return needed;
     if (needed == Direction::Forward) direction = needed;
   }

@@ -9,6 +9,7 @@
 #include "autodiff/rules/captures.h"
 #include "graph/leaves.h"
 #include "graph/substitution.h"
+#include "ops/control/all_members.h"
 #include "ops/control/branch.h"
 #include "ops/control/loop.h"
 #include "ops/random/draw.h"
@@ -66,6 +67,7 @@ class Vectorizer {
     for (const Variable& variable : order) {
       const Apply& node = variable.node();
       if (node.inputs().empty() || replaced_.contains(variable) || primitive_of(node).use_of(0) == Use::Shape) continue;
+      if (is_for_all_members(node)) continue;
       const Loop* loop = as_loop(node);
       const Branch* branch = as_branch(node);
       const auto link = [&](int input, const Variable& user) { users[node.inputs()[input]].push_back(user); };

@@ -8,6 +8,7 @@
 #include "graph/site.h"
 #include "graph/substitution.h"
 #include "ops/effects/after.h"
+#include "rewrite/calls.h"
 #include "rewrite/gradient_marks.h"
 #include "rewrite/pipeline.h"
 #include "rewrite/replace.h"
@@ -152,6 +153,7 @@ FunctionGraph::FunctionGraph(const List<In>& given_inputs, const Variables& outp
     complain<GraphError>(options.on_unused_input,
                          fmt::format("the input {} is unused; on_unused_input can allow that", leaves[i]));
   }
+  results = prepare_calls(results);
   if (settings.mode == Mode::Debug) {
     written = results;
     users_rules = options.rewrites;

@@ -8,6 +8,7 @@
 
 #include "compile/function_graph.h"
 #include "interpreter/evaluator.h"
+#include "rewrite/calls.h"
 
 namespace kroton {
 
@@ -16,7 +17,7 @@ class ReferenceCall {
  public:
   explicit ReferenceCall(const FunctionGraph& graph) : ReferenceCall(graph.leaves, graph.reference_results) {}
   /// For another form of the graph, such as the optimised one.
-  ReferenceCall(std::span<const Variable> leaves, std::vector<Variable> results) : order_(std::move(results)) {
+  ReferenceCall(std::span<const Variable> leaves, std::span<const Variable> results) : order_(inline_calls(results)) {
     for (const Variable& leaf : leaves) leaf_numbers_.emplace(leaf, leaf_numbers_.size());
   }
 

@@ -6,6 +6,7 @@
 #include "graph/diagnostics.h"
 #include "graph/shared/lock_set.h"
 #include "graph/shared/shared_value.h"
+#include "rewrite/calls.h"
 #include "rewrite/pipeline.h"
 
 namespace kroton {
@@ -33,8 +34,12 @@ Variants::Variants(const FunctionGraph& graph, const std::vector<bool>& free_ext
     : graph_(graph),
       profiler_(profiler),
       gpu_(settings.device == Device::Cuda ? &cuda::Gpu::current() : nullptr),
-      order_(
-          timed(profiler, "optimising the graph", [&] { return NodeOrder(optimize(graph.results, graph.control)); })),
+      order_(timed(profiler, "optimising the graph",
+                   [&] {
+                     // A GPU merges launches across the edges of subgraphs.
+                     return NodeOrder(
+                         optimize(gpu_ != nullptr ? inline_calls(graph.results) : graph.results, graph.control));
+                   })),
       target_(codegen::host_target(settings.cpu, settings.vector_bits)),
       may_update_in_place_(!settings.nan_guard),
       verifies_(settings.mode == Mode::Debug),

@@ -6,6 +6,7 @@
 #include "graph/diagnostics.h"
 #include "graph/shared/shared_value.h"
 #include "graph/site.h"
+#include "rewrite/calls.h"
 #include "rewrite/pipeline.h"
 
 namespace kroton {
@@ -70,7 +71,7 @@ ExportPlan::ExportPlan(const Function& function, const ExportOptions& options)
     : graph(function.impl().own_graph()),
       target(target_for(options, function.impl().compiled->settings)),
       leaves(graph.leaves.size()),
-      order_(optimize(graph.results, graph.control)) {
+      order_(optimize(inline_calls(graph.results), graph.control)) {
   assign_roles(options.supplied);
   lower_until_settled(leaf_extents(graph, options), function.impl().compiled->settings);
   for (const NodeAtSteps& call : lowered.call_outs) {

@@ -44,8 +44,8 @@ void precompute_here(const ExportPlan& plan, std::vector<codegen::Step> steps, s
   const codegen::Services services{nullptr, in_turn, nullptr, nullptr};
 
   std::vector<std::int64_t> symbols(whole.symbol_count);
-  const codegen::Program program{whole.buffers,    whole.symbol_count, whole.table_size, {}, {},
-                                 std::move(steps), whole.effort};
+  const codegen::Program program{whole.buffers, whole.symbol_count, whole.table_size, {}, {}, std::move(steps), {},
+                                 whole.effort};
   codegen::NativeCode(program, codegen::host_target("native", 0))
       .run(table.data(), symbols.data(), arena.bytes().data(), &services);
 }

@@ -117,7 +117,8 @@ class Callback final : public Primitive, public UniqueOp, public UserRules {
     return gradients;
   }
 
-  Variables tangents(const Variables& inputs, const Variables& results, const Variables& given) const override {
+  Variables tangents(const Variables& inputs, const Variables& results, const Variables& given,
+                     const std::vector<bool>& /*varies*/) const override {
     Variables tangents =
         definition_->forward(std::span(inputs).first(input_count_), results, std::span(given).first(input_count_));
     if (tangents.size() != results.size())

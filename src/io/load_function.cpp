@@ -10,8 +10,10 @@
 #include "graph/diagnostics.h"
 #include "graph/lasting_text.h"
 #include "graph/site.h"
+#include "graph/traversal.h"
 #include "io/formats/safetensors.h"
 #include "io/function_format.h"
+#include "ops/control/call.h"
 #include "ops/core/loaders.h"
 
 namespace kroton {
@@ -55,6 +57,10 @@ Field field_in(const Json& json) {
   if (json.is_string()) return json.get<std::string>();
   if (json.is_array()) return integers_in<int>(json);
   return integer_in<std::int64_t>(json);
+}
+
+Type type_in(const Json& record) {
+  return {parse_dtype(record.at("dtype").get<std::string>()), integers_in<std::int64_t>(record.at("shape"))};
 }
 
 Fields fields_of(const Json& record) {
@@ -142,18 +148,49 @@ class FunctionReader {
     if (op == "constant" && !record.contains("inputs")) return constant(take(value));
     if (op == "shared" && !record.contains("inputs")) return shared_.emplace_back(shared(take(value)));
     if (op == "input" && !record.contains("inputs")) {
-      const Type type{parse_dtype(record.at("dtype").get<std::string>()),
-                      integers_in<std::int64_t>(record.at("shape"))};
-      In& in = inputs_.emplace_back(input(type), InOptions{.free_axes = integers_in<int>(record.at("free_axes"))});
+      In& in = inputs_.emplace_back(input(type_in(record)),
+                                    InOptions{.free_axes = integers_in<int>(record.at("free_axes"))});
       if (tensors_.contains(value)) in.options.value = take(value);
       return in.variable;
     }
+    if (op == "parameter" && !record.contains("inputs")) return *parameters_.insert(input(type_in(record))).first;
     const SavedNode node(variables_at(record.at("inputs")), fields_of(record));
     if (node.has(external_field)) return apply_external(op, node);
+    if (op == "call") return apply_call(node);
     const auto loader = all_loaders().find(op);
     if (loader == all_loaders().end())
       throw FormatError(fmt::format("the op \"{}\" is unknown; a later Kroton may have it", op));
     return loader->second(node);
+  }
+
+  Variable apply_call(const SavedNode& node) {
+    std::shared_ptr<const Call>& call = calls_[{node.integers("parameters"), node.integers("outputs")}];
+    if (call == nullptr) call = new_call(node);
+    const Variables& arguments = node.inputs(std::ssize(call->parameters()));
+    const auto fit = [](const Variable& a, const Variable& b) {
+      return a.dtype() == b.dtype() && a.ndim() == b.ndim();
+    };
+    SavedNode::require(std::ranges::equal(arguments, call->parameters(), fit), "its inputs do not fit its parameters");
+    return (*call)(arguments).front();
+  }
+
+  std::shared_ptr<const Call> new_call(const SavedNode& node) const {
+    const Variables parameters = variables_at(node.integers("parameters"));
+    const Variables outputs = variables_at(node.integers("outputs"));
+    const VariableSet own(parameters.begin(), parameters.end());
+    const auto is_parameter = [&](const Variable& x) { return parameters_.contains(x); };
+    const auto is_inside = [&](const Variable& x) {
+      return x.owner() != nullptr || own.contains(x) || constant_value(x) != nullptr;
+    };
+    const auto is_in_no_loop = [](const Variable& x) { return x.node().open_loops().empty(); };
+    SavedNode::require(!parameters.empty() && !outputs.empty() && own.size() == parameters.size() &&
+                           std::ranges::all_of(parameters, is_parameter) &&
+                           std::ranges::all_of(outputs, is_in_no_loop) &&
+                           std::ranges::all_of(post_order(outputs), is_inside),
+                       "its subgraph is not closed");
+    return std::make_shared<const Call>(
+        std::make_shared<const Parameters>(parameters), outputs,
+        CallOptions{.name = node.text("name"), .is_recomputation = node.flag("recomputation")});
   }
 
   Variable apply_external(const std::string& name, const SavedNode& node) const {
@@ -172,6 +209,9 @@ class FunctionReader {
   const LoadOptions& options_;
   std::vector<Origin> origins_;
   Variables variables_;
+  VariableSet parameters_;
+  /// By the numbers of their parameters and of their outputs.
+  std::map<std::pair<std::vector<int>, std::vector<int>>, std::shared_ptr<const Call>> calls_;
   List<In> inputs_;
   std::vector<Shared> shared_;
 };

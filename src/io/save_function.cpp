@@ -10,6 +10,7 @@
 #include "graph/traversal.h"
 #include "io/formats/safetensors.h"
 #include "io/function_format.h"
+#include "ops/control/call.h"
 #include "ops/core/loaders.h"
 #include "ops/core/primitive.h"
 #include "ops/core/unique_op.h"
@@ -31,9 +32,7 @@ class FunctionWriter {
   void write(const FunctionGraph& graph, const std::filesystem::path& file) {
     for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf)
       add(graph.leaves[leaf].node(), leaf < graph.input_count ? input_record(leaf) : shared_record(graph.leaves[leaf]));
-    for (const Apply* node : nodes_in_order(graph.results)) {
-      if (!numbers_.contains(node->output())) add(*node, record(*node));
-    }
+    add_nodes(graph.results);
     Json updates = Json::array();
     for (int i = 0; i < graph.update_count(); ++i)
       updates.push_back({graph.leaf_of_update(i), numbers_.at(graph.results[graph.output_count + i])});
@@ -51,6 +50,35 @@ class FunctionWriter {
   }
 
  private:
+  void add_nodes(std::span<const Variable> results) {
+    for (const Apply* node : nodes_in_order(results)) {
+      if (!numbers_.contains(node->output()))
+        add(*node, as_call(*node) != nullptr ? call_record(*node) : record(*node));
+    }
+  }
+
+  /// The nodes of a subgraph come before its first call.
+  Json call_record(const Apply& node) {
+    const Call& call = *as_call(node);
+    if (subgraphs_.insert(&call).second) {
+      for (const Variable& parameter : call.parameters()) {
+        if (!numbers_.contains(parameter)) add(parameter.node(), leaf_record("parameter", parameter.type()));
+      }
+      add_nodes(call.results());
+    }
+    return {{"op", "call"},
+            {"inputs", numbers_of(node.inputs())},
+            {"fields",
+             {{"name", call.name()},
+              {"parameters", numbers_of(call.parameters())},
+              {"outputs", numbers_of(call.results())},
+              {"recomputation", call.options().is_recomputation}}}};
+  }
+
+  static Json leaf_record(std::string_view op, const Type& type) {
+    return {{"op", op}, {"dtype", name_of(type.dtype)}, {"shape", std::vector(type.shape.begin(), type.shape.end())}};
+  }
+
   std::vector<std::size_t> numbers_of(std::span<const Variable> variables) const {
     std::vector<std::size_t> numbers;
     for (const Variable& variable : variables) numbers.push_back(numbers_.at(variable));
@@ -63,11 +91,9 @@ class FunctionWriter {
   Json input_record(int input) {
     const Signature::Parameter& parameter = function_.signature.parameters()[input];
     if (parameter.default_value) add_value(*parameter.default_value);
-    const Shape& shape = parameter.type.shape;
-    return {{"op", "input"},
-            {"dtype", name_of(parameter.type.dtype)},
-            {"shape", std::vector(shape.begin(), shape.end())},
-            {"free_axes", parameter.free_axes}};
+    Json record = leaf_record("input", parameter.type);
+    record["free_axes"] = parameter.free_axes;
+    return record;
   }
 
   Json shared_record(const Variable& variable) {
@@ -131,6 +157,7 @@ class FunctionWriter {
   const CompiledFunction& function_;
   VariableMap<std::string> names_;
   std::map<std::string_view, const void*> external_ops_;
+  std::unordered_set<const Call*> subgraphs_;
   TensorFile content_;
   Json nodes_ = Json::array();
   Json origins_ = Json::array();

@@ -66,7 +66,7 @@ class PassRunner {
     const std::string before = census(variant_);
     const Clock::time_point start = Clock::now();
     for (const auto work : pass.work) {
-      if (work != nullptr) work(variant_);
+      if (work != nullptr) variant_.with_each_subprogram([&] { work(variant_); });
     }
     conclude(pass.name, before + " -> " + census(variant_), start);
   }
@@ -78,13 +78,21 @@ class PassRunner {
                                      .summary = summary,
                                      .seconds = std::chrono::duration<double>(Clock::now() - start).count(),
                                      .listing = [&] { return new_listing(); }});
-    if (variant_.options.verifies || verifies_every_variant) verify(variant_, name);
+    if (variant_.options.verifies || verifies_every_variant)
+      variant_.with_each_subprogram([&] { verify(variant_, name); });
   }
 
  private:
   /// Empty if it would only repeat the listing before it.
   std::string new_listing() {
-    std::string listing = to_string(variant_);
+    std::string listing;
+    variant_.with_each_subprogram([&] {
+      const StagedSubprogram* const own = variant_.current_subprogram;
+      if (!variant_.subprograms.empty())
+        listing +=
+            own != nullptr ? fmt::format("# subprogram {}\n", own - variant_.subprograms.data()) : "# the function\n";
+      listing += to_string(variant_);
+    });
     if (listing == last_listing_) return "";
     last_listing_ = listing;
     return listing;

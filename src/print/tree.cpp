@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "function/description.h"
+#include "graph/traversal.h"
+#include "ops/control/call.h"
 #include "print/labels.h"
 #include "print/scopes.h"
 
@@ -98,13 +100,35 @@ void print_kernels(const FunctionDescription& function, TreePrinter& printer) {
   }
 }
 
+/// Each subgraph that the roots call, once, and with numbers of its own.
+std::string subgraphs_under(const Variables& roots) {
+  std::string text;
+  std::unordered_set<const Call*> seen;
+  for (std::queue<Variables> graphs({roots}); !graphs.empty(); graphs.pop()) {
+    for (const Apply* node : nodes_in_order(graphs.front())) {
+      const Call* const call = as_call(*node);
+      if (call == nullptr || !seen.insert(call).second) continue;
+      Variables all = call->parameters();
+      all.insert(all.end(), call->results().begin(), call->results().end());
+      TreePrinter printer(all, call->results());
+      std::vector<std::string> parameters;
+      for (const Variable& parameter : call->parameters()) parameters.push_back(printer.mention(parameter));
+      printer.line("where {}({}) gives:", printable(call->name()), join(parameters));
+      for (const Variable& result : call->results()) printer.tree(result, "  ");
+      text += std::move(printer).text();
+      graphs.push(call->results());
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string debugprint(const Variables& variables) {
   expect_defined(variables, "debugprint");
   TreePrinter printer(variables, variables);
   for (const Variable& variable : variables) printer.tree(variable, "");
-  return std::move(printer).text();
+  return std::move(printer).text() + subgraphs_under(variables);
 }
 
 std::string debugprint(const Function& function) {
@@ -128,7 +152,7 @@ std::string debugprint(const Function& function) {
     printer.tree(update.value, "  ");
   }
   print_kernels(description, printer);
-  return std::move(printer).text();
+  return std::move(printer).text() + subgraphs_under(results_of(description));
 }
 
 }  // namespace kroton

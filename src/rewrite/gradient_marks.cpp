@@ -57,9 +57,10 @@ void check_replaceable(std::span<const Variable> roots, const VariableMap<Variab
 
 Variable unmarked(const Variable& variable) {
   const Apply& node = variable.node();
-  constexpr std::array<std::string_view, 5> marks{mark_name, "stop_gradient", "custom_grad", "replaced", "draw"};
+  constexpr std::array<std::string_view, 7> marks{mark_name, "stop_gradient", "custom_grad",      "replaced",
+                                                  "draw",    "all_members",   "unmasked_gradient"};
   const bool is_mark = std::ranges::any_of(marks, [&](std::string_view name) { return is_op(node, name); });
-  return is_mark ? node.inputs()[0] : Variable();
+  return is_mark ? node.inputs()[variable.index()] : Variable();
 }
 
 }  // namespace kroton

@@ -1,5 +1,6 @@
 #include "rewrite/pipeline.h"
 
+#include "rewrite/calls.h"
 #include "rewrite/loops.h"
 #include "rewrite/rewriter.h"
 #include "rewrite/rules.h"
@@ -12,15 +13,20 @@ std::vector<Variable> apply_users_rules(std::span<const Variable> results, std::
   std::vector<Rule> list;
   for (const RewriteRule& rule : rules) list.push_back(rule.impl().rule);
   const RuleSet set(std::move(list));
-  return Rewriter(set, control, {})(results);
+  return rewrite_with_subgraphs(results,
+                                [&](std::span<const Variable> graph) { return Rewriter(set, control, {})(graph); });
 }
 
 std::vector<Variable> stabilize(std::span<const Variable> results, const RewriteControl& control) {
-  return merge_loops(Rewriter(stabilizing_rules(), control, {.unwraps = true})(results), control);
+  return rewrite_with_subgraphs(results, [&](std::span<const Variable> graph) {
+    return merge_loops(Rewriter(stabilizing_rules(), control, {.unwraps = true})(graph), control);
+  });
 }
 
 std::vector<Variable> optimize(std::span<const Variable> results, const RewriteControl& control) {
-  return precompute_rows(Rewriter(algebraic_rules(), control, {.folds_constants = true})(results), control);
+  return rewrite_with_subgraphs(results, [&](std::span<const Variable> graph) {
+    return precompute_rows(Rewriter(algebraic_rules(), control, {.folds_constants = true})(graph), control);
+  });
 }
 
 std::vector<std::string> graph_rewrite_names() {

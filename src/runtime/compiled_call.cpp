@@ -126,7 +126,7 @@ void CompiledCall::reject_working_memory(const Variant& variant, std::optional<i
   std::int64_t max_bytes = 0;
   for (std::size_t id = 0; id < lowered.buffer_owners.size(); ++id) {
     const codegen::Buffer& buffer = lowered.program.buffers[id];
-    const bool lies_there = slot ? buffer.storage == Storage::Table && buffer.slot == slot
+    const bool lies_there = slot ? buffer.storage == Storage::Table && !buffer.is_parameter && buffer.slot == slot
                                  : buffer.storage == Storage::Arena && buffer.offset.defined();
     if (!lies_there || !lowered.buffer_owners[id].defined()) continue;
     // Several buffers use a slot one after another. The size of a buffer that has not been reached yet is meaningless.

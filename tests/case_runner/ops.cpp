@@ -172,6 +172,51 @@ OpBuilder pooling(Variable (*op)(const Operand&, const Pool2dOptions&)) {
           }};
 }
 
+Variable build_conv3d(const Call& call) {
+  return conv3d(call.operands[0], call.operands[1],
+                {.stride = call.option<AxisList>("stride"),
+                 .padding = call.option<AxisList>("padding"),
+                 .dilation = call.option<AxisList>("dilation"),
+                 .groups = call.option<int>("groups")});
+}
+
+Variable build_pad(const Call& call) {
+  const std::map<std::string, PadMode> modes{
+      {"constant", PadMode::Constant}, {"edge", PadMode::Edge}, {"reflect", PadMode::Reflect}, {"wrap", PadMode::Wrap}};
+  std::vector<PadWidth> widths;
+  for (const Integers& pair : call.option<std::vector<Integers>>("widths")) widths.push_back({pair.at(0), pair.at(1)});
+  return pad(call.operands[0], widths, {.mode = modes.at(call.option<std::string>("mode"))});
+}
+
+Variable build_searchsorted(const Call& call) {
+  return searchsorted(call.operands[0], call.operands[1],
+                      {call.option<std::string>("side") == "left" ? Side::Left : Side::Right});
+}
+
+Variable build_bincount(const Call& call) {
+  return bincount(call.operands.at(0),
+                  {call.operands.size() > 1 ? call.operands[1] : Variable(), call.option<std::int64_t>("minlength")});
+}
+
+Variable build_polygamma(const Call& call) { return polygamma(call.option<int>("n"), call.operands[0]); }
+Variable build_quantile(const Call& call) {
+  return quantile(call.operands[0], call.option<double>("q"), {read_axes(call.options)});
+}
+Variable build_flip(const Call& call) { return flip(call.operands[0], {read_axes(call.options)}); }
+Variable build_roll(const Call& call) {
+  return roll(call.operands[0], call.option<std::int64_t>("shift"), read_axis(call));
+}
+Variable build_diff(const Call& call) {
+  return diff(call.operands[0], {call.option<int>("n"), call.option<int>("axis")});
+}
+Variable build_linspace(const Call& call) {
+  return linspace(call.operands[0], call.operands[1], call.option<std::int64_t>("num"));
+}
+Variable build_segment_sum(const Call& call) {
+  return segment_sum(call.operands[0], call.operands[1], call.option<std::int64_t>("count"));
+}
+Variable build_irfft(const Call& call) { return irfft(call.operands[0], call.option<std::int64_t>("n")); }
+
 }  // namespace
 
 const std::map<std::string, OpBuilder>& op_builders() {
@@ -209,6 +254,15 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"erfcx", unary(erfcx)},
       {"lgamma", unary(lgamma)},
       {"digamma", unary(digamma)},
+      {"ndtr", unary(ndtr)},
+      {"log_ndtr", unary(log_ndtr)},
+      {"ndtri", unary(ndtri)},
+      {"logit", unary(logit)},
+      {"i0e", unary(i0e)},
+      {"i1e", unary(i1e)},
+      {"j0", unary(kroton::j0)},
+      {"j1", unary(kroton::j1)},
+      {"polygamma", {1, build_polygamma}},
       {"sigmoid", unary(sigmoid)},
       {"softplus", unary(softplus)},
       {"softsign", unary(softsign)},
@@ -231,6 +285,11 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"maximum", binary(maximum)},
       {"minimum", binary(minimum)},
       {"atan2", binary(atan2)},
+      {"xlog1py", binary(xlog1py)},
+      {"hypot", binary(hypot)},
+      {"betaln", binary(betaln)},
+      {"gammainc", binary(gammainc)},
+      {"gammaincc", binary(gammaincc)},
       {"lt", binary(operator<)},
       {"le", binary(operator<=)},
       {"gt", binary(operator>)},
@@ -245,6 +304,7 @@ const std::map<std::string, OpBuilder>& op_builders() {
 
       {"where", ternary(where)},
       {"clip", ternary(clip)},
+      {"betainc", ternary(betainc)},
       {"cast", {1, build_cast}},
 
       {"sum", reduction(sum)},
@@ -260,6 +320,16 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"argmax", reduction(argmax)},
       {"argmin", reduction(argmin)},
       {"cumsum", along_axis(cumsum)},
+      {"cumprod", along_axis(cumprod)},
+      {"cummax", along_axis(cummax)},
+      {"logcumsumexp", along_axis(logcumsumexp)},
+      {"median", reduction(median)},
+      {"quantile", {1, build_quantile}},
+      {"unique", unary(unique)},
+      {"searchsorted", {2, build_searchsorted}},
+      {"interp", ternary(interp)},
+      {"bincount", {OpBuilder::any_count, build_bincount}},
+      {"segment_sum", {2, build_segment_sum}},
       {"sort", along_axis(sort)},
       {"argsort", along_axis(argsort)},
       {"top_k", {1, build_top_k}},
@@ -278,6 +348,11 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"shape", {1, build_shape}},
       {"zeros_like", unary(zeros_like)},
       {"ones_like", unary(ones_like)},
+      {"flip", {1, build_flip}},
+      {"roll", {1, build_roll}},
+      {"diff", {1, build_diff}},
+      {"pad", {1, build_pad}},
+      {"linspace", {2, build_linspace}},
       {"arange", ternary(arange)},
 
       {"index", {1, build_index}},
@@ -313,8 +388,14 @@ const std::map<std::string, OpBuilder>& op_builders() {
       {"categorical_crossentropy", binary(categorical_crossentropy)},
 
       {"conv2d", {2, build_conv2d}},
+      {"conv3d", {2, build_conv3d}},
       {"max_pool2d", pooling(max_pool2d)},
       {"avg_pool2d", pooling(avg_pool2d)},
+
+      {"fft", unary(fft)},
+      {"ifft", unary(ifft)},
+      {"rfft", unary(rfft)},
+      {"irfft", {1, build_irfft}},
 
       {"ifelse", {3, build_ifelse}},
       {"scan", {0, build_scan}},

@@ -186,6 +186,30 @@ SAMPLE("random") {
   CHECK(kr::mean(dropped).eval({{x, kr::Tensor::ones({100, 100})}}).item<double>() == Approx(1).margin(0.03));
 }
 
+SAMPLE("subgraphs") {
+#include "subgraphs-1.inc"
+#include "subgraphs-2.inc"
+  check_close(gradients(kr::Tensor::ones({3, 4}))[49], kr::Tensor::full({4, 4}, 3.0));
+  check_close(slope.eval({{a, doubles({0.2, 1.7})}}), doubles({3, 3}));
+}
+
+SAMPLE("equations") {
+#include "equations-1.inc"
+#include "equations-2.inc"
+  const kr::Outputs found = f(1 - 0.6 * std::sin(1.0));
+  CHECK(found[0].item<double>() == Approx(1));
+  CHECK(found[1].item<double>() == Approx(1 / (1 - 0.6 * std::cos(1.0))));
+  check_type(path, "float64[101, 2]");
+  CHECK(sensitivity.eval({{damping, 0.0}}).item<double>() == Approx(std::sin(10.0) / 2 - 5 * std::cos(10.0)));
+}
+
+SAMPLE("fft") {
+#include "fft-1.inc"
+#include "fft-2.inc"
+  check_close(f(doubles({3, 1, 3, 1, 3, 1, 3, 1}))[0], kr::Tensor::full({8}, 2.0));
+  CHECK(first_harmonic == 4.0);
+}
+
 SAMPLE("rewrites") {
   const auto x = kr::dvector("x"), y = -(-x);
   const std::string trace = kr::testing::printed_by([&] {

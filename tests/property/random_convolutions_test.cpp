@@ -53,7 +53,8 @@ struct Geometry {
 /// At both wide vector widths. The seed says which extents are free: none, each input's first, or all.
 void check_against_reference(std::uint64_t seed, const Variables& inputs, const Variables& outputs,
                              const std::vector<Tensor>& arguments) {
-  const std::vector<int> free_axes = std::vector<std::vector<int>>{{}, {0}, {0, 1, 2, 3}}[seed % 3];
+  std::vector<int> free_axes(std::array{0, 1, inputs.front().ndim()}.at(seed % 3));
+  std::iota(free_axes.begin(), free_axes.end(), 0);
   List<In> declared;
   for (const Variable& input : inputs) declared.emplace_back(input, InOptions{.free_axes = free_axes});
   const Outputs expected = reference_function(inputs, outputs).call(arguments);
@@ -107,6 +108,37 @@ TEST_CASE("Pooling of padded images and its gradient match the reference") {
     const Variable average = avg_pool2d(padded * area, options);
     check_against_reference(seed, {x}, {largest, Lop(largest, x, largest), average, Lop(average, x, average * area)},
                             {random.whole_numbers(shape, DType::Float32)});
+  }
+}
+
+Sizes sizes(Random& random, int axes, int low, int high) {
+  std::vector<int> all(axes);
+  for (int& one : all) one = static_cast<int>(random.between(low, high));
+  return all;
+}
+
+TEST_CASE("Convolutions and pooling of signals and volumes, padded unevenly, match the reference") {
+  for (const std::uint64_t seed : seeds(10)) {
+    Random random(seed);
+    const int axes = random.pick({1, 3, 3});
+    const ConvOptions options{sizes(random, axes, 1, random.pick({1, 2})), sizes(random, axes, 0, 2),
+                              sizes(random, axes, 0, 2), sizes(random, axes, 1, random.pick({1, 2})),
+                              random.pick({1, 1, 2})};
+    const std::int64_t channels = random.between(1, 20);
+    Shape image{random.between(1, 2), channels * options.groups},
+        filter{random.between(1, 20) * options.groups, channels};
+    for (int axis = 0; axis < axes; ++axis) {
+      filter.push_back(random.pick({1, 2, 3, 3, 3}));
+      image.push_back(random.between(5, 10));
+    }
+    const Type type{DType::Float32, std::vector(axes + 2, unknown)};
+    const Variable x = input(type), w = input(type), y = conv(x, w, options);
+    const Variable largest = max_pool(
+        x, {.window = 3, .stride = options.stride, .padding = 1, .dilation = options.dilation, .ceil_mode = true});
+    const Variable cotangent = y % 3;
+    check_against_reference(
+        seed, {x, w}, {y, Lop(y, x, cotangent), Lop(y, w, cotangent), largest, Lop(largest, x, largest)},
+        {random.whole_numbers(image, DType::Float32), random.whole_numbers(filter, DType::Float32)});
   }
 }
 

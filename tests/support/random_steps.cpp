@@ -32,13 +32,32 @@ Value unary(GraphBuilder& builder, const Value& x) {
       [](const Operand& y) { return floor_div(y, 2); },
       [](const Operand& y) { return clip(y, 1, 4); },
       [](const Operand& y) { return round(y / 2); },
+      [](const Operand& y) { return right_shift(left_shift(cast(y % 9, DType::Int32), 3), 2); },
   });
   return {builder.random.pick(ops)(numeric(x.variable)), x.axes};
 }
 
 /// At the integers from -3 to 3, none of these functions comes within 0.03 of a half.
 Value rounded_math(GraphBuilder& builder, const Value& x) {
-  const auto op = builder.random.pick<Unary>({exp, expm1, tanh, sin, cos, erf, softplus, atan, sinh});
+  const auto op = builder.random.pick<Unary>({
+      exp,
+      expm1,
+      tanh,
+      sin,
+      cos,
+      erf,
+      softplus,
+      atan,
+      sinh,
+      log_ndtr,
+      j0,
+      j1,
+      i0e,
+      i1e,
+      [](const Operand& y) { return hypot(y, 1); },
+      [](const Operand& y) { return 2 * ndtr(y); },
+      [](const Operand& y) { return gammainc(2, y + 4); },
+  });
   return {rint(op(floor(clip(floating(x.variable), -3, 3)))), x.axes};
 }
 
@@ -113,6 +132,49 @@ Value position_of_extreme(GraphBuilder& builder, const Value& x) {
 Value along_an_axis(GraphBuilder& builder, const Value& x) {
   const auto op = builder.random.pick({cumsum, cumsum, sort, argsort});
   return {op(x.variable, {builder.random.below(x.ndim())}), x.axes};
+}
+
+Value array_function(GraphBuilder& builder, const Value& x) {
+  using V = const Variable&;
+  const auto op = builder.random.pick<Variable (*)(V, int)>({
+      [](V y, int axis) { return cummax(y, {axis}); },
+      [](V y, int axis) { return cumprod(clip(y, -1, 1), {axis}); },
+      [](V y, int axis) { return flip(y, {axis}); },
+      [](V y, int axis) { return roll(y, -3, {axis}); },
+      [](V y, int /*axis*/) { return searchsorted(arange(-4, 5, 2), y); },
+      [](V y, int /*axis*/) { return interp(floating(y), array({-2.0F, 0.0F, 4.0F}), array({1.0F, -3.0F, 5.0F})); },
+  });
+  return {op(numeric(x.variable), builder.random.below(x.ndim())), x.axes};
+}
+
+Value padded(GraphBuilder& builder, const Value& x) {
+  const int axis = builder.random.below(x.ndim());
+  if (!builder.dares_to_need_an_element(x.axes[axis])) return {};
+  std::vector<PadWidth> widths(x.ndim(), {0, 0});
+  const int before = builder.random.pick({0, 1, 3}), after = 3;
+  widths[axis] = {before, after};
+  const PadMode mode = builder.random.pick({PadMode::Edge, PadMode::Reflect, PadMode::Wrap});
+  Value result{pad(numeric(x.variable), widths, {.mode = mode}), x.axes};
+  const bool takes_differences = builder.random.percent(50);
+  if (takes_differences) result.variable = diff(result.variable, {.axis = axis});
+  result.axes[axis] = combined(x.axes[axis], builder.fixed_axis(before + after - (takes_differences ? 1 : 0)),
+                               std::plus(), shape(result.variable, axis));
+  return result;
+}
+
+Value segment_totals(GraphBuilder& builder, const Value& x) {
+  const Variable ids = builder.fresh({x.axes.front()}, DType::Int32).variable % 5;
+  Value result{segment_sum(numeric(x.variable), ids, 5), x.axes};
+  result.axes.front() = builder.fixed_axis(5);
+  return result;
+}
+
+Value through_the_spectrum(GraphBuilder& builder, const Value& x) {
+  if (!builder.dares_to_need_an_element(x.axes.back())) return {};
+  const Variable y = floor(clip(floating(x.variable), -9, 9));
+  return {
+      abs(rint(builder.random.percent(50) ? irfft(conj(rfft(y)), shape(y, -1)) : imag(ifft(fft(to_complex(1, y)))))),
+      x.axes};
 }
 
 Value sorted_by_another(GraphBuilder& builder, const Value& x) {
@@ -274,6 +336,7 @@ Value random_step(GraphBuilder& builder) {
       {widened, 0, 4}, {stacked, 0, 1}, {joined, 1, 3}, {repeated, 1, 2}, {reshaped, 2, 5},
       {shuffled, 2, 3}, {reversed, 1, 2}, {random_part, 1, 8}, {scattered, 1, 8},
       {reduction, 1, 10}, {position_of_extreme, 1, 2}, {along_an_axis, 1, 4}, {sorted_by_another, 1, 1},
+      {array_function, 1, 4}, {padded, 1, 2}, {segment_totals, 1, 1}, {through_the_spectrum, 1, 1},
       {matrix_product, 1, 5}, {layer, 2, 8}, {contraction, 1, 8},
   });
   // clang-format on

@@ -49,7 +49,8 @@ Variables built_from_placeholders(const UserRules& rules, const Apply& node) {
     if (rules.has_gradient_rule())
       built = rules.gradients(inputs, results, placeholders_for(results), std::vector(inputs.size(), false));
     if (rules.has_forward_rule())
-      std::ranges::copy(rules.tangents(inputs, results, placeholders_for(inputs)), std::back_inserter(built));
+      std::ranges::copy(rules.tangents(inputs, results, placeholders_for(inputs), std::vector(inputs.size(), true)),
+                        std::back_inserter(built));
   } catch (const GradientError&) {
     // The rule differentiates its result with respect to its inputs, which is impossible with placeholders.
     return {};
@@ -78,7 +79,7 @@ void check_captures(std::span<const Variable> roots, const VariableSet& active) 
   for (const Variable& variable : order) {
     const Apply& node = variable.node();
     const UserRules* rules = rules_of(node);
-    if (rules == nullptr || !active.contains(variable)) continue;
+    if (rules == nullptr || rules->are_built_in() || !active.contains(variable)) continue;
     const Site site(Origin{node.origin().where, node.origin().operation, true});
     for (const Variable& used : newly_reached(built_from_placeholders(*rules, node), captured)) {
       if (!replaced.contains(used)) continue;

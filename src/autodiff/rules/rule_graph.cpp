@@ -27,7 +27,8 @@ bool is_known_zero(Variable variable) {
 /// Whether each element of the result depends only on the elements in the same place.
 bool is_elementwise(const Apply& node) {
   const Variable result = node.output();
-  return scalar_op_of(node) != nullptr || op_as<Composite>(result) != nullptr || op_as<PassThrough>(result) != nullptr;
+  return scalar_op_of(node) != nullptr || op_as<Composite>(result) != nullptr ||
+         (op_as<PassThrough>(result) != nullptr && node.output_count() == 1);
 }
 
 Variable either(const Variable& a, const Variable& b) { return a.defined() ? a || b : b; }

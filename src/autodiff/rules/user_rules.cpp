@@ -35,10 +35,13 @@ std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> 
   for (int i = 0; i < std::ssize(variables); ++i)
     has_absent = has_absent || (counts(i) && (!derivatives[i].defined() || derivatives[i].is_masked()));
 
+  const bool is_built_in = rules_of(node)->are_built_in();
   Variables arguments;
   VariableMap<Derivative> masks;
   for (int i = 0; i < std::ssize(variables); ++i) {
-    if (has_absent && counts(i)) {
+    if (is_built_in && counts(i)) {
+      arguments.push_back(masked_or_filler(derivatives[i], variables[i], Masking::Lasting).value);
+    } else if (has_absent && counts(i)) {
       const Derivative given = masked_or_filler(derivatives[i], variables[i], Masking::Lasting);
       arguments.push_back(unmasked(given).value);
       masks.emplace(arguments.back(), given);
@@ -48,10 +51,16 @@ std::vector<Derivative> apply_rule(const Apply& node, std::span<const Variable> 
   }
   const Variables built = rule(arguments);
   check_loops(built, node, arguments);
-  if (has_absent) return RuleGraph(built, node, arguments).with_masks(masks);
+  if (has_absent && !is_built_in) return RuleGraph(built, node, arguments).with_masks(masks);
   std::vector<Derivative> results;
-  for (const Variable& one : built) results.push_back({one});
+  for (const Variable& one : built) results.push_back({one, has_absent ? Masking::Lasting : Masking::None});
   return results;
+}
+
+std::vector<bool> defined_among(std::span<const Derivative> derivatives) {
+  std::vector<bool> are_defined;
+  for (const Derivative& derivative : derivatives) are_defined.push_back(derivative.defined());
+  return are_defined;
 }
 
 }  // namespace
@@ -81,7 +90,9 @@ std::vector<Derivative> UserRules::push_forward_by_rule(const Pushforward& pushf
   return apply_rule(
       node, node.inputs(), pushforward.tangents,
       [&](int input) { return primitive_of(node).pushes_forward_from(input); },
-      [&](const Variables& given) { return tangents(node.inputs(), node.outputs(), given); });
+      [&](const Variables& given) {
+        return tangents(node.inputs(), node.outputs(), given, defined_among(pushforward.tangents));
+      });
 }
 
 // A pullback is linear in its cotangents. So pulling back through it, with respect to the cotangents, gives the
@@ -90,8 +101,7 @@ std::vector<Derivative> UserRules::transposed_gradients(const Pushforward& pushf
   const Apply& node = pushforward.node;
   const Variables results = node.outputs();
   const Variables cotangents = placeholders_for(results);
-  std::vector<bool> wanted;
-  for (const Derivative& tangent : pushforward.tangents) wanted.push_back(tangent.defined());
+  const std::vector<bool> wanted = defined_among(pushforward.tangents);
   const Variables built = gradients(node.inputs(), results, cotangents, wanted);
   check_loops(built, node, {});
 
@@ -132,6 +142,7 @@ std::vector<Derivative> UserRules::transposed_gradients(const Pushforward& pushf
 }
 
 Direction UserRules::direction_through(const Apply& node) const {
+  if (are_built_in()) return Direction::Cheaper;
   if (!has_gradient_rule()) return Direction::Forward;
   const Variables cotangents = placeholders_for(node.outputs());
   const Variables built =
@@ -139,8 +150,10 @@ Direction UserRules::direction_through(const Apply& node) const {
   if (!RuleGraph(built, node, cotangents).is_linear()) return Direction::Reverse;
   if (!has_forward_rule()) return Direction::Cheaper;
   const Variables given = placeholders_for(node.inputs());
-  return RuleGraph(tangents(node.inputs(), node.outputs(), given), node, given).is_linear() ? Direction::Cheaper
-                                                                                            : Direction::Reverse;
+  return RuleGraph(tangents(node.inputs(), node.outputs(), given, std::vector(given.size(), true)), node, given)
+                 .is_linear()
+             ? Direction::Cheaper
+             : Direction::Reverse;
 }
 
 }  // namespace kroton

@@ -23,7 +23,11 @@ class UserRules {
   virtual Variables gradients(const Variables& inputs, const Variables& results, const Variables& cotangents,
                               const std::vector<bool>& wanted) const = 0;
   /// A checked tangent for each result. An undefined tangent is zero.
-  virtual Variables tangents(const Variables& inputs, const Variables& results, const Variables& tangents) const = 0;
+  /// `varies` says which inputs have a tangent.
+  virtual Variables tangents(const Variables& inputs, const Variables& results, const Variables& tangents,
+                             const std::vector<bool>& varies) const = 0;
+  /// Whether the rules are Kroton's own. They are then linear, and they take and give masked derivatives.
+  virtual bool are_built_in() const { return false; }
 
   /// An element that a rule computes from absent elements is absent too, as far as the rule's graph shows which
   /// elements depend on which.

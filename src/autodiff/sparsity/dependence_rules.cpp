@@ -219,21 +219,21 @@ class Rules {
     const Shape filter = shape_of(1 - input);
     const bool is_forward = geometry.solved == Output;
     const std::int64_t groups = shapes_.value(Convolution::groups_input).constant().value();
-    const auto by_groups = [&](const Shape& x) { return Shape{x[0] * groups, x[1] / groups, x[2] * x[3]}; };
+    const auto by_groups = [&](const Shape& x) { return Shape{x[0] * groups, x[1] / groups, pixels_in(x)}; };
     const IndexSets pixels = IndexSets(by_groups(source), sets_of(input).sets()).merged_along({1});
 
     Shape reached = by_groups(result_);
     reached[1] = 1;
     Offsets from;
     Offsets to;
-    for (std::int64_t tap = 0; tap < filter[2] * filter[3]; ++tap) {
-      const Offsets under = pixels_under_tap(geometry, is_forward ? source : result_, is_forward ? result_ : source,
-                                             tap / filter[3], tap % filter[3]);
+    for (std::int64_t tap = 0; tap < pixels_in(filter); ++tap) {
+      const Offsets under =
+          pixels_under_tap(geometry, is_forward ? source : result_, filter, is_forward ? result_ : source, tap);
       check_entry_count(std::ssize(from) + reached[0] * std::ssize(under));
       for (std::int64_t run = 0; run < reached[0]; ++run) {
         for (std::int64_t pixel = 0; pixel < std::ssize(under); ++pixel) {
           if (under[pixel] == in_padding) continue;
-          from.push_back(run * source[2] * source[3] + (is_forward ? under[pixel] : pixel));
+          from.push_back(run * pixels_in(source) + (is_forward ? under[pixel] : pixel));
           to.push_back(run * reached[2] + (is_forward ? pixel : under[pixel]));
         }
       }

@@ -10,6 +10,7 @@
 #include "ops/control/branch.h"
 #include "ops/control/loop.h"
 #include "ops/core/unique_op.h"
+#include "rewrite/calls.h"
 #include "rewrite/pipeline.h"
 
 namespace kroton {
@@ -245,7 +246,7 @@ class Analysis final : public GraphShapes {
 }  // namespace
 
 std::vector<Dependent> find_dependences(const Variables& results, const VariableMap<IndexSets>& seeds) {
-  const NodeOrder order(stabilize(results, RewriteControl()));
+  const NodeOrder order(stabilize(inline_calls(results), RewriteControl()));
   const Analysis analysis(order, seeds);
   std::vector<Dependent> found;
   for (const int number : order.result_numbers()) found.push_back(analysis.result(number));

@@ -170,6 +170,12 @@ Array ArrayBuilder::define(const Scalars& shape, const Body& body) {
                            [this](const Scalars& extents, Scalar value) { return store_everywhere(extents, value); });
 }
 
+Array ArrayBuilder::table(const Scalars& shape, const Body& body) {
+  Array array = snapshot(store_everywhere(shape, body(position_in(shape))));
+  variant_.arrays[array.id].is_table = true;
+  return array;
+}
+
 ArrayInfo* ArrayBuilder::storage_of(const Array& array) {
   const Scalar element = read(array, position_in(array.shape));
   return element.accesses_buffer() ? &variant_.arrays[element.buffer()] : nullptr;

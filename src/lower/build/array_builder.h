@@ -21,6 +21,7 @@ class ArrayBuilder : public Lowering {
   Scalar read_flat(const Array& array, Scalar offset) final;
   Array view(const Scalars& shape, const Body& body) final;
   Array define(const Scalars& shape, const Body& body) final;
+  Array table(const Scalars& shape, const Body& body) final;
   Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) final;
   void offer_library_call(const Array& sums, Kernel::LibraryCall call) final;
   Array recur(const Scalars& shape, int axis, DType dtype, DType carried_dtype,

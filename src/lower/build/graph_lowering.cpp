@@ -9,6 +9,7 @@
 #include "graph/substitution.h"
 #include "interpreter/evaluator.h"
 #include "ops/control/branch.h"
+#include "ops/control/call.h"
 #include "ops/control/loop.h"
 #include "ops/core/primitive.h"
 #include "ops/effects/effect.h"
@@ -46,6 +47,21 @@ GraphLowering::GraphLowering(const VariantRequest& request, StagedVariant& stage
       needed_rows_(nodes()),
       shape_arithmetic_(staged, *this),
       is_written_to_(arrays_.size()) {
+  find_scattered_sources();
+}
+
+GraphLowering::GraphLowering(GraphLowering& caller, const NodeOrder& order, std::vector<ExtentList> leaf_shapes)
+    : VariantShapes(caller, order, std::move(leaf_shapes)),
+      ArrayBuilder(caller.variant()),
+      arrays_(nodes().variable_count()),
+      needed_rows_(nodes()),
+      shape_arithmetic_(variant(), *this),
+      is_written_to_(arrays_.size()),
+      subprograms_(caller.subprograms_) {
+  find_scattered_sources();
+}
+
+void GraphLowering::find_scattered_sources() {
   for (int block = 0; block < nodes().block_count(); ++block) {
     for (const Entry& one : nodes().entries(block)) {
       if (one.needs_value && is_scatter(*one.node)) is_written_to_[one.inputs[0]] = true;
@@ -95,11 +111,19 @@ Array GraphLowering::add_constant(const Tensor& value) {
   return array;
 }
 
-void GraphLowering::add_result(const Array& value, std::optional<int> updated_leaf) {
+Array GraphLowering::handed_out(const Array& value) {
   const codegen::Buffer& root = variant().buffer(variant().buffer(value.id).root);
-  const bool is_free_to_hand_out =
-      !variant().arrays[value.id].view.defined() && root.storage != codegen::Buffer::Storage::Table;
-  const Array array = is_free_to_hand_out ? snapshot(value) : copy(value);
+  const bool is_free = !variant().arrays[value.id].view.defined() && root.storage != codegen::Buffer::Storage::Table;
+  return is_free ? snapshot(value) : copy(value);
+}
+
+codegen::CallOut::Operand GraphLowering::as_operand(const Array& value) {
+  const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
+  return {stored.id, stored.shape};
+}
+
+void GraphLowering::add_result(const Array& value, std::optional<int> updated_leaf) {
+  const Array array = handed_out(value);
   variant().put_in_table(variant().buffer(array.id).root);
   variant().results.push_back({array.id, updated_leaf});
   variant().lowered.result_shapes.push_back(array.shape);
@@ -130,6 +154,8 @@ void GraphLowering::lower_entry(const Entry& next) {
   turn_to(next);
   if (const Loop* loop = as_loop(*next.node)) return lower_loop(next, *loop);
   if (const Branch* branch = as_branch(*next.node)) return lower_branch(next, *branch);
+  const Call* const call = as_call(*next.node);
+  if (call != nullptr && !follows_failure()) return lower_call(*call);
   if (!follows_failure() && gets_through([this] { lower_primitive(); })) return;
   mark_failed();
   add_unreached_results();
@@ -284,11 +310,8 @@ std::vector<Array> GraphLowering::call_out() {
                     .results = {},
                     .is_effect = as_effect(*entry().node) != nullptr};
   calls.push_back({entry().node, steps_});
-  for (const int number : std::span(entry().inputs).first(evaluated_inputs(*entry().node).size())) {
-    const Array& value = arrays_[number];
-    const Array stored = variant().arrays[value.id].view.defined() ? copy(value) : snapshot(value);
-    call.inputs.push_back({stored.id, stored.shape});
-  }
+  for (const int number : std::span(entry().inputs).first(evaluated_inputs(*entry().node).size()))
+    call.inputs.push_back(as_operand(arrays_[number]));
   std::vector<Array> results;
   for (int i = 0; i < entry().node->output_count(); ++i) {
     const Array& result =

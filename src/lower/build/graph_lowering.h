@@ -1,7 +1,7 @@
 #pragma once
 
 // The walk over the graph that builds a variant's stages. control_lowering.cpp has the part for loops and branches, and
-// unrolled_loops.cpp the part for loops of a few steps.
+// unrolled_loops.cpp the part for loops of a few steps, and call_lowering.cpp the part for subgraphs.
 
 #include <functional>
 #include <map>
@@ -16,6 +16,7 @@
 namespace kroton {
 
 class Branch;
+class Call;
 class Loop;
 
 /// Lowers the nodes in order. It is both the `ShapeContext` of a primitive's shape rule and the `Lowering` in which the
@@ -29,10 +30,26 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
  private:
   using Entry = NodeOrder::Entry;
 
+  /// A subgraph that has been lowered for some shapes of its arguments.
+  struct Subprogram {
+    int number;
+    /// Nothing if the shapes do not fit, in a block that may not run. The subprogram then fails when it is called.
+    std::optional<std::vector<ExtentList>> result_shapes;
+  };
+  /// By the op, and by the shapes of the arguments.
+  using Subprograms = std::map<std::pair<const Call*, std::vector<std::int64_t>>, Subprogram>;
+
+  GraphLowering(GraphLowering& caller, const NodeOrder& order, std::vector<ExtentList> leaf_shapes);
+
   const NodeOrder& nodes() const { return GraphShapes::order(); }
+  void find_scattered_sources();
   void add_leaves();
   Array add_constant(const Tensor& value);
+  /// The value in memory that nothing else uses, and that may go into the table.
+  Array handed_out(const Array& value);
   void add_result(const Array& value, std::optional<int> updated_leaf);
+  /// The value in memory, for a call to read.
+  codegen::CallOut::Operand as_operand(const Array& value);
 
   void lower_block(int block);
   void lower_entry(const Entry& next);
@@ -80,6 +97,12 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Scalar extent_or_zero(int number, int axis);
   Scalar element_of(int number, const Scalars& position) { return read(arrays_[number], position); }
 
+  // In call_lowering.cpp.
+  void lower_call(const Call& call);
+  const Subprogram& subprogram_for(const Call& call);
+  /// Lowers this object's own nodes, which are those of the subgraph.
+  Subprogram run_as_subprogram(const Call& call);
+
   // In unrolled_loops.cpp.
   /// Whether a loop of this many steps, which has no stop, is to be written out step by step.
   bool should_unroll(const Entry& own, const Loop& loop, std::int64_t count) const;
@@ -90,6 +113,7 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   Extent integer_value(int number) override;
   Extent takes_first_side(int result) override;
   Extent outcome_of(int result, int axis) override { return outcome_(result, axis); }
+  std::optional<std::vector<ExtentList>> shapes_of_call() override { return shapes_of_call_; }
   void note_failure(const Failure& failure) override;
   Scalar bind_at_run_time(Scalar value) override;
   int check_at_run_time(Scalar condition, const Failure& failure) override;
@@ -124,6 +148,8 @@ class GraphLowering final : public VariantShapes, ArrayBuilder {
   /// How many times the unrolled loops around the current node repeat it.
   std::int64_t repeats_ = 1;
   std::function<Extent(int result, int axis)> outcome_;
+  std::shared_ptr<Subprograms> subprograms_ = std::make_shared<Subprograms>();
+  std::vector<ExtentList> shapes_of_call_;
   bool has_noted_failure_ = false;
   bool is_finished_ = false;
 };

@@ -34,6 +34,16 @@ VariantShapes::VariantShapes(const VariantRequest& request, StagedVariant& varia
   }
 }
 
+VariantShapes::VariantShapes(const VariantShapes& caller, const NodeOrder& order, std::vector<ExtentList> leaf_shapes)
+    : GraphShapes(order),
+      is_sure_to_run_(caller.is_sure_to_run_),
+      request_(caller.request_),
+      staged_(caller.staged_),
+      leaf_shapes_(std::move(leaf_shapes)),
+      discovered_(caller.discovered_),
+      is_subgraph_(true),
+      ones_(caller.ones_) {}
+
 Scalar VariantShapes::leaf_extent(int symbol, const ExtentIdentities& known) {
   const LeafExtent& extent = request_.extents[symbol];
   if (!extent.is_free) return staged_.pool().integer(extent.value.value());
@@ -43,7 +53,7 @@ Scalar VariantShapes::leaf_extent(int symbol, const ExtentIdentities& known) {
 
 std::optional<int> VariantShapes::as_leaf_extent(Scalar expression) const {
   if (expression.opcode() != codegen::Opcode::Symbol || expression.payload() >= request_.extents.size()) return {};
-  return representative(discovered_, static_cast<int>(expression.payload()));
+  return representative(*discovered_, static_cast<int>(expression.payload()));
 }
 
 void VariantShapes::guard(Scalar condition) {
@@ -52,11 +62,11 @@ void VariantShapes::guard(Scalar condition) {
   const std::optional<int> a = as_leaf_extent(condition.operand(0));
   const std::optional<int> b = as_leaf_extent(condition.operand(1));
   if (!a) return;
-  if (const auto constant = condition.operand(1).as_integer()) discovered_.constant.emplace(*a, *constant);
+  if (const auto constant = condition.operand(1).as_integer()) discovered_->constant.emplace(*a, *constant);
   if (!b || *a == *b) return;
   const auto [kept, merged] = std::minmax(*a, *b);
-  discovered_.same_as.emplace(merged, kept);
-  if (discovered_.constant.contains(merged)) discovered_.constant.emplace(kept, discovered_.constant.at(merged));
+  discovered_->same_as.emplace(merged, kept);
+  if (discovered_->constant.contains(merged)) discovered_->constant.emplace(kept, discovered_->constant.at(merged));
 }
 
 void VariantShapes::require_expression(Scalar condition, const Failure& failure) {
@@ -163,7 +173,7 @@ bool VariantShapes::expression_broadcasts(const Extent& from, const Extent& to) 
   would_broadcast_ = {};
   guard(extent == 1);
   ones_.insert(extent.node());
-  if (as_leaf_extent(extent)) discovered_.broadcast_extents.push_back(static_cast<int>(extent.payload()));
+  if (as_leaf_extent(extent)) discovered_->broadcast_extents.push_back(static_cast<int>(extent.payload()));
   return true;
 }
 
@@ -182,6 +192,8 @@ Extent VariantShapes::settle(const Extent& extent) {
   const Scalar value = extent.expression();
   if (!value.defined() || value.depth() <= max_extent_depth) return extent;
   const bool is_data_dependent = staged_.symbols.is_data_dependent(value);
+  // The caller needs the results' extents before the subprogram could bind a symbol.
+  if (is_data_dependent && is_subgraph_) return extent;
   // This extent was decided in an outer region. A symbol that is bound here would be valid only within the current
   // region.
   if (is_data_dependent && extent.is_data_dependent() && extent.decided_at() < depth()) return extent;

@@ -25,10 +25,13 @@ class VariantShapes : public GraphShapes {
  public:
   VariantShapes(const VariantRequest& request, StagedVariant& variant, const ExtentIdentities& known);
 
-  const ExtentIdentities& discovered() const { return discovered_; }
+  const ExtentIdentities& discovered() const { return *discovered_; }
   Extent settle(const Extent& extent) final;
 
  protected:
+  /// For a subgraph that `caller` calls with arguments of these shapes.
+  VariantShapes(const VariantShapes& caller, const NodeOrder& order, std::vector<ExtentList> leaf_shapes);
+
   /// For as long as the scope lives, stages are added in this region.
   class RegionScope {
    public:
@@ -109,7 +112,9 @@ class VariantShapes : public GraphShapes {
   const VariantRequest& request_;
   StagedVariant& staged_;
   std::vector<ExtentList> leaf_shapes_;
-  ExtentIdentities discovered_;
+  /// A subgraph adds to those of its caller.
+  std::shared_ptr<ExtentIdentities> discovered_ = std::make_shared<ExtentIdentities>();
+  bool is_subgraph_ = false;
   std::unordered_set<const codegen::ScalarNode*> ones_;
   /// For the only variant: the extents that cannot be negative in any call that the variant serves.
   std::unordered_set<const codegen::ScalarNode*> sound_extents_;

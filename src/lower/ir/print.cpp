@@ -155,8 +155,8 @@ class StagePrinter {
       return join(texts);
     };
     const std::string_view op = stage.computes.empty() ? "" : stage.computes.back().node().op().name();
-    printer_.line(fmt::format("{} = call out {}({}){}", texts_of(call.results), op, texts_of(call.inputs),
-                              call.is_effect ? "  # effect" : ""));
+    printer_.line(fmt::format("{} = {} {}({}){}", texts_of(call.results), call.is_subprogram ? "call" : "call out", op,
+                              texts_of(call.inputs), call.is_effect ? "  # effect" : ""));
   }
 
   const StagedVariant& variant_;

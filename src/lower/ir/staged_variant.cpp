@@ -132,6 +132,8 @@ bool StagedVariant::may_fail(const Stage& stage) {
 }
 
 bool StagedVariant::is_cacheable(const Kernel& kernel, const Stage& stage) const {
+  // A call need not run a subprogram, and would then leave its cached arrays stale.
+  if (current_subprogram != nullptr) return false;
   const auto is_fixed = [](Scalar x) { return !x.defined() || x.is_constant(); };
   if (kernel.selection && !(is_fixed(kernel.selection->count) && is_fixed(kernel.selection->skipped))) return false;
   const std::vector<Scalar> nodes = codegen::nodes_of(kernel.expressions());
@@ -139,8 +141,32 @@ bool StagedVariant::is_cacheable(const Kernel& kernel, const Stage& stage) const
     if (!x.accesses_buffer()) return x.opcode() == codegen::Opcode::Symbol;
     return !arrays[x.buffer()].is_cached || stage.checked_reads.contains(x.buffer());
   };
-  return std::ranges::any_of(nodes, &Scalar::accesses_buffer) && std::ranges::none_of(nodes, varies_between_calls) &&
-         std::ranges::all_of(kernel.extents, &Scalar::is_constant);
+  const BufferId target = kernel.stores.front().buffer;
+  const bool is_table = target < std::ssize(arrays) && arrays[target].is_table;
+  return (is_table || std::ranges::any_of(nodes, &Scalar::accesses_buffer)) &&
+         std::ranges::none_of(nodes, varies_between_calls) && std::ranges::all_of(kernel.extents, &Scalar::is_constant);
+}
+
+void StagedVariant::with_each_subprogram(const std::function<void()>& work) {
+  lowered.program.subprograms.resize(subprograms.size());
+  StageList own_precompute = std::exchange(precompute, {});
+  const Form own_form = form;
+  for (std::size_t number = 0; number < subprograms.size(); ++number) {
+    const auto exchange_places = [&] {
+      std::swap(leaves, subprograms[number].leaves);
+      std::swap(results, subprograms[number].results);
+      std::swap(body, subprograms[number].body);
+      std::swap(lowered.program.steps, lowered.program.subprograms[number]);
+    };
+    current_subprogram = &subprograms[number];
+    exchange_places();
+    work();
+    exchange_places();
+    form = own_form;
+  }
+  current_subprogram = nullptr;
+  precompute = std::move(own_precompute);
+  work();
 }
 
 void StagedVariant::for_each_stage(const std::function<void(Stage&)>& action) {

@@ -35,6 +35,8 @@ struct ArrayInfo {
   bool leads_layout = false;
   /// See `Lowering::note_bound`.
   Scalar bound{};
+  /// See `Lowering::table`.
+  bool is_table = false;
   /// It keeps its value from call to call, until a shared variable changes.
   bool is_cached = false;
 };
@@ -52,6 +54,16 @@ struct StagedLeaf {
 struct StagedResult {
   BufferId array;
   std::optional<int> updated_leaf{};
+};
+
+/// A subgraph that is compiled once, for the extents of its arguments. It has stages of its own, and shares the
+/// variant's arrays and symbols.
+struct StagedSubprogram {
+  std::vector<StagedLeaf> leaves;
+  std::vector<StagedResult> results;
+  StageList body;
+  /// The memory plan sets it.
+  Scalar arena_bytes{};
 };
 
 struct StagedVariant {
@@ -96,6 +108,10 @@ struct StagedVariant {
   /// Whether the kernel's results can be cached. `stage` is the stage that the kernel is, or does some work for.
   bool is_cacheable(const Kernel& kernel, const Stage& stage) const;
 
+  /// Runs `work` on each subprogram in turn, and then on the variant itself. While a subprogram has its turn, its
+  /// leaves, results, stages and program steps stand in the variant's own members.
+  void with_each_subprogram(const std::function<void()>& work);
+
   /// Calls `action` with every stage, in the order in which they run, each block before its children.
   void for_each_stage(const std::function<void(Stage&)>& action);
   /// Replaces each *run*, a longest sequence of stages with no barrier among them, by what `rewrite` makes of it.
@@ -118,6 +134,10 @@ struct StagedVariant {
   /// The kernels that compute cached arrays. They run only in a call that finds a shared variable changed.
   StageList precompute;
   StageList body;
+  /// Each calls only those before it.
+  std::vector<StagedSubprogram> subprograms;
+  /// The one that has its turn, if any.
+  StagedSubprogram* current_subprogram = nullptr;
 };
 
 }  // namespace kroton

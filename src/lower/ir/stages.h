@@ -26,13 +26,16 @@ struct Stage;
 /// Each stage comes after those that it depends on.
 using StageList = std::vector<Stage>;
 
-/// Has the caller run an op that is not generated code. The op reads all of each input, and writes all of each result.
+/// Has the caller run an op that is not generated code, or else runs a subprogram. Either reads all of each input, and
+/// writes all of each result.
 struct CallOutStage {
+  /// Among the call-outs, or among the subprograms.
   int number;
   std::vector<codegen::CallOut::Operand> inputs;
   std::vector<codegen::CallOut::Operand> results;
   /// Whether the op is seen from outside, as a collective is.
   bool is_effect = false;
+  bool is_subprogram = false;
 };
 
 struct IfBlock {

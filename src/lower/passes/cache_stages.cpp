@@ -45,7 +45,8 @@ void cache_stages(StagedVariant& variant) {
   for (ArrayInfo& array : variant.arrays) {
     if (array.constant != nullptr) array.is_cached = array.constant->size() >= min_constant_size;
   }
-  if (std::ranges::none_of(variant.arrays, &ArrayInfo::is_cached)) return;
+  if (std::ranges::none_of(variant.arrays, [](const ArrayInfo& array) { return array.is_cached || array.is_table; }))
+    return;
 
   const std::vector<bool> is_plain = plain_temporaries(variant);
   std::vector<int> writers_left(variant.arrays.size());
@@ -61,7 +62,7 @@ void cache_stages(StagedVariant& variant) {
     if (!is_plain[array] || !variant.is_cacheable(*stage.kernel(), stage)) continue;
     if (std::ranges::any_of(stage.reads(), [&](BufferId input) { return from_shared.contains(input); }))
       from_shared.insert(array);
-    if (makes_huge_table(variant, stage, from_shared.contains(array))) continue;
+    if (!variant.arrays[array].is_table && makes_huge_table(variant, stage, from_shared.contains(array))) continue;
     --writers_left[array];
     variant.arrays[array].is_cached = writers_left[array] == 0;
   }

@@ -142,7 +142,7 @@ class Inliner {
   /// Returns false for a procedure, or a call-out that cannot fail, none of whose results are read.
   bool note_needed_results(Stage& stage) const {
     if (const auto* call = stage.as<CallOutStage>()) {
-      return !primitive_of(*variant_.lowered.call_outs[call->number].node).never_fails() ||
+      return call->is_subprogram || !primitive_of(*variant_.lowered.call_outs[call->number].node).never_fails() ||
              std::ranges::any_of(variant_.roots_written(stage),
                                  [&](BufferId array) { return readers_[array].count > 0; });
     }

@@ -17,18 +17,20 @@ using codegen::Buffer;
 
 constexpr std::int64_t max_bytes_on_stack = 128;
 constexpr std::int64_t stack_budget = 8192;
+/// In steps.
+constexpr int long_life = 16;
 
 /// Numbered blocks of memory. One buffer at a time uses a block, and the block is as large as its largest buffer.
 class Blocks {
  public:
   /// Takes the smallest free block that is large enough. Failing that, it grows the largest free block. If no block is
-  /// free, it adds a new block.
-  int take(std::int64_t bytes) {
-    if (free_.empty()) {
+  /// free, it adds a new block. So does a buffer that would keep a far larger block from others for long.
+  int take(std::int64_t bytes, bool is_long_lived) {
+    auto found = free_.lower_bound(bytes);
+    if (free_.empty() || (is_long_lived && found != free_.end() && found->first / 2 > bytes)) {
       sizes_.push_back(bytes);
       return static_cast<int>(sizes_.size()) - 1;
     }
-    auto found = free_.lower_bound(bytes);
     if (found == free_.end()) --found;
     const int block = free_.extract(found).mapped();
     sizes_[block] = std::max(sizes_[block], bytes);
@@ -63,6 +65,8 @@ class MemoryPlan {
     std::vector<std::vector<BufferId>> ending(steps.size());
     std::unordered_set<BufferId> seen;
     for (const codegen::Step& step : steps) {
+      if (const auto* call = std::get_if<codegen::Call>(&step))
+        program_.buffers[call->arena].count = variant_.subprograms[call->subprogram].arena_bytes / 8;
       for (const BufferId root : roots_of(step)) {
         if (!seen.insert(root).second) continue;
         const Lifetimes::Span life = lifetimes.live_range(root);
@@ -72,7 +76,7 @@ class MemoryPlan {
     }
 
     for (int i = 0; i < std::ssize(steps); ++i) {
-      for (const BufferId root : starting[i]) place(root);
+      for (const BufferId root : starting[i]) place(root, lifetimes.live_range(root).last - i >= long_life);
       for (const BufferId root : roots_of(steps[i])) allocate_if_needed(root, i, lifetimes);
       program_.steps.push_back(std::move(steps[i]));
       for (const BufferId root : ending[i]) {
@@ -107,12 +111,12 @@ class MemoryPlan {
     program_.steps.emplace_back(codegen::Allocate{buffer.slot, buffer.count * size_of(buffer.dtype)});
   }
 
-  void place(BufferId id) {
+  void place(BufferId id, bool is_long_lived) {
     Buffer& buffer = program_.buffers[id];
     BufferPlace& placement = places_[id];
     const Scalar bytes = buffer.count * size_of(buffer.dtype);
     if (buffer.storage == Buffer::Storage::Table) {
-      placement.is_data_dependent = dynamic_result_slots_.contains(buffer.slot);
+      placement.is_data_dependent = !buffer.is_parameter && dynamic_result_slots_.contains(buffer.slot);
       return;
     }
     const std::int64_t fixed_bytes = bytes.as_integer().value_or(max_bytes_on_stack + 1);
@@ -125,7 +129,7 @@ class MemoryPlan {
 
     placement.is_data_dependent = variant_.symbols.is_data_dependent(bytes);
     placement.blocks = placement.is_data_dependent ? &dynamic_blocks_ : &arena_blocks_;
-    placement.block = placement.blocks->take(variant_.symbols.estimate(bytes));
+    placement.block = placement.blocks->take(variant_.symbols.estimate(bytes), is_long_lived);
     if (placement.is_data_dependent) {
       buffer.storage = Buffer::Storage::Table;
       buffer.slot = first_dynamic_slot_ + placement.block;
@@ -147,7 +151,11 @@ class MemoryPlan {
     for (BufferId id = 0; id < std::ssize(places_); ++id) {
       if (places_[id].blocks == &arena_blocks_) program_.buffers[id].offset = offsets[places_[id].block];
     }
-    variant_.lowered.arena_bytes_symbol = variant_.symbols.derive(offsets.back());
+    if (variant_.current_subprogram != nullptr) {
+      variant_.current_subprogram->arena_bytes = offsets.back();
+    } else {
+      variant_.lowered.arena_bytes_symbol = variant_.symbols.derive(offsets.back());
+    }
   }
 
   StagedVariant& variant_;

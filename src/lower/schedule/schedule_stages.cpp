@@ -70,7 +70,8 @@ class StageScheduler {
       codegen::gpu::launch_forks(program_);
       codegen::gpu::merge_launches(new_context());
     }
-    if (variant_.options.is_profiled) variant_.lowered.meters = add_meters(variant_, {});
+    if (variant_.options.is_profiled && variant_.current_subprogram == nullptr)
+      variant_.lowered.meters = add_meters(variant_, {});
   }
 
  private:
@@ -92,7 +93,7 @@ class StageScheduler {
       } else if (const auto* procedure = stage.as<Procedure>()) {
         add_procedure(*procedure, stage);
       } else if (const auto* call = stage.as<CallOutStage>()) {
-        add_call_out(*call, stage);
+        add_call(*call, stage);
       } else if (const auto* branch = stage.as<IfBlock>()) {
         add_block(stage, codegen::If{branch->condition, branch->undoes}, {});
       } else if (const auto* loop = stage.as<LoopBlock>()) {
@@ -213,7 +214,17 @@ class StageScheduler {
                     [&] { codegen::schedule_procedure(procedure, context); }));
   }
 
-  void add_call_out(const CallOutStage& call, const Stage& stage) {
+  /// The memory plan gives the subprogram's arena its size.
+  void add_subprogram_call(const CallOutStage& call) {
+    codegen::Call step{call.number, {}, program_.add_buffer(DType::Int64, variant_.pool().integer(0))};
+    for (const auto* operands : {&call.inputs, &call.results}) {
+      for (const codegen::CallOut::Operand& operand : *operands) step.arguments.push_back(operand.buffer);
+    }
+    program_.steps.emplace_back(std::move(step));
+  }
+
+  void add_call(const CallOutStage& call, const Stage& stage) {
+    if (call.is_subprogram) return add_subprogram_call(call);
     codegen::CallOut step{call.number, call.inputs};
     step.operands.insert(step.operands.end(), call.results.begin(), call.results.end());
     const std::string title = fmt::format("{}call out: {}", has_gpu() ? "host, there and back: " : "",

@@ -52,13 +52,6 @@ class State final : public Control {
   int index_;
 };
 
-/// Swaps the axis of the steps with the axis of the batch.
-Variable swap_first_axes(const Variable& x) {
-  std::vector<int> axes = all_axes(x.ndim());
-  std::swap(axes[0], axes[1]);
-  return transpose(x, axes);
-}
-
 class Row final : public Primitive {
  public:
   std::string_view name() const override { return "row"; }

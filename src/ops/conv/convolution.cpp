@@ -9,6 +9,7 @@
 #include "ops/core/loaders.h"
 #include "ops/core/promotion.h"
 #include "ops/linalg/contraction.h"
+#include "ops/shape/shape_ops.h"
 
 namespace kroton {
 namespace {
@@ -19,7 +20,9 @@ using enum Convolution::Role;
 template <class T>
 using ByRole = std::array<T, 3>;
 
-constexpr ByRole<std::string_view> op_names{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"};
+constexpr ByRole<std::string_view> names_for_images{"conv_transpose2d", "conv2d_filter_gradient", "conv2d"};
+/// For three axes, or for uneven padding.
+constexpr ByRole<std::string_view> general_names{"conv_transpose", "conv_filter_gradient", "conv"};
 
 /// Computes the tensor of the role that is solved for, from the other two tensors. `extents` is the result's shape. It
 /// is left out for the output, whose shape follows from the other two.
@@ -47,7 +50,10 @@ Variable find_terms(const Convolution& masked, const ByRole<Variable>& tensors, 
   by_group[1] = in_a_group(tensors[source]);
   by_group.insert(by_group.begin() + 1, groups);
   counted[source] = sum(reshape(presence(source), by_group), {.axis = 2});
-  counted[Filter] = ones({groups, 1, shape(tensors[Filter], 2), shape(tensors[Filter], 3)}, result.dtype());
+  Extents taps = shape(tensors[Filter]);
+  taps[0] = groups;
+  taps[1] = 1;
+  counted[Filter] = ones(taps, result.dtype());
   extents[1] = groups;
   const Variable counts = convolve(plain, counted, groups, masked.solved == Output ? Extents() : extents);
   return specify_shape(repeat(counts > 0, in_a_group(result), {1}), shape(result));
@@ -77,7 +83,7 @@ Variable fold_batch(const Variable& batch, int axis) {
   Extents extents = shape(batch);
   extents[axis + 1] = extents.front() * extents[axis + 1];
   extents.erase(extents.begin());
-  return reshape(axis == 0 ? batch : transpose(batch, {1, 0, 2, 3, 4}), extents);
+  return reshape(axis == 0 ? batch : swap_first_axes(batch), extents);
 }
 
 Variable unfold_batch(const Variable& folded, int axis, const Variable& count, const Variable& extent) {
@@ -85,7 +91,7 @@ Variable unfold_batch(const Variable& folded, int axis, const Variable& count, c
   extents[axis] = extent;
   extents.insert(extents.begin() + axis, count);
   const Variable split = reshape(folded, extents);
-  return axis == 0 ? split : transpose(split, {1, 0, 2, 3, 4});
+  return axis == 0 ? split : swap_first_axes(split);
 }
 
 class Convolve final : public Primitive {
@@ -93,18 +99,19 @@ class Convolve final : public Primitive {
   explicit Convolve(const Convolution& convolution) : convolution_(convolution) {}
 
   const Convolution& convolution() const { return convolution_; }
-  std::string_view name() const override { return op_names[convolution_.solved]; }
+  std::string_view name() const override {
+    const bool is_general = convolution_.axes() != 2 || !has_even_padding(convolution_.sliding);
+    return (is_general ? general_names : names_for_images)[convolution_.solved];
+  }
 
   Attributes attribute_list() const override {
-    const auto both = [&](std::int64_t Sliding::* member) {
-      return std::vector{static_cast<int>(convolution_.sliding[0].*member),
-                         static_cast<int>(convolution_.sliding[1].*member)};
-    };
-    return {{"stride", both(&Sliding::stride)},
-            {"padding", both(&Sliding::padding)},
-            {"dilation", both(&Sliding::dilation)},
-            {"masked_left", is_masked(0)},
-            {"masked_right", is_masked(1)}};
+    const Geometry& geometry = convolution_.sliding;
+    Attributes list{{"stride", list_of(geometry, &Sliding::stride)}, {"padding", list_of(geometry, &Sliding::padding)}};
+    if (!has_even_padding(geometry)) list.push_back({"padding_after", list_of(geometry, &Sliding::padding_after)});
+    list.insert(list.end(), {{"dilation", list_of(geometry, &Sliding::dilation)},
+                             {"masked_left", is_masked(0)},
+                             {"masked_right", is_masked(1)}});
+    return list;
   }
 
   Use use_of(int input) const override { return input < Convolution::groups_input ? Use::Value : Use::Extent; }
@@ -122,7 +129,7 @@ class Convolve final : public Primitive {
     }
     const ExtentList output = output_shape(context, shapes[Image], shapes[Filter]);
     if (convolution_.solved == Output) return {output};
-    for (const int axis : {0, 1, 2, 3}) {
+    for (std::size_t axis = 0; axis < output.size(); ++axis) {
       context.equal(shapes[Output][axis], output[axis],
                     axis == 1 ? "the input has {} channels, but the filter takes {}"
                               : "the convolution's output has the extent {}, and not {}");
@@ -201,9 +208,10 @@ class Convolve final : public Primitive {
     context.equal(image[1], filter[1] * groups,
                   groups.constant() == 1 ? "the input has {} channels, but the filter takes {}"
                                          : "the input has {} channels, but the filter's groups take {} in all");
-    const auto& [rows, columns] = convolution_.sliding;
-    return {image[0], filter[0], rows.places(context, image[2], filter[2]),
-            columns.places(context, image[3], filter[3])};
+    ExtentList shape{image[0], filter[0]};
+    for (const Sliding& sliding : convolution_.sliding)
+      shape.push_back(sliding.places(context, image[shape.size()], filter[shape.size()]));
+    return shape;
   }
 
   Convolution convolution_;
@@ -222,33 +230,42 @@ void require_rank(int rank, const Variable& operand, std::string_view axes) {
   if (operand.ndim() != rank) reject<ShapeError>("{} must have {} axes: {}", operand, rank, axes);
 }
 
-std::array<Sliding, 2> checked_sliding(const Conv2dOptions& options) {
-  require_at_least(1, options.stride, "stride");
-  require_at_least(0, options.padding, "padding");
-  require_at_least(1, options.dilation, "dilation");
-  require_at_least(1, options.groups, "number of groups");
-  const auto along = [&](int axis) {
-    return Sliding{options.stride[axis], options.padding[axis], options.dilation[axis]};
-  };
-  return {along(0), along(1)};
+/// Checks the operands' ranks and the options. A signal's geometry is that of an image of one row.
+Geometry checked_geometry(const Variable& x, const Variable& filter, const ConvOptions& options) {
+  const int axes = spatial_axes_of(x);
+  require_rank(x.ndim(), filter, "two for the channels, and one for each spatial axis of the input");
+  for_each_axis(options.groups, 1, 1, "number of groups");
+  Geometry geometry = geometry_of(options, axes);
+  if (axes == 1) geometry.emplace(geometry.begin());
+  return geometry;
 }
 
+Variable as_images(const Variable& x) { return x.ndim() == 3 ? expand_dims(x, 2) : x; }
+Variable with_rank_of(const Variable& x, const Variable& images) { return x.ndim() == 3 ? squeeze(images, 2) : images; }
+
 template <class AnyShape>
-AnyShape transposed_shape(const AnyShape& x, const AnyShape& filter, const ConvTranspose2dOptions& options) {
-  const auto along = [&](int axis) {
-    const std::int64_t edges = options.output_padding[axis] - 2 * std::int64_t{options.padding[axis]};
-    return (x[axis + 2] - 1) * options.stride[axis] + (filter[axis + 2] - 1) * options.dilation[axis] + (edges + 1);
-  };
-  return {x[0], filter[1] * options.groups, along(0), along(1)};
+AnyShape transposed_shape(const AnyShape& x, const AnyShape& filter, const Geometry& geometry, int groups,
+                          const std::vector<int>& added) {
+  AnyShape shape{x[0], filter[1] * groups};
+  for (const Sliding& sliding : geometry) {
+    const std::size_t axis = shape.size();
+    const std::int64_t edges = added[axis - 2] - sliding.padding - sliding.padding_after;
+    shape.push_back((x[axis] - 1) * sliding.stride + (filter[axis] - 1) * sliding.dilation + (edges + 1));
+  }
+  return shape;
 }
 
 Variable load_convolution(Convolution::Role solved, const SavedNode& node) {
-  Convolution convolution{solved,
-                          checked_sliding({node.pair("stride", 1), node.pair("padding", 0), node.pair("dilation", 1)})};
-  const Variables& inputs = node.inputs(Convolution::groups_input + (solved == Output ? 1 : 5));
+  const int rank = node.input(0).ndim();
+  SavedNode::require(rank == 4 || rank == 5, "an input has neither 4 nor 5 axes");
+  const Sizes after = node.has("padding_after") ? node.integers("padding_after") : std::vector<int>();
+  Convolution convolution{
+      solved,
+      geometry_of({node.integers("stride"), node.integers("padding"), after, node.integers("dilation")}, rank - 2)};
+  const Variables& inputs = node.inputs(Convolution::groups_input + 1 + (solved == Output ? 0 : rank));
   ByRole<Variable> tensors;
   for (const int input : {0, 1}) {
-    SavedNode::require(inputs[input].ndim() == 4, "an input does not have 4 axes");
+    SavedNode::require(inputs[input].ndim() == rank, "its inputs differ in rank");
     const Convolution::Role role = convolution.role_of(input);
     tensors[role] = node.flag("absorbing") ? with_zeros_absent(inputs[input]) : inputs[input];
     convolution.is_masked[role] = node.flag("absorbing") || node.flag(input == 0 ? "masked_left" : "masked_right");
@@ -264,47 +281,67 @@ const Convolution* as_convolution(const Apply& node) {
   return op != nullptr ? &op->convolution() : nullptr;
 }
 
-Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options) {
-  const Site site(x, "conv2d");
-  require_rank(4, x, "batch, channel, row, column");
-  require_rank(4, filter, "output channel, input channel, row, column");
-  return convolve({Output, checked_sliding(options)}, {x, filter}, options.groups);
+Variable conv(const Operand& x, const Operand& filter, const ConvOptions& options) {
+  const Site site(x, "conv");
+  const Geometry geometry = checked_geometry(x, filter, options);
+  return with_rank_of(x, convolve({Output, geometry}, {as_images(x), as_images(filter)}, options.groups));
+}
+
+Variable conv_transpose(const Operand& x, const Operand& filter, const ConvTransposeOptions& options) {
+  const Site site(x, "conv_transpose");
+  const Geometry geometry = checked_geometry(
+      x, filter, {options.stride, options.padding, options.padding_after, options.dilation, options.groups});
+  std::vector<int> added = for_each_axis(options.output_padding, x.ndim() - 2, 0, "output padding");
+  if (x.ndim() == 3) added.insert(added.begin(), 0);
+  if (!std::ranges::equal(added, geometry, std::less(), {}, &Sliding::stride)) {
+    reject<ValueError>("the output padding {} must be less than the stride {}", list_text(options.output_padding),
+                       list_text(options.stride));
+  }
+
+  // Extents that the types already know go in as constants, so that the result's type knows them too.
+  const Variable images = as_images(x);
+  const Variable filters = as_images(filter);
+  Extents extents = transposed_shape(shape(images), shape(filters), geometry, options.groups, added);
+  const ExtentList known = transposed_shape(to_extents(images.type().shape), to_extents(filters.type().shape), geometry,
+                                            options.groups, added);
+  for (std::size_t axis = 0; axis < known.size(); ++axis) {
+    if (const auto constant = known[axis].constant()) extents[axis] = *constant;
+  }
+  return with_rank_of(x, convolve({Image, geometry}, {Variable(), filters, images}, options.groups, extents));
 }
 
 Variable conv1d(const Operand& x, const Operand& filter, const Conv1dOptions& options) {
   const Site site(x, "conv1d");
   require_rank(3, x, "batch, channel, position");
   require_rank(3, filter, "output channel, input channel, position");
-  const Conv2dOptions on_one_row{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
-  return squeeze(conv2d(expand_dims(x, 2), expand_dims(filter, 2), on_one_row), 2);
+  return conv(x, filter, {options.stride, options.padding, {}, options.dilation, options.groups});
+}
+
+Variable conv2d(const Operand& x, const Operand& filter, const Conv2dOptions& options) {
+  const Site site(x, "conv2d");
+  require_rank(4, x, "batch, channel, row, column");
+  require_rank(4, filter, "output channel, input channel, row, column");
+  return conv(x, filter, {options.stride, options.padding, {}, options.dilation, options.groups});
+}
+
+Variable conv3d(const Operand& x, const Operand& filter, const ConvOptions& options) {
+  const Site site(x, "conv3d");
+  require_rank(5, x, "batch, channel, depth, row, column");
+  return conv(x, filter, options);
 }
 
 Variable conv_transpose2d(const Operand& x, const Operand& filter, const ConvTranspose2dOptions& options) {
   const Site site(x, "conv_transpose2d");
   require_rank(4, x, "batch, channel, row, column");
   require_rank(4, filter, "input channel, output channel, row, column");
-  const auto sliding = checked_sliding({options.stride, options.padding, options.dilation, options.groups});
-  require_at_least(0, options.output_padding, "output padding");
-
-  for (const int axis : {0, 1}) {
-    if (options.output_padding[axis] < options.stride[axis]) continue;
-    reject<ValueError>("the output padding {} must be less than the stride {}", list_text(options.output_padding),
-                       list_text(options.stride));
-  }
-
-  // Extents that the types already know go in as constants, so that the result's type knows them too.
-  Extents extents = transposed_shape(shape(x), shape(filter), options);
-  const ExtentList known = transposed_shape(to_extents(x.type().shape), to_extents(filter.type().shape), options);
-  for (const int axis : {0, 1, 2, 3}) {
-    if (const auto constant = known[axis].constant()) extents[axis] = *constant;
-  }
-  return convolve({Image, sliding}, {Variable(), filter, x}, options.groups, extents);
+  return conv_transpose(
+      x, filter, {options.stride, options.padding, {}, options.dilation, options.groups, options.output_padding});
 }
 
 Loaders convolution_loaders() {
   Loaders loaders;
   for (const Convolution::Role role : {Image, Filter, Output})
-    loaders[op_names[role]] = std::bind_front(load_convolution, role);
+    loaders[names_for_images[role]] = loaders[general_names[role]] = std::bind_front(load_convolution, role);
   return loaders;
 }
 

@@ -15,8 +15,11 @@ namespace {
 
 using enum Convolution::Role;
 
-/// Before and after the rows, then before and after the columns.
-using Margins = std::array<Scalar, 4>;
+/// For each spatial axis.
+struct Margins {
+  Scalars before;
+  Scalars after;
+};
 
 /// The x for which `factor * x % modulus` is 1. `factor` and `modulus` must have no common divisor.
 std::int64_t inverse_modulo(std::int64_t factor, std::int64_t modulus) {
@@ -95,72 +98,109 @@ class ConvolutionLowering {
 
   /// Whether the target can handle the edges without a padded copy of the images.
   bool needs_no_margins() const {
-    const auto& [rows, columns] = convolution_.sliding;
-    const bool suits_masked_loads = is_channels_first_ && rows.stride == 1 && columns.stride == 1;
+    const bool suits_masked_loads = is_channels_first_ && has_everywhere(&Sliding::stride, 1);
     return (lowering_.target().has_gpu ||
             (lowering_.target().has_masked_loads && suits_masked_loads && groups_.as_integer() != 1)) &&
-           lowering_.shapes().decide(Extent((image_[2] > 0) & (image_[3] > 0)));
+           lowering_.shapes().decide(Extent(has_pixels(image_)));
   }
 
   Array output() {
     const Array image = padded_image();
-    const Array filter = stored({filter_[2], filter_[3], channels_, groups_, filters_}, [&](const Scalars& at) {
-      return read(Filter, {at[3] * filters_ + at[4], at[2], at[0], at[1]});
+    // A tap is a place in the window, and then a channel.
+    const Scalars taps = joined({spatial(filter_), {channels_}});
+    const Array filter = stored(joined({taps, {groups_, filters_}}), [&](const Scalars& at) {
+      return read(Filter, joined({{channel_of(at), at[axes_]}, part(at, 0)}));
     });
     const auto term = [&](const Scalars& at, const Scalars& tap) {
-      return times({Image, under_tap(image, at, at[3], tap)},
-                   {Filter, lowering_.read(filter, {tap[0], tap[1], tap[2], at[3], at[4]})});
+      return times({Image, under_tap(image, at, at.end()[-2], tap)},
+                   {Filter, lowering_.read(filter, joined({tap, {at.end()[-2], at.back()}}))});
     };
-    const Array sums = sum_in_layout({output_[0], output_[2], output_[3], groups_, filters_}, 1,
-                                     {filter_[2], filter_[3], channels_}, term);
-    return as_images(output_, sums, [](const Scalars& at) { return Scalars{at[0], at[2], at[3]}; });
+    const Array sums = sum_in_layout(joined({pixel_of(output_), {groups_, filters_}}), 1, taps, term);
+    return as_images(output_, sums, pixel_of);
   }
 
   Array filter() {
     const Array image = padded_image();
     const auto term = [&](const Scalars& at, const Scalars& pixel) {
-      return times({Image, under_tap(image, pixel, at[3], at)},
-                   {Output, read(Output, {pixel[0], at[3] * filters_ + at[4], pixel[1], pixel[2]})});
+      return times({Image, under_tap(image, pixel, at.end()[-2], at)},
+                   {Output, read(Output, joined({{pixel[0], channel_of(at)}, part(pixel, 1)}))});
     };
-    const Array sums = sum_in_layout({filter_[2], filter_[3], channels_, groups_, filters_}, 0,
-                                     {output_[0], output_[2], output_[3]}, term);
-    return lowering_.view(filter_, [&](const Scalars& at) { return by_channel(sums, {at[2], at[3], at[1]}, at[0]); });
+    const Array sums =
+        sum_in_layout(joined({spatial(filter_), {channels_, groups_, filters_}}), 0, pixel_of(output_), term);
+    return lowering_.view(filter_,
+                          [&](const Scalars& at) { return by_channel(sums, joined({spatial(at), {at[1]}}), at[0]); });
   }
 
   Array image() {
-    const Phases rows(convolution_.sliding[0], image_[2], filter_[2], output_[2]);
-    const Phases columns(convolution_.sliding[1], image_[3], filter_[3], output_[3]);
-    const Array output = padded(Output, {rows.before, rows.after, columns.before, columns.after});
-    const Scalars by_phase{rows.count, columns.count, rows.turns, columns.turns, filters_, groups_, channels_};
-    const Array filter = stored(by_phase, [&](const Scalars& at) {
-      const Scalar has_tap = rows.has_tap(at[0], at[2]) & columns.has_tap(at[1], at[3]);
-      const Scalar row = select(has_tap, rows.tap(at[0], at[2]), 0);
-      const Scalar column = select(has_tap, columns.tap(at[1], at[3]), 0);
-      return select(has_tap, read(Filter, {at[5] * filters_ + at[4], at[6], row, column}), 0);
+    std::vector<Phases> phases;
+    Margins margins;
+    Scalars counts;
+    Scalars turns;
+    // A pixel of the result is a place and a phase along each axis.
+    Scalars shape{image_[0]};
+    for (int axis = 0; axis < axes_; ++axis) {
+      const Phases& own =
+          phases.emplace_back(convolution_.sliding[axis], image_[2 + axis], filter_[2 + axis], output_[2 + axis]);
+      margins.before.push_back(own.before);
+      margins.after.push_back(own.after);
+      counts.push_back(own.count);
+      turns.push_back(own.turns);
+      shape.insert(shape.end(), {own.places, own.count});
+    }
+    const auto has_tap = [&](const Scalars& phase, const Scalars& turn) {
+      Scalar holds = phases[0].has_tap(phase[0], turn[0]);
+      for (int axis = 1; axis < axes_; ++axis) holds = holds & phases[axis].has_tap(phase[axis], turn[axis]);
+      return holds;
+    };
+    const Array output = padded(Output, margins);
+    const Array filter = stored(joined({counts, turns, {filters_, groups_, channels_}}), [&](const Scalars& at) {
+      const Scalar exists = has_tap(at, part(at, axes_));
+      Scalars from{at.end()[-2] * filters_ + at.end()[-3], at.back()};
+      for (int axis = 0; axis < axes_; ++axis)
+        from.push_back(select(exists, phases[axis].tap(at[axis], at[axes_ + axis]), 0));
+      return select(exists, read(Filter, from), 0);
     });
 
     const auto term = [&](const Scalars& at, const Scalars& turn) {
-      const Scalar row = rows.source(at[1], at[2], turn[0]);
-      const Scalar column = columns.source(at[3], at[4], turn[1]);
-      const Scalar a = lowering_.read(output, {at[0], row, column, at[5] * filters_ + turn[2]});
-      const Scalar b = lowering_.read(filter, {at[2], at[4], turn[0], turn[1], turn[2], at[5], at[6]});
+      Scalars phase;
+      Scalars source{at[0]};
+      Scalar is_in_margin = lowering_.pool().constant(DType::Bool, false);
+      for (int axis = 0; axis < axes_; ++axis) {
+        phase.push_back(at[2 + 2 * axis]);
+        source.push_back(phases[axis].source(at[1 + 2 * axis], phase.back(), turn[axis]));
+        is_in_margin = is_in_margin | phases[axis].is_in_margin(source.back());
+      }
+      const Scalar a = lowering_.read(output, joined({source, {at.end()[-2] * filters_ + turn.back()}}));
+      const Scalar b = lowering_.read(filter, joined({phase, turn, {at.end()[-2], at.back()}}));
       // A zero from the margins or from a missing tap is not a real term of the sum, so it must be left out.
-      const Scalar is_padding = rows.is_in_margin(row) | columns.is_in_margin(column) |
-                                ~(rows.has_tap(at[2], turn[0]) & columns.has_tap(at[4], turn[1]));
+      const Scalar is_padding = is_in_margin | ~has_tap(phase, turn);
       return product_unless((((a == 0) | (b == 0)) & is_padding) | is_absent({Output, a}, {Filter, b}), a, b);
     };
-    const Scalars shape{image_[0], rows.places, rows.count, columns.places, columns.count, groups_, channels_};
-    const Array sums = sum_in_layout(shape, 1, {rows.turns, columns.turns, filters_}, term);
+    const Array sums = sum_in_layout(joined({shape, {groups_, channels_}}), 1, joined({turns, {filters_}}), term);
     return as_images(image_, sums, [&](const Scalars& at) {
-      const std::int64_t down = convolution_.sliding[0].stride;
-      const std::int64_t along = convolution_.sliding[1].stride;
-      return Scalars{at[0], at[2] / down, at[2] % down, at[3] / along, at[3] % along};
+      Scalars pixel{at[0]};
+      for (int axis = 2; const Sliding& sliding : convolution_.sliding) {
+        pixel.insert(pixel.end(), {at[axis] / sliding.stride, at[axis] % sliding.stride});
+        ++axis;
+      }
+      return pixel;
     });
   }
 
  private:
   Scalars shape_of(Convolution::Role role) const {
     return role == convolution_.solved ? lowering_.result_shape() : operand(role).shape;
+  }
+
+  /// An entry for each spatial axis, from `first` on.
+  Scalars part(const Scalars& all, int first) const { return {all.begin() + first, all.begin() + first + axes_}; }
+  /// Leaves out the channel.
+  static Scalars pixel_of(const Scalars& at) { return joined({{at[0]}, spatial(at)}); }
+  /// The output's channel, for a position that ends with a group and a filter.
+  Scalar channel_of(const Scalars& at) const { return at.end()[-2] * filters_ + at.back(); }
+
+  bool has_everywhere(std::int64_t Sliding::* member, std::int64_t value) const {
+    return std::ranges::count(convolution_.sliding, value, member) == axes_;
   }
 
   const Array& operand(Convolution::Role role) const { return lowering_.input(convolution_.input_of(role)); }
@@ -174,11 +214,12 @@ class ConvolutionLowering {
     for (const Convolution::Role role : {Image, Output}) {
       if (role != convolution_.solved && lowering_.leads_layout(operand(role))) return false;
     }
-    const auto& [rows, columns] = convolution_.sliding;
-    const bool is_dense = rows.stride == 1 && columns.stride == 1 && rows.padding == 0 && columns.padding == 0;
-    const Scalar is_pointwise = (filter_[2] * filter_[3] == 1) & lowering_.pool().constant(DType::Bool, is_dense);
+    const bool is_dense = has_everywhere(&Sliding::stride, 1) && has_everywhere(&Sliding::padding, 0) &&
+                          has_everywhere(&Sliding::padding_after, 0);
+    Scalar is_pointwise = lowering_.pool().constant(DType::Bool, is_dense);
+    for (const Scalar taps : spatial(filter_)) is_pointwise = is_pointwise & (taps == 1);
     const Scalar has_small_groups = (groups_ > 1) & (channels_ <= max_channels) & (filters_ <= max_channels);
-    return lowering_.shapes().prefer(Extent((is_pointwise | has_small_groups) & (output_[3] >= min_columns)),
+    return lowering_.shapes().prefer(Extent((is_pointwise | has_small_groups) & (output_.back() >= min_columns)),
                                      ShapeContext::Gain::Speed);
   }
 
@@ -231,33 +272,35 @@ class ConvolutionLowering {
   }
 
   Array channels_last(const Array& images) const {
-    const Scalars& shape = images.shape;
-    return lowering_.view({shape[0], shape[2], shape[3], shape[1]},
-                          [&](const Scalars& at) { return lowering_.read(images, {at[0], at[3], at[1], at[2]}); });
+    return lowering_.view(joined({pixel_of(images.shape), {images.shape[1]}}), [&](const Scalars& at) {
+      return lowering_.read(images, joined({{at[0], at.back()}, part(at, 1)}));
+    });
   }
 
-  /// The operand with margins, as (batch, row, column, channel). Later nodes read the operand from this copy too, so
-  /// the kernel that computes the operand need not store it anywhere else.
+  /// The operand with margins, and with its channels last. Later nodes read the operand from this copy too, so the
+  /// kernel that computes the operand need not store it anywhere else.
   Array padded(Convolution::Role role, const Margins& margins) const {
     const Array source = operand(role);
-    const Scalars& shape = source.shape;
-    if (std::ranges::all_of(margins, [](Scalar width) { return width.as_integer() == 0; }))
-      return channels_last(source);
+    const Scalars& before = margins.before;
+    const Scalars& after = margins.after;
+    Scalars key = joined({before, after});
+    if (std::ranges::all_of(key, [](Scalar width) { return width.as_integer() == 0; })) return channels_last(source);
 
-    require_room_for({shape[0], shape[1], shape[2] + margins[0] + margins[1], shape[3] + margins[2] + margins[3]});
-    const int input = convolution_.input_of(role);
+    const auto moved = [&](Scalars at, const Scalars& widths) {
+      for (int axis = 0; axis < axes_; ++axis) at[2 + axis] = at[2 + axis] + widths[axis];
+      return at;
+    };
+    require_room_for(moved(moved(source.shape, before), after));
     const Scalar fill = lowering_.pool().constant(source.dtype, convolution_.is_masked[role] ? -0.0 : 0.0);
-    Scalars key(margins.begin(), margins.end());
     key.insert(key.end(), {fill, lowering_.pool().constant(DType::Bool, is_channels_first_)});
-    return lowering_.copy_once(input, key, [&] {
-      const Scalar none = lowering_.pool().integer(0);
-      const Array whole = is_channels_first_
-                              ? channels_last(lower_pad(lowering_, source, {none, none, margins[0], margins[2]},
-                                                        {none, none, margins[1], margins[3]}, fill))
-                              : lower_pad(lowering_, channels_last(source), {none, margins[0], margins[2], none},
-                                          {none, margins[1], margins[3], none}, fill);
-      const Array inside = lowering_.view(shape, [&](const Scalars& at) {
-        return lowering_.read(whole, {at[0], at[2] + margins[0], at[3] + margins[2], at[1]});
+    return lowering_.copy_once(convolution_.input_of(role), key, [&] {
+      const Scalars none{lowering_.pool().integer(0)};
+      const Array whole = is_channels_first_ ? channels_last(lower_pad(lowering_, source, joined({none, none, before}),
+                                                                       joined({none, none, after}), fill))
+                                             : lower_pad(lowering_, channels_last(source), joined({none, before, none}),
+                                                         joined({none, after, none}), fill);
+      const Array inside = lowering_.view(source.shape, [&](const Scalars& at) {
+        return lowering_.read(whole, joined({pixel_of(moved(at, before)), {at[1]}}));
       });
       if (!is_channels_first_) lowering_.lead_layout(inside);
       return Lowering::Copy{whole, inside};
@@ -265,20 +308,27 @@ class ConvolutionLowering {
   }
 
   Array padded_image() const {
-    const Scalar rows = lowering_.pool().integer(convolution_.sliding[0].padding);
-    const Scalar columns = lowering_.pool().integer(convolution_.sliding[1].padding);
-    return padded(Image, {rows, rows, columns, columns});
+    Margins margins;
+    for (const Sliding& sliding : convolution_.sliding) {
+      margins.before.push_back(lowering_.pool().integer(sliding.padding));
+      margins.after.push_back(lowering_.pool().integer(sliding.padding_after));
+    }
+    return padded(Image, margins);
   }
 
-  /// The element that a (row, column, channel) of a group's filter meets at a (batch, row, column) of the output.
+  /// The element that a tap of a group's filter meets at a pixel of the output.
   Scalar under_tap(const Array& image, const Scalars& pixel, Scalar group, const Scalars& tap) const {
-    const auto& [rows, columns] = convolution_.sliding;
-    return lowering_.read(image, {pixel[0], pixel[1] * rows.stride + tap[0] * rows.dilation,
-                                  pixel[2] * columns.stride + tap[1] * columns.dilation, group * channels_ + tap[2]});
+    Scalars at{pixel[0]};
+    for (int axis = 0; const Sliding& sliding : convolution_.sliding) {
+      at.push_back(pixel[1 + axis] * sliding.stride + tap[axis] * sliding.dilation);
+      ++axis;
+    }
+    return lowering_.read(image, joined({at, {group * channels_ + tap[axes_]}}));
   }
 
   const Convolution& convolution_;
   Lowering& lowering_;
+  int axes_ = convolution_.axes();
   Scalar groups_;
   Scalars image_;
   Scalars filter_;
@@ -290,6 +340,18 @@ class ConvolutionLowering {
 };
 
 }  // namespace
+
+Scalars joined(std::initializer_list<Scalars> parts) {
+  Scalars all;
+  for (const Scalars& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+Scalar has_pixels(const Scalars& shape) {
+  Scalar holds = shape[2] > 0;
+  for (const Scalar extent : std::span(shape).subspan(3)) holds = holds & (extent > 0);
+  return holds;
+}
 
 Array lower_convolution(const Convolution& convolution, Lowering& lowering) {
   ConvolutionLowering solve(convolution, lowering);

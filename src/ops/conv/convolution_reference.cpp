@@ -1,6 +1,7 @@
 // The reference for convolutions: a matrix product for each tap of the filter, each image and each group.
 
 #include <Eigen/Core>
+#include <utility>
 
 #include "ops/conv/convolution.h"
 #include "ops/core/reference_helpers.h"
@@ -67,17 +68,20 @@ void add_product(const Convolution& convolution, const Section& image, const Sec
 
 }  // namespace
 
-Offsets pixels_under_tap(const Convolution& convolution, const Shape& image, const Shape& output, std::int64_t p,
-                         std::int64_t q) {
-  const auto& [rows, columns] = convolution.sliding;
-  Offsets offsets;
-  for (std::int64_t i = 0; i < output[2]; ++i) {
-    for (std::int64_t j = 0; j < output[3]; ++j) {
-      const std::int64_t row = i * rows.stride + p * rows.dilation - rows.padding;
-      const std::int64_t column = j * columns.stride + q * columns.dilation - columns.padding;
-      const bool is_inside = 0 <= row && row < image[2] && 0 <= column && column < image[3];
-      offsets.push_back(is_inside ? row * image[3] + column : in_padding);
+Offsets pixels_under_tap(const Convolution& convolution, const Shape& image, const Shape& filter, const Shape& output,
+                         std::int64_t tap) {
+  const std::vector<std::int64_t> tap_strides = strides_of(filter);
+  Offsets offsets{0};
+  for (int axis = 2; const Sliding& sliding : convolution.sliding) {
+    const std::int64_t first = tap / tap_strides[axis] % filter[axis] * sliding.dilation - sliding.padding;
+    for (const std::int64_t outer : std::exchange(offsets, {})) {
+      for (std::int64_t i = 0; i < output[axis]; ++i) {
+        const std::int64_t place = first + i * sliding.stride;
+        const bool is_inside = outer != in_padding && 0 <= place && place < image[axis];
+        offsets.push_back(is_inside ? outer * image[axis] + place : in_padding);
+      }
     }
+    ++axis;
   }
   return offsets;
 }
@@ -97,14 +101,14 @@ void evaluate_convolution(const Convolution& convolution, const Evaluation& eval
     const std::int64_t groups = evaluation.shapes.value(Convolution::groups_input).constant().value();
     const std::int64_t filters = filter[0] / groups;
     const std::int64_t channels = filter[1];
-    const std::int64_t taps = filter[2] * filter[3];
-    const std::int64_t image_pixels = image[2] * image[3];
-    const std::int64_t output_pixels = output[2] * output[3];
+    const std::int64_t taps = pixels_in(filter);
+    const std::int64_t image_pixels = pixels_in(image);
+    const std::int64_t output_pixels = pixels_in(output);
     const Offsets every_channel = strided_offsets({channels}, std::array{taps});
     const Offsets every_pixel = strided_offsets({output_pixels}, std::array<std::int64_t, 1>{1});
 
     for (std::int64_t tap = 0; tap < taps; ++tap) {
-      const Offsets under_tap = pixels_under_tap(convolution, image, output, tap / filter[3], tap % filter[3]);
+      const Offsets under_tap = pixels_under_tap(convolution, image, filter, output, tap);
       // A run is one group's channels of one image.
       for (std::int64_t run = 0; run < image[0] * groups; ++run) {
         const std::int64_t first_filter = run % groups * filters;

@@ -25,7 +25,7 @@ class DenseConvolution {
         filters_(shapes_[Filter][0] / max(groups_, 1)),
         // The tensor cores read channels-last tensors, and cuDNN's other kernels read channels-first ones.
         is_channels_last_(lowering.target().has_gpu && lowering.target().allows_tf32 &&
-                          lowering.result_dtype() == DType::Float32),
+                          lowering.result_dtype() == DType::Float32 && suits_library()),
         operands_{dense(lowering.input(0)), dense(lowering.input(1))} {}
 
   Array lower() {
@@ -36,16 +36,17 @@ class DenseConvolution {
     const Scalars& outputs = shapes_[Output];
     // A position in the result, with its channel or its filter split into a group and a member of the group.
     const Scalars split = solved == Filter
-                              ? Scalars{groups_, filters_, channels_, taps[2], taps[3]}
-                              : Scalars{shape[0], groups_, solved == Image ? channels_ : filters_, shape[2], shape[3]};
-    const Scalars summed = solved == Filter ? Scalars{outputs[0], outputs[2], outputs[3]}
-                                            : Scalars{solved == Image ? filters_ : channels_, taps[2], taps[3]};
+                              ? joined({{groups_, filters_, channels_}, spatial(taps)})
+                              : joined({{shape[0], groups_, solved == Image ? channels_ : filters_}, spatial(shape)});
+    const Scalars summed = solved == Filter ? joined({{outputs[0]}, spatial(outputs)})
+                                            : joined({{solved == Image ? filters_ : channels_}, spatial(taps)});
     const int moved = solved == Filter ? 1 : 2;
     const Array sums = sum_over(lowering_, as_stored(split, moved), summed, [&](Scalars at, const Scalars& over) {
       if (is_channels_last_) std::rotate(at.end() - 2 - moved, at.end() - moved, at.end());
       return solved == Output ? output_term(at, over) : solved == Filter ? filter_term(at, over) : image_term(at, over);
     });
-    if (lowering_.target().has_gpu && !suits_matrix_product()) lowering_.offer_library_call(sums, library_call());
+    if (lowering_.target().has_gpu && suits_library() && !suits_matrix_product())
+      lowering_.offer_library_call(sums, library_call());
 
     const int grouped = solved == Filter ? 0 : 1;
     const Array result = lowering_.view(shape, [&](Scalars at) {
@@ -65,6 +66,11 @@ class DenseConvolution {
   Scalars shape_of(Convolution::Role role) const {
     return role == convolution_.solved ? lowering_.result_shape() : lowering_.input(convolution_.input_of(role)).shape;
   }
+
+  bool suits_library() const { return convolution_.axes() == 2 && has_even_padding(convolution_.sliding); }
+
+  /// The entries for the spatial axes, which end every position here.
+  Scalars pixel_in(const Scalars& at) const { return {at.end() - convolution_.axes(), at.end()}; }
 
   /// The axes in their order in memory. The channel takes `count` axes, which come before the row and the column.
   Scalars as_stored(Scalars axes, int count = 1) const {
@@ -99,13 +105,14 @@ class DenseConvolution {
   }
 
   /// The image's element under a tap at a pixel of the output. It is 0 in the padding.
-  Scalar under_tap(Scalar image, Scalar channel, std::array<Scalar, 2> pixel, std::array<Scalar, 2> tap) const {
+  Scalar under_tap(Scalar image, Scalar channel, const Scalars& pixel, const Scalars& tap) const {
     Scalars at{image, channel};
     Scalar is_inside = lowering_.pool().constant(DType::Bool, true);
-    for (const int axis : {0, 1}) {
+    for (int axis = 0; axis < convolution_.axes(); ++axis) {
       const Sliding& sliding = convolution_.sliding[axis];
       const Scalar place = pixel[axis] * sliding.stride + tap[axis] * sliding.dilation - sliding.padding;
-      const Scalar fits = sliding.padding == 0 ? is_inside.like(true) : is_within(place, shapes_[Image][2 + axis]);
+      const Scalar fits = sliding.padding + sliding.padding_after == 0 ? is_inside.like(true)
+                                                                       : is_within(place, shapes_[Image][2 + axis]);
       at.push_back(place);
       is_inside = is_inside & fits;
     }
@@ -120,15 +127,15 @@ class DenseConvolution {
 
   /// At (n, group, filter, row, column), for a (channel, row, column) of the filter.
   Scalar output_term(const Scalars& at, const Scalars& tap) const {
-    const Scalar a = under_tap(at[0], at[1] * channels_ + tap[0], {at[3], at[4]}, {tap[1], tap[2]});
-    const Scalar b = read(Filter, {at[1] * filters_ + at[2], tap[0], tap[1], tap[2]});
+    const Scalar a = under_tap(at[0], at[1] * channels_ + tap[0], pixel_in(at), pixel_in(tap));
+    const Scalar b = read(Filter, joined({{at[1] * filters_ + at[2]}, tap}));
     return product_unless(is_absent(Image, a, Filter, b), a, b);
   }
 
   /// At (group, filter, channel, row, column), for an (n, row, column) of the output.
   Scalar filter_term(const Scalars& at, const Scalars& pixel) const {
-    const Scalar a = under_tap(pixel[0], at[0] * channels_ + at[2], {pixel[1], pixel[2]}, {at[3], at[4]});
-    const Scalar b = read(Output, {pixel[0], at[0] * filters_ + at[1], pixel[1], pixel[2]});
+    const Scalar a = under_tap(pixel[0], at[0] * channels_ + at[2], pixel_in(pixel), pixel_in(at));
+    const Scalar b = read(Output, joined({{pixel[0], at[0] * filters_ + at[1]}, pixel_in(pixel)}));
     return product_unless(is_absent(Image, a, Output, b), a, b);
   }
 
@@ -137,7 +144,7 @@ class DenseConvolution {
     const Scalar filter = at[1] * filters_ + tap[0];
     Scalars source{at[0], filter};
     Scalar is_term = lowering_.pool().constant(DType::Bool, true);
-    for (const int axis : {0, 1}) {
+    for (int axis = 0; axis < convolution_.axes(); ++axis) {
       const Sliding& sliding = convolution_.sliding[axis];
       const Scalar start = at[3 + axis] + sliding.padding - tap[1 + axis] * sliding.dilation;
       const Scalar place = start / sliding.stride;
@@ -146,11 +153,13 @@ class DenseConvolution {
       is_term = is_term & fits;
     }
     const Scalar a = read_if(is_term, Output, source, 0);
-    const Scalar b = read(Filter, {filter, at[2], tap[1], tap[2]});
+    const Scalar b = read(Filter, joined({{filter, at[2]}, pixel_in(tap)}));
     return product_unless(((a == 0) & ~is_term) | is_absent(Output, a, Filter, b), a, b);
   }
 
-  bool is_plain_on_gpu() const { return lowering_.target().has_gpu && !is_channels_last_ && groups_.as_integer() == 1; }
+  bool is_plain_on_gpu() const {
+    return lowering_.target().has_gpu && suits_library() && !is_channels_last_ && groups_.as_integer() == 1;
+  }
 
   /// The only algorithm of cuDNN that gives a filter's gradient with repeatable bits does not divide the sums among
   /// blocks, so a small filter leaves most of the GPU idle. cuBLAS is 3 times as fast there, though it needs a copy of

@@ -38,12 +38,6 @@ int SavedNode::integer(std::string_view name, int min, int max) const {
   return static_cast<int>(value);
 }
 
-std::array<int, 2> SavedNode::pair(std::string_view name, int min) const {
-  const std::vector<int>& values = integers(name);
-  if (values.size() != 2 || std::ranges::min(values) < min) refuse_field(name);
-  return {values[0], values[1]};
-}
-
 void SavedNode::require(bool condition, std::string_view complaint) {
   if (!condition) throw FormatError(std::string(complaint));
 }
@@ -57,7 +51,8 @@ const Loaders& all_loaders() {
           matrix_check_loaders, solve_loaders,       triangle_loaders,    loop_loaders,       pad_loaders,
           pooling_loaders,      print_loaders,       random_loaders,      recurrence_loaders, reduce_loaders,
           shape_loaders,        sort_loaders,        spread_loaders,      statistics_loaders, subtensor_loaders,
-          sparse_loaders,       surrogate_loaders,   view_loaders}) {
+          sparse_loaders,       surrogate_loaders,   view_loaders,        fourier_loaders,    running_loaders,
+          search_loaders}) {
       merged->merge(family());
     }
     return merged;

@@ -38,7 +38,6 @@ class SavedNode {
   int integer(std::string_view name, int min = 0, int max = unbounded) const;
   std::int64_t long_integer(std::string_view name) const { return field<std::int64_t>(name); }
   const std::vector<int>& integers(std::string_view name) const { return field<std::vector<int>>(name); }
-  std::array<int, 2> pair(std::string_view name, int min) const;
   const std::string& text(std::string_view name) const { return field<std::string>(name); }
 
   static void require(bool condition, std::string_view complaint);
@@ -78,6 +77,7 @@ Loaders contraction_loaders();
 Loaders convolution_loaders();
 Loaders elementwise_loaders();
 Loaders factorization_loaders();
+Loaders fourier_loaders();
 Loaders loop_loaders();
 Loaders matrix_check_loaders();
 Loaders nonzero_loaders();
@@ -87,6 +87,8 @@ Loaders print_loaders();
 Loaders random_loaders();
 Loaders recurrence_loaders();
 Loaders reduce_loaders();
+Loaders running_loaders();
+Loaders search_loaders();
 Loaders shape_loaders();
 Loaders solve_loaders();
 Loaders sort_loaders();

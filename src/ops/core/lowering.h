@@ -80,6 +80,8 @@ class Lowering {
   /// An array that is only index arithmetic. It is not stored, and each reader computes it again.
   virtual Array view(const Scalars& shape, const Body& body) = 0;
   virtual Array define(const Scalars& shape, const Body& body) = 0;
+  /// `define` for an array that is always stored, and is kept between calls if it follows from constants.
+  virtual Array table(const Scalars& shape, const Body& body) = 0;
   /// Combines `body` along the axes of `domain` that `reduced` marks. The result has extents of 1 there.
   virtual Array reduce(const Scalars& domain, const std::vector<bool>& reduced, Combine combine, const Body& body) = 0;
   /// Offers a call of a GPU's library that computes the result of the last `reduce`, which must be `sums`.

@@ -57,6 +57,9 @@ class ShapeContext {
   /// Whether a branch takes this result from its first side. The answer is unknown unless shapes alone decide it.
   virtual Extent takes_first_side(int /*result*/) { return {}; }
 
+  /// The shapes of the results of a subgraph's call. Only a variant has them, since it lowers the subgraph.
+  virtual std::optional<std::vector<ExtentList>> shapes_of_call() { return std::nullopt; }
+
   /// Returns an equal extent. A variant replaces a long expression with a symbol, so that expressions do not grow with
   /// the graph.
   virtual Extent settle(const Extent& extent) { return extent; }

@@ -156,17 +156,18 @@ DType working_dtype(const ScalarOp& op, std::span<const Variable> operands) {
     case Domain::Quotients:
       return is_float(common) ? common : DType::Float64;
     case Domain::Bits:
+    case Domain::Integers:
       if (is_float(common)) {
         reject<TypeError>("{} and {} meet as {}, which has no bit operations", operands.front(), operands.back(),
                           common);
       }
-      return common;
+      return op.domain == Domain::Integers && common == DType::Bool ? DType::Int8 : common;
     default:
       return common;
   }
 }
 
-auto families() { return std::array{arithmetic_ops(), logic_ops(), transcendental_ops()}; }
+auto families() { return std::array{arithmetic_ops(), logic_ops(), transcendental_ops(), special_ops()}; }
 
 }  // namespace
 

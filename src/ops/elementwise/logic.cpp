@@ -33,6 +33,14 @@ constexpr ScalarOp choice(std::string_view name, Masking masking) {
   };
 }
 
+int width_of(Scalar x) { return 8 * size_of(x.dtype()); }
+Scalar is_within_width(Scalar count) { return (count >= 0) & (count < width_of(count)); }
+
+Scalar shifted_right(Scalar x, Scalar count) {
+  const Scalar shifted = x >> select(is_within_width(count), count, width_of(x) - 1);
+  return is_signed_integer(x.dtype()) ? shifted : select(is_within_width(count), shifted, 0);
+}
+
 constexpr ScalarOp table[]{
     {
         .name = "lt",
@@ -132,6 +140,20 @@ constexpr ScalarOp table[]{
         .domain = Domain::Bits,
         .value = [](Scalar x) { return ~x; },
         .reference = [](Bits x) { return ~x; },
+    },
+    {
+        .name = "left_shift",
+        .domain = Domain::Integers,
+        .value = [](Scalar x,
+                    Scalar count) { return select(is_within_width(count), x << (count & (width_of(x) - 1)), 0); },
+        .reference = [](Bits x, Bits count) { return count < 64 ? x << count : 0; },
+    },
+    {
+        .name = "right_shift",
+        .domain = Domain::Integers,
+        .value = [](Scalar x, Scalar count) { return shifted_right(x, count); },
+        .reference = {[](double x, double /*count*/) { return x; },
+                      [](auto x, auto count) { return static_cast<Bits>(count) < 64 ? x >> count : x >> 63 >> 1; }},
     },
     choice("select", Masking::None),
     choice("where", Masking::Lasting),

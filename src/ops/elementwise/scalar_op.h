@@ -70,6 +70,7 @@ enum class Domain : std::uint8_t {
   Floats,       ///< Integers become the smallest float that holds them.
   Quotients,    ///< Integers become float64.
   Bits,         ///< Floats are a TypeError.
+  Integers,     ///< Floats are a TypeError, and bools become int8.
 };
 
 /// The values of an integer op's last operand for which the op has no result.
@@ -107,6 +108,7 @@ struct ScalarOp {
 std::span<const ScalarOp> arithmetic_ops();
 std::span<const ScalarOp> logic_ops();
 std::span<const ScalarOp> transcendental_ops();
+std::span<const ScalarOp> special_ops();
 
 /// Promotes the operands and applies the op.
 Variable apply(const ScalarOp& op, std::initializer_list<Operand> operands);

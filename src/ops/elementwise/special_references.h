@@ -1,6 +1,6 @@
 #pragma once
 
-// References for the scalar ops that <cmath> lacks.
+// References for the scalar ops that neither <cmath> nor Boost.Math has.
 
 #include <cstdint>
 
@@ -24,10 +24,7 @@ double scaled_erfc(double x);
 double log_of_erfc(double x);
 /// The ratio of erfc's repeated integral number `order` to the one before it, for x >= 2.
 double ratio_of_erfc_integrals(double order, double x);
-double inverse_erf(double x);
 /// std::lgamma without its write to a global.
 double log_gamma(double x);
-/// Derivative number `order` of the digamma function.
-double polygamma_of(int order, double x);
 
 }  // namespace kroton

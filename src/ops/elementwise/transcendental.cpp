@@ -10,6 +10,7 @@
 
 #include "codegen/math/floats.h"
 #include "codegen/math/math.h"
+#include "ops/elementwise/boost_references.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/elementwise/special_references.h"
 
@@ -262,7 +263,7 @@ constexpr ScalarOp table[]{
         .name = "erfinv",
         .value = [](Scalar x) { return math::erfinv(x); },
         .slopes = {[](V, V z) { return (0.5 / inv_sqrtpi) * exp(square(z)); }},
-        .reference = [](double x) { return inverse_erf(x); },
+        .reference = [](double x) { return reference::erfinv(x); },
     },
     {
         .name = "lgamma",
@@ -274,7 +275,7 @@ constexpr ScalarOp table[]{
         .name = "digamma",
         .value = [](Scalar x) { return math::digamma(x); },
         .slopes = {[](V x, V) { return polygamma(1, x); }},
-        .reference = [](double x) { return polygamma_of(0, x); },
+        .reference = [](double x) { return reference::polygamma(0, x); },
     },
     {
         .name = "sigmoid",
@@ -323,7 +324,7 @@ constexpr ScalarOp table[]{
         .slopes = {Formula<Variable>(), [](V order, V x, V) { return polygamma(order + 1, x); }},
         .reference =
             [](double order, double x) {
-              return order >= 0 && order <= 171 ? polygamma_of(static_cast<int>(order), x) : NAN;
+              return order >= 0 && order <= 171 ? reference::polygamma(static_cast<int>(order), x) : NAN;
             },
     },
 };

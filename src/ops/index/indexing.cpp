@@ -110,6 +110,12 @@ Variable subtensor(const Operand& x, const std::vector<Index>& items) {
 
 Variable Variable::operator[](const Index& item) const { return subtensor(Operand(*this, item.where()), {item}); }
 
+Variable index_along(const Variable& x, int axis, const Index& item) {
+  std::vector<Index> items(axis, slice());
+  items.push_back(item);
+  return subtensor(x, items);
+}
+
 Variable take_along_axis(const Operand& x, const Operand& positions, int axis) {
   const Site site(x, "take_along_axis");
   if (positions.ndim() != x.ndim()) reject<ShapeError>("{} and {} differ in rank", x, positions);

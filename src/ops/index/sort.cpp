@@ -11,6 +11,7 @@
 #include "ops/core/loaders.h"
 #include "ops/core/primitive.h"
 #include "ops/core/reference_helpers.h"
+#include "ops/index/subtensor.h"
 #include "ops/shape/shape_ops.h"
 
 namespace kroton {
@@ -127,11 +128,7 @@ TopK top_k(const Operand& x, std::int64_t count, AxisOption option) {
   const Site site(x, "top_k");
   const int axis = checked_axis(option.axis.value_or(-1), x);
   if (count < 0) reject<ValueError>("the count {} is negative", count);
-  const auto along_axis = [&](const Variable& tensor, const Slice& range) {
-    std::vector<Index> items(axis, slice());
-    items.emplace_back(range);
-    return subtensor(tensor, items);
-  };
+  const auto along_axis = [&](const Variable& tensor, const Slice& range) { return index_along(tensor, axis, range); };
   Extents wanted(std::vector<Variable>(x.ndim(), unknown));
   wanted[axis] = count;
   const Variable enough = expect_shape(along_axis(x, slice(0, count)), wanted, Failure::Kind::Shape,

@@ -13,6 +13,9 @@ namespace kroton {
 /// The part of `x` that a pattern and its operands pick out.
 Variable gather(const Variable& x, const IndexPattern& pattern, std::span<const Variable> operands);
 
+/// Indexes one axis of `x`, which counts from the front.
+Variable index_along(const Variable& x, int axis, const Index& item);
+
 bool is_gather(const Apply& node);
 bool is_scatter(const Apply& node);
 /// The node must be one of the two.

@@ -53,12 +53,6 @@ Variable as_float_matrices(const Variable& a) {
   return float_or_float64(a);
 }
 
-Variable expect_extent(const Variable& x, int axis, const Variable& extent, std::string_view message) {
-  Extents extents = shape(x);
-  extents.end()[axis] = extent;
-  return expect_shape(x, extents, Failure::Kind::Shape, message);
-}
-
 Variable as_square(const Variable& a) {
   require_matrices(a);
   return expect_extent(a, -2, shape(a, -1), "a matrix of {} by {} is not square");

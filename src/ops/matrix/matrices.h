@@ -16,9 +16,6 @@ Part mirrored(Part part);
 void require_matrices(const Variable& a);
 /// The same, and casts integers to float64.
 Variable as_float_matrices(const Variable& a);
-/// Fails the call with a ShapeError unless the axis, which is negative, has this extent. The message takes the extent
-/// found, and then the one expected.
-Variable expect_extent(const Variable& x, int axis, const Variable& extent, std::string_view message);
 /// Fails the call with a ShapeError unless the matrices are square.
 Variable as_square(const Variable& a);
 

@@ -8,65 +8,26 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <numbers>
 
 #include "graph/diagnostics.h"
 #include "graph/site.h"
-#include "ops/control/scan.h"
 #include "ops/core/axes.h"
 #include "ops/core/loaders.h"
 #include "ops/core/promotion.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/random/draw.h"
+#include "ops/random/samplers.h"
+#include "ops/random/threefry.h"
 
 namespace kroton {
 namespace {
 
-constexpr int rounds = 20;
-constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
-constexpr std::uint32_t key_parity = 0x1BD11BDA;
-
-Scalar threefry_body(std::span<const Scalar> arguments) {
-  const auto low = [](Scalar x) { return cast(x, DType::UInt32); };
-  const auto high = [](Scalar x) { return cast(x >> 32, DType::UInt32); };
-  const std::array keys{low(arguments[0]), high(arguments[0]), low(arguments[0]) ^ high(arguments[0]) ^ key_parity};
-  Scalar a = low(arguments[1]) + keys[0];
-  Scalar b = high(arguments[1]) + keys[1];
-  for (int round = 1; round <= rounds; ++round) {
-    const int by = rotations.at((round - 1) % rotations.size());
-    a = a + b;
-    b = ((b << by) | (b >> (32 - by))) ^ a;
-    if (round % 4 != 0) continue;
-    a = a + keys.at(round / 4 % 3);
-    b = b + keys.at((round / 4 + 1) % 3) + round / 4;
-  }
-  return cast(a, DType::UInt64) | (cast(b, DType::UInt64) << 32);
-}
-
-std::uint64_t threefry_reference(std::uint64_t key, std::uint64_t counter) {
-  const auto first = static_cast<std::uint32_t>(key);
-  const auto second = static_cast<std::uint32_t>(key >> 32);
-  const std::array keys{first, second, first ^ second ^ key_parity};
-  std::array words{static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(counter >> 32)};
-  for (std::uint32_t injection = 0;; ++injection) {
-    words[0] += keys.at(injection % 3);
-    words[1] += keys.at((injection + 1) % 3) + injection;
-    if (injection == rounds / 4) return words[0] | (std::uint64_t{words[1]} << 32);
-    for (const int by : std::span(rotations).subspan(std::size_t{4} * (injection % 2), 4)) {
-      words[0] += words[1];
-      words[1] = std::rotl(words[1], by) ^ words[0];
-    }
-  }
-}
-
-constexpr codegen::Routine threefry_routine{"threefry", threefry_body, 120};
-
 constexpr ScalarOp threefry_op{
     .name = "threefry",
     .domain = Domain::Bits,
-    .value = [](Scalar key, Scalar counter) { return call(threefry_routine, {key, counter}); },
-    .reference = [](std::uint64_t key, std::uint64_t counter) { return threefry_reference(key, counter); },
+    .value = [](Scalar key, Scalar counter) { return threefry_bits(key, counter); },
+    .reference = [](std::uint64_t key, std::uint64_t counter) { return threefry_bits(key, counter); },
 };
 
 Tensor first_state(std::uint64_t seed) { return array<std::uint64_t>({seed, 0}); }
@@ -121,12 +82,14 @@ Variable RandomStreams::bits(const Extents& extents, Location where) {
 
 Variable RandomStreams::bits_for(const Extents& extents, Variables parameters) {
   std::ranges::copy(extents, std::back_inserter(parameters));
-  std::ranges::copy(steps_under_construction(), std::back_inserter(parameters));
-  Variable key = mark_draw(threefry(threefry(state_[0], state_[1]), std::atomic_ref(draws_)++), parameters);
-  // The xor hides the loop's counter from LLVM, which would take seconds to follow it through the rounds' additions.
-  for (const Variable& step : steps_under_construction())
-    key = threefry(key, bitwise_xor(key, cast(step, DType::UInt64)));
+  const Variable key =
+      key_of_draw(threefry(threefry(state_[0], state_[1]), std::atomic_ref(draws_)++), std::move(parameters));
   return threefry(key, reshape(arange(size(zeros(extents, DType::Bool))), extents));
+}
+
+Variable RandomStreams::open_fractions(const Extents& extents, Variables parameters) {
+  // An odd multiple of 2^-53, so that the fraction and its complement have the same distribution.
+  return fraction_of(bits_for(extents, std::move(parameters)) | 1, DType::Float64);
 }
 
 Variable RandomStreams::uniform(const Extents& extents, std::optional<DType> dtype, Location where) {
@@ -189,7 +152,9 @@ Variable RandomStreams::permutation(const Operand& count) {
 }
 
 Loaders random_loaders() {
-  return {{"threefry", [](const SavedNode& node) { return threefry(node.inputs(2)[0], node.input(1)); }}};
+  Loaders loaders = sampler_loaders();
+  loaders["threefry"] = [](const SavedNode& node) { return threefry(node.inputs(2)[0], node.input(1)); };
+  return loaders;
 }
 
 }  // namespace kroton

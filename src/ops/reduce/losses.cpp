@@ -2,6 +2,7 @@
 
 #include <kroton/losses.h>
 #include <kroton/reductions.h>
+#include <kroton/special.h>
 
 #include <limits>
 
@@ -29,14 +30,26 @@ Variable pick_by_label(const Variable& rows, const Variable& labels) {
   return gather(rows, pattern, positions);
 }
 
+/// x times a logarithm of y, but 0 where x is 0 and y is not NaN.
+Variable times_logarithm(const Variable& x, const Variable& y, Variable (*logarithm)(const Operand&)) {
+  const std::vector<Variable> both = promoted({x, y});
+  const Variable factor = logarithm(both[1]);
+  const Variable product = absorbing_mul(both[0], factor);
+  return select(!isfinite(both[0]) && (isnan(both[0]) || factor == 0), std::numeric_limits<double>::quiet_NaN(),
+                product) +
+         select(isnan(both[1]), cast(std::numeric_limits<double>::quiet_NaN(), product.dtype()), 0);
+}
+
 }  // namespace
 
 Variable xlogy(const Operand& x, const Operand& y) {
   const Site site(x, "xlogy");
-  const std::vector<Variable> both = promoted({x, y});
-  const Variable product = absorbing_mul(both[0], log(both[1]));
-  return select(isnan(both[0]), std::numeric_limits<double>::quiet_NaN(), product) +
-         select(isnan(both[1]), cast(std::numeric_limits<double>::quiet_NaN(), product.dtype()), 0);
+  return times_logarithm(x, y, log);
+}
+
+Variable xlog1py(const Operand& x, const Operand& y) {
+  const Site site(x, "xlog1py");
+  return times_logarithm(x, y, log1p);
 }
 
 Variable binary_crossentropy(const Operand& probabilities, const Operand& targets) {

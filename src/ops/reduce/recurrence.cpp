@@ -163,6 +163,10 @@ Variable product_so_far(const Variable& x, int axis, bool backwards) {
 
 }  // namespace
 
+Variable linear_recurrence(const Variable& terms, const Variable& factors, int axis) {
+  return recur({terms, factors}, axis, false, Factors::Plain);
+}
+
 Variable product_of_others(const Variable& x, int axis) {
   return product_so_far(x, axis, false) * product_so_far(x, axis, true);
 }

@@ -7,10 +7,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "graph/leaves.h"
 #include "ops/core/axes.h"
 #include "ops/core/loaders.h"
 #include "ops/core/primitive.h"
 #include "ops/core/reference_helpers.h"
+#include "ops/index/subtensor.h"
+#include "ops/shape/shape_ops.h"
 
 namespace kroton {
 namespace {
@@ -98,6 +101,51 @@ class Pad final : public Primitive {
   double value_;
 };
 
+/// For one axis, the positions in the source that the padded tensor's elements are copied from.
+struct CopiedMargins {
+  CopiedMargins(const Variable& x, int own_axis, const PadWidth& width, PadMode mode) : axis(own_axis) {
+    const Variable leading = checked_arange(width.before, "a width can be {}, but not {}");
+    const Variable trailing = checked_arange(width.after, "a width can be {}, but not {}");
+    const Variable is_widened = shape(leading, 0) + shape(trailing, 0) > 0;
+    source = expect_extent(x, axis, maximum(shape(x, axis), is_widened),
+                           "an axis has {} elements, and needs {} to copy from", Failure::Kind::Value);
+    const Variable length = maximum(shape(source, axis), 1);
+    const auto folded = [&](const Variable& positions) {
+      if (mode == PadMode::Edge) return clip(positions, 0, length - 1);
+      if (mode == PadMode::Wrap) return positions % length;
+      const Variable period = maximum(2 * (length - 1), 1);
+      return minimum(positions % period, period - positions % period);
+    };
+    before = folded(leading - shape(leading, 0));
+    after = folded(trailing + length);
+    all = concatenate({before, arange(shape(source, axis)), after});
+  }
+
+  int axis;
+  Variable source;
+  Variable before;
+  Variable after;
+  Variable all;
+};
+
+/// Each margin is gathered from the source itself, with its corners. So the bulk is copied only once.
+Variable with_copied_margins(const Variable& source, std::span<const CopiedMargins> axes) {
+  if (axes.empty()) return source;
+  const CopiedMargins& first = axes.front();
+  const auto margin = [&](const Variable& positions) {
+    Variable gathered = index_along(source, first.axis, positions);
+    for (const CopiedMargins& later : axes.subspan(1)) gathered = index_along(gathered, later.axis, later.all);
+    return gathered;
+  };
+  return concatenate({margin(first.before), with_copied_margins(source, axes.subspan(1)), margin(first.after)},
+                     {first.axis});
+}
+
+bool is_literal_zero(const Variable& width) {
+  const Tensor* const value = irreplaceable_value(width);
+  return value != nullptr && value->item<double>() == 0;
+}
+
 }  // namespace
 
 Array lower_pad(Lowering& lowering, const Array& source, const Scalars& before, const Scalars& after, Scalar fill) {
@@ -136,11 +184,16 @@ Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions o
     reject<ShapeError>("{} takes a pair of widths for each axis or one for all, not {}", x, widths.size());
   }
   Extents margins;
+  Variable source = x;
+  std::vector<CopiedMargins> copied;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const PadWidth& width = widths[widths.size() == 1 ? 0 : axis];
     margins.insert(margins.end(), {width.before, width.after});
+    if (options.mode != PadMode::Constant && !(is_literal_zero(width.before) && is_literal_zero(width.after)))
+      source = copied.emplace_back(source, axis, width, options.mode).source;
   }
-  return apply<Pad>(with_extents(x, margins), options.value);
+  return options.mode == PadMode::Constant ? apply<Pad>(with_extents(x, margins), options.value)
+                                           : with_copied_margins(source, copied);
 }
 
 Loaders pad_loaders() {

@@ -245,6 +245,13 @@ Variable expect_shape(const Variable& x, const Extents& extents, Failure::Kind k
   return axes.empty() ? x : apply<SpecifyShape>(with_extents(x, listed), std::move(axes), kind, message);
 }
 
+Variable expect_extent(const Variable& x, int axis, const Variable& extent, std::string_view message,
+                       Failure::Kind kind) {
+  Extents extents(std::vector<Variable>(x.ndim(), unknown));
+  extents[checked_axis(axis, x)] = extent;
+  return expect_shape(x, extents, kind, message);
+}
+
 Variable expect_rows(const Variable& x, const Variable& count, std::string_view message) {
   return apply<SpecifyShape>(with_extents(x, count), std::vector{0}, Failure::Kind::Shape, message);
 }
@@ -267,6 +274,21 @@ Variable ones_like(const Operand& x) {
 Variable preferred(const Variable& condition) { return apply<Preference>({condition}); }
 
 Variable absent_like(const Variable& x) { return apply<FillLike>({x}, -0.0); }
+
+Variable checked_arange(const Variable& count, std::string_view message) {
+  // The sum keeps a literal -1 from meaning any extent.
+  return expect_extent(arange(as_extent(count)), 0, as_extent(count) + 0, message, Failure::Kind::Value);
+}
+
+Variable expect_elements(const Variable& x, int axis, std::string_view message) {
+  return expect_extent(x, axis, maximum(shape(x, axis), 1), message, Failure::Kind::Value);
+}
+
+Variable swap_first_axes(const Variable& x) {
+  std::vector<int> axes = all_axes(x.ndim());
+  std::swap(axes[0], axes[1]);
+  return transpose(x, axes);
+}
 
 Variable positions_along(const Variable& x, int axis) {
   std::vector<int> pattern(x.ndim() - axis, 'x');

@@ -13,6 +13,7 @@
 #include "graph/site.h"
 #include "ops/core/promotion.h"
 #include "ops/matrix/matrices.h"
+#include "ops/shape/shape_ops.h"
 #include "ops/sparse/sparse_product.h"
 
 namespace kroton {
