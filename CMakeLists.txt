@@ -27,21 +27,20 @@ find_package(ZLIB REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp codegen/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/mpi/[^/]*$")
 add_library(kroton ${sources})
+compile_by_folder(kroton)
 include(cmake/BuildId.cmake)
 add_library(Kroton::kroton ALIAS kroton)
 set_target_properties(kroton PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
 target_compile_features(kroton PUBLIC cxx_std_20)
-# This takes a third off the build. The linter reads each source without it.
 target_precompile_headers(kroton PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional>
                           <ranges> <set> <unordered_map> <unordered_set> <variant> <fmt/format.h> <fmt/ranges.h>)
 # In an unoptimised build, fmt's pragmas break the intrinsics of an Eigen that is included after it.
 set_source_files_properties(src/ops/linalg/contraction.cpp src/ops/conv/convolution_reference.cpp src/ops/fourier/reference.cpp
-                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 # Without this, position-independent code keeps GCC from inlining the library's functions into one another.
 target_compile_options(kroton PRIVATE -fno-semantic-interposition)
 # GCC 12 takes the members of a std::variant's other alternatives for uninitialised when a stage is moved.
-file(GLOB_RECURSE stage_sources src/lower/*.cpp)
-set_source_files_properties(${stage_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_compile_options(kroton PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(kroton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE . src)
 target_link_libraries(kroton PUBLIC $<BUILD_INTERFACE:Eigen3::Eigen>
                              PRIVATE Kroton::LLVM $<BUILD_INTERFACE:Boost::headers> fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads

@@ -31,7 +31,15 @@ double megabytes_in_use() {
 
 enum class Form : std::uint8_t { WrittenOut, Subgraph, Recomputed };
 
-void measure(std::int64_t tokens, std::int64_t width, bool has_gradient, Form form) {
+struct Model {
+  Form form;
+  std::function<void()> step;
+  double seconds_until_ready;
+  double megabytes;
+  std::vector<double> seconds_per_call{};
+};
+
+Model build(std::int64_t tokens, std::int64_t width, bool has_gradient, Form form) {
   kr::RandomStreams random(1);
   const auto noise = [&](std::int64_t rows, std::int64_t columns) {
     return (0.05 * random.normal({rows, columns}, kr::DType::Float32)).eval();
@@ -65,13 +73,29 @@ void measure(std::int64_t tokens, std::int64_t width, bool has_gradient, Form fo
   const double ready = kr::bench::seconds_since(start);
   double megabytes = megabytes_in_use() - before;
   for (const kr::Tensor& output : outputs) megabytes -= static_cast<double>(output.bytes().size()) / 1e6;
+  return {form, [=]() mutable { f.into(outputs, given); }, ready, megabytes};
+}
 
-  auto step = [&] { f.into(outputs, given); };
-  step();
-  const double seconds = kr::bench::mean_seconds_per_call(step, 1);
-  constexpr std::array names{"written out", "subgraph", "recomputed"};
-  fmt::print("{:6} {:5} {:8} {:11} {:8.2f} {:8.2f} {:9.1f}\n", tokens, width, has_gradient ? "gradient" : "value",
-             names.at(static_cast<std::size_t>(form)), ready, 1e3 * seconds, megabytes);
+/// The forms take turns, so that a change in the machine's load affects them all.
+void compare(std::int64_t tokens, std::int64_t width, bool has_gradient) {
+  constexpr int rounds = 9;
+  std::vector<Model> models;
+  for (const Form form : {Form::WrittenOut, Form::Subgraph, Form::Recomputed}) {
+    if (has_gradient || form != Form::Recomputed) models.push_back(build(tokens, width, has_gradient, form));
+  }
+  for (int round = 0; round < rounds; ++round) {
+    for (Model& model : models) {
+      model.step();
+      model.seconds_per_call.push_back(kr::bench::mean_seconds_per_call(model.step, 0.2));
+    }
+  }
+  for (Model& model : models) {
+    constexpr std::array names{"written out", "subgraph", "recomputed"};
+    std::ranges::sort(model.seconds_per_call);
+    fmt::print("{:6} {:5} {:8} {:11} {:8.2f} {:8.2f} {:9.1f}\n", tokens, width, has_gradient ? "gradient" : "value",
+               names.at(static_cast<std::size_t>(model.form)), model.seconds_until_ready,
+               1e3 * model.seconds_per_call[rounds / 2], model.megabytes);
+  }
 }
 
 }  // namespace
@@ -80,7 +104,6 @@ int main() {
   kr::config().cache = false;
   fmt::print("tokens width {:20}  ready s  call ms memory MB\n", "");
   for (const auto& [tokens, width] : {std::pair(24, 32), std::pair(200, 96)}) {
-    for (const Form form : {Form::WrittenOut, Form::Subgraph}) measure(tokens, width, false, form);
-    for (const Form form : {Form::WrittenOut, Form::Subgraph, Form::Recomputed}) measure(tokens, width, true, form);
+    for (const bool has_gradient : {false, true}) compare(tokens, width, has_gradient);
   }
 }

@@ -20,3 +20,19 @@ add_compile_options(
   -ffp-contract=off
   # The hot loops are generated at run time, so -O3 would only slow the build.
   $<$<CONFIG:Release>:-O2>)
+
+# Compiles the sources of each folder as one unit, which halves the time to build and to lint them. So two files of one
+# folder cannot define the same name, even in unnamed namespaces.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, whose classes must not have members from an unnamed namespace.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

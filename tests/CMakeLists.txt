@@ -19,6 +19,7 @@ target_link_libraries(guards PUBLIC Kroton::kroton)
 file(GLOB support_files CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER support_files EXCLUDE REGEX "/guarded_[^/]*$")
 add_library(test-support OBJECT ${support_files})
+compile_by_folder(test-support)
 target_include_directories(test-support PUBLIC . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test-support PUBLIC export-driver guards stand-in Catch2::Catch2WithMain fmt::fmt
                                           nlohmann_json::nlohmann_json Threads::Threads)
@@ -29,6 +30,7 @@ target_precompile_headers(test-support PRIVATE <random> <kroton/io.h> <kroton/nn
 foreach(folder api autodiff codegen debug io nn ops passes property rewrite runtime)
   file(GLOB test_files CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   add_executable(kroton-${folder}-tests ${test_files})
+  compile_by_folder(kroton-${folder}-tests)
   target_link_libraries(kroton-${folder}-tests PRIVATE test-support)
   target_precompile_headers(kroton-${folder}-tests REUSE_FROM test-support)
   list(FILTER test_files EXCLUDE REGEX "/gpu_test.cpp$") # It runs with device=cuda only.

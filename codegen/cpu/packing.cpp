@@ -11,7 +11,7 @@ namespace kroton::codegen {
 namespace {
 
 constexpr std::int64_t min_uses = 16;
-constexpr std::int64_t min_points = 4096;
+constexpr std::int64_t min_points_to_pack = 4096;
 
 /// The axis that vectors would run along if these loads were contiguous along every axis. It is -1 if scalar code would
 /// be the cheapest.
@@ -58,7 +58,7 @@ Scalar pack(const Kernel& kernel, Scalar load, int last_axis, const ScheduleCont
 }  // namespace
 
 void pack_reused_operands(Kernel& kernel, const ScheduleContext& context) {
-  if (kernel.rank() < 2 || context.estimate(kernel.count(kernel.all_axes())) < min_points) return;
+  if (kernel.rank() < 2 || context.estimate(kernel.count(kernel.all_axes())) < min_points_to_pack) return;
   std::vector<Scalar> reused = accesses_of(kernel.expressions());
   std::erase_if(reused, [&](Scalar load) {
     const auto is_in_order = [&](int axis) { return is_contiguous(load.operand(0), axis); };

@@ -13,14 +13,14 @@ namespace {
 /// Of all the copies of a kernel's body together.
 constexpr std::int64_t max_instructions = 256;
 constexpr std::int64_t max_unrolled_terms = 32;
-constexpr std::int64_t min_points = 32;
+constexpr std::int64_t min_points_to_unroll = 32;
 
 }  // namespace
 
 bool is_worth_copying(const Kernel& kernel, const PointCost& cost, std::int64_t copies,
                       const ScheduleContext& context) {
   return context.effort == Effort::Full && cost.instructions * copies <= max_instructions &&
-         context.estimate(kernel.count(kernel.all_axes())) >= min_points;
+         context.estimate(kernel.count(kernel.all_axes())) >= min_points_to_unroll;
 }
 
 void unroll_short_reduction(Kernel& kernel, const ScheduleContext& context) {

@@ -18,9 +18,9 @@ namespace {
 
 /// Shorter axes and smaller maps gain too little for the time that it takes to compile a transpose.
 constexpr std::int64_t min_extent = 8;
-constexpr std::int64_t min_points = 2048;
+constexpr std::int64_t min_points_to_transpose = 2048;
 constexpr std::size_t max_transposed_loads = 4;
-constexpr int max_side = 16;
+constexpr int max_tile_side = 16;
 /// The extents of a block. It is long in the direction of the stores, which the hardware then prefetches.
 constexpr int block_across = 32;
 constexpr int block_along = 256;
@@ -40,7 +40,7 @@ class Transposing {
         across_(across),
         cost_(kernel, context.target) {
     const auto length = [&](int axis) { return static_cast<std::uint64_t>(context.estimate(kernel.extents[axis])); };
-    side_ = static_cast<int>(std::min<std::uint64_t>({max_side, static_cast<std::uint64_t>(cost_.lanes),
+    side_ = static_cast<int>(std::min<std::uint64_t>({max_tile_side, static_cast<std::uint64_t>(cost_.lanes),
                                                       std::bit_floor(length(across)), std::bit_ceil(length(along))}));
     loads_ = accesses_of(kernel.expressions());
     std::erase_if(loads_, [&](Scalar load) { return !is_transposed(load.operand(0), along, across); });
@@ -131,7 +131,7 @@ class Transposing {
 }  // namespace
 
 bool try_schedule_transposing(const Kernel& map, const ScheduleContext& context) {
-  if (map.rank() < 2 || context.estimate(map.count(map.all_axes())) < min_points) return false;
+  if (map.rank() < 2 || context.estimate(map.count(map.all_axes())) < min_points_to_transpose) return false;
   std::vector<int> long_axes = axes_in(map.all_axes());
   std::erase_if(long_axes, [&](int axis) { return context.estimate(map.extents[axis]) < min_extent; });
   const auto along =

@@ -20,7 +20,7 @@ void factorize(MatrixCode& code, const Matrix& u) {
   });
 }
 
-void write_small(MatrixCode& code) {
+void write_small_cholesky(MatrixCode& code) {
   const Matrix a = code.input(0);
   const Matrix factor = code.result(0);
   const Matrix u = code.scratch(a.rows, a.rows);
@@ -34,7 +34,7 @@ void write_small(MatrixCode& code) {
 
 /// Each step finishes one row of blocks. The task that finishes the first of those blocks goes on to the next block on
 /// the diagonal, so that the next step can start at once.
-void write_blocked(MatrixCode& code) {
+void write_blocked_cholesky(MatrixCode& code) {
   const Matrix a = code.input(0).transposed();
   const Matrix factor = code.result(0).transposed();
   const int block = code.block();
@@ -69,10 +69,10 @@ void write_blocked(MatrixCode& code) {
   });
 }
 
-void write(MatrixCode& code) { code.is_small() ? write_small(code) : write_blocked(code); }
+void write_cholesky(MatrixCode& code) { code.is_small() ? write_small_cholesky(code) : write_blocked_cholesky(code); }
 
 }  // namespace
 
-const Algorithm algorithms::cholesky{.name = "cholesky", .write = write, .work = 0.25};
+const Algorithm algorithms::cholesky{.name = "cholesky", .write = write_cholesky, .work = 0.25};
 
 }  // namespace kroton::codegen

@@ -15,7 +15,7 @@ Matrix store_sorted(MatrixCode& code, const Matrix& values) {
   return order;
 }
 
-void write_small(MatrixCode& code) {
+void write_small_eigh(MatrixCode& code) {
   const Matrix input = code.input(0);
   const Scalar side = input.rows;
   const Matrix a = code.scratch(side, side);
@@ -36,7 +36,7 @@ void write_small(MatrixCode& code) {
   copy(code, code.result(1), a.with([&](Scalar i, Scalar j) { return signed_vectors(i, order(j)); }));
 }
 
-void write_large(MatrixCode& code) {
+void write_large_eigh(MatrixCode& code) {
   const Scalar side = code.input(0).rows;
   const Reflections reflections(code, side, side);
   const Tridiagonal reduced = tridiagonalize(code, code.input(0), reflections, code.needs(1));
@@ -61,11 +61,11 @@ void write_large(MatrixCode& code) {
   });
 }
 
-void write(MatrixCode& code) { code.is_small() ? write_small(code) : write_large(code); }
+void write_eigh(MatrixCode& code) { code.is_small() ? write_small_eigh(code) : write_large_eigh(code); }
 
 }  // namespace
 
 const Algorithm algorithms::eigh{
-    .name = "eigh", .write = write, .max_side_in_lanes = 16, .max_side_unrolled = 4, .work = 20};
+    .name = "eigh", .write = write_eigh, .max_side_in_lanes = 16, .max_side_unrolled = 4, .work = 20};
 
 }  // namespace kroton::codegen

@@ -44,7 +44,7 @@ void store_order_and_pivots(MatrixCode& code, const Matrix& exchanges, const std
   });
 }
 
-void write_small(MatrixCode& code) {
+void write_small_lu(MatrixCode& code) {
   const Matrix a = copy_by_columns(code, code.input(0));
   const Matrix exchanges = code.scratch_integers(a.rows);
   factorize(code, a, exchanges);
@@ -54,7 +54,7 @@ void write_small(MatrixCode& code) {
 
 /// Each step applies one finished panel to all the others. The task for the next panel goes on to factorise it, while
 /// the other tasks are still at work.
-void write_blocked(MatrixCode& code) {
+void write_blocked_lu(MatrixCode& code) {
   const Matrix a = code.input(0);
   const Scalar side = a.rows;
   const int block = code.block();
@@ -105,10 +105,10 @@ void write_blocked(MatrixCode& code) {
   store_order_and_pivots(code, exchanges, [&](Scalar k) { return panels[k / block](k, k % block); });
 }
 
-void write(MatrixCode& code) { code.is_small() ? write_small(code) : write_blocked(code); }
+void write_lu(MatrixCode& code) { code.is_small() ? write_small_lu(code) : write_blocked_lu(code); }
 
 }  // namespace
 
-const Algorithm algorithms::lu{.name = "lu", .write = write};
+const Algorithm algorithms::lu{.name = "lu", .write = write_lu};
 
 }  // namespace kroton::codegen

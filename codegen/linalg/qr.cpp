@@ -101,7 +101,7 @@ void write_blocked(MatrixCode& code) {
   });
 }
 
-void write(MatrixCode& code) {
+void write_qr(MatrixCode& code) {
   const Matrix a = code.input(0);
   const bool is_narrow = a.columns.as_integer().value_or(code.block() + 1) <= code.block();
   code.is_small() || is_narrow ? write_unblocked(code) : write_blocked(code);
@@ -109,6 +109,6 @@ void write(MatrixCode& code) {
 
 }  // namespace
 
-const Algorithm algorithms::qr{.name = "qr", .write = write, .max_side_unrolled = 3, .work = 1.5};
+const Algorithm algorithms::qr{.name = "qr", .write = write_qr, .max_side_unrolled = 3, .work = 1.5};
 
 }  // namespace kroton::codegen

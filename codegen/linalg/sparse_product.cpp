@@ -13,7 +13,7 @@ Scalar at_most(Scalar index, Scalar highest) {
   return cast(min(cast(index, DType::UInt64), cast(highest, DType::UInt64)), DType::Int64);
 }
 
-void write(MatrixCode& code) {
+void write_sparse_product(MatrixCode& code) {
   const Matrix values = code.input(0);
   const Matrix starts = code.input(1);
   const Matrix columns = code.input(2);
@@ -56,6 +56,6 @@ void write(MatrixCode& code) {
 }  // namespace
 
 const Algorithm algorithms::sparse_product{
-    .name = "sparse product", .write = write, .max_side_in_lanes = 0, .rereads_inputs = true};
+    .name = "sparse product", .write = write_sparse_product, .max_side_in_lanes = 0, .rereads_inputs = true};
 
 }  // namespace kroton::codegen

@@ -93,7 +93,7 @@ Variable avg_pool2d(const Operand& x, const Pool2dOptions& options = {});
 struct PoolOptions {
   Sizes window = 2;
   Sizes stride = window;
-  /// Places before and after each axis that hold no element. Every window must still hold one.
+  /// Places before and after each axis that hold no element. Each must be narrower than the window.
   Sizes padding = 0;
   Sizes padding_after{};
   Sizes dilation = 1;

@@ -37,6 +37,7 @@ inline constexpr InputMaker row("1?");
 inline constexpr InputMaker col("?1");
 inline constexpr InputMaker tensor3("???");
 inline constexpr InputMaker tensor4("????");
+inline constexpr InputMaker tensor5("?????");
 
 /// Theano's prefixes: b int8, w int16, i int32, l int64, f float32, d float64.
 inline constexpr InputMaker bscalar = scalar.of(DType::Int8);
@@ -46,6 +47,7 @@ inline constexpr InputMaker brow = row.of(DType::Int8);
 inline constexpr InputMaker bcol = col.of(DType::Int8);
 inline constexpr InputMaker btensor3 = tensor3.of(DType::Int8);
 inline constexpr InputMaker btensor4 = tensor4.of(DType::Int8);
+inline constexpr InputMaker btensor5 = tensor5.of(DType::Int8);
 
 inline constexpr InputMaker wscalar = scalar.of(DType::Int16);
 inline constexpr InputMaker wvector = vector.of(DType::Int16);
@@ -54,6 +56,7 @@ inline constexpr InputMaker wrow = row.of(DType::Int16);
 inline constexpr InputMaker wcol = col.of(DType::Int16);
 inline constexpr InputMaker wtensor3 = tensor3.of(DType::Int16);
 inline constexpr InputMaker wtensor4 = tensor4.of(DType::Int16);
+inline constexpr InputMaker wtensor5 = tensor5.of(DType::Int16);
 
 inline constexpr InputMaker iscalar = scalar.of(DType::Int32);
 inline constexpr InputMaker ivector = vector.of(DType::Int32);
@@ -62,6 +65,7 @@ inline constexpr InputMaker irow = row.of(DType::Int32);
 inline constexpr InputMaker icol = col.of(DType::Int32);
 inline constexpr InputMaker itensor3 = tensor3.of(DType::Int32);
 inline constexpr InputMaker itensor4 = tensor4.of(DType::Int32);
+inline constexpr InputMaker itensor5 = tensor5.of(DType::Int32);
 
 inline constexpr InputMaker lscalar = scalar.of(DType::Int64);
 inline constexpr InputMaker lvector = vector.of(DType::Int64);
@@ -70,6 +74,7 @@ inline constexpr InputMaker lrow = row.of(DType::Int64);
 inline constexpr InputMaker lcol = col.of(DType::Int64);
 inline constexpr InputMaker ltensor3 = tensor3.of(DType::Int64);
 inline constexpr InputMaker ltensor4 = tensor4.of(DType::Int64);
+inline constexpr InputMaker ltensor5 = tensor5.of(DType::Int64);
 
 inline constexpr InputMaker fscalar = scalar.of(DType::Float32);
 inline constexpr InputMaker fvector = vector.of(DType::Float32);
@@ -78,6 +83,7 @@ inline constexpr InputMaker frow = row.of(DType::Float32);
 inline constexpr InputMaker fcol = col.of(DType::Float32);
 inline constexpr InputMaker ftensor3 = tensor3.of(DType::Float32);
 inline constexpr InputMaker ftensor4 = tensor4.of(DType::Float32);
+inline constexpr InputMaker ftensor5 = tensor5.of(DType::Float32);
 
 inline constexpr InputMaker dscalar = scalar.of(DType::Float64);
 inline constexpr InputMaker dvector = vector.of(DType::Float64);
@@ -86,5 +92,6 @@ inline constexpr InputMaker drow = row.of(DType::Float64);
 inline constexpr InputMaker dcol = col.of(DType::Float64);
 inline constexpr InputMaker dtensor3 = tensor3.of(DType::Float64);
 inline constexpr InputMaker dtensor4 = tensor4.of(DType::Float64);
+inline constexpr InputMaker dtensor5 = tensor5.of(DType::Float64);
 
 }  // namespace kroton

@@ -60,7 +60,7 @@ enum class OdeMethod : std::uint8_t {
 
 struct OdeOptions {
   OdeMethod method = OdeMethod::DormandPrince;
-  /// Each step keeps its error under atol + rtol |y|, as a root mean square. So does each derivative that is taken.
+  /// Each step keeps its error under atol + rtol |y|, as a root mean square. So do the derivatives, taken together.
   /// Both are 1e-8 by default, or 1e-5 in float32.
   std::optional<double> rtol{};
   std::optional<double> atol{};

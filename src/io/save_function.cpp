@@ -19,7 +19,7 @@
 namespace kroton {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 namespace format = function_format;
 
 /// Variables are numbered as they are written: the inputs, the shared variables, then each node's results.
@@ -33,16 +33,16 @@ class FunctionWriter {
     for (int leaf = 0; leaf < std::ssize(graph.leaves); ++leaf)
       add(graph.leaves[leaf].node(), leaf < graph.input_count ? input_record(leaf) : shared_record(graph.leaves[leaf]));
     add_nodes(graph.results);
-    Json updates = Json::array();
+    OrderedJson updates = OrderedJson::array();
     for (int i = 0; i < graph.update_count(); ++i)
       updates.push_back({graph.leaf_of_update(i), numbers_.at(graph.results[graph.output_count + i])});
 
-    Json whole{{"name", function_.name}, {"allow_input_downcast", function_.signature.allows_downcast()}};
+    OrderedJson whole{{"name", function_.name}, {"allow_input_downcast", function_.signature.allows_downcast()}};
     whole["origins"] = std::move(origins_);
     whole["nodes"] = std::move(nodes_);
     whole["outputs"] = numbers_of(std::span(graph.results).first(graph.output_count));
     whole["updates"] = std::move(updates);
-    const std::string text = whole.dump(-1, ' ', false, Json::error_handler_t::replace);
+    const std::string text = whole.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
     content_.tensors[format::graph_tensor] =
         Tensor::view(reinterpret_cast<const std::uint8_t*>(text.data()), {std::ssize(text)});
     content_.metadata = {{format::version_key, std::to_string(format::version)}};
@@ -58,7 +58,7 @@ class FunctionWriter {
   }
 
   /// The nodes of a subgraph come before its first call.
-  Json call_record(const Apply& node) {
+  OrderedJson call_record(const Apply& node) {
     const Call& call = *as_call(node);
     if (subgraphs_.insert(&call).second) {
       for (const Variable& parameter : call.parameters()) {
@@ -75,7 +75,7 @@ class FunctionWriter {
               {"recomputation", call.options().is_recomputation}}}};
   }
 
-  static Json leaf_record(std::string_view op, const Type& type) {
+  static OrderedJson leaf_record(std::string_view op, const Type& type) {
     return {{"op", op}, {"dtype", name_of(type.dtype)}, {"shape", std::vector(type.shape.begin(), type.shape.end())}};
   }
 
@@ -88,21 +88,21 @@ class FunctionWriter {
   /// Stores the value of the variable that will be added next.
   void add_value(const Tensor& value) { content_.tensors[format::value_tensor(numbers_.size())] = value.view(); }
 
-  Json input_record(int input) {
+  OrderedJson input_record(int input) {
     const Signature::Parameter& parameter = function_.signature.parameters()[input];
     if (parameter.default_value) add_value(*parameter.default_value);
-    Json record = leaf_record("input", parameter.type);
+    OrderedJson record = leaf_record("input", parameter.type);
     record["free_axes"] = parameter.free_axes;
     return record;
   }
 
-  Json shared_record(const Variable& variable) {
+  OrderedJson shared_record(const Variable& variable) {
     add_value(storage_of(variable));
     return {{"op", "shared"}};
   }
 
-  Json record(const Apply& node) {
-    Json record{{"op", node.op().name()}};
+  OrderedJson record(const Apply& node) {
+    OrderedJson record{{"op", node.op().name()}};
     if (const Tensor* value = constant_value(node.output())) {
       add_value(*value);
       return record;
@@ -143,7 +143,7 @@ class FunctionWriter {
     return entry->second;
   }
 
-  void add(const Apply& node, Json record) {
+  void add(const Apply& node, OrderedJson record) {
     record["origin"] = number_of(node.origin());
     std::vector<std::string> names;
     for (const Variable& result : node.outputs()) {
@@ -159,8 +159,8 @@ class FunctionWriter {
   std::map<std::string_view, const void*> external_ops_;
   std::unordered_set<const Call*> subgraphs_;
   TensorFile content_;
-  Json nodes_ = Json::array();
-  Json origins_ = Json::array();
+  OrderedJson nodes_ = OrderedJson::array();
+  OrderedJson origins_ = OrderedJson::array();
   VariableMap<std::size_t> numbers_;
   std::map<std::tuple<std::string, std::uint32_t, std::string_view, bool>, std::size_t> origin_numbers_;
 };

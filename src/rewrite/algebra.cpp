@@ -64,7 +64,7 @@ Variable division_by_power_of_two(const Apply& node, Matcher& matcher) {
   return has_exact_reciprocal ? node.inputs()[0] * (1 / *divisor) : Variable();
 }
 
-RuleSet make_rules() {
+RuleSet make_algebraic_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
   // These are not simplified, because the results would be wrong for NaN, infinities or -0: x * 0, x - x, x / x, x + 0,
@@ -95,7 +95,7 @@ RuleSet make_rules() {
 }  // namespace
 
 const RuleSet& algebraic_rules() {
-  static const RuleSet& rules = *new RuleSet(make_rules());
+  static const RuleSet& rules = *new RuleSet(make_algebraic_rules());
   return rules;
 }
 

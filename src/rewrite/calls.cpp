@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "analysis/liveness.h"
+#include "analysis/node_order.h"
 #include "graph/substitution.h"
 #include "ops/control/call.h"
 
@@ -89,14 +91,44 @@ class Preparation {
   }
 
  private:
+  static Variable own_result(const Variable& output) { return as_call(output.node())->results()[output.index()]; }
+
+  const Call& op_for(const Call& sibling, const Variables& results) {
+    CallOp& op = merged_ops_[key_of(sibling, results)];
+    if (op == nullptr) op = std::make_shared<const Call>(sibling.family(), results, sibling.options());
+    return *op;
+  }
+
+  /// For each result of a call, the regions that would guard it if it were the call's only result.
+  VariableMap<std::set<int>> regions_of(std::span<const Variable> results, std::span<const Variable> outputs) {
+    Substitution separate({}, [&](const Variable& variable) {
+      const Call* const call = as_call(variable.node());
+      const Site site(variable.node().origin());
+      return call != nullptr ? op_for(*call, {own_result(variable)})(variable.node().inputs()).front() : variable;
+    });
+    const NodeOrder order(separate(results));
+    std::unordered_map<const Apply*, std::set<int>> by_node;
+    for (int block = 0; block < order.block_count(); ++block) {
+      for (const NodeOrder::Entry& entry : order.entries(block)) {
+        if (entry.needs_value && entry.region != 0) by_node[entry.node].insert(entry.region);
+      }
+    }
+    VariableMap<std::set<int>> regions;
+    for (const Variable& output : outputs) regions.emplace(output, by_node[&separate(output).node()]);
+    return regions;
+  }
+
+  /// A call computes all its results. So results that different conditions guard stay in different calls.
   std::vector<Variable> merge_siblings(std::span<const Variable> results) {
     // For each group of siblings, the variables of the subgraph that are used.
     std::map<Key, Variables> used;
     std::vector<Variable> outputs = post_order(results);
     std::erase_if(outputs, [](const Variable& variable) { return as_call(variable.node()) == nullptr; });
-    const auto own_result = [](const Variable& output) { return as_call(output.node())->results()[output.index()]; };
-    const auto group_of = [](const Variable& output) {
-      return key_of(*as_call(output.node()), output.node().inputs());
+    const VariableMap<std::set<int>> regions = regions_of(results, outputs);
+    const auto group_of = [&](const Variable& output) {
+      Key key = key_of(*as_call(output.node()), output.node().inputs());
+      for (const int region : regions.at(output)) key.emplace_back(nullptr, region);
+      return key;
     };
     for (const Variable& output : outputs) used[group_of(output)].push_back(own_result(output));
     for (auto& [group, variables] : used) sort_and_deduplicate(variables);
@@ -108,9 +140,7 @@ class Preparation {
       const Variables& variables = used.at(group);
       const Call& call = *as_call(output.node());
       const Site site(output.node().origin());
-      CallOp& op = merged_ops_[key_of(call, variables)];
-      if (op == nullptr) op = std::make_shared<const Call>(call.family(), variables, call.options());
-      if (!merged.contains(group)) merged.emplace(group, (*op)(output.node().inputs()));
+      if (!merged.contains(group)) merged.emplace(group, op_for(call, variables)(output.node().inputs()));
       const auto position =
           std::ranges::find_if(variables, std::bind_front(is, own_result(output))) - variables.begin();
       detours.emplace(output, merged.at(group)[position]);

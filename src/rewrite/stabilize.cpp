@@ -5,7 +5,9 @@
 #include <kroton/indexing.h>
 #include <kroton/inputs.h>
 #include <kroton/linalg.h>
+#include <kroton/special.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <memory>
@@ -13,6 +15,7 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/leaves.h"
 #include "graph/shared/lock_set.h"
 #include "ops/control/loop.h"
 #include "ops/core/axes.h"
@@ -284,7 +287,7 @@ Variable log_half_erfc(const Variable& x) {
   return select(x < 0, log1p(-0.5 * erfc(-clip(x, -HUGE_VAL, 0))) + 0, log_erfc(x) - std::numbers::ln2);
 }
 
-RuleSet make_rules() {
+RuleSet make_stabilizing_rules() {
   const Variable x = dscalar("x");
   const Variable y = dscalar("y");
   // `0 - x` and `x + 0` give a zero result the same sign as the original formula does. `-x` and `x` would not.
@@ -333,6 +336,8 @@ RuleSet make_rules() {
       {"log1p of erf",                    log1p(erf(x)),              log_erfc(-x)},
       {"log1p of minus erf",              log1p(-erf(x)),             log_erfc(x)},
       {"log of one minus erf",            log1p(0 - erf(x)),          log_erfc(x) + 0},
+      {"one minus ndtr",                  1 - ndtr(x),                ndtr(-x)},
+      {"log of ndtr",                     log(ndtr(x)),               log_ndtr(x) + 0},
 
       {"softmax",                         "div",                      unshifted_softmax},
       {"log of sum of exp",               "log",                      log_of_sum_of_exponentials},
@@ -355,12 +360,28 @@ RuleSet make_rules() {
 
 }  // namespace
 
+FormRole role_in_stable_forms(const Apply& node) {
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::any_of(names, [&](std::string_view name) { return is_op(node, name); });
+  };
+  const auto is_one = [](const Variable& x) {
+    return x.ndim() == 0 && constant_value(x) != nullptr && std::abs(constant_value(x)->item<double>()) == 1;
+  };
+  if (is_among({"exp", "expm1", "sigmoid", "softplus", "tanh", "cosh", "erf", "erfc", "ndtr", "det"}))
+    return FormRole::Innermost;
+  if (is_among({"log", "log1p", "log1mexp", "div", "reciprocal"})) return FormRole::Outermost;
+  if (is_among({"add", "sub"}) && std::ranges::any_of(node.inputs(), is_one)) return FormRole::PlusOne;
+  const bool is_between =
+      keeps_values(node) || is_among({"add", "sub", "mul", "neg", "abs", "square", "pow", "sum", "mean_of_sums"});
+  return is_between ? FormRole::Between : FormRole::None;
+}
+
 const RuleSet& stabilizing_rules() {
   // Block `fork` while the table is built. Otherwise the child would wait for ever for a table that another thread had
   // begun.
   static std::atomic<bool> is_made = false;
   const auto against_fork = is_made ? nullptr : std::make_unique<ScopedLockSet>();
-  static const RuleSet& rules = *new RuleSet(make_rules());
+  static const RuleSet& rules = *new RuleSet(make_stabilizing_rules());
   if (against_fork) is_made = true;
   return rules;
 }

@@ -1,6 +1,5 @@
 #include "solvers/implicit.h"
 
-#include <kroton/assertion.h>
 #include <kroton/derivatives.h>
 #include <kroton/elementwise.h>
 
@@ -11,10 +10,10 @@ namespace kroton {
 namespace {
 
 /// F at the solution. The rules' inputs are p and then `ok`.
-class Linearization {
+class LinearizedResidual {
  public:
-  Linearization(const Closure& residual, const Variables& inputs, const Variable& solution,
-                const std::vector<bool>& varies)
+  LinearizedResidual(const Closure& residual, const Variables& inputs, const Variable& solution,
+                     const std::vector<bool>& varies)
       : residual_(residual),
         point_(joined({solution}, std::span(inputs).first(inputs.size() - 1))),
         ok_(inputs.back()) {
@@ -43,12 +42,6 @@ class Linearization {
   /// Away from a solution the theorem says nothing.
   Variable solve(const LinearSolver& solver, const VectorFunction& times, const Variable& right_side) const {
     return value_or_failure({solver(times, right_side, std::span(point_).subspan(1)), ok_}, OnFailure::Flag, {});
-  }
-
-  static Variables picked(const Variables& all, const std::vector<std::size_t>& positions) {
-    Variables some;
-    for (const std::size_t i : positions) some.push_back(all[i]);
-    return some;
   }
 
   Variables pulled(const std::vector<std::size_t>& wrt, const Variable& cotangent) const {
@@ -82,14 +75,14 @@ Attempt with_implicit_derivatives(const Attempt& attempt, const Closure& residua
   closed.captured.clear();  // The rules must not keep the user's graph alive.
   const auto gradient = [=](const Variables& inputs, const Variables& outputs, const Variables& given,
                             const std::vector<bool>& varies) {
-    return Linearization(closed, inputs, outputs.front(), varies).gradients(given.front(), solver);
+    return LinearizedResidual(closed, inputs, outputs.front(), varies).gradients(given.front(), solver);
   };
   const auto forward = [=](const Variables& inputs, const Variables& outputs, const Variables& given,
                            const std::vector<bool>& varies) {
-    return Linearization(closed, inputs, outputs.front(), varies).tangents(given, solver);
+    return LinearizedResidual(closed, inputs, outputs.front(), varies).tangents(given, solver);
   };
   const Variable value =
-      policy == OnFailure::Throw ? assert_that(attempt.value, attempt.ok, std::move(message)) : attempt.value;
+      policy == OnFailure::Throw ? value_or_failure(attempt, policy, std::move(message)) : attempt.value;
   const DerivativeRules rules{with_whole_masks(gradient), with_whole_masks(forward), true};
   return {with_rules({value}, joined(residual.captured, {attempt.ok}), rules).front(), attempt.ok};
 }

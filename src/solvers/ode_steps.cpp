@@ -4,7 +4,9 @@
 #include <kroton/elementwise.h>
 
 #include "autodiff/subgraphs/closure.h"
-#include "ops/matrix/factorizations.h"
+#include "ops/core/promotion.h"
+#include "ops/elementwise/scalar_op.h"
+#include "solvers/dense.h"
 
 namespace kroton {
 namespace {
@@ -24,9 +26,9 @@ Variable combination(Weights weights, const Variables& stages) {
 OdeStep dormand_prince(const Dynamics& f, const Variable& y, const Variable& t, const Variable& h) {
   Variables rates{f(y, t)};
   Variable state;
-  const auto add_stage = [&](double share, Weights weights) {
+  const auto add_stage = [&](double node, Weights weights) {
     state = y + h * combination(weights, rates);
-    rates.push_back(f(state, t + share * h));
+    rates.push_back(f(state, t + node * h));
   };
   add_stage(1.0 / 5, {1.0 / 5});
   add_stage(3.0 / 10, {3.0 / 40, 9.0 / 40});
@@ -41,25 +43,25 @@ OdeStep dormand_prince(const Dynamics& f, const Variable& y, const Variable& t, 
 
 /// RODAS of Hairer and Wanner, which is L-stable. With J the Jacobian, each stage solves
 ///
-///   (4 I - h J) u[i] = f(y + h sum of a[i][j] u[j], t + share[i] h) + sum of c[i][j] u[j] + d[i] h df/dt
+///   (4 I - h J) u[i] = f(y + h sum of a[i][j] u[j], t + node[i] h) + sum of c[i][j] u[j] + d[i] h df/dt
 OdeStep rosenbrock(const Dynamics& f, const Variable& y, const Variable& t, const Variable& h) {
   const Variables linearized = on_placeholders({y, t}, [&](const Variables& at) {
     const Variable rate = f(at[0], at[1]);
-    const Variable slopes = jacobian(rate, at[0], {.disconnected_inputs = Policy::Ignore});
-    return Variables{rate, y.ndim() == 1 ? slopes : reshape(slopes, {size(at[0]), size(at[0])}),
-                     Rop(rate, at[1], ones_like(at[1]), Policy::Ignore)};
+    // A slope may be infinite at a single point, as that of a square root is. A short step gets past it without.
+    const auto if_finite = [](const Variable& slopes) { return where(isfinite(slopes), slopes, 0); };
+    return Variables{rate, if_finite(square_jacobian(rate, at[0])),
+                     if_finite(Rop(rate, at[1], ones_like(at[1]), Policy::Ignore))};
   });
-  const Variable matrix = 4 * identity_like(linearized[1]) - h * linearized[1];
-  const auto solved = [&](const Variable& right_side) {
-    return reshape(unchecked_solve(matrix, expand_dims(flatten(right_side), 1), Part::Whole), shape(y));
-  };
+  const Variable matrix = (y.ndim() == 0 ? Variable(4) : 4 * identity_like(linearized[1])) - h * linearized[1];
 
-  Variables stages{solved(linearized[0] + 0.25 * h * linearized[2])};
+  Variables right_sides{linearized[0] + 0.25 * h * linearized[2]};
+  Variables stages{divided_by_matrix(right_sides.back(), matrix)};
   Variable state;
-  const auto add_stage = [&](double share, double d, Weights a, Weights c) {
+  const auto add_stage = [&](double node, double d, Weights a, Weights c) {
     state = y + h * combination(a, stages);
-    const Variable known = f(state, t + share * h) + combination(c, stages);
-    stages.push_back(solved(d != 0 ? known + d * h * linearized[2] : known));
+    const Variable known = f(state, t + node * h) + combination(c, stages);
+    right_sides.push_back(d != 0 ? known + d * h * linearized[2] : known);
+    stages.push_back(divided_by_matrix(right_sides.back(), matrix));
   };
   add_stage(0.386, -0.1043, {1.544}, {-5.6688});
   add_stage(0.21, 0.1035, {0.9466785280815826, 0.2557011698983284}, {-2.430093356833875, -0.2063599157091915});
@@ -69,7 +71,13 @@ OdeStep rosenbrock(const Dynamics& f, const Variable& y, const Variable& t, cons
             {7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160});
   add_stage(1, 0, {1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950, 1},
             {8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054});
-  return {state + h * stages.back(), h * stages.back()};
+  // The last two stages are steps of Newton's method on one equation. If the Jacobian is far larger at the start than
+  // further on, they gain nothing, and it would damp the estimate of the error along with the step.
+  const Variable correction = h * stages.back();
+  const Variable rounding = detail::by_precision(y.dtype(), 0x1p-17, 0x1p-46) * abs(y);
+  const Variable is_frozen =
+      abs(right_sides[5] - right_sides[4]) < 0.1 * abs(right_sides[5]) && abs(correction) > rounding;
+  return {state + correction, select(is_frozen, 0.25 * h * right_sides[5], correction)};
 }
 
 }  // namespace

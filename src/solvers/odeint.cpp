@@ -20,6 +20,7 @@
 #include "autodiff/rules/user_rules.h"
 #include "ops/control/all_members.h"
 #include "ops/core/pass_through.h"
+#include "ops/core/promotion.h"
 #include "ops/elementwise/scalar_op.h"
 #include "ops/index/subtensor.h"
 #include "ops/shape/shape_ops.h"
@@ -29,9 +30,8 @@
 namespace kroton {
 namespace {
 
-Variable wide(const Variable& x) { return cast(x, DType::Float64); }
 Variable held(const Variable& x) { return is_float(x.dtype()) ? stop_gradient(x) : x; }
-Variable mean_square(const Variable& x) { return wide(sum(square(x))) * (1 / wide(maximum(size(x), 1))); }
+Variable mean_square(const Variable& x) { return as_float64(sum(square(x))) * (1 / as_float64(maximum(size(x), 1))); }
 
 class UnmaskedGradient final : public PassThrough {
  public:
@@ -60,18 +60,18 @@ struct Probing {
 /// The times as intervals. One of length 0 follows the last time.
 struct Intervals {
   explicit Intervals(const Variable& times)
-      : starts(wide(times)), lengths(diff(concatenate({starts, starts[slice(-1, none)]}))) {}
+      : starts(as_float64(times)), lengths(diff(concatenate({starts, starts[slice(-1, none)]}))) {}
 
   Variable starts;
   Variable lengths;
 };
 
-/// What the choice of steps gives. A step that was rejected has a share of 0.
+/// What the choice of steps gives. A step that was rejected has a fraction of 0.
 struct Course {
   /// For each step, the number of its interval, and the parts of that which lie before it and within it.
   Variable intervals;
-  Variable done;
-  Variable shares;
+  Variable covered;
+  Variable fractions;
   /// The state at each time, if it was reached.
   Variable states;
   /// The number of the last time that was reached.
@@ -95,12 +95,14 @@ class Problem {
     Course course = choose_steps(fixed, probing);
     const Variable count = shape(inputs[1], 0);
     const Variable ok = course.reached == count - 1;
-    Variable& checked = probing.order == 0 ? course.states : course.shares;
+    Variable& checked = probing.order == 0 ? course.states : course.fractions;
     if (policy_ == OnFailure::Throw) {
+      const std::string message =
+          "the solver could not meet its tolerance within max_steps; the solution may blow up, or a time or a rate may "
+          "not be finite";
+      const bool is_explicit = options_.method != OdeMethod::Rosenbrock;
       checked =
-          assert_that(checked, ok,
-                      "the solver could not meet its tolerance within max_steps; the solution may blow up, or the "
-                      "system may be stiff and need OdeMethod::Rosenbrock");
+          assert_that(checked, ok, is_explicit ? message + ". A stiff system needs OdeMethod::Rosenbrock" : message);
     }
     const Variable states = probing.order == 0 ? course.states : follow(course, inputs);
     if (policy_ == OnFailure::Throw) return {states, ok};
@@ -120,19 +122,19 @@ class Problem {
     return select(size > 1e-5 && rate > 1e-5 && isfinite(rate), 0.01 * size / rate, 1e-6);
   }
 
-  /// A step over the part of an interval from `done` to `done + share`, so that derivatives in the times reach every
-  /// step. `moving` is the state, the interval's start and its length, and what the dynamics have captured.
-  OdeStep step_at(const Variables& moving, const Variable& done, const Variable& share) const {
+  /// A step over the part of an interval from `covered` to `covered + fraction`, so that derivatives in the times reach
+  /// every step. `moving` is the state, the interval's start and its length, and what the dynamics have captured.
+  OdeStep step_at(const Variables& moving, const Variable& covered, const Variable& fraction) const {
     const DType dtype = moving[0].dtype();
     return take_step(options_.method, with(std::span(moving).subspan(3)), moving[0],
-                     cast(moving[1] + done * moving[2], dtype), cast(share * moving[2], dtype));
+                     cast(moving[1] + covered * moving[2], dtype), cast(fraction * moving[2], dtype));
   }
 
   /// The next value of each of the states, and then the error of each. `others` is the interval's start and length,
   /// which both follow from the times, and what the dynamics have captured.
-  Variables probed_step(const Variables& states, const Variables& others, const Variable& done, const Variable& share,
-                        const Probing& probing) const {
-    return on_placeholders(joined(joined(states, others), {done, share}), [&](std::span<const Variable> all) {
+  Variables probed_step(const Variables& states, const Variables& others, const Variable& covered,
+                        const Variable& fraction, const Probing& probing) const {
+    return on_placeholders(joined(joined(states, others), {covered, fraction}), [&](std::span<const Variable> all) {
       const auto fixed = all.subspan(states.size(), others.size());
       const OdeStep step = step_at(joined({all.front()}, fixed), all.end()[-2], all.back());
       Variables next{step.next};
@@ -154,12 +156,21 @@ class Problem {
     });
   }
 
+  /// A probe adds up derivatives, and a huge one must not loosen the tolerance of the others. So it counts as at most
+  /// 100 times the state, as far as rounding allows.
+  Variable capped(const Variable& probe, const Variable& state) const {
+    const double finest_tolerance = detail::by_precision(state.dtype(), 1e-5, 1e-12);
+    return minimum(
+        probe, maximum(100 * maximum(abs(state), 1), std::min(finest_tolerance / tolerance_.relative, 1.0) * probe));
+  }
+
   /// The square of a step's error over what is allowed. A probe that is not finite has no say.
   Variable squared_error(const Variables& states, const Variables& probed) const {
     Variable worst;
     for (std::size_t i = 0; i < states.size(); ++i) {
+      const Variable magnitudes = maximum(abs(states[i]), abs(probed[i]));
       const Variable own =
-          mean_square(probed[states.size() + i] / tolerance_.at(maximum(abs(states[i]), abs(probed[i]))));
+          mean_square(probed[states.size() + i] / tolerance_.at(i == 0 ? magnitudes : capped(magnitudes, states[0])));
       worst =
           i == 0 ? select(all(isfinite(probed[i])), own, HUGE_VAL) : select(own > worst && own < HUGE_VAL, own, worst);
     }
@@ -195,36 +206,37 @@ class Problem {
     const auto attempt = [&](const ScanStep& at) {
       const Variables states = std::span(at.states).first(first.size());
       const auto rest = std::span(at.states).subspan(first.size());
-      const auto& [found, wanted, interval, done, tries, has_ended] =
+      const auto& [found, wanted, interval, covered, tries, has_ended] =
           std::tie(rest[0], rest[1], rest[2], rest[3], rest[4], rest[5]);
       const Variable span = abs(all.lengths[interval]);
-      const Variable is_last = 1.01 * wanted >= (1 - done) * span;
-      const Variable share = select(is_last, 1 - done, wanted * (1 / span));
-      Variables next =
-          probed_step(states, joined({all.starts[interval], all.lengths[interval]}, captured), done, share, probing);
+      const Variable is_last = 1.01 * wanted >= (1 - covered) * span;
+      const Variable fraction = select(is_last, 1 - covered, wanted * (1 / span));
+      Variables next = probed_step(states, joined({all.starts[interval], all.lengths[interval]}, captured), covered,
+                                   fraction, probing);
       const Variable error = squared_error(states, next);
       const Variable is_accepted = error <= 1 && !has_ended;
       next.resize(first.size());
       for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(is_accepted, next[i], states[i]);
 
-      const Variable suggested = share * span * growth_for(error);
+      const Variable suggested = fraction * span * growth_for(error);
       const Variable arrives = is_accepted && is_last;
-      const Variable is_stuck = !(done + share > done && suggested > 0 && tries + 1 < options_.max_steps);
+      const Variable is_stuck = !(covered + fraction > covered && suggested > 0 && tries + 1 < options_.max_steps);
       const Variable ends = has_ended || select(arrives, interval + 1 == last, is_stuck);
       // A last step may have been cut short, which says nothing against the longer one.
-      next.insert(next.end(),
-                  {set_subtensor(found[interval + 1], next.front()),
-                   select(arrives && wanted > suggested, wanted, suggested), interval + arrives,
-                   select(arrives, 0, select(is_accepted, done + share, done)), select(arrives, 0, tries + 1), ends});
-      return StepResults{
-          .next = next, .collect = {interval, done, select(is_accepted, share, 0)}, .until = for_all_members(ends)};
+      next.insert(next.end(), {set_subtensor(found[interval + 1], next.front()),
+                               select(arrives && wanted > suggested, wanted, suggested), interval + arrives,
+                               select(arrives, 0, select(is_accepted, covered + fraction, covered)),
+                               select(arrives, 0, tries + 1), ends});
+      return StepResults{.next = next,
+                         .collect = {interval, covered, select(is_accepted, fraction, 0)},
+                         .until = for_all_members(ends)};
     };
     Extents extents = shape(initial);
     extents.insert(extents.begin(), last + 2);
     const Variable zero = cast(0, DType::Int64);
     const ScanResults run =
         scan({.states = joined(first, {broadcast_to(initial, extents), first_step(initial, all.starts[0], captured),
-                                       zero, wide(0), zero, last == 0}),
+                                       zero, as_float64(0), zero, last == 0}),
               .steps = max_elements},
              attempt);
     return {run.collected[0], run.collected[1], run.collected[2], run.last[first.size()][slice(0, -1)],
@@ -239,7 +251,7 @@ class Problem {
       return StepResults{.next = step_at(moving, at.slices[2], at.slices[3]).next};
     };
     const ScanResults run = scan({.sequences = {all.starts[course.intervals], all.lengths[course.intervals],
-                                                held(course.done), held(course.shares)},
+                                                held(course.covered), held(course.fractions)},
                                   .states = {inputs[0]}},
                                  step);
     const Variable steps_before = searchsorted(course.intervals, arange(shape(all.starts, 0)));
@@ -319,7 +331,10 @@ Attempt odeint(const Dynamics& f, const Operand& initial, const Variable& times,
   const auto at = [problem](const Variables& own, const Probing& probing) {
     return Variables(problem.solve(own, probing).value);
   };
-  return {with_refined_derivatives({attempt.value}, at, inputs, {}).front(), attempt.ok};
+  const Variable states = with_refined_derivatives({attempt.value}, at, inputs, {}).front();
+  const std::int64_t known_count = times.type().shape[0];
+  return {known_count != unknown ? expect_rows(states, known_count, "there are {} states for {} times") : states,
+          attempt.ok};
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 // `find_root` and `fixed_point`.
 
-#include <kroton/derivatives.h>
 #include <kroton/losses.h>
 #include <kroton/products.h>
 #include <kroton/reductions.h>
@@ -8,7 +7,7 @@
 #include <cmath>
 
 #include "ops/elementwise/scalar_op.h"
-#include "ops/matrix/factorizations.h"
+#include "solvers/dense.h"
 #include "solvers/implicit.h"
 
 namespace kroton {
@@ -16,23 +15,16 @@ namespace {
 
 constexpr double default_tolerance = 1e-10;
 
-/// The value of `f` at `x`, and its Jacobian as a matrix.
+/// The value of `f` at `x`, and its Jacobian.
 Variables with_jacobian(const VectorFunction& f, const Variable& x) {
   return on_placeholders({x}, [&](const Variables& own) {
     const Variable value = f(own.front());
-    const Variable slopes = jacobian(value, own.front(), {.disconnected_inputs = Policy::Ignore});
-    return Variables{value, x.ndim() < 2 ? slopes : reshape(slopes, {size(own.front()), size(own.front())})};
+    return Variables{value, square_jacobian(value, own.front())};
   });
 }
 
-/// It gives infinities or NaN for a singular matrix.
-Variable divided(const Variable& b, const Variable& matrix) {
-  if (b.ndim() == 0) return b / matrix;
-  return reshape(unchecked_solve(matrix, expand_dims(flatten(b), 1), Part::Whole), shape(b));
-}
-
 Variable solve_densely(const VectorFunction& times, const Variable& right_side, const Variables& /*captured*/) {
-  return divided(right_side, with_jacobian(times, zeros_like(right_side)).back());
+  return divided_by_matrix(right_side, with_jacobian(times, zeros_like(right_side)).back());
 }
 
 Attempt newton(const VectorFunction& f, const Variable& guess, const RootOptions& options) {
@@ -42,7 +34,7 @@ Attempt newton(const VectorFunction& f, const Variable& guess, const RootOptions
     const Variable trial = x + fraction * direction;
     const Variables found = with_jacobian(f, trial);
     const Variable residual = norm(found[0]);
-    const Variable full_step = -divided(found[0], found[1]);
+    const Variable full_step = -divided_by_matrix(found[0], found[1]);
     const Variable is_regular = all(isfinite(full_step)) && all(isfinite(found[1]));
     // Where the Jacobian is singular, go down the slope of the norm instead.
     const Variable slope = reshape(dot(guess.ndim() == 0 ? found[0] : flatten(found[0]), found[1]), shape(x));
@@ -76,21 +68,32 @@ Attempt find_root(const VectorFunction& f, const Operand& guess, const RootOptio
                                    "Newton's method did not converge; try another guess, or try_find_root");
 }
 
+/// Changes are measured in tolerances. Each is compared with a *mark*: an earlier step, which is replaced when the
+/// change has halved or the estimate has moved by a whole tolerance.
 Attempt iterate(const VectorFunction& f, const Variable& guess, const RootOptions& options) {
   const Tolerance tolerance(options.rtol, options.atol, guess.dtype(), default_tolerance);
-  const double rounding = detail::by_precision(guess.dtype(), 0x1p-22, 0x1p-51);
+  const double rounding = detail::by_precision(guess.dtype(), 0x1p-23, 0x1p-52);
   const auto step = [&](const Variables& state) {
-    const Variable next = f(state[0]);
-    const Variable change = largest_magnitude((next - state[0]) / tolerance.at(abs(next)));
-    // If the changes shrink by a rate each time, those still to come add up to change * rate / (1 - rate).
-    const Variable rate = change / state[1];
-    const Variable has_converged =
-        (change <= 1 && change * rate <= 1 - rate) || all(abs(next - state[0]) <= rounding * abs(next));
+    const auto& [x, mark, marked_change, steps_since] = std::tie(state[0], state[1], state[2], state[3]);
+    const Variable next = f(x);
+    const Variable allowed = tolerance.at(abs(next));
+    const Variable change = largest_magnitude((next - x) / allowed);
+    const Variable drift = largest_magnitude((next - mark) / allowed);
+    const Variable noise = rounding * largest_magnitude(next / allowed);
+    // If each change is smaller by a fraction g, those still to come add up to under change / g. The fall since the
+    // mark bounds g from below.
+    const Variable is_close = change * marked_change * steps_since < marked_change - change - noise;
+    // Rounding may keep it moving to and fro for ever.
+    const Variable hovers = change <= 1 && drift <= 1 && 4 * drift <= steps_since * change;
     const Variable is_finite = all(isfinite(next));
-    return Iterate{{select(is_finite, next, state[0]), change, has_converged && is_finite},
+    const Variable has_converged = is_finite && (is_close || hovers || change == 0);
+    const Variable marks = 2 * change <= marked_change || marked_change == 0 || drift > 1;
+    return Iterate{{select(is_finite, next, x), select(marks, next, mark), select(marks, change, marked_change),
+                    select(marks, 1, steps_since + 1), has_converged},
                    has_converged || !is_finite};
   };
-  const Variables last = iterate_until_done({guess, cast(0, guess.dtype()), cast(false, DType::Bool)},
+  const Variable zero = cast(0, guess.dtype());
+  const Variables last = iterate_until_done({guess, guess, zero, zero, cast(false, DType::Bool)},
                                             checked_limit(options.max_iterations.value_or(10'000)), step);
   return {last.front(), last.back()};
 }
@@ -115,7 +118,7 @@ Attempt fixed_point(const VectorFunction& f, const Variable& guess, const RootOp
   const auto at = [&](const Variable& x) { return map(joined({x}, map.captured)).front(); };
   return with_implicit_derivatives(
       iterate(at, guess, options), residual, solver, policy,
-      "the iteration did not converge; the function must be a contraction near its fixed point");
+      "the iteration did not converge within max_iterations; the function must be a contraction near its fixed point");
 }
 
 }  // namespace

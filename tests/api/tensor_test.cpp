@@ -23,7 +23,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// 0, 1, 2, ... as int64.
-Tensor counting(const Shape& shape) {
+Tensor counting_integers(const Shape& shape) {
   Tensor tensor = Tensor::empty(shape, DType::Int64);
   const std::span elements = tensor.data<std::int64_t>();
   std::iota(elements.begin(), elements.end(), 0);
@@ -84,7 +84,7 @@ TEST_CASE("tensors convert from and to nested ranges") {
 }
 
 TEST_CASE("reading a tensor checks the position and the dtype") {
-  const Tensor tensor = counting({2, 3});
+  const Tensor tensor = counting_integers({2, 3});
   CHECK(tensor.at<double>({1, -1}) == 5);
   CHECK_THROWS_WITH(tensor.at<int>({0, 3}), ContainsSubstring("index 3 is out of range for axis 1"));
   CHECK_THROWS_AS(tensor.at<int>({-3, 0}), IndexError);
@@ -94,10 +94,10 @@ TEST_CASE("reading a tensor checks the position and the dtype") {
 }
 
 TEST_CASE("reshape works out one extent") {
-  CHECK(counting({6}).reshape({-1, 2}) == counting({3, 2}));
-  CHECK(counting({0}).reshape({3, -1}).shape() == Shape{3, 0});
+  CHECK(counting_integers({6}).reshape({-1, 2}) == counting_integers({3, 2}));
+  CHECK(counting_integers({0}).reshape({3, -1}).shape() == Shape{3, 0});
   for (const Shape& wrong : {Shape{4}, Shape{4, -1}, Shape{-1, -1}, Shape{0, -1}, Shape{-2, -3}}) {
-    CHECK_THROWS_AS(counting({6}).reshape(wrong), ShapeError);
+    CHECK_THROWS_AS(counting_integers({6}).reshape(wrong), ShapeError);
   }
 }
 
@@ -137,36 +137,36 @@ TEST_CASE("equality compares dtype, shape and values") {
   CHECK(Tensor(0.0) == Tensor(-0.0));
   CHECK(Tensor(not_a_number) != Tensor(not_a_number));
   CHECK(Tensor(1.0) != Tensor(1.0F));
-  CHECK(counting({2, 3}) != counting({3, 2}));
+  CHECK(counting_integers({2, 3}) != counting_integers({3, 2}));
 }
 
 TEST_CASE("a tensor is a value, inline or on the heap") {
   const std::int64_t size = GENERATE(2, 1000);
   const std::int64_t size_before = GENERATE(1, 2000);
-  Tensor tensor = counting({size});
-  Tensor other = counting({size_before});
+  Tensor tensor = counting_integers({size});
+  Tensor other = counting_integers({size_before});
 
   SECTION("a copy is independent") {
     other = tensor;
     tensor.data<std::int64_t>()[0] = 7;
-    CHECK(other == counting({size}));
+    CHECK(other == counting_integers({size}));
   }
   SECTION("a move leaves an empty tensor that can be used again") {
     other = std::move(tensor);
     CHECK(tensor == Tensor());  // NOLINT(bugprone-use-after-move)
     tensor.resize({size}, DType::Int64);
     tensor.data<std::int64_t>().back() = -1;
-    CHECK(other == counting({size}));
+    CHECK(other == counting_integers({size}));
   }
   SECTION("it can be assigned itself") {
     Tensor& alias = tensor;
     tensor = alias;
     tensor = std::move(alias);
-    CHECK(tensor == counting({size}));
+    CHECK(tensor == counting_integers({size}));
   }
   SECTION("assigned a view of itself, it stays an owner") {
     tensor = tensor.view();
-    CHECK(tensor == counting({size}));
+    CHECK(tensor == counting_integers({size}));
     const Tensor last = Tensor::view(&tensor.data<std::int64_t>().back(), {});
     tensor = last;
     CHECK_FALSE(tensor.is_view());
@@ -212,9 +212,9 @@ TEST_CASE("resize keeps its aligned memory") {
 }
 
 TEST_CASE("running out of memory leaves a tensor as it was") {
-  Tensor tensor = counting({100});
+  Tensor tensor = counting_integers({100});
   CHECK_THROWS_AS(tensor.resize({max_elements}, DType::Float64), MemoryError);
-  CHECK(tensor == counting({100}));
+  CHECK(tensor == counting_integers({100}));
 }
 
 TEST_CASE("tensors print with the fewest digits that read back") {
@@ -239,9 +239,10 @@ TEST_CASE("printing ignores the locale") {
 }
 
 TEST_CASE("a large tensor prints without its middle") {
-  CHECK_THAT(to_string(counting({1000})), !ContainsSubstring("..."));
-  CHECK(to_string(counting({2, 1000})) == "[[0, 1, 2, ..., 997, 998, 999], [1000, 1001, 1002, ..., 1997, 1998, 1999]]");
-  CHECK(to_string(counting(std::vector<std::int64_t>(max_rank, 2))).size() < 10'000);
+  CHECK_THAT(to_string(counting_integers({1000})), !ContainsSubstring("..."));
+  CHECK(to_string(counting_integers({2, 1000})) ==
+        "[[0, 1, 2, ..., 997, 998, 999], [1000, 1001, 1002, ..., 1997, 1998, 1999]]");
+  CHECK(to_string(counting_integers(std::vector<std::int64_t>(max_rank, 2))).size() < 10'000);
 }
 
 TEST_CASE("outputs keep their tensors as they grow, shrink and move") {

@@ -87,5 +87,28 @@ TEST_CASE("odeint and its gradient save and export") {
   check_saved_and_exported(function({start}, {y, grad(sum(y), start)}), {array({{1., 0.5}, {0.2, 2.}})}, 1e-8);
 }
 
+TEST_CASE("A slope that is infinite or huge at the start does not hold the solution back") {
+  const OdeOptions options{.method = GENERATE(DormandPrince, Rosenbrock)};
+  const Variable initial = dscalar("initial");
+  const Variable level = odeint([](V y, V /*t*/) { return 2 - sqrt(y); }, initial, doubles({0, 1}), options)[1];
+  // The time at which the level is reached, in closed form.
+  const Function time_of_level = function({initial}, -2 * sqrt(level) - 4 * log1p(-sqrt(level) / 2));
+  for (const double nearly_empty : {0.0, 1e-300, 1e-40}) check_near(time_of_level(nearly_empty)[0], Tensor(1.0), 1e-6);
+  const Variable area =
+      odeint([](V /*y*/, V t) { return sqrt(t); }, cast(0, DType::Float64), doubles({0, 1}), options)[1];
+  check_near(area.eval(), Tensor(2.0 / 3), 1e-6);
+}
+
+TEST_CASE("A large derivative does not spoil a small one beside it") {
+  const Variable p = dvector("p"), k = dscalar("k");
+  const auto rate = [&](V /*y*/, V t) { return k * t * p[0] + p[1] * cos(20 * t); };
+  const Function f = function({p, k}, grad(odeint(rate, cast(0, DType::Float64), doubles({0, 10}))[1], p)[1]);
+  for (const double large : {1e4, 1e6}) {
+    // The other derivative is 50 k, and a step's tolerance is 1e-12 of that.
+    const double tolerance = std::max(1e-6, 50 * large * 1e-12);
+    CHECK(std::abs(f(doubles({0, 0}), large)[0].item<double>() - std::sin(200) / 20) < 100 * tolerance);
+  }
+}
+
 }  // namespace
 }  // namespace kroton::testing

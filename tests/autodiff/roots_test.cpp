@@ -104,5 +104,28 @@ TEST_CASE("A solver's gradient records no iterations") {
   CHECK_THAT(graph, ContainsSubstring("scan{") && !ContainsSubstring("recorded") && !ContainsSubstring("stacks=1"));
 }
 
+TEST_CASE("A fixed point is found although rounding keeps it from settling, also from a warm start") {
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    const Variable guess = vector("guess", dtype);
+    const Variable c = constant((3 + constant(wavy({50}))).eval().astype(dtype));
+    for (const double rate : {0.8, 0.95}) {
+      const Function f = function({guess}, fixed_point([&](V z) { return c - rate * z; }, guess));
+      Tensor z = Tensor::zeros({50}, dtype);
+      for (int call = 0; call < 40; ++call) z = f(z)[0];
+      check_near(z, (c / (1 + rate)).eval(), dtype == DType::Float32 ? 2e-5 : 2e-10);
+    }
+  }
+}
+
+TEST_CASE("A slow contraction is not taken to have converged while it still moves") {
+  for (const float rate : {0.99F, 0.999F}) {
+    const auto slow = [&](V x) { return rate * x + 1; };
+    const Variable found = fixed_point(slow, cast(0, DType::Float32), {.max_iterations = 50'000});
+    // Where a step is under half a unit in the last place, float32 can get no closer.
+    const double wanted = 1 / (1.0 - rate);
+    CHECK(std::abs(found.eval().item<double>() / wanted - 1) < 1e-5 + 0x1p-24 * wanted);
+  }
+}
+
 }  // namespace
 }  // namespace kroton::testing

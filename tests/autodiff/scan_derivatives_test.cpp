@@ -5,12 +5,6 @@
 namespace kroton::testing {
 namespace {
 
-Tensor wavy(const Shape& shape) {
-  Tensor values = counting(shape);
-  for (double& value : values.data<double>()) value = std::sin(1.7 * value + 1);
-  return values;
-}
-
 void check_pairs_agree(const Outputs& outputs) {
   for (std::size_t i = 0; i < outputs.size(); i += 2) {
     INFO("pair " << i / 2 << ": " << outputs[i] << " and " << outputs[i + 1]);

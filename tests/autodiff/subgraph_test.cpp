@@ -12,8 +12,6 @@ namespace {
 using V = const Variable&;
 using Block = std::function<Variables(const Variables&)>;
 
-Tensor wavy(const Shape& shape) { return sin(constant(counting(shape)) * 1.3).eval(); }
-
 /// Large enough to be worth calling. It has two results, and a shared variable that is no input.
 struct Model {
   Variables block(const Variables& in) const {
@@ -191,6 +189,82 @@ TEST_CASE("A subgraph checks its inputs and its arguments") {
   CHECK_ERROR_HERE(doubled({x, x}), TypeError, "1", "2");
   CHECK_ERROR_HERE(doubled({dmatrix("m")}), TypeError, "rank");
   CHECK_ERROR_HERE(Subgraph({x, x}, {x}), GraphError, "twice");
+}
+
+TEST_CASE("A subgraph's rule leaves the mixed derivatives in what it has captured right") {
+  const Variable x = dscalar("x"), w = dscalar("w");
+  const SubgraphRule rule = [](const Variables& /*in*/, const Variables& out, const Variables& given) {
+    return Variables{given[0] * out[0]};
+  };
+  const Variable y =
+      Subgraph({x}, {exp(x + w)},
+               GENERATE(false, true) ? SubgraphOptions{.gradient = rule} : SubgraphOptions{.forward = rule})({x})[0];
+  const Variables derivatives{grad(grad(y, w), x), grad(grad(y, x), w), grad(grad(y, w), w),
+                              grad(Rop(y, w, 1 + 0 * w), x)};
+  for (const Tensor& got : function({x, w}, derivatives)(0.2, 0.3)) check_near(got, Tensor(std::exp(0.5)), 1e-14);
+}
+
+TEST_CASE("A result of a subgraph that a condition guards is not computed") {
+  const Model model;
+  const Variable i = lscalar("i");
+  const Subgraph block({model.x, i}, {model.block({model.x, model.w})[0], model.x(i, 0)});
+  Variable h = model.x, total = 0.0;
+  for (int application = 0; application < 40; ++application) {
+    const Variables results = block({h, i});
+    h = results[0];
+    total += ifelse(i < 3, results[1], 0.0);
+  }
+  const Function f = function({model.x, model.w, i}, {total, h}, {.mode = Mode::FastRun});
+  CHECK(has_calls(f));
+  CHECK(f(wavy({3, 4}), wavy({4, 4}), 7)[0] == Tensor(0.0));
+}
+
+TEST_CASE("Stable forms reach across the edges of a subgraph, inlined or called") {
+  using Unary = Variable (*)(V);
+  const auto [inner, outer] = GENERATE(values<std::pair<Unary, Unary>>({
+      {[](V z) { return sigmoid(z); }, [](V p) { return log(p) + log(1 - p); }},
+      {[](V z) { return 1 / (1 + exp(-z)); }, [](V p) { return log(p); }},
+      {[](V z) { return exp(z); }, [](V e) { return log(1 + e); }},
+      {[](V z) { return 1 + exp(z); }, [](V e) { return log(e); }},
+      {[](V z) { return softmax(z)(slice(), 1); }, [](V p) { return log(p); }},
+      {[](V z) { return mean(exp(z), {1}); }, [](V e) { return log(e); }},
+      {[](V z) { return ndtr(z); }, [](V p) { return log(1 - p); }},
+  }));
+  const int count = GENERATE(1, 24);
+  const Model model;
+  const auto with = [&](bool has_subgraphs) {
+    const auto made = [&](const Variables& inputs, const Block& block) {
+      return has_subgraphs ? Block(Subgraph(inputs, block(inputs))) : block;
+    };
+    const Variable given = input(inner(model.x).type());
+    const Block ending = made({model.x}, [&](const Variables& in) {
+      const Variable h = model.block({in[0], model.w})[0];
+      return Variables{h, inner(2000 * h)};
+    });
+    const Block beginning = made({model.x, given}, [&](const Variables& in) {
+      return Variables{model.block({in[0], model.w})[0], sum(outer(in[1])) * in[0](0, 0)};
+    });
+    Variable h = model.x, total = 0.0;
+    for (int i = 0; i < count; ++i) {
+      const Variables first = ending({h});
+      const Variables second = beginning({first[0], inner(2000 * h)});
+      total += sum(outer(first[1])) + second[1];
+      h = second[0];
+    }
+    return function({model.x, model.w}, {total, grad(total, model.w)}, {.mode = Mode::FastCompile});
+  };
+  const Function f = with(true);
+  CHECK(has_calls(f) == (count > 1));
+  const Outputs wanted = with(false)(wavy({3, 4}), wavy({4, 4}));
+  CHECK(all(isfinite(constant(wanted[1]))).eval() == Tensor(true));
+  check_same(f(wavy({3, 4}), wavy({4, 4})), wanted);
+}
+
+TEST_CASE("An extent that a subgraph gives is the same for a whole batch") {
+  const Variable v = dvector("v"), vs = dmatrix("vs");
+  const Variables results = Subgraph({v}, {cos(v), shape(v, 0)})({v});
+  const Variable batch = vectorize(results[0] * arange(results[1]), {{v, vs}});
+  check_values({{vs, Tensor::zeros({2, 3})}}, {{batch, array({{0.0, 1.0, 2.0}, {0.0, 1.0, 2.0}})}});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_executable(kroton-cases case.cpp compare.cpp expression.cpp files.cpp main.cpp ops.cpp routes.cpp run.cpp)
+compile_by_folder(kroton-cases)
 target_include_directories(kroton-cases PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(kroton-cases PRIVATE export-driver stand-in CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 

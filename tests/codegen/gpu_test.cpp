@@ -12,8 +12,6 @@
 namespace kroton::testing {
 namespace {
 
-constexpr DType f32 = DType::Float32;
-
 TEST_CASE("a tensor on the GPU is a value that can be read, copied and saved") {
   const Tensor host = counting({2, 3}, f32);
   Tensor there = host.to(Device::Cuda);

@@ -10,8 +10,6 @@
 namespace kroton::testing {
 namespace {
 
-constexpr DType f32 = DType::Float32;
-
 /// That of 256 additions in a row, which is as many as `sum` makes in float32.
 constexpr double tolerance = 256 * 0x1p-25;
 

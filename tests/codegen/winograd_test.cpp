@@ -7,8 +7,6 @@
 namespace kroton::testing {
 namespace {
 
-constexpr DType f32 = DType::Float32;
-
 struct Layer {
   explicit Layer(int padding) {
     const Variable y = conv2d(x, w, {.padding = padding});

@@ -1,5 +1,6 @@
 file(GLOB stand_in_files CONFIGURE_DEPENDS stand_in/*.cpp)
 add_library(stand-in STATIC ${stand_in_files})
+compile_by_folder(stand-in)
 target_include_directories(stand-in PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(stand-in PUBLIC Kroton::kroton PRIVATE fmt::fmt)
 set_source_files_properties(stand_in/libraries.cpp PROPERTIES COMPILE_OPTIONS -O2)

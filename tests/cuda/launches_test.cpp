@@ -8,8 +8,6 @@
 namespace kroton::testing {
 namespace {
 
-constexpr DType f32 = DType::Float32;
-
 /// The kernels and the calls of libraries in a warm call.
 std::int64_t launches_of(const Function& f, const std::vector<Tensor>& arguments = {}) {
   f.call(arguments);

@@ -13,8 +13,6 @@
 namespace kroton::testing {
 namespace {
 
-constexpr DType f32 = DType::Float32;
-
 bool is_loaded(const char* library) { return dlopen(library, RTLD_NOW | RTLD_NOLOAD) != nullptr; }
 
 bool can_be_loaded(const char* library) {

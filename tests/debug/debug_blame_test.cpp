@@ -9,8 +9,6 @@
 namespace kroton::testing {
 namespace {
 
-std::string place_of(const Variable& variable) { return place(variable.node().origin().where); }
-
 /// Its generated code is wrong at 3 alone.
 constexpr ScalarOp twice{
     .name = "twice",

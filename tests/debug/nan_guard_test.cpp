@@ -8,7 +8,6 @@ namespace {
 const FunctionOptions guarded{.nan_guard = true};
 
 /// "model.cpp:42: ", where the variable was built.
-std::string place_of(const Variable& variable) { return place(variable.node().origin().where); }
 
 TEST_CASE("nan_guard names the op that makes a NaN, and not those that pass it on") {
   IN_EVERY_MODE();

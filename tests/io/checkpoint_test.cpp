@@ -5,6 +5,7 @@
 
 #include "graph/shared/shared_value.h"
 #include "support/helpers.h"
+#include "support/recorded_files.h"
 #include "support/scratch_folder.h"
 
 namespace kroton::testing {
@@ -13,8 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 using Notes = std::map<std::string, std::string>;
-
-fs::path recorded(std::string_view name) { return fs::path(KROTON_RECORDED_FILES) / name; }
 
 Names names_in(const fs::path& file) {
   Names names;

@@ -4,6 +4,7 @@
 
 #include "support/helpers.h"
 #include "support/random_data.h"
+#include "support/recorded_files.h"
 #include "support/scratch_folder.h"
 
 namespace kroton::testing {
@@ -11,8 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Tensors = std::map<std::string, Tensor>;
-
-fs::path recorded(std::string_view name) { return fs::path(KROTON_RECORDED_FILES) / name; }
 
 Tensors recorded_arrays() {
   return {{"empty", Tensor::zeros({0, 2}, DType::Int32)}, {"layer/w", counting({2, 3}, DType::Float32)}, {"é", 2.5}};

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "support/helpers.h"
+#include "support/recorded_files.h"
 #include "support/scratch_folder.h"
 
 namespace kroton::testing {
@@ -13,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-
-fs::path recorded(std::string_view name) { return fs::path(KROTON_RECORDED_FILES) / name; }
 
 Tensor sample(DType dtype) {
   std::vector<std::int64_t> values(24);

@@ -16,7 +16,7 @@ namespace {
 const std::vector<std::string> recorded_functions{"arrays",   "elementwise", "images",  "loops",
                                                   "products", "state",       "training"};
 
-std::filesystem::path recorded(const std::string& stem) {
+std::filesystem::path version_1_file(const std::string& stem) {
   return KROTON_RECORDED_FILES "/version_1/" + stem + ".safetensors";
 }
 
@@ -58,8 +58,8 @@ TEST_CASE("functions that 0.1.0 saved give the values that they gave then") {
                                                              results[0].data<double>().begin());
                                  }});
   const std::string printed = printed_by([&] {
-    check_calls(load_function(recorded(name), {.external_ops = {reversal}}), {},
-                load_safetensors(recorded(name + ".values")).tensors);
+    check_calls(load_function(version_1_file(name), {.external_ops = {reversal}}), {},
+                load_safetensors(version_1_file(name + ".values")).tensors);
   });
   CHECK(printed == (name == "arrays" ? "picks: [1, 0, 1]\npicks: [1, 0, 1]\n" : ""));
 }
@@ -85,7 +85,7 @@ TEST_CASE("the recorded functions use every op of format version 1, and set ever
       "subtensor.labels subtensor.positions_first sum.keepdims");
   std::set<std::string> unused(std::istream_iterator<std::string>(ops), {});
   for (const std::string& name : recorded_functions) {
-    const TensorFile file = load_safetensors(recorded(name));
+    const TensorFile file = load_safetensors(version_1_file(name));
     CHECK(file.metadata == std::map<std::string, std::string>{{"kroton.function", "1"}});
     const auto graph = nlohmann::json::parse(file.tensors.at("graph").to_vector<std::uint8_t>());
     for (const nlohmann::json& node : graph.at("nodes")) {
@@ -108,15 +108,15 @@ TEST_CASE("a run goes on from a checkpoint of 0.1.0 as it did then") {
   RandomStreams noise(2);
   const Shared examples = shared(std::int64_t{0});
   const LoadedState loaded = load_checkpoint(
-      recorded("checkpoint"), {{"model", model}, {"optimizer", adam}, {"noise", noise}, {"examples", examples}});
+      version_1_file("checkpoint"), {{"model", model}, {"optimizer", adam}, {"noise", noise}, {"examples", examples}});
   CHECK(loaded.metadata == std::map<std::string, std::string>{{"epoch", "3"}});
-  const TensorFile stored = load_safetensors(recorded("checkpoint"));
+  const TensorFile stored = load_safetensors(version_1_file("checkpoint"));
   for (const auto& [name, variable] : model.state()) CHECK(variable.get_value() == stored.tensors.at("model/" + name));
 
   const Variable x = dmatrix("x"), loss = mean(square(model(x, nn::evaluation) - 1));
   Updates updates = adam.minimize(loss);
   updates.emplace_back(examples, examples + shape(x, 0));
-  std::map<std::string, Tensor> values = load_safetensors(recorded("checkpoint.values")).tensors;
+  std::map<std::string, Tensor> values = load_safetensors(version_1_file("checkpoint.values")).tensors;
   const Tensor batch = values.extract("batch").mapped();
   check_calls(function({x}, {loss, noise.bits({2}), examples}, {.updates = updates}), {batch}, values);
 }

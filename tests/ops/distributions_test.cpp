@@ -12,7 +12,7 @@ namespace {
 using V = const Variable&;
 using Cdf = std::function<double(double)>;
 
-constexpr std::int64_t samples = 40'000;
+constexpr std::int64_t draw_count = 40'000;
 
 /// The test of Kolmogorov and Smirnov, at 200 of the draws. Right draws fail it once in 100,000 times.
 void check_fit(const Tensor& drawn, const Cdf& cdf, Location where = Location::current()) {
@@ -43,8 +43,8 @@ struct Draws {
 };
 
 TEST_CASE_METHOD(Draws, "Exponential, gamma and beta draws fit, from tiny parameters to huge") {
-  const Function exponential = of(random.exponential({samples}, a)), gamma = of(random.gamma({samples}, a, b)),
-                 beta = of(random.beta({samples}, a, b));
+  const Function exponential = of(random.exponential({draw_count}, a)), gamma = of(random.gamma({draw_count}, a, b)),
+                 beta = of(random.beta({draw_count}, a, b));
   for (const double first : {0.02, 0.5, 1.0, 1.5, 30.0, 1e7}) {
     CAPTURE(first);
     check_fit(exponential(first, 0.0)[0], [&](double x) { return -std::expm1(-x / first); });
@@ -55,8 +55,8 @@ TEST_CASE_METHOD(Draws, "Exponential, gamma and beta draws fit, from tiny parame
 }
 
 TEST_CASE_METHOD(Draws, "Poisson and binomial draws fit, on both sides of each change of method") {
-  const Function poisson = of(random.poisson({samples}, a)),
-                 binomial = of(random.binomial({samples}, cast(a, DType::Int64), b));
+  const Function poisson = of(random.poisson({draw_count}, a)),
+                 binomial = of(random.binomial({draw_count}, cast(a, DType::Int64), b));
   for (const double mean : {1e-3, 0.7, 9.9, 10.1, 29.0, 31.0, 500.0, 1e9}) {
     CAPTURE(mean);
     check_fit(poisson(mean, 0.0)[0], [&](double k) { return boost::math::gamma_q(k + 1, mean); });
@@ -68,13 +68,13 @@ TEST_CASE_METHOD(Draws, "Poisson and binomial draws fit, on both sides of each c
                 [&](double k) { return k == trials ? 1 : boost::math::ibetac(k + 1, trials - k, p); });
     }
   }
-  CHECK(poisson(0.0, 0.0)[0] == Tensor::zeros({samples}, DType::Int64));
+  CHECK(poisson(0.0, 0.0)[0] == Tensor::zeros({draw_count}, DType::Int64));
   CHECK(binomial(0.0, 0.5)[0] == binomial(7.0, 0.0)[0]);
   CHECK(min(constant(binomial(7.0, 1.0)[0])).eval().item<int>() == 7);
 }
 
 TEST_CASE_METHOD(Draws, "A truncated normal fits, in the far tails too") {
-  const Function truncated = of(random.truncated_normal({samples}, a, b));
+  const Function truncated = of(random.truncated_normal({draw_count}, a, b));
   for (const auto& bounds : {std::pair(-1.0, 2.0), {-infinity, infinity}, {0, infinity}, {40, infinity}, {8, 8.001}}) {
     CAPTURE(bounds.first, bounds.second);
     const auto cdf = [&](double x) {
@@ -87,13 +87,13 @@ TEST_CASE_METHOD(Draws, "A truncated normal fits, in the far tails too") {
 
 TEST_CASE_METHOD(Draws, "Dirichlet and multivariate normal draws fit along several directions") {
   for (const double scale : {0.2, 1.0, 300.0}) {
-    const Variable shares = constant(random.dirichlet({samples}, scale * constant(doubles({1, 2, 5}))).eval());
+    const Variable shares = constant(random.dirichlet({draw_count}, scale * constant(doubles({1, 2, 5}))).eval());
     check_fit(shares(slice(), 0).eval(), [&](double x) { return boost::math::ibeta(scale, 7 * scale, x); });
     check_fit((shares(slice(), 0) + shares(slice(), 1)).eval(),
               [&](double x) { return boost::math::ibeta(3 * scale, 5 * scale, std::min(x, 1.0)); });
   }
   const Variable mean = doubles({1, -2}), covariance = array({{4., -1.8}, {-1.8, 1.}});
-  const Variable points = random.multivariate_normal({samples}, mean, covariance);
+  const Variable points = random.multivariate_normal({draw_count}, mean, covariance);
   for (V along : Variables{doubles({1, 0}), doubles({0, 1}), doubles({1, 2})}) {
     const Variable standard = dot(points - mean, along) / sqrt(dot(along, dot(covariance, along)));
     check_fit(standard.eval(), [](double x) { return 1 - normal_tail_ratio(x, -infinity); });
@@ -102,19 +102,20 @@ TEST_CASE_METHOD(Draws, "Dirichlet and multivariate normal draws fit along sever
 
 TEST_CASE_METHOD(Draws, "The gradient of a mean is the analytic one, within five standard errors") {
   // Each draw has its own copy of the parameters, so that the spread of the gradients is known.
-  const Variable as = a + zeros({samples}, DType::Float64), bs = b + zeros({samples}, DType::Float64);
+  const Variable as = a + zeros({draw_count}, DType::Float64), bs = b + zeros({draw_count}, DType::Float64);
   const auto density = [](V x) { return exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi); };
-  const Variable covariances = reshape(stack({as, 0 * as, 0 * as, bs}, {1}), {samples, 2, 2});
+  const Variable covariances = reshape(stack({as, 0 * as, 0 * as, bs}, {1}), {draw_count, 2, 2});
   const std::vector<std::pair<Variable, Variable>> draws_and_means{
-      {random.exponential({samples}, as * bs), a * b},
-      {random.gamma({samples}, as, bs), a * b},
-      {random.beta({samples}, as, bs), a / (a + b)},
-      {random.dirichlet({samples}, stack({as, bs, as}, {1}))(slice(), 1), b / (2 * a + b)},
-      {random.truncated_normal({samples}, -as, bs), (density(a) - density(b)) / (ndtr(b) - ndtr(-a))},
-      {sum(square(random.multivariate_normal({samples}, stack({as, as}, {1}), covariances)), {1}), 2 * a * a + a + b}};
+      {random.exponential({draw_count}, as * bs), a * b},
+      {random.gamma({draw_count}, as, bs), a * b},
+      {random.beta({draw_count}, as, bs), a / (a + b)},
+      {random.dirichlet({draw_count}, stack({as, bs, as}, {1}))(slice(), 1), b / (2 * a + b)},
+      {random.truncated_normal({draw_count}, -as, bs), (density(a) - density(b)) / (ndtr(b) - ndtr(-a))},
+      {sum(square(random.multivariate_normal({draw_count}, stack({as, as}, {1}), covariances)), {1}),
+       2 * a * a + a + b}};
   for (const auto& [draw, exact] : draws_and_means) {
     const Variable slopes = stack(grad(sum(draw), Variables{as, bs})), wanted = stack(grad(exact, Variables{a, b}));
-    const Variable error = abs(mean(slopes, {1}) - wanted) / sqrt(var(slopes, {1}) / samples + 1e-20);
+    const Variable error = abs(mean(slopes, {1}) - wanted) / sqrt(var(slopes, {1}) / draw_count + 1e-20);
     const Function f = of(max(error));
     for (const auto& [first, second] : {std::pair(0.1, 0.4), {2.5, 1.0}, {300.0, 2.0}}) {
       CAPTURE(pp(exact), first, second);
@@ -153,6 +154,17 @@ TEST_CASE("A parameter out of range is an error that names the draw") {
   CHECK_ERROR_HERE(random.truncated_normal({2}, 0, bad).eval(), ValueError, "truncated_normal");
   CHECK_ERROR_HERE(random.dirichlet({2}, stack({bad, bad})).eval(), ValueError, "dirichlet");
   check_type(random.gamma({2}, fscalar()), "float32[2]");
+}
+
+TEST_CASE("Draws of small shapes stay inside their range, so that their logarithms are finite") {
+  RandomStreams random(3);
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    const Variable small = cast(0.005, dtype);
+    const Variable fractions =
+        concatenate({random.beta({2000}, small, small), flatten(random.dirichlet({2000}, stack({small, small})))});
+    CHECK(all(random.gamma({2000}, small) > 0).eval() == Tensor(true));
+    CHECK(all(fractions > 0 && fractions < 1).eval() == Tensor(true));
+  }
 }
 
 }  // namespace

@@ -179,7 +179,7 @@ const std::array problems{
             }},
 };
 
-struct Sizes {
+struct ProblemSizes {
   std::int64_t batch;
   std::int64_t rows;
   std::int64_t columns;
@@ -187,7 +187,7 @@ struct Sizes {
 };
 
 /// A batch whose members are of each kind in turn, from `first_kind` on.
-std::vector<Tensor> make_arguments(const Problem& problem, DType dtype, Sizes sizes, std::size_t first_kind) {
+std::vector<Tensor> make_arguments(const Problem& problem, DType dtype, ProblemSizes sizes, std::size_t first_kind) {
   if (problem.needs != Problem::Any) sizes.columns = sizes.rows;
   Generator generator(first_kind * 1000 + sizes.rows, dtype);
   const double least =
@@ -235,7 +235,7 @@ TEST_CASE("Code for free extents factorises matrices of every kind, at every siz
 }
 
 /// Between guard pages, with the same bits on 1, 2 and 5 threads, and now and then in an export.
-void check_fixed_sizes(const Problem& problem, Sizes sizes, std::size_t turn, bool has_free_batch = false) {
+void check_fixed_sizes(const Problem& problem, ProblemSizes sizes, std::size_t turn, bool has_free_batch = false) {
   const DType dtype = turn % 2 == 0 ? DType::Float64 : DType::Float32;
   const std::vector<Tensor> arguments = make_arguments(problem, dtype, sizes, turn / 2);
   const auto [inputs, outputs] = graph_of(problem, dtype, has_free_batch ? std::vector{0} : std::vector<int>());

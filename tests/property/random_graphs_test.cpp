@@ -30,9 +30,9 @@ RandomGraph with_ballast(RandomGraph graph, Effort effort) {
   return graph;
 }
 
-class Trial {
+class GraphTrial {
  public:
-  Trial(std::uint64_t seed, int rounds, Effort effort, Tally& tally)
+  GraphTrial(std::uint64_t seed, int rounds, Effort effort, Tally& tally)
       : random_(seed),
         rounds_(rounds),
         effort_(effort),
@@ -123,7 +123,7 @@ void check_random_graphs(int count, int rounds, Effort effort = Effort::Full) {
   Tally tally;
   for (const std::uint64_t seed : seeds(count)) {
     CAPTURE(seed);
-    CHECK_NOTHROW(Trial(seed, rounds, effort, tally).run());
+    CHECK_NOTHROW(GraphTrial(seed, rounds, effort, tally).run());
   }
   // Otherwise the graphs have drifted to where they show little.
   CHECK(tally.excused * 20 <= tally.equal);

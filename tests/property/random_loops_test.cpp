@@ -70,9 +70,9 @@ struct TrialOptions {
   bool is_native = true;
 };
 
-class Trial {
+class LoopTrial {
  public:
-  Trial(std::uint64_t seed, const TrialOptions& options)
+  LoopTrial(std::uint64_t seed, const TrialOptions& options)
       : random_(seed),
         program_seed_(random_.bits()),
         derivative_(random_.pick(options.derivatives)),
@@ -178,7 +178,7 @@ class Trial {
 void check_programs(int count, const TrialOptions& options) {
   for (const std::uint64_t seed : seeds(count)) {
     CAPTURE(seed);
-    CHECK_NOTHROW(Trial(seed, options).run());
+    CHECK_NOTHROW(LoopTrial(seed, options).run());
   }
 }
 

@@ -9,8 +9,6 @@ namespace {
 
 using V = const Variable&;
 
-bool mentions(const Function& f, const std::string& op) { return debugprint(f).find(" " + op) != std::string::npos; }
-
 TEST_CASE("Rewrites have distinct names, and an unknown one is an error that lists them") {
   const std::vector<std::string> names = rewrite_names();
   CHECK(std::set(names.begin(), names.end()).size() == names.size());

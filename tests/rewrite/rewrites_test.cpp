@@ -7,8 +7,6 @@
 namespace kroton::testing {
 namespace {
 
-bool mentions(const Function& f, const std::string& op) { return debugprint(f).find(" " + op) != std::string::npos; }
-
 TEST_CASE("Formulas that would overflow give their true values and gradients") {
   IN_EVERY_MODE();
   const Variable x = dvector("x");

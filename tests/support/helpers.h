@@ -18,6 +18,7 @@
 
 namespace kroton::testing {
 
+inline constexpr DType f32 = DType::Float32;
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
@@ -31,6 +32,17 @@ inline Tensor counting(const Shape& shape, DType dtype = DType::Float64) {
   std::vector<double> values(shape.element_count());
   std::iota(values.begin(), values.end(), 0);
   return array(values).reshape(shape).astype(dtype);
+}
+
+/// Values between -1 and 1 that follow no simple pattern.
+inline Tensor wavy(const Shape& shape) {
+  Tensor values = counting(shape);
+  for (double& value : values.data<double>()) value = std::sin(1.7 * value + 1);
+  return values;
+}
+
+inline bool mentions(const Function& f, const std::string& op) {
+  return debugprint(f).find(" " + op) != std::string::npos;
 }
 
 /// Applies flags, and puts all of `config()` back at the end of the scope.
@@ -67,6 +79,8 @@ inline std::string printed_by(const std::function<void()>& action) {
 inline std::string place(Place where) {
   return std::filesystem::path(where.file_name()).filename().string() + ":" + std::to_string(where.line()) + ": ";
 }
+
+inline std::string place_of(const Variable& variable) { return place(variable.node().origin().where); }
 
 /// The same dtype, shape and elements, to a few roundings of each. NaN matches NaN.
 inline void check_close(const Tensor& got, const Tensor& want, Location where = Location::current()) {

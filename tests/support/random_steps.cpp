@@ -37,7 +37,7 @@ Value unary(GraphBuilder& builder, const Value& x) {
   return {builder.random.pick(ops)(numeric(x.variable)), x.axes};
 }
 
-/// At the integers from -3 to 3, none of these functions comes within 0.03 of a half.
+/// At the integers from -3 to 3, none of these functions comes within 0.01 of a half.
 Value rounded_math(GraphBuilder& builder, const Value& x) {
   const auto op = builder.random.pick<Unary>({
       exp,
@@ -57,6 +57,13 @@ Value rounded_math(GraphBuilder& builder, const Value& x) {
       [](const Operand& y) { return hypot(y, 1); },
       [](const Operand& y) { return 2 * ndtr(y); },
       [](const Operand& y) { return gammainc(2, y + 4); },
+      [](const Operand& y) { return gammaincc(2, y + 4); },
+      [](const Operand& y) { return betainc(2, 3, (y + 4) / 8); },
+      [](const Operand& y) { return betaln(y + 4, 3); },
+      [](const Operand& y) { return polygamma(2, y + 4); },
+      [](const Operand& y) { return ndtri((y + 4) / 8); },
+      [](const Operand& y) { return 2 * logit((y + 4) / 8); },
+      [](const Operand& y) { return xlog1py(y, 2); },
   });
   return {rint(op(floor(clip(floating(x.variable), -3, 3)))), x.axes};
 }
@@ -139,6 +146,7 @@ Value array_function(GraphBuilder& builder, const Value& x) {
   const auto op = builder.random.pick<Variable (*)(V, int)>({
       [](V y, int axis) { return cummax(y, {axis}); },
       [](V y, int axis) { return cumprod(clip(y, -1, 1), {axis}); },
+      [](V y, int axis) { return rint(exp(logcumsumexp(log(floor(clip(floating(y), 1, 3))), {axis}))); },
       [](V y, int axis) { return flip(y, {axis}); },
       [](V y, int axis) { return roll(y, -3, {axis}); },
       [](V y, int /*axis*/) { return searchsorted(arange(-4, 5, 2), y); },

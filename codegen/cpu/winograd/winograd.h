@@ -19,6 +19,7 @@ namespace kroton::codegen::winograd {
 
 /// The transformed tile has this many rows and columns.
 inline constexpr int side = 4;
+inline constexpr DType dtype = DType::Float32;
 
 /// A product's factors and axes as those of a convolution with a stride of 1.
 struct Problem {

@@ -19,7 +19,6 @@
 namespace kroton::codegen::winograd {
 namespace {
 
-constexpr DType dtype = DType::Float32;
 /// With this limit, a task's totals and one row of its two transformed blocks fit in the second-level cache.
 constexpr std::int64_t max_channels_per_task = 80;
 constexpr std::int64_t block_tiles = 64;
@@ -29,7 +28,7 @@ constexpr std::int64_t max_tasks = 64;
 constexpr std::int64_t min_blocks_in_long_run = 8;
 /// A tap is suspect below this fraction of the largest transformed sum, or of the largest term that a sum may have had.
 /// Once a huge term is in a sum, each later term rounds, even if another huge term then cancels the first.
-constexpr double suspect_fraction = 0x1p-9;
+constexpr double suspect_filter_fraction = 0x1p-9;
 
 class FilterSchedule {
  public:
@@ -209,10 +208,10 @@ class FilterSchedule {
                        Scalar largest = pool_.constant(dtype, 0);
                        for (int place = 0; place < side * side; ++place)
                          largest = max(abs(nest.reload(sums, lane + place * lanes_)), largest);
-                       assignments.push_back({least, lane, largest * suspect_fraction});
+                       assignments.push_back({least, lane, largest * suspect_filter_fraction});
                        nest.write(lanes_, std::move(assignments));
                        const Scalar bound =
-                           bounds.total(bound_position(part, channel) + filter + lane) * suspect_fraction;
+                           bounds.total(bound_position(part, channel) + filter + lane) * suspect_filter_fraction;
                        nest.write(lanes, {{least, lane, max(bound, nest.reload(least, lane))}});
                        nest.loop({pool_.integer(0), pool_.integer(9)}, 1, [&](Scalar tap) {
                          std::vector<Scalar> positions(kernel_.rank());

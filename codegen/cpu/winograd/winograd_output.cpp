@@ -20,7 +20,6 @@
 namespace kroton::codegen::winograd {
 namespace {
 
-constexpr DType dtype = DType::Float32;
 constexpr std::int64_t max_channels_per_run = 128;
 constexpr std::int64_t max_filters_per_block = 128;
 constexpr int outputs_per_tile = 4;

@@ -33,9 +33,8 @@ class Rules {
     if (op_.only_moves_elements() || is_op(node_, "concatenate") || is_op(node_, "pad")) return move();
     if (const Contraction* labels = as_contraction(node_)) return product(*labels, 0) | product(*labels, 1);
     if (const Convolution* geometry = as_convolution(node_)) return convolve(*geometry, 0) | convolve(*geometry, 1);
-    if (is_op(node_, "windows")) return sets_of(0).gathered(offsets_of_windows(node_, shape_of(0), result_), result_);
-    if (is_op(node_, "overlap_add"))
-      return sets_of(0).scattered(offsets_of_windows(node_, result_, shape_of(0)), result_);
+    if (is_windows(node_)) return sets_of(0).gathered(offsets_of_windows(node_, shape_of(0), result_), result_);
+    if (is_overlap_add(node_)) return sets_of(0).scattered(offsets_of_windows(node_, result_, shape_of(0)), result_);
     if (is_op(node_, "sum")) return {result_, sets_of(0).merged_along(attribute<std::vector<int>>("axes")).sets()};
     if (is_op(node_, "sum_to")) return sets_of(0).merged_to(result_);
     if (is_op(node_, "cumsum") || is_op(node_, "recurrence")) return recurrence();

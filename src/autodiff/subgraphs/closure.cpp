@@ -14,10 +14,7 @@ namespace {
 
 /// Literals and arithmetic on extents stay inside, where the compiler can reason about them.
 bool stays_inside(const Variable& variable) {
-  if (irreplaceable_value(variable) != nullptr) return true;
-  const Apply* const node = variable.owner();
-  return node != nullptr && variable.ndim() == 0 && !is_float(variable.dtype()) &&
-         (scalar_op_of(*node) != nullptr || is_op(*node, "cast") || primitive_of(*node).use_of(0) == Use::Shape);
+  return irreplaceable_value(variable) != nullptr || is_extent_arithmetic(variable);
 }
 
 /// The outermost variables that do not depend on the inputs. What lies behind them stays in the user's graph, where
@@ -46,6 +43,14 @@ Variables find_captured(const VariableSet& inputs, const Variables& outputs) {
   return captured;
 }
 
+}  // namespace
+
+bool is_extent_arithmetic(const Variable& variable) {
+  const Apply* const node = variable.owner();
+  return node != nullptr && variable.ndim() == 0 && !is_float(variable.dtype()) &&
+         (scalar_op_of(*node) != nullptr || is_op(*node, "cast") || primitive_of(*node).use_of(0) == Use::Shape);
+}
+
 Variables substituted(Variables graph, const Variables& from, const Variables& to) {
   VariableMap<Variable> replacements;
   for (std::size_t i = 0; i < from.size(); ++i) replacements.emplace(from[i], to[i]);
@@ -53,8 +58,6 @@ Variables substituted(Variables graph, const Variables& from, const Variables& t
   for (Variable& variable : graph) variable = variable.defined() ? substitution(variable) : variable;
   return graph;
 }
-
-}  // namespace
 
 Closure::Closure(const Variables& inputs, const Variables& outputs)
     : captured(find_captured({inputs.begin(), inputs.end()}, outputs)) {
@@ -68,13 +71,15 @@ Closure Closure::of(const Variables& examples, const std::function<Variables(con
   return {placeholders, build(placeholders)};
 }
 
-Variables Closure::substitute(const Variables& graph, const Variables& arguments) const {
-  return substituted(graph, parameters, arguments);
-}
-
 Variables on_placeholders(const Variables& arguments, const std::function<Variables(const Variables&)>& build) {
   const Variables placeholders = placeholders_for(arguments);
   return substituted(build(placeholders), placeholders, arguments);
+}
+
+Variables picked(const Variables& all, const std::vector<std::size_t>& positions) {
+  Variables some;
+  for (const std::size_t i : positions) some.push_back(all[i]);
+  return some;
 }
 
 Variables joined(Variables first, const Variables& second) {

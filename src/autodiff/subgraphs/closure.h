@@ -8,6 +8,12 @@
 
 namespace kroton {
 
+/// Whether it is an extent, or a step of scalar integer arithmetic.
+bool is_extent_arithmetic(const Variable& variable);
+
+/// A copy of the graph with `to` in place of `from`. Its variables may be undefined.
+Variables substituted(Variables graph, const Variables& from, const Variables& to);
+
 /// A closed graph. What its outputs took from outside has become further parameters, after the explicit ones.
 struct Closure {
   /// The graph from `inputs` to `outputs`.
@@ -16,9 +22,7 @@ struct Closure {
   static Closure of(const Variables& examples, const std::function<Variables(const Variables&)>& build);
 
   /// A copy of the graph. `arguments` are for all the parameters, the captured ones included.
-  Variables operator()(const Variables& arguments) const { return substitute(results, arguments); }
-  /// The same for other variables that are built on the parameters.
-  Variables substitute(const Variables& graph, const Variables& arguments) const;
+  Variables operator()(const Variables& arguments) const { return substituted(results, parameters, arguments); }
 
   Variables parameters;
   Variables results;
@@ -31,5 +35,6 @@ struct Closure {
 Variables on_placeholders(const Variables& arguments, const std::function<Variables(const Variables&)>& build);
 
 Variables joined(Variables first, const Variables& second);
+Variables picked(const Variables& all, const std::vector<std::size_t>& positions);
 
 }  // namespace kroton

@@ -10,10 +10,9 @@
 
 #include "autodiff/differentiation.h"
 #include "autodiff/rules/custom_grad.h"
-#include "autodiff/subgraphs/closure.h"
+#include "autodiff/subgraphs/outlined_graph.h"
 #include "graph/leaves.h"
 #include "graph/substitution.h"
-#include "ops/control/call.h"
 #include "ops/effects/effect.h"
 #include "ops/effects/with_update.h"
 #include "ops/random/draw.h"
@@ -57,27 +56,49 @@ SubgraphRule transposed(SubgraphRule forward) {
       };
 }
 
-/// The rules are for the explicit inputs. The outputs follow those as further inputs, so that the graph's own
-/// derivative reaches what it has captured.
-DerivativeRules rules_for(const SubgraphOptions& options, std::size_t input_count) {
+using Application = std::function<Variables(const Variables&)>;
+
+/// The user's rules are for the explicit inputs. What the subgraph has captured follows those, and gets the graph's
+/// own derivatives.
+DerivativeRules rules_for(const SubgraphOptions& options, std::size_t input_count, const Application& graph) {
   const auto explicit_ones = [input_count](const Variables& all) {
     return Variables(std::span(all).first(input_count));
   };
+  const auto captured_ones = [input_count](const Variables& inputs, const std::vector<bool>& varies) {
+    std::vector<std::size_t> positions;
+    for (std::size_t i = input_count; i < inputs.size(); ++i) {
+      if (varies[i] && is_float(inputs[i].dtype())) positions.push_back(i);
+    }
+    return positions;
+  };
   const SubgraphRule gradient = options.gradient ? options.gradient : transposed(options.forward);
-  DerivativeRules rules{
-      [=](const Variables& inputs, const Variables& outputs, const Variables& given, const auto& /*varies*/) {
-        const Variables gradients = gradient(explicit_ones(inputs), outputs, given);
-        if (gradients.size() != input_count)
-          reject<GradientError>("the rule gives {} gradients for {} inputs", gradients.size(), input_count);
-        return inputs.size() > input_count ? joined(gradients, floats_among(given)) : gradients;
-      }};
+  DerivativeRules rules{[=](const Variables& inputs, const Variables& outputs, const Variables& given,
+                            const auto& varies) {
+    Variables gradients = gradient(explicit_ones(inputs), outputs, given);
+    if (gradients.size() != input_count)
+      reject<GradientError>("the rule gives {} gradients for {} inputs", gradients.size(), input_count);
+    gradients.resize(inputs.size());
+    const std::vector<std::size_t> moving = captured_ones(inputs, varies);
+    if (moving.empty()) return gradients;
+    const Variables found = on_placeholders(joined(inputs, floats_among(given)), [&](std::span<const Variable> all) {
+      return Lop(floats_among(graph(all.first(inputs.size()))), picked(all, moving), all.subspan(inputs.size()),
+                 {.disconnected_inputs = Policy::Ignore});
+    });
+    for (std::size_t k = 0; k < moving.size(); ++k) gradients[moving[k]] = found[k];
+    return gradients;
+  }};
   if (!options.forward) return rules;
   rules.forward = [=, forward = options.forward](const Variables& inputs, const Variables& outputs,
-                                                 const Variables& given, const auto& /*varies*/) {
+                                                 const Variables& given, const auto& varies) {
     Variables tangents = forward(explicit_ones(inputs), outputs, explicit_ones(given));
-    for (std::size_t i = 0, next = input_count; i < std::min(tangents.size(), outputs.size()) && next < given.size();
-         ++i) {
-      if (is_float(outputs[i].dtype())) tangents[i] = (Derivative{tangents[i]} + Derivative{given[next++]}).value;
+    const std::vector<std::size_t> moving = captured_ones(inputs, varies);
+    if (moving.empty() || tangents.size() != outputs.size()) return tangents;
+    const Variables found = on_placeholders(joined(inputs, picked(given, moving)), [&](std::span<const Variable> all) {
+      return Rop(floats_among(graph(all.first(inputs.size()))), picked(all, moving), all.subspan(inputs.size()),
+                 Policy::Ignore);
+    });
+    for (std::size_t i = 0, next = 0; i < outputs.size(); ++i) {
+      if (is_float(outputs[i].dtype())) tangents[i] = (Derivative{tangents[i]} + Derivative{found[next++]}).value;
     }
     return tangents;
   };
@@ -89,18 +110,17 @@ DerivativeRules rules_for(const SubgraphOptions& options, std::size_t input_coun
 class Subgraph::Impl {
  public:
   Impl(const Variables& inputs, const Variables& outputs, SubgraphOptions options)
-      : options_(std::move(options)),
-        closure_(inputs, outputs),
-        input_count_(inputs.size()),
-        has_effects_(has_effects(closure_.results)) {
+      : options_(std::move(options)), closure_(inputs, outputs), input_count_(inputs.size()) {
     separate_draws();
-    call_ = std::make_shared<const Call>(std::make_shared<const Parameters>(closure_.parameters), closure_.results,
-                                         CallOptions{options_.name, options_.recompute});
+    Closure graph = closure_;
+    graph.captured.clear();  // The rules must not keep the user's graph alive.
+    graph_ =
+        has_effects(graph.results) ? Application(graph) : OutlinedGraph(graph, {options_.name, options_.recompute});
   }
 
   Variables operator()(const Variables& given) const {
     if (given.size() != input_count_)
-      reject<TypeError>("there are {} arguments for {} inputs", given.size(), input_count_);
+      reject<TypeError>("there are {} arguments for the {} inputs of '{}'", given.size(), input_count_, options_.name);
     Variables arguments;
     for (const Variable& argument : given) {
       const Variable& parameter = closure_.parameters[arguments.size()];
@@ -108,14 +128,10 @@ class Subgraph::Impl {
       arguments.push_back(conformed.type() == parameter.type() ? conformed
                                                                : specify_shape(conformed, parameter.type().shape));
     }
-    if (!options_.gradient && !options_.forward) return apply_to(arguments);
-
-    Variables held = arguments;
-    std::ranges::transform(held, held.begin(), [](const Variable& x) { return stop_gradient(x); });
-    const Variables outputs = apply_to(held);
-    const bool captures_floats = !floats_among(closure_.captured).empty();
-    return with_rules(outputs, captures_floats ? joined(arguments, floats_among(outputs)) : arguments,
-                      rules_for(options_, input_count_));
+    Variables all = joined(arguments, closure_.captured);
+    if (has_draws_) all.push_back(key_of_draw(cast(applications_++, DType::UInt64), arguments));
+    if (!options_.gradient && !options_.forward) return graph_(all);
+    return with_rules(graph_(all), all, rules_for(options_, input_count_, graph_));
   }
 
  private:
@@ -131,18 +147,11 @@ class Subgraph::Impl {
     if (has_draws_) closure_.parameters.push_back(salt);
   }
 
-  Variables apply_to(const Variables& arguments) const {
-    Variables all = joined(arguments, closure_.captured);
-    if (has_draws_) all.push_back(key_of_draw(cast(applications_++, DType::UInt64), arguments));
-    return has_effects_ ? call_->inlined(all) : (*call_)(all);
-  }
-
   SubgraphOptions options_;
   Closure closure_;
   std::size_t input_count_;
-  bool has_effects_;
   bool has_draws_ = false;
-  std::shared_ptr<const Call> call_;
+  Application graph_;
   mutable std::atomic<std::uint64_t> applications_ = 0;
 };
 

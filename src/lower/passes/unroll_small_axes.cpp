@@ -42,7 +42,7 @@ struct Candidate {
 using Candidates = std::list<Candidate>;
 
 /// What the groups of a variant have in common.
-struct Surroundings {
+struct GroupContext {
   /// By array: the stages and results that read it, and the stages that write it.
   std::vector<int> readers;
   std::vector<int> writers;
@@ -123,8 +123,8 @@ std::size_t code_size(const Kernel& kernel) {
 /// The members of a group, and the other stages that lie among them.
 class Group {
  public:
-  Group(StagedVariant& variant, Surroundings& surroundings, Stake stake)
-      : variant_(variant), surroundings_(surroundings), stake_(stake), unrolled_(variant, surroundings.constants) {}
+  Group(StagedVariant& variant, GroupContext& context, Stake stake)
+      : variant_(variant), context_(context), stake_(stake), unrolled_(variant, context.constants) {}
 
   /// Returns whether it has become a member.
   bool take(Candidates::iterator next) {
@@ -148,13 +148,13 @@ class Group {
 
   /// Replaces the members if that pays. The new kernels go before `end`, and then the stages that need their results.
   void finish(Candidates& stages, Candidates::iterator end) {
-    surroundings_.nodes_tried += unrolled_.node_count();
+    context_.nodes_tried += unrolled_.node_count();
     note_constants();
-    for (const auto member : members_) surroundings_.count(member->stage, -1);
+    for (const auto member : members_) context_.count(member->stage, -1);
     StageList kernels = needed_kernels();
     if (!pays(kernels)) {
       for (const auto member : members_) {
-        surroundings_.count(member->stage, 1);
+        context_.count(member->stage, 1);
         member->was_tried = true;
       }
       return;
@@ -162,7 +162,7 @@ class Group {
     for (Stage& stage : kernels) {
       for (const Store& store : stage.stores()) variant_.arrays[store.buffer].is_pieced = true;
       inherit_from_members(stage);
-      surroundings_.count(stage, 1);
+      context_.count(stage, 1);
       stages.insert(end, {std::move(stage), true});
     }
     for (const auto later : after_) stages.splice(end, stages, later);
@@ -176,15 +176,15 @@ class Group {
     const Kernel& kernel = *stage.kernel();
     if (form->row_axis && rows_.defined() && !kernel.extents[*form->row_axis].is(rows_)) return false;
     const auto is_constant = [&](BufferId array) {
-      return variant_.arrays[array].constant != nullptr || surroundings_.constants.contains(array) ||
+      return variant_.arrays[array].constant != nullptr || context_.constants.contains(array) ||
              unrolled_.arrays().contains(array);
     };
     const std::vector<BufferId> reads = stage.reads();
     if (!stake_.is_worth_trying && !std::ranges::all_of(reads, is_constant)) return false;
     // Even trying a large kernel takes long, and nothing in it will fold unless constants reach it. A fill of
     // the margins of a larger array is no such source.
-    const bool may_fold = reads.empty() ? surroundings_.writers[kernel.stores.front().buffer] == 1
-                                        : std::ranges::any_of(reads, is_constant);
+    const bool may_fold =
+        reads.empty() ? context_.writers[kernel.stores.front().buffer] == 1 : std::ranges::any_of(reads, is_constant);
     if (form->points > max_points_without_constants && !may_fold) return false;
 
     const double cycles = cycles_of(variant_, kernel);
@@ -224,11 +224,11 @@ class Group {
       for (const BufferId array : member->stage.writes()) ++writers[array];
     }
     for (const auto& [array, elements] : unrolled_.arrays()) {
-      if (writers[array] != surroundings_.writers[array]) continue;
+      if (writers[array] != context_.writers[array]) continue;
       for (const auto& [key, element] : elements) {
         if (!element.value.is_constant()) continue;
-        surroundings_.constants[array].rows = rows_;
-        surroundings_.constants[array].elements.emplace(key, element);
+        context_.constants[array].rows = rows_;
+        context_.constants[array].elements.emplace(key, element);
       }
     }
   }
@@ -237,7 +237,7 @@ class Group {
   StageList needed_kernels() const {
     std::array kernels{Kernel{}, Kernel{.extents = {rows_}}};
     for (const auto& [array, elements] : unrolled_.arrays()) {
-      if (surroundings_.readers[array] == 0) continue;
+      if (context_.readers[array] == 0) continue;
       for (const Store& element : in_memory_order(elements))
         kernels.at(element.offset.axes() != 0 ? 1 : 0).stores.push_back(element);
     }
@@ -259,7 +259,7 @@ class Group {
   }
 
   StagedVariant& variant_;
-  Surroundings& surroundings_;
+  GroupContext& context_;
   Stake stake_;
   UnrolledArrays unrolled_;
   std::vector<Candidates::iterator> members_;
@@ -289,7 +289,7 @@ double cycles_of(StagedVariant& variant, const StageList& list) {
 }
 
 /// `notable_cycles` is the least gain in one pass through the run that the whole call would notice.
-StageList unroll_run(StagedVariant& variant, Surroundings& surroundings, StageList run, double notable_cycles) {
+StageList unroll_run(StagedVariant& variant, GroupContext& context, StageList run, double notable_cycles) {
   Candidates stages;
   double cycles = 0;
   for (Stage& stage : run) {
@@ -298,8 +298,8 @@ StageList unroll_run(StagedVariant& variant, Surroundings& surroundings, StageLi
   }
   StageList done;
   while (!stages.empty()) {
-    Group group(variant, surroundings, {cycles >= notable_cycles, notable_cycles});
-    if (surroundings.nodes_tried >= max_nodes_in_variant || !group.take(stages.begin())) {
+    Group group(variant, context, {cycles >= notable_cycles, notable_cycles});
+    if (context.nodes_tried >= max_nodes_in_variant || !group.take(stages.begin())) {
       done.push_back(std::move(stages.front().stage));
       stages.pop_front();
       continue;
@@ -315,14 +315,14 @@ StageList unroll_run(StagedVariant& variant, Surroundings& surroundings, StageLi
 
 void unroll_small_axes(StagedVariant& variant) {
   if (variant.options.target.has_gpu) return;
-  Surroundings surroundings{std::vector<int>(variant.arrays.size()), std::vector<int>(variant.arrays.size())};
-  for (const StagedResult& result : variant.results) ++surroundings.readers[result.array];
-  variant.for_each_stage([&](const Stage& stage) { surroundings.count(stage, 1); });
+  GroupContext context{std::vector<int>(variant.arrays.size()), std::vector<int>(variant.arrays.size())};
+  for (const StagedResult& result : variant.results) ++context.readers[result.array];
+  variant.for_each_stage([&](const Stage& stage) { context.count(stage, 1); });
   const double notable_cycles = min_share_of_call * cycles_of(variant, variant.body);
   variant.rewrite_runs([&](StageList run, StagedVariant::Loops loops) {
     double repeats = 1;
     for (const LoopBlock* loop : loops) repeats *= likely_steps(variant, loop);
-    return unroll_run(variant, surroundings, std::move(run), notable_cycles / repeats);
+    return unroll_run(variant, context, std::move(run), notable_cycles / repeats);
   });
   variant.remove_dead_stores();
 }

@@ -14,7 +14,7 @@ namespace {
 
 using codegen::AxisSet;
 
-constexpr std::size_t max_stages = 48;
+constexpr std::size_t max_stages_in_a_launch = 48;
 /// With this many blocks, memory can run at about its full speed.
 constexpr std::int64_t min_busy_parts = 48;
 /// What a part reads should still be in the cache when its next kernel reads it again.
@@ -72,7 +72,7 @@ class BlockRegion {
   /// Returns false if the region must end before this stage.
   bool take(const Stage& stage) {
     const bool is_loop = stage.as<LoopBlock>() != nullptr;
-    if (builder_.stage_count() >= max_stages || (stage.is_barrier() && !is_loop)) return false;
+    if (builder_.stage_count() >= max_stages_in_a_launch || (stage.is_barrier() && !is_loop)) return false;
     if (try_inside(stage)) return true;
     if (is_loop || builder_.inside().empty()) return false;
     // A stage that can fail stays ahead of the later stages, which may be updates.

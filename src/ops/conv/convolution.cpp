@@ -100,14 +100,14 @@ class Convolve final : public Primitive {
 
   const Convolution& convolution() const { return convolution_; }
   std::string_view name() const override {
-    const bool is_general = convolution_.axes() != 2 || !has_even_padding(convolution_.sliding);
+    const bool is_general = convolution_.axes() != 2 || !has_symmetric_padding(convolution_.sliding);
     return (is_general ? general_names : names_for_images)[convolution_.solved];
   }
 
   Attributes attribute_list() const override {
     const Geometry& geometry = convolution_.sliding;
     Attributes list{{"stride", list_of(geometry, &Sliding::stride)}, {"padding", list_of(geometry, &Sliding::padding)}};
-    if (!has_even_padding(geometry)) list.push_back({"padding_after", list_of(geometry, &Sliding::padding_after)});
+    if (!has_symmetric_padding(geometry)) list.push_back({"padding_after", list_of(geometry, &Sliding::padding_after)});
     list.insert(list.end(), {{"dilation", list_of(geometry, &Sliding::dilation)},
                              {"masked_left", is_masked(0)},
                              {"masked_right", is_masked(1)}});

@@ -67,7 +67,7 @@ class DenseConvolution {
     return role == convolution_.solved ? lowering_.result_shape() : lowering_.input(convolution_.input_of(role)).shape;
   }
 
-  bool suits_library() const { return convolution_.axes() == 2 && has_even_padding(convolution_.sliding); }
+  bool suits_library() const { return convolution_.axes() == 2 && has_symmetric_padding(convolution_.sliding); }
 
   /// The entries for the spatial axes, which end every position here.
   Scalars pixel_in(const Scalars& at) const { return {at.end() - convolution_.axes(), at.end()}; }

@@ -29,6 +29,9 @@ struct Window {
   Geometry geometry;
 
   int axes() const { return static_cast<int>(taps.size()); }
+  bool is_dilated() const { return std::ranges::max(list_of(geometry, &Sliding::dilation)) > 1; }
+  /// Any other window has ops of other names, since a release that lacks it must refuse a saved function that has it.
+  bool is_plain_2d() const { return axes() == 2 && !is_dilated(); }
 };
 
 /// The base of the view and of its adjoint. Images are (..., row, column), and their windows are (..., row of windows,
@@ -39,8 +42,7 @@ class WindowOp : public Primitive {
 
   Attributes attribute_list() const override {
     Attributes list{{"window", window_.taps}, {"stride", list_of(window_.geometry, &Sliding::stride)}};
-    const std::vector<int> dilation = list_of(window_.geometry, &Sliding::dilation);
-    if (std::ranges::max(dilation) > 1) list.push_back({"dilation", dilation});
+    if (window_.is_dilated()) list.push_back({"dilation", list_of(window_.geometry, &Sliding::dilation)});
     return list;
   }
   Linearity linearity(int input) const override { return input == 0 ? Linearity::Term : Linearity::None; }
@@ -77,7 +79,7 @@ class Windows final : public WindowOp {
  public:
   using WindowOp::WindowOp;
 
-  std::string_view name() const override { return "windows"; }
+  std::string_view name() const override { return window().is_plain_2d() ? "windows" : "nd_windows"; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
     return {windows_shape(context, context.shape(0))};
@@ -138,7 +140,7 @@ class OverlapAdd final : public WindowOp {
  public:
   using WindowOp::WindowOp;
 
-  std::string_view name() const override { return "overlap_add"; }
+  std::string_view name() const override { return window().is_plain_2d() ? "overlap_add" : "nd_overlap_add"; }
   Use use_of(int input) const override { return input == 0 ? Use::Value : Use::Extent; }
 
   std::vector<ExtentList> result_shapes(ShapeContext& context) const override {
@@ -234,8 +236,13 @@ Window checked_window(const PoolOptions& options, int axes) {
   return window;
 }
 
+void require_axes(const Variable& x, int axes) {
+  if (x.ndim() < axes)
+    reject<ShapeError>("{} must have {}", x, axes == 2 ? "rows and columns" : "an axis for each of the window's");
+}
+
 Variable windows(const Variable& x, const Window& window) {
-  if (x.ndim() < window.axes()) reject<ShapeError>("{} must have rows and columns", x);
+  require_axes(x, window.axes());
   return apply<Windows>({x}, window);
 }
 
@@ -243,7 +250,7 @@ Variable windows(const Variable& x, const Window& window) {
 class Pooling {
  public:
   Pooling(const Variable& x, const PoolOptions& options, int axes) : x_(x), window_(checked_window(options, axes)) {
-    if (x.ndim() < axes) reject<ShapeError>("{} must have rows and columns", x);
+    require_axes(x, axes);
     const Geometry geometry =
         geometry_of({options.stride, options.padding, options.padding_after, options.dilation}, axes);
     for (int axis = 0; axis < axes; ++axis) {
@@ -297,6 +304,9 @@ class Pooling {
 
 }  // namespace
 
+bool is_windows(const Apply& node) { return dynamic_cast<const Windows*>(&node.op()) != nullptr; }
+bool is_overlap_add(const Apply& node) { return dynamic_cast<const OverlapAdd*>(&node.op()) != nullptr; }
+
 Offsets offsets_of_windows(const Apply& node, const Shape& images, const Shape& windows) {
   return dynamic_cast<const WindowOp&>(node.op()).offsets_in(images, windows);
 }
@@ -338,7 +348,10 @@ Loaders pooling_loaders() {
     node.inputs(1 + windows.ndim() - window.axes());
     return apply<OverlapAdd>(with_extents(windows, node.inputs_from(1)), window);
   };
-  return {{"windows", load_windows}, {"overlap_add", load_overlap_add}};
+  return {{"windows", load_windows},
+          {"nd_windows", load_windows},
+          {"overlap_add", load_overlap_add},
+          {"nd_overlap_add", load_overlap_add}};
 }
 
 }  // namespace kroton

@@ -21,7 +21,7 @@ struct Resampling {
         count(as_extent(extent)),
         source(expect_elements(x, axis, "an axis has {} elements, and resampling needs at least {}")),
         length(shape(source, axis)),
-        numbers(checked_arange(count, "an extent can be {}, but not {}")) {}
+        numbers(checked_arange(count, "the least extent is {}, and {} is under that")) {}
 
   Variable at(const Variable& positions) const { return index_along(source, axis, clip(positions, 0, length - 1)); }
 
@@ -69,13 +69,13 @@ Variable resized(const Resampling& line, ResizeOptions options) {
   const Variable dividend =
       options.align_corners ? line.numbers * (line.length - 1) : (2 * line.numbers + 1) * line.length - line.count;
   const Variable left = floor_div(dividend, divisor);
-  const Variable share = (dividend - left * divisor) / divisor;
+  const Variable fraction = (dividend - left * divisor) / divisor;
   const auto term = [&](int offset, const Variable& weight) {
-    return line.aligned(cast(weight, line.source.dtype())) * line.at(left + offset);
+    return absorbing_mul(line.aligned(cast(weight, line.source.dtype())), line.at(left + offset));
   };
-  if (options.method == Interpolation::Linear) return term(0, 1 - share) + term(1, share);
-  return term(-1, cubic_weight(1 + share, true)) + term(0, cubic_weight(share, false)) +
-         term(1, cubic_weight(1 - share, false)) + term(2, cubic_weight(2 - share, true));
+  if (options.method == Interpolation::Linear) return term(0, 1 - fraction) + term(1, fraction);
+  return term(-1, cubic_weight(1 + fraction, true)) + term(0, cubic_weight(fraction, false)) +
+         term(1, cubic_weight(1 - fraction, false)) + term(2, cubic_weight(2 - fraction, true));
 }
 
 Variable averaged(const Resampling& line) {

@@ -45,7 +45,7 @@ std::vector<int> list_of(const Geometry& geometry, std::int64_t Sliding::* membe
   return numbers;
 }
 
-bool has_even_padding(const Geometry& geometry) {
+bool has_symmetric_padding(const Geometry& geometry) {
   return list_of(geometry, &Sliding::padding) == list_of(geometry, &Sliding::padding_after);
 }
 

@@ -33,7 +33,7 @@ std::vector<int> for_each_axis(const Sizes& option, int axes, int least, std::st
 Geometry geometry_of(const ConvOptions& options, int axes);
 /// One member for each axis, as an attribute holds it.
 std::vector<int> list_of(const Geometry& geometry, std::int64_t Sliding::* member);
-bool has_even_padding(const Geometry& geometry);
+bool has_symmetric_padding(const Geometry& geometry);
 /// Checks that a batch and a channel are followed by 1 to 3 axes, and counts those.
 int spatial_axes_of(const Variable& x);
 

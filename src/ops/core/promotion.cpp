@@ -53,4 +53,6 @@ std::vector<Variable> promoted(std::vector<Variable> operands) {
   return operands;
 }
 
+Variable as_float64(const Variable& x) { return cast(x, DType::Float64); }
+
 }  // namespace kroton

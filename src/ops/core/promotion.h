@@ -26,4 +26,6 @@ Variable promoted(const Variable& operand, DType dtype);
 /// Converts each operand to the operands' common dtype.
 std::vector<Variable> promoted(std::vector<Variable> operands);
 
+Variable as_float64(const Variable& x);
+
 }  // namespace kroton

@@ -42,7 +42,7 @@ Variable slope_in_base(V x, V y) {
 /// 1 where `x` is larger, and a half at a tie.
 Variable slope_of_larger(V x, V y) { return select(x == y, 0.5, cast(x > y, x.dtype())); }
 
-constexpr ScalarOp table[]{
+constexpr ScalarOp arithmetic_table[]{
     {
         .name = "add",
         .symbol = "+",
@@ -307,6 +307,6 @@ Variable round(const Operand& x) { return to_whole("round", x); }
 
 Variable stop_gradient(const Operand& x) { return elementwise("stop_gradient", {x}); }
 
-std::span<const ScalarOp> arithmetic_ops() { return table; }
+std::span<const ScalarOp> arithmetic_ops() { return arithmetic_table; }
 
 }  // namespace kroton

@@ -100,7 +100,7 @@ double polygamma(int order, double x) {
   if (x == infinity) return order == 0 ? infinity : 0;
   if (!std::isfinite(x)) return nan;
   if (x == 0) return is_odd ? infinity : std::copysign(infinity, -x);
-  if (x < 0 && x == std::rint(x)) return is_odd ? infinity : nan;
+  if (x < 0 && x == std::rint(x)) return is_odd ? infinity : order == 0 ? nan : -infinity;
   return rounded(boosts::polygamma(order, Real{x}, quietly));
 }
 

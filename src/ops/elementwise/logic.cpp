@@ -41,7 +41,7 @@ Scalar shifted_right(Scalar x, Scalar count) {
   return is_signed_integer(x.dtype()) ? shifted : select(is_within_width(count), shifted, 0);
 }
 
-constexpr ScalarOp table[]{
+constexpr ScalarOp logic_table[]{
     {
         .name = "lt",
         .symbol = "<",
@@ -213,6 +213,6 @@ Variable select(const Operand& condition, const Operand& x, const Operand& y) {
   return elementwise("select", {condition, x, y});
 }
 
-std::span<const ScalarOp> logic_ops() { return table; }
+std::span<const ScalarOp> logic_ops() { return logic_table; }
 
 }  // namespace kroton

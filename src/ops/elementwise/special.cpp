@@ -102,7 +102,7 @@ Variable no_second_derivative() {
   reject<GradientError>("an incomplete gamma or beta function can be differentiated only once in its parameters");
 }
 
-constexpr ScalarOp table[]{
+constexpr ScalarOp special_table[]{
     {
         .name = "normal_density",
         .value = [](Scalar x) { return math::normal_density(x); },
@@ -250,6 +250,6 @@ Variable polygamma(int order, const Operand& x) {
   return order == 0 ? digamma(x) : elementwise("polygamma", {order, cast(x, float_for(x.dtype()))});
 }
 
-std::span<const ScalarOp> special_ops() { return table; }
+std::span<const ScalarOp> special_ops() { return special_table; }
 
 }  // namespace kroton

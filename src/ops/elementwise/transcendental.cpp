@@ -78,7 +78,7 @@ Variable log_erfc_slope(V x) {
 
 Variable erfc_ratio_slope(V order, V x, V z) { return 2 * z * (order * z - (order + 1) * erfc_ratio(order + 1, x)); }
 
-constexpr ScalarOp table[]{
+constexpr ScalarOp transcendental_table[]{
     {
         .name = "exp",
         .value = [](Scalar x) { return math::exp(x); },
@@ -336,6 +336,6 @@ Variable log_cosh(const Operand& x) { return elementwise("log_cosh", {x}); }
 Variable log_erfc(const Operand& x) { return elementwise("log_erfc", {x}); }
 Variable scaled_logistic(const Operand& y, const Operand& x) { return elementwise("scaled_logistic", {y, x}); }
 
-std::span<const ScalarOp> transcendental_ops() { return table; }
+std::span<const ScalarOp> transcendental_ops() { return transcendental_table; }
 
 }  // namespace kroton

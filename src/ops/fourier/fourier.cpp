@@ -103,7 +103,9 @@ class Fourier final : public Primitive {
 };
 
 Variable transform(FourierKind kind, const Variable& x, const Variable& length) {
-  if (x.ndim() < (kind == RealForward ? 1 : 2)) reject<ShapeError>("{} has no axis to transform along", x);
+  if (x.ndim() == 0) reject<ShapeError>("{} has no axis to transform along", x);
+  if (x.ndim() == 1 && kind != RealForward)
+    reject<ShapeError>("{} is no complex vector, which has rows of 2; for real numbers use rfft or to_complex", x);
   return apply<Fourier>(with_extents(float_or_float64(x), kind == RealBackward ? Extents(length) : Extents()), kind);
 }
 

@@ -31,12 +31,12 @@ constexpr std::array spellings{
     Spelling{"_:_:_", {.has_start = true, .has_stop = true, .has_step = true}},
 };
 
-/// Class labels are the only positions that do not wrap, so their message speaks of classes.
+/// Class labels and the ids of segments are the only positions that do not wrap.
 Failure out_of_range(const Extent& position, int axis, const Extent& extent, bool wraps) {
   return {Failure::Kind::Index,
           wraps ? "index {} is out of range for axis {}, which has extent {}"
-                : "index {} is out of range for axis {}, which has {} classes. To leave out a label such as PyTorch's "
-                  "-100, pass {.ignore_index = -100} to nn::cross_entropy",
+                : "index {} is out of range for axis {}, which has {} classes or segments. In nn::cross_entropy, "
+                  "{.ignore_index = -100} leaves out a label such as PyTorch's -100",
           {position, axis, extent}};
 }
 

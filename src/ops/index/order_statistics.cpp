@@ -21,13 +21,13 @@ Variable quantile_along(const Variable& x, double q, int axis) {
   const Variable lines = expect_elements(x, axis, "an axis has {} elements, and a quantile needs at least {}");
   const Variable position = q * (shape(lines, axis) - 1);
   const Variable low = cast(position, DType::Int64);
-  const Variable share = position - low;
-  const Variable both = index_along(sort(lines, {axis}), axis, slice(low, low + 1 + (share > 0)));
+  const Variable fraction = position - low;
+  const Variable both = index_along(sort(lines, {axis}), axis, slice(low, low + 1 + (fraction > 0)));
   const Variable below = expand_dims(index_along(both, axis, 0), axis);
   const Variable above = expand_dims(index_along(both, axis, -1), axis);
 
   // The difference is exact for close elements, but may be infinite for far ones.
-  const Variable weight = cast(share, x.dtype());
+  const Variable weight = cast(fraction, x.dtype());
   const Variable gap = above - below;
   const Variable between =
       where(isfinite(gap), below + weight * gap, (1 - weight) * below + absorbing_mul(weight, above));

@@ -1,6 +1,7 @@
 // Binary search in a sorted vector, and the interpolation that is built on it.
 
 #include <kroton/arrays.h>
+#include <kroton/assertion.h>
 #include <kroton/convolution.h>
 #include <kroton/indexing.h>
 
@@ -139,11 +140,17 @@ Variable interp(const Operand& x, const Operand& knots, const Operand& values) {
   const Variable xs = expect_elements(all[1], 0, "there are {} knots, and there must be at least {}");
   const Variable ys = expect_rows(all[2], shape(xs, 0), "there are {} values for {} knots");
 
+  const Variable ascending = assert_that(xs, diff(xs) >= 0, "the knots must not descend, or be NaN");
+
   // There is a piece before each knot, and one after the last. The two outer pieces are flat.
-  const Variable piece = searchsorted(xs, all[0], {Side::Right});
+  const Variable piece = searchsorted(ascending, all[0], {Side::Right});
   const auto at_start = [&](const Variable& line) { return concatenate({line[slice(0, 1)], line})[piece]; };
-  const Variable slope = pad(diff(ys) / diff(xs), {{1, 1}})[piece];
-  return select(isnan(all[0]), all[0], at_start(ys) + absorbing_mul(slope, all[0] - at_start(xs)));
+  const auto at_end = [&](const Variable& line) { return concatenate({line, line[slice(-1, none)]})[piece]; };
+  // Halves cannot overflow, and neither can a blend of the two values.
+  const Variable half_gap = pad(diff(0.5 * ascending), {{1, 1}})[piece];
+  const Variable is_inner = half_gap > 0;
+  const Variable weight = where(is_inner, 0.5 * all[0] - at_start(0.5 * ascending), 0) / select(is_inner, half_gap, 1);
+  return select(isnan(all[0]), all[0], absorbing_mul(1 - weight, at_start(ys)) + absorbing_mul(weight, at_end(ys)));
 }
 
 Loaders search_loaders() {

@@ -44,7 +44,9 @@ Variable bincount(const Operand& x, const BincountOptions& options) {
   const Variable is_valid = max_or_lowest(~numbers, {}) < 0 && as_extent(options.minlength) >= 0;
   const Variable count =
       assert_that(maximum(highest + 1, as_extent(options.minlength)), is_valid, "a number or `minlength` is negative");
-  const Variable weights = options.weights.defined() ? widened_for_totals(options.weights) : ones_like(numbers);
+  const Variable weights = options.weights.defined() ? expect_rows(widened_for_totals(options.weights), shape(x, 0),
+                                                                   "there are {} weights for {} numbers")
+                                                     : ones_like(numbers);
   return segment_sum(weights, maximum(numbers, 0), count);
 }
 

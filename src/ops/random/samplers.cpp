@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #include "codegen/math/floats.h"
 #include "codegen/math/math.h"
@@ -52,10 +53,10 @@ double log_poisson(double k, double mean) { return log(reference::gamma_density(
 Scalar log_binomial(Scalar k, Scalar n, Scalar p) { return log_poisson(k, n * p) + log_poisson(n - k, n * (1 - p)); }
 double log_binomial(double k, double n, double p) { return log(reference::beta_density(k + 1, n - k + 1, p)); }
 
-/// A method is a step on this state, which returns whether another step follows.
+/// A method is a step on a state, which returns whether another step follows. This is the state of one that rejects.
 template <class T>
 struct State {
-  explicit State(std::span<T> all) : result(all[0]), count(all[1]), seed(all[2]), a(all[3]), b(all[4]), c(all[5]) {}
+  explicit State(std::span<T> all) : result(all[0]), count(all[1]), seed(all[2]), parameters(all.subspan(3)) {}
 
   /// Two new uniform numbers.
   std::pair<T, T> next_fractions() {
@@ -70,17 +71,15 @@ struct State {
   T& result;
   T& count;
   T& seed;
-  T& a;
-  T& b;
-  T& c;
+  std::span<T> parameters;
 };
 
-/// Marsaglia and Tsang's method, for the shape `a`.
+/// Marsaglia and Tsang's method. The parameter is the shape.
 template <class T>
 auto gamma_trial(std::span<T> all) {
   State<T> state(all);
   const auto [u, v] = state.next_fractions();
-  const T d = state.a - 1.0 / 3;
+  const T d = state.parameters[0] - 1.0 / 3;
   const T x = ndtri(u);
   const T w = x / sqrt(9 * d);
   const T excess = w * (3 + w * (3 + w));
@@ -90,46 +89,46 @@ auto gamma_trial(std::span<T> all) {
   return state.is_rejected(log(v) < bound);
 }
 
-/// Inversion, by a search from 0 up. `count` is what is left of the uniform number, `a` is the probability of `result`,
-/// and the next probability is that times (b - c result) / (result + 1).
+/// Inversion, by a search from 0 up. `rest` is what is left of the uniform number, and `probability` is that of `k`.
 template <class T>
 auto search_step(std::span<T> all) {
-  State<T> state(all);
-  const auto goes_on = both(state.count > state.a, state.a > 0x1p-70);
-  state.count = state.count - state.a;
-  state.a = state.a * (state.b - state.c * state.result) / (state.result + 1);
-  state.result = select(both(goes_on, state.a > 0), state.result + 1, state.result);
+  const auto [k, rest, probability, first_ratio, decline] = std::tie(all[0], all[1], all[2], all[3], all[4]);
+  const auto goes_on = both(rest > probability, probability > 0x1p-70);
+  rest = rest - probability;
+  probability = probability * (first_ratio - decline * k) / (k + 1);
+  k = select(both(goes_on, probability > 0), k + 1, k);
   return goes_on;
 }
 
-/// Hörmann's transformed rejection, PTRS, for the mean `a`.
+/// Hörmann's transformed rejection, PTRS. `a` and `b` are the paper's names for the shape of the hat.
 template <class T>
 auto poisson_trial(std::span<T> all) {
   State<T> state(all);
+  const T mean = state.parameters[0];
   const auto [first, v] = state.next_fractions();
   const T u = first - 0.5;
   const T edge = 0.5 - abs(u);
-  const T b = 0.931 + 2.53 * sqrt(state.a);
+  const T b = 0.931 + 2.53 * sqrt(mean);
   const T a = 0.02483 * b - 0.059;
-  const T k = state.result = floor((2 * a / edge + b) * u + state.a + 0.43);
+  const T k = state.result = floor((2 * a / edge + b) * u + mean + 0.43);
   const T height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b);
-  return state.is_rejected(both(k >= 0, log(height) <= log_poisson(k, state.a)));
+  return state.is_rejected(both(k >= 0, log(height) <= log_poisson(k, mean)));
 }
 
-/// His BTRS, for `a` trials of probability `b`. `c` is `log_binomial` at the mode.
+/// His BTRS, for `n` trials of probability `p`.
 template <class T>
 auto binomial_trial(std::span<T> all) {
   State<T> state(all);
+  const auto [n, p, log_at_mode] = std::tie(state.parameters[0], state.parameters[1], state.parameters[2]);
   const auto [first, v] = state.next_fractions();
   const T u = first - 0.5;
   const T edge = 0.5 - abs(u);
-  const T spread = sqrt(state.a * state.b * (1 - state.b));
+  const T spread = sqrt(n * p * (1 - p));
   const T b = 1.15 + 2.53 * spread;
-  const T a = 0.0248 * b + 0.01 * state.b - 0.0873;
-  const T k = state.result = floor((2 * a / edge + b) * u + state.a * state.b + 0.5);
+  const T a = 0.0248 * b + 0.01 * p - 0.0873;
+  const T k = state.result = floor((2 * a / edge + b) * u + n * p + 0.5);
   const T height = v * (2.83 + 5.1 / b) * spread / (a / (edge * edge) + b);
-  return state.is_rejected(
-      both(both(k >= 0, k <= state.a), log(height) <= log_binomial(k, state.a, state.b) - state.c));
+  return state.is_rejected(both(both(k >= 0, k <= n), log(height) <= log_binomial(k, n, p) - log_at_mode));
 }
 
 template <Scalar (*Generated)(std::span<Scalar>), bool (*Reference)(std::span<double>)>
@@ -146,29 +145,29 @@ struct Method {
 };
 
 template <class T>
-std::vector<T> start(T seed, T a, T b, T c) {
-  return {0 * seed, 0 * seed, seed, a, b, c};
+std::vector<T> start(T seed, auto... parameters) {
+  return {0 * seed, 0 * seed, seed, parameters...};
 }
 
 template <class T>
 T gamma(T shape, T seed) {
-  return Method<gamma_trial<Scalar>, gamma_trial<double>>::run(start(seed, shape, shape, shape));
+  return Method<gamma_trial<Scalar>, gamma_trial<double>>::run(start(seed, shape));
 }
 
 /// Below this mean a search is quicker, and the rejection methods do not hold.
 constexpr double min_mean_for_rejection = 10;
 
 template <class T>
-T by_search(T seed, T first_probability, T b, T c) {
+T by_search(T seed, T first_probability, T first_ratio, T decline) {
   return Method<search_step<Scalar>, search_step<double>>::run(
-      std::vector<T>{0 * seed, seed, seed, first_probability, b, c});
+      std::vector<T>{0 * seed, seed, first_probability, first_ratio, decline});
 }
 
 template <class T>
 T poisson_by_rejection(T mean, T seed) {
   // A lane that has no use for the result must end soon too.
   const T large = select(mean >= min_mean_for_rejection, mean, 100);
-  return Method<poisson_trial<Scalar>, poisson_trial<double>>::run(start(seed, large, large, large));
+  return Method<poisson_trial<Scalar>, poisson_trial<double>>::run(start(seed, large));
 }
 
 template <class T>

@@ -104,8 +104,8 @@ class Pad final : public Primitive {
 /// For one axis, the positions in the source that the padded tensor's elements are copied from.
 struct CopiedMargins {
   CopiedMargins(const Variable& x, int own_axis, const PadWidth& width, PadMode mode) : axis(own_axis) {
-    const Variable leading = checked_arange(width.before, "a width can be {}, but not {}");
-    const Variable trailing = checked_arange(width.after, "a width can be {}, but not {}");
+    const Variable leading = checked_arange(width.before, "the least width is {}, and {} is under that");
+    const Variable trailing = checked_arange(width.after, "the least width is {}, and {} is under that");
     const Variable is_widened = shape(leading, 0) + shape(trailing, 0) > 0;
     source = expect_extent(x, axis, maximum(shape(x, axis), is_widened),
                            "an axis has {} elements, and needs {} to copy from", Failure::Kind::Value);
@@ -183,6 +183,8 @@ Variable pad(const Operand& x, const std::vector<PadWidth>& widths, PadOptions o
   if (widths.size() != 1 && std::ssize(widths) != x.ndim()) {
     reject<ShapeError>("{} takes a pair of widths for each axis or one for all, not {}", x, widths.size());
   }
+  if (options.mode != PadMode::Constant && options.value != 0)
+    reject<ValueError>("only PadMode::Constant takes a value");
   Extents margins;
   Variable source = x;
   std::vector<CopiedMargins> copied;

@@ -55,7 +55,7 @@ Variable linspace(const Operand& start, const Operand& stop, const Variable& cou
   const Variable first = float_or_float64(ends[0]);
   const Variable last = float_or_float64(ends[1]);
   const Variable wanted = as_extent(count);
-  Variable number = checked_arange(wanted, "there can be {} numbers, but not {}");
+  Variable number = checked_arange(wanted, "the least count is {}, and {} is under that");
   while (number.ndim() <= std::max(first.ndim(), last.ndim())) number = expand_dims(number, -1);
 
   // Halves cannot overflow, even if the difference of the ends does.
@@ -91,7 +91,9 @@ std::vector<Variable> split(const Operand& x, int parts, AxisOption option) {
   const int axis = checked_axis(option.axis.value_or(0), x);
   const std::int64_t known = x.type().shape[axis];
   const Variable size = known != unknown ? Variable(known / parts) : floor_div(shape(x, axis), parts);
-  return split(x, Extents(std::vector(parts, size)), option);
+  const Variable whole =
+      expect_extent(x, axis, size * parts, "an extent of {} is no multiple of the number of parts, as {} is");
+  return split(whole, Extents(std::vector(parts, size)), option);
 }
 
 }  // namespace kroton

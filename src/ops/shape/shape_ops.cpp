@@ -62,7 +62,10 @@ class SpecifyShape final : public PassThrough {
       : axes_(std::move(axes)), kind_(kind), message_(message) {}
 
   const std::vector<int>& axes() const { return axes_; }
-  std::string_view name() const override { return kind_ == Failure::Kind::Shape ? "specify_shape" : "check_mask"; }
+  std::string_view name() const override {
+    if (kind_ == Failure::Kind::Shape) return "specify_shape";
+    return kind_ == Failure::Kind::Index ? "check_mask" : "check_extents";
+  }
   Attributes attribute_list() const override {
     return {{"axes", axes_}, {"message", std::string(message_), not_shown}};
   }
@@ -331,6 +334,7 @@ Loaders shape_loaders() {
           {"shape", [](const SavedNode& node) { return shape(node.only_input(), node.integer("axis")); }},
           {"specify_shape", std::bind_front(load_check, Failure::Kind::Shape)},
           {"check_mask", std::bind_front(load_check, Failure::Kind::Index)},
+          {"check_extents", std::bind_front(load_check, Failure::Kind::Value)},
           {"zeros_like", [](const SavedNode& node) { return zeros_like(node.only_input()); }},
           {"absent_like", [](const SavedNode& node) { return absent_like(node.only_input()); }},
           {"ones_like", [](const SavedNode& node) { return ones_like(node.only_input()); }},
