@@ -8,6 +8,8 @@
 #include <map>
 #include <numeric>
 
+#include "codegen/cpu/interior.h"
+
 namespace kroton::codegen {
 
 std::vector<int> sweep_widths(int lanes, int unrolled) {
@@ -138,15 +140,39 @@ void Walk::prefetch(int lanes) {
 
 Assignment Walk::assignment(const Store& store) { return assignment_for(store, std::ref(add_lane_)); }
 
-void Walk::store(int lanes) {
+void Walk::store(std::span<const Store> stores, int lanes) {
   std::vector<Assignment> assignments;
-  for (const Store& one : kernel_.stores) assignments.push_back(assignment(one));
+  for (const Store& one : stores) assignments.push_back(assignment(one));
   prefetch_guarded(lanes);
   nest_.write(lanes, std::move(assignments));
 }
 
+bool Walk::try_store_around_interior() {
+  const int axis = vector_axis_;
+  if (axis < 0 || axis != kernel_.rank() - 1 || kernel_.kind != Kernel::Kind::Loops || context_.effort != Effort::Full)
+    return false;
+  const int lanes = widths_.back();
+  const std::int64_t end = kernel_.extents[axis].as_integer().value_or(0) - std::max(lanes / 2, 4);
+  constexpr std::int64_t min_points = 4096;
+  if (end < lanes + std::max(widest(), 3 * lanes) || context_.estimate(kernel_.count(kernel_.all_axes())) < min_points)
+    return false;
+  const std::vector<Store> simpler = stores_within(kernel_, axis, lanes, end);
+  if (simpler.empty()) return false;
+
+  const Range row = ranges_[axis];
+  const Scalar first = min(max(row.begin, lanes), row.end);
+  const Scalar after = first + max(min(row.end, end) - first, 0) / widest() * widest();
+  loops(axis_bit(axis) - 1, 1, [&](int) {
+    nest_.loop(axis, {row.begin, min(row.end, lanes)}, lanes, [&] { store(kernel_.stores, lanes); });
+    nest_.loop(axis, {first, after}, widest(), [&] { store(simpler, widest()); });
+    nest_.sweep(axis, {after, row.end}, kernel_.extents[axis], std::array{lanes},
+                [&](int width) { store(kernel_.stores, width); });
+  });
+  return true;
+}
+
 void Walk::store_everywhere() {
-  loops(kernel_.all_axes(), 1, [&](int lanes) { store(lanes); });
+  if (!try_store_around_interior()) loops(kernel_.all_axes(), 1, [&](int lanes) { store(kernel_.stores, lanes); });
 }
 
 void Walk::store_by_columns(std::int64_t rows_together) {
@@ -154,7 +180,8 @@ void Walk::store_by_columns(std::int64_t rows_together) {
   loops(axis_bit(rows) - 1, 1, [&](int) {
     nest_.loop(ranges_[rows], rows_together, [&](Scalar first) {
       loops(axis_bit(vector_axis_), 1, [&](int lanes) {
-        nest_.loop(rows, {first, min(first + rows_together, ranges_[rows].end)}, 1, [&] { store(lanes); });
+        nest_.loop(rows, {first, min(first + rows_together, ranges_[rows].end)}, 1,
+                   [&] { store(kernel_.stores, lanes); });
       });
     });
   });

@@ -54,7 +54,9 @@ class Walk {
   void store_by_columns(std::int64_t rows_together);
 
  private:
-  void store(int lanes);
+  void store(std::span<const Store> stores, int lanes);
+  /// Gives the middle of each row a loop of its own, if that has fewer conditions. Returns whether it has.
+  bool try_store_around_interior();
   int choose_unrolling(int lanes) const;
   bool is_strided() const;
   bool is_far(Scalar load) const;

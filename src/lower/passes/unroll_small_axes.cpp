@@ -24,6 +24,8 @@ constexpr std::int64_t max_terms = 32;
 /// These bound the size of the code: of one kernel, and of all that the pass tries in one variant.
 constexpr std::size_t max_nodes_in_group = 20'000;
 constexpr std::size_t max_nodes_in_variant = 60'000;
+/// Each is put together lane by lane, and LLVM takes about a second for twice as many.
+constexpr std::ptrdiff_t max_loads_along_rows = 256;
 /// How many other stages a group looks past for its next member.
 constexpr int max_gap = 32;
 
@@ -120,6 +122,11 @@ std::size_t code_size(const Kernel& kernel) {
   return codegen::nodes_of(kernel.expressions()).size() + kernel.stores.size() + per_loop * kernel.rank();
 }
 
+std::ptrdiff_t loads_along_rows(const Kernel& kernel) {
+  return std::ranges::count_if(codegen::accesses_of(kernel.expressions()),
+                               [](Scalar load) { return load.axes() != 0; });
+}
+
 /// The members of a group, and the other stages that lie among them.
 class Group {
  public:
@@ -212,6 +219,7 @@ class Group {
     for (const Stage& stage : kernels) {
       cycles += cycles_of(variant_, *stage.kernel());
       size += code_size(*stage.kernel());
+      if (loads_along_rows(*stage.kernel()) > max_loads_along_rows) return false;
     }
     return has_small_axes_ && members_.size() > kernels.size() && cycles <= max_share_of_cycles * members_cycles_ &&
            (size <= members_size_ || members_cycles_ - cycles >= stake_.cycles_worth_more_code);
