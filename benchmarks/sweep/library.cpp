@@ -111,12 +111,12 @@ void add_distributions(Table& t) {
       return f(random, {n}, m.f64({n}, {0.5, 20}));
     });
   };
-  draw("exponential", [](Streams& random, auto n, V a) { return random.exponential(n, a); });
-  draw("gamma", [](Streams& random, auto n, V a) { return random.gamma(n, a); });
-  draw("beta", [](Streams& random, auto n, V a) { return random.beta(n, a, 3); });
-  draw("poisson", [](Streams& random, auto n, V a) { return random.poisson(n, a); });
-  draw("binomial", [](Streams& random, auto n, V a) { return random.binomial(n, 100, a / 25); });
-  draw("truncated_normal", [](Streams& random, auto n, V a) { return random.truncated_normal(n, -1, a / 5); });
+  draw("exponential", [](Streams& random, const auto& n, V a) { return random.exponential(n, a); });
+  draw("gamma", [](Streams& random, const auto& n, V a) { return random.gamma(n, a); });
+  draw("beta", [](Streams& random, const auto& n, V a) { return random.beta(n, a, 3); });
+  draw("poisson", [](Streams& random, const auto& n, V a) { return random.poisson(n, a); });
+  draw("binomial", [](Streams& random, const auto& n, V a) { return random.binomial(n, 100, a / 25); });
+  draw("truncated_normal", [](Streams& random, const auto& n, V a) { return random.truncated_normal(n, -1, a / 5); });
   add_both(t, "draw.dirichlet", [](Maker& m, auto n) { return Streams(1).dirichlet({n / 10}, m.f64({10}, {0.5, 5})); });
   add_both(t, "draw.multivariate_normal", [](Maker& m, auto n) {
     const auto mean = m.f64({10});

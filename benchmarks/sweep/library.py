@@ -130,7 +130,7 @@ add_both("fft.filter_f64", lambda m, n: transform(
 
 
 def draw(name: str, on_jax: Form, **own: Any) -> None:
-    forms = {peer: partial(lambda form, a, _: form(a), form) for peer, form in own.items()}
+    forms: dict[str, Any] = {peer: partial(lambda form, a, _: form(a), form) for peer, form in own.items()}
     add_both(f"draw.{name}", lambda m, n: Program(
         [m.f64(n, within=(0.5, 20)), SEED], jax=lambda a, seed: on_jax(jax.random.key(seed), a), **forms))
 

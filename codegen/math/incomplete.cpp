@@ -4,6 +4,7 @@
 // Each computes the tail that lies on the near side of the mean, as a factor times a power series or a continued
 // fraction. Those take about sqrt(a) terms near the mean, so large parameters use a quadrature rule instead.
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <utility>

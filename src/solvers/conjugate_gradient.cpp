@@ -45,7 +45,7 @@ Attempt iterate(const VectorFunction& times, const VectorFunction& precondition,
   return {last.front() * scale, last.back()};
 }
 
-Attempt solve(const VectorFunction& apply, const Variable& b, ConjugateGradientOptions options, OnFailure policy,
+Attempt solve(const VectorFunction& apply, const Variable& b, const ConjugateGradientOptions& options, OnFailure policy,
               const Origin& origin) {
   const auto closed = [&](const VectorFunction& f) {
     return close_like_first({b}, [&](const Variables& x) { return f(x[0]); }, origin);

@@ -19,8 +19,9 @@ TEST_CASE("split gives equal parts, or parts of the given extents") {
 TEST_CASE("A shift by a negative count, or by the width or more, shifts every bit out") {
   IN_EVERY_MODE();
   const Variable x = lvector("x"), count = lvector("count");
-  check_values({{x, integers({5, -5, 5, -5, -5})}, {count, integers({-1, -1, 64, 64, 1})}},
-               {{left_shift(x, count), integers({0, 0, 0, 0, -10})}, {right_shift(x, count), integers({0, -1, 0, -1, -3})}});
+  check_values(
+      {{x, integers({5, -5, 5, -5, -5})}, {count, integers({-1, -1, 64, 64, 1})}},
+      {{left_shift(x, count), integers({0, 0, 0, 0, -10})}, {right_shift(x, count), integers({0, -1, 0, -1, -3})}});
 }
 
 TEST_CASE("interp is right between extreme knots and values, and refuses knots that descend") {

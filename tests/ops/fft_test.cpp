@@ -11,7 +11,7 @@ namespace {
 
 using Complex = std::complex<double>;
 
-Tensor wavy(const Shape& shape, DType dtype) { return cast(sin(square(constant(counting(shape)))), dtype).eval(); }
+Tensor chirp(const Shape& shape, DType dtype) { return cast(sin(square(constant(counting(shape)))), dtype).eval(); }
 
 Tensor by_definition(const Tensor& z) {
   const std::int64_t n = z.shape()[1];
@@ -39,7 +39,7 @@ TEST_CASE("A transform of any length agrees with the definition, whether the len
                                   {2, 67, 2}, {5, 286, 2}, {1, 360, 2}, {2, 509, 2}, {1, 1024, 2}};
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     CAPTURE(shapes[i]);
-    const Tensor given = wavy(shapes[i], dtype), wanted = by_definition(given);
+    const Tensor given = chirp(shapes[i], dtype), wanted = by_definition(given);
     const Function known = every_target.at(i % every_target.size()).compile({z}, outputs);
     for (const Function& f : {known, free, reference}) {
       const Outputs got = f(given);

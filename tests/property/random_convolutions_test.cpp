@@ -92,6 +92,28 @@ TEST_CASE("Convolutions and both of their gradients match the reference") {
   }
 }
 
+TEST_CASE("Large strided gradients, whose phases have different numbers of taps, match the reference") {
+  int parted = 0;
+  for (const std::uint64_t seed : seeds(6)) {
+    Random random(seed);
+    const Conv2dOptions options{
+        .stride = {2, random.pick({2, 3})}, .padding = between(random, 0, 2), .dilation = {1, random.pick({1, 2})}};
+    const Shape image{4, random.between(90, 130), random.between(22, 25), 36};
+    const Shape filter{random.between(60, 70), image[1], random.pick({1, 3, 3}), random.pick({1, 3, 5})};
+    const Shape output = conv2d(input({f32, image}), input({f32, filter}), options).type().shape;
+    const Variable x = images(f32), w = images(f32), cotangent = images(f32), y = conv2d(x, w, options);
+    const Variable gradient = Lop(seed % 2 == 0 ? y : where(cotangent > 0, y, 0), x, cotangent);
+    const std::vector arguments{random.whole_numbers(image, f32), random.whole_numbers(filter, f32),
+                                random.whole_numbers(output, f32)};
+    check_against_reference(3 * seed, {x, w, cotangent}, {gradient}, arguments);
+    const Function f = TargetSettings().compile({x, w, cotangent}, gradient);
+    f.call(arguments);
+    const std::string kernels = debugprint(f);
+    parted += kernels.find(": product [") != kernels.rfind(": product [") ? 1 : 0;
+  }
+  CHECK((parted >= 3 || config().device != Device::Cpu));
+}
+
 TEST_CASE("Pooling of padded images and its gradient match the reference") {
   for (const std::uint64_t seed : seeds(12)) {
     Random random(seed);

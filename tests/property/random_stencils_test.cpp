@@ -56,5 +56,24 @@ TEST_CASE("random stencils in loops, and their gradients, keep their values for 
   });
 }
 
+TEST_CASE("random margins and clamps of a row's position keep their values where the row's middle is peeled") {
+  check_trials(16, "vectors", "a thread for each point", [](Trial& trial) {
+    Random& random = trial.random;
+    const Shape shape = random.pick<Shape>({{70'003}, {60, 97}, {33, 306}});
+    const Variable x = trial.whole_numbers(shape, random.pick({DType::Float32, DType::Float64, DType::Int16}));
+    const std::int64_t length = shape[shape.ndim() - 1];
+    const Variable position = arange(length);
+    const auto threshold = [&] {
+      return random.pick<std::int64_t>({0, 8, 16, length / 2, length - 8, length - 4}) + random.between(-1, 1);
+    };
+    const Variable tested = where(position < threshold(), x, 2) + where(3 * position == 3 * threshold(), 5, x) +
+                            where(length - position >= threshold(), x, 7);
+    std::vector<PadWidth> widths(shape.ndim(), {0, 0});
+    widths.back() = {random.between(0, 8), random.between(1, 8)};
+    return trial.check({tested, pad(x, widths, {.mode = PadMode::Reflect}),
+                        along(x, shape.ndim() - 1, clip(position + random.between(-9, 9), 0, length - 1))});
+  });
+}
+
 }  // namespace
 }  // namespace kroton::testing

@@ -60,6 +60,11 @@ class Phases {
     return ((phase + sliding_.padding) % common_ == 0) & (tap(phase, turn) < taps_);
   }
 
+  /// The turns before this one have no tap.
+  Scalar first_turn(Scalar phase) const {
+    return select(has_tap(phase, turns - 1), turns - ceil_div(taps_ - first_tap(phase), period_), turns);
+  }
+
   /// The position that a turn reads, in the output with its margins.
   Scalar source(Scalar place, Scalar phase, Scalar turn) const {
     const Scalar of_first_tap =
@@ -161,22 +166,26 @@ class ConvolutionLowering {
       return select(exists, read(Filter, from), 0);
     });
 
-    const auto term = [&](const Scalars& at, const Scalars& turn) {
+    const auto term = [&](const Scalars& at, const Scalars& turn, bool may_lack_tap) {
       Scalars phase;
       Scalars source{at[0]};
-      Scalar is_in_margin = lowering_.pool().constant(DType::Bool, false);
+      Scalar is_padding = lowering_.pool().constant(DType::Bool, false);
       for (int axis = 0; axis < axes_; ++axis) {
         phase.push_back(at[2 + 2 * axis]);
         source.push_back(phases[axis].source(at[1 + 2 * axis], phase.back(), turn[axis]));
-        is_in_margin = is_in_margin | phases[axis].is_in_margin(source.back());
+        is_padding = is_padding | phases[axis].is_in_margin(source.back());
       }
       const Scalar a = lowering_.read(output, joined({source, {at.end()[-2] * filters_ + turn.back()}}));
       const Scalar b = lowering_.read(filter, joined({phase, turn, {at.end()[-2], at.back()}}));
       // A zero from the margins or from a missing tap is not a real term of the sum, so it must be left out.
-      const Scalar is_padding = is_in_margin | ~has_tap(phase, turn);
+      if (may_lack_tap) is_padding = is_padding | ~has_tap(phase, turn);
       return product_unless((((a == 0) | (b == 0)) & is_padding) | is_absent({Output, a}, {Filter, b}), a, b);
     };
-    const Array sums = sum_in_layout(joined({shape, {groups_, channels_}}), 1, joined({turns, {filters_}}), term);
+    shape.insert(shape.end(), {groups_, channels_});
+    const bool is_apart = pays_to_part_phases(counts, turns);
+    const Term own_term = [&](const Scalars& at, const Scalars& turn) { return term(at, turn, !is_apart); };
+    const Array sums = is_apart ? sum_phase_by_phase(phases, shape, own_term)
+                                : sum_in_layout(shape, 1, joined({turns, {filters_}}), own_term);
     return as_images(image_, sums, [&](const Scalars& at) {
       Scalars pixel{at[0]};
       for (int axis = 2; const Sliding& sliding : convolution_.sliding) {
@@ -236,6 +245,55 @@ class ConvolutionLowering {
       return term(at, over);
     });
     return lowering_.view(shape, [&](const Scalars& at) { return lowering_.read(sums, as_stored(at)); });
+  }
+
+  /// One product for all the phases gives each as many turns as the longest has. For 3x3 taps and a stride of 2, that
+  /// is 16 in place of 9. A product for each phase wastes none, but takes longer to compile.
+  bool pays_to_part_phases(const Scalars& counts, const Scalars& turns) const {
+    constexpr std::int64_t max_phases = 8;
+    constexpr double min_wasted_terms = 1e7;
+    const auto total = [](const Scalars& extents) {
+      return product(ExtentList(extents.begin(), extents.end())).constant();
+    };
+    const auto phase_count = total(counts);
+    const auto all_turns = total(turns);
+    const auto taps = total(spatial(filter_));
+    if (is_channels_first_ || !phase_count || *phase_count > max_phases || !all_turns || !taps) return false;
+    double wasted = static_cast<double>(*phase_count * *all_turns - *taps);
+    for (const Scalar extent : joined({output_, {channels_}}))
+      wasted *= static_cast<double>(lowering_.estimate(extent));
+    return wasted >= min_wasted_terms;
+  }
+
+  /// `shape` has a batch, a place and a phase for each axis, a group and a channel.
+  Array sum_phase_by_phase(const std::vector<Phases>& phases, const Scalars& shape, const Term& term) const {
+    Scalars domain = shape;
+    std::int64_t phase_count = 1;
+    for (int axis = 0; axis < axes_; ++axis) {
+      domain[2 + 2 * axis] = shape[0].like(1);
+      phase_count *= phases[axis].count.as_integer().value();
+    }
+    std::vector<Lowering::Piece> pieces;
+    for (std::int64_t number = 0; number < phase_count; ++number) {
+      Scalars phase;
+      Scalars turns;
+      for (Scalar rest = shape[0].like(number); const Phases& own : phases) {
+        phase.push_back(rest % own.count);
+        turns.push_back(own.turns - own.first_turn(phase.back()));
+        rest = rest / own.count;
+      }
+      const auto in_phase = [&](Scalars at) {
+        for (int axis = 0; axis < axes_; ++axis) at[2 + 2 * axis] = phase[axis];
+        return at;
+      };
+      const Array sums = sum_over(lowering_, domain, joined({turns, {filters_}}), [&](const Scalars& at, Scalars turn) {
+        for (int axis = 0; axis < axes_; ++axis) turn[axis] = turn[axis] + (phases[axis].turns - turns[axis]);
+        return term(in_phase(at), turn);
+      });
+      const Scalars at = lowering_.position_in(domain);
+      pieces.push_back({domain, in_phase(at), lowering_.read(sums, at)});
+    }
+    return lowering_.assemble(shape, operand(Output).dtype, std::move(pieces));
   }
 
   struct Factor {

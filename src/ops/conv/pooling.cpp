@@ -274,7 +274,7 @@ class Pooling {
     const auto means = [&](const Variable& x, double in_padding) {
       return mean(windows(padded(padded(x, padding_, in_padding), overhang_, 0), window_), {taps_});
     };
-    const Variable plain = means(x_, 0);
+    Variable plain = means(x_, 0);
     if (!is_padded_) return plain;
     const Extents extents = shape(x_);
     return plain / means(ones(std::span(extents).last(window_.axes()), plain.dtype()), counts_padding ? 1 : 0);

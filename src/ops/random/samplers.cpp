@@ -133,7 +133,7 @@ auto binomial_trial(std::span<T> all) {
 
 template <Scalar (*Generated)(std::span<Scalar>), bool (*Reference)(std::span<double>)>
 struct Method {
-  static Scalar run(std::vector<Scalar> state) {
+  static Scalar run(const std::vector<Scalar>& state) {
     static constexpr codegen::Iteration iteration{"draw", Generated, 600};
     return iterate(iteration, state);
   }
