@@ -17,8 +17,7 @@ struct Formulas {
 
   Variable condition(int depth) const {
     const Variable a = value(depth - 1), b = random.percent(75) ? number() : value(depth - 1);
-    Variable simple =
-        random.pick<Variable>({(a < b), a <= b, (a > b), a >= b, a == b, a != b, isnan(a), isfinite(a)});
+    Variable simple = random.pick<Variable>({(a < b), a <= b, (a > b), a >= b, a == b, a != b, isnan(a), isfinite(a)});
     if (depth == 0 || random.percent(60)) return simple;
     const Variable other = condition(depth - 1);
     return random.pick<Variable>({simple && other, simple || other, !simple});
