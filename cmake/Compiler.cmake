@@ -21,7 +21,7 @@ add_compile_options(
   # The hot loops are generated at run time, so -O3 would only slow the build.
   $<$<CONFIG:Release>:-O2>)
 
-# Compiles the sources of each folder as one unit, which halves the time to build and to lint them. So two files of one
+# Compiles the sources of each folder as one unit, which shortens the time to build and to lint them. So two files of one
 # folder cannot define the same name, even in unnamed namespaces.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
